@@ -1,0 +1,155 @@
+use crate::{Lsn, Row, Rows};
+
+/// A snapshot row's place in the snapshot, as `source.snapshot` tells it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotMarker {
+    /// Neither a first nor a last row.
+    True,
+    First,
+    FirstInDataCollection,
+    LastInDataCollection,
+    Last,
+}
+
+impl SnapshotMarker {
+    /// Debezium's spelling.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::True => "true",
+            Self::First => "first",
+            Self::FirstInDataCollection => "first_in_data_collection",
+            Self::LastInDataCollection => "last_in_data_collection",
+            Self::Last => "last",
+        }
+    }
+}
+
+/// What happened to a row. `R` is the row itself, or a reference to where it is kept.
+#[derive(Clone, Copy, Debug)]
+pub enum Operation<R> {
+    /// A snapshot read the row.
+    Read {
+        after: R,
+        marker: SnapshotMarker,
+    },
+    Create {
+        after: R,
+    },
+    Update {
+        /// `None` when the registration keeps no before images.
+        before: Option<R>,
+        after: R,
+        /// The update changes the key, and another row of the same transaction has already taken
+        /// the old key. No delete or tombstone may go out for it.
+        old_key_taken: bool,
+    },
+    Delete {
+        before: R,
+    },
+}
+
+impl<R> Operation<R> {
+    #[inline]
+    pub fn map<S>(self, mut convert: impl FnMut(R) -> S) -> Operation<S> {
+        match self {
+            Self::Read { after, marker } => Operation::Read {
+                after: convert(after),
+                marker,
+            },
+            Self::Create { after } => Operation::Create {
+                after: convert(after),
+            },
+            Self::Update {
+                before,
+                after,
+                old_key_taken,
+            } => Operation::Update {
+                before: before.map(&mut convert),
+                after: convert(after),
+                old_key_taken,
+            },
+            Self::Delete { before } => Operation::Delete {
+                before: convert(before),
+            },
+        }
+    }
+}
+
+/// One change to one row, or one row of a snapshot.
+#[derive(Clone, Copy, Debug)]
+pub struct Change<R> {
+    /// The number under which the table was defined to whoever reads the change.
+    pub table: usize,
+    /// The COMMITSEQ; for a snapshot row, the snapshot's position.
+    pub commit: Lsn,
+    /// The INTENTSEQ of the change's last CD row; `None` for a snapshot row.
+    pub intent: Option<Lsn>,
+    /// The time of the commit, or of the snapshot's read, in nanoseconds since 1970 UTC.
+    pub time_ns: i64,
+    pub operation: Operation<R>,
+}
+
+impl<R> Change<R> {
+    #[inline]
+    pub fn map<S>(self, convert: impl FnMut(R) -> S) -> Change<S> {
+        let Self {
+            table,
+            commit,
+            intent,
+            time_ns,
+            operation,
+        } = self;
+        Change {
+            table,
+            commit,
+            intent,
+            time_ns,
+            operation: operation.map(convert),
+        }
+    }
+}
+
+/// Changes in order, with their rows. It travels between threads and is used again.
+#[derive(Debug, Default)]
+pub struct ChangeBatch {
+    changes: Vec<Change<usize>>,
+    rows: Rows,
+}
+
+impl ChangeBatch {
+    /// Beyond this size a batch is full however few changes it has, so wide rows take no more memory.
+    const BYTE_BUDGET: usize = 2 << 20;
+
+    #[inline]
+    pub fn push(&mut self, change: Change<Row<'_>>) {
+        self.changes.push(change.map(|row| self.rows.push_row(row)));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Change<Row<'_>>> {
+        self.changes
+            .iter()
+            .map(|change| change.map(|index| self.rows.row(index)))
+    }
+
+    pub fn len(&self) -> usize {
+        self.changes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.changes.is_empty()
+    }
+
+    #[inline]
+    pub fn is_full(&self, max_changes: usize) -> bool {
+        self.changes.len() >= max_changes || self.rows.byte_size() >= Self::BYTE_BUDGET
+    }
+
+    /// Forgets the changes and keeps their memory, unless a huge row has blown it up.
+    pub fn clear(&mut self) {
+        if self.rows.byte_size() > 4 * Self::BYTE_BUDGET {
+            self.rows = Rows::default();
+        }
+        self.changes.clear();
+        self.rows.clear();
+    }
+}

@@ -1,0 +1,24 @@
+//! The vocabulary that the stages of db2stream share: positions, tables, rows, changes and records.
+//!
+//! Nothing here does I/O. Rows are packed into batches, so that moving a change from Db2 to Kafka
+//! allocates nothing per row or cell.
+
+mod change;
+mod fault;
+mod lsn;
+mod offset;
+mod record;
+mod row;
+mod shutdown;
+mod table;
+mod value;
+
+pub use change::{Change, ChangeBatch, Operation, SnapshotMarker};
+pub use fault::{Fault, FaultKind, Result};
+pub use lsn::Lsn;
+pub use offset::{Offset, Position, SnapshotState, TransactionProgress};
+pub use record::{Header, Record, RecordSink, SchemaRegistry};
+pub use row::{Row, Rows};
+pub use shutdown::{Shutdown, ShutdownHook};
+pub use table::{Column, DataType, Table, TableId};
+pub use value::{Date, Time, Value};

@@ -1,0 +1,73 @@
+use std::fmt;
+
+use crate::Lsn;
+
+/// Where reading the change-data tables goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Position {
+    /// Nothing of this commit is known to be sent: it is read again from its first row.
+    BeforeCommit(Lsn),
+    /// The commit is sent up to and including the change with this INTENTSEQ.
+    AfterChange { commit: Lsn, intent: Lsn },
+    /// Everything up to and including this commit is sent.
+    AfterCommit(Lsn),
+}
+
+impl Position {
+    pub fn commit(self) -> Lsn {
+        match self {
+            Self::BeforeCommit(commit)
+            | Self::AfterChange { commit, .. }
+            | Self::AfterCommit(commit) => commit,
+        }
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BeforeCommit(commit) => write!(f, "the start of commit {commit}"),
+            Self::AfterChange { commit, intent } => write!(f, "change {intent} of commit {commit}"),
+            Self::AfterCommit(commit) => write!(f, "commit {commit}"),
+        }
+    }
+}
+
+/// How far the snapshot that precedes streaming has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotState {
+    Running,
+    Completed,
+}
+
+/// The counters of the transaction that a position lies in, when transaction metadata is on.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct TransactionProgress {
+    pub id: String,
+    /// Events sent so far, by `SCHEMA.TABLE`.
+    pub events_by_table: Vec<(String, u64)>,
+}
+
+/// What a connector stores to continue from after a restart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Offset {
+    pub position: Position,
+    /// The INTENTSEQ of the last change sent of the position's commit, and how many CD rows made it
+    /// up. Debezium resumes from these, as `change_lsn` and `event_serial_no`.
+    pub last_change: Option<(Lsn, u8)>,
+    /// `None` once streaming has moved the position.
+    pub snapshot: Option<SnapshotState>,
+    pub transaction: Option<TransactionProgress>,
+}
+
+impl Offset {
+    /// A streaming offset that holds nothing but a position.
+    pub fn at(position: Position) -> Self {
+        Self {
+            position,
+            last_change: None,
+            snapshot: None,
+            transaction: None,
+        }
+    }
+}

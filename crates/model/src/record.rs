@@ -1,0 +1,39 @@
+use crate::Result;
+
+/// A Kafka record header.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header<'a> {
+    pub name: &'a str,
+    pub value: Option<&'a [u8]>,
+}
+
+/// A finished Kafka record. It borrows the encoder's buffers, so a sink copies what it keeps.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub topic: &'a str,
+    /// `None` leaves the choice to the key's hash.
+    pub partition: Option<i32>,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [Header<'a>],
+}
+
+/// Takes records in order. Taken is not yet durable: only a stored offset says that.
+pub trait RecordSink {
+    /// Blocks while the destination is full.
+    fn send(&mut self, record: Record<'_>) -> Result<()>;
+}
+
+/// A Confluent-compatible schema registry. Schemas are Avro schema text, passed on verbatim.
+///
+/// An outage is an [`Environment`](crate::FaultKind::Environment) fault; a refusal is permanent.
+pub trait SchemaRegistry: Send {
+    /// Adds the schema to the subject unless it is there already, and returns its id.
+    fn register(&mut self, subject: &str, schema: &str) -> Result<u32>;
+
+    /// The id of a schema that the subject already has.
+    fn lookup(&mut self, subject: &str, schema: &str) -> Result<u32>;
+
+    /// The id and text of the subject's latest version.
+    fn latest(&mut self, subject: &str) -> Result<(u32, String)>;
+}

@@ -1,0 +1,143 @@
+use std::fmt;
+
+/// A table's name, in the catalog's letter case and without its padding.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TableId {
+    pub schema: String,
+    pub name: String,
+}
+
+impl TableId {
+    pub fn new(schema: impl Into<String>, name: impl Into<String>) -> Self {
+        Self {
+            schema: schema.into(),
+            name: name.into(),
+        }
+    }
+}
+
+impl fmt::Display for TableId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, self.name)
+    }
+}
+
+/// A built-in Db2 type. Lengths count bytes, or UTF-16 units for the graphic types.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DataType {
+    SmallInt,
+    Integer,
+    BigInt,
+    Real,
+    Double,
+    Decimal {
+        precision: u8,
+        scale: u8,
+    },
+    /// `digits` is 16 or 34.
+    DecFloat {
+        digits: u8,
+    },
+    Boolean,
+    Char(u32),
+    VarChar(u32),
+    LongVarChar,
+    Graphic(u32),
+    VarGraphic(u32),
+    LongVarGraphic,
+    CharForBitData(u32),
+    VarCharForBitData(u32),
+    LongVarCharForBitData,
+    Binary(u32),
+    VarBinary(u32),
+    Date,
+    Time,
+    /// `precision` is the number of fractional digits, 0 to 12.
+    Timestamp {
+        precision: u8,
+    },
+    Clob(u32),
+    DbClob(u32),
+    Blob(u32),
+    Xml,
+}
+
+impl DataType {
+    /// The fixed maximum of LONG VARCHAR in bytes. LONG VARGRAPHIC holds half as many units.
+    pub const LONG_LENGTH: u32 = 32_700;
+
+    /// Whether values can be too large to reserve their declared maximum.
+    pub fn is_large_object(self) -> bool {
+        matches!(
+            self,
+            Self::Clob(_) | Self::DbClob(_) | Self::Blob(_) | Self::Xml
+        )
+    }
+}
+
+/// A column as the catalog describes it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    pub name: String,
+    /// For a distinct type, the built-in type that it rests on.
+    pub data_type: DataType,
+    pub nullable: bool,
+    /// The default as the catalog spells it, such as `'it''s'`, `CURRENT TIMESTAMP` or `NULL`.
+    pub default: Option<String>,
+    pub identity: bool,
+    /// Whether an expression, and not an identity, generates the value.
+    pub generated: bool,
+    pub comment: Option<String>,
+}
+
+impl Column {
+    /// A plain column without a default.
+    pub fn new(name: impl Into<String>, data_type: DataType, nullable: bool) -> Self {
+        Self {
+            name: name.into(),
+            data_type,
+            nullable,
+            default: None,
+            identity: false,
+            generated: false,
+            comment: None,
+        }
+    }
+}
+
+/// A source table. Each of its rows has one cell per column, in this order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Table {
+    pub id: TableId,
+    pub columns: Vec<Column>,
+    /// The columns of the primary key, else of the first unique index by name, in key order.
+    pub key: Vec<usize>,
+    /// The columns of every unique index, the primary key's included.
+    pub unique_keys: Vec<Vec<usize>>,
+    pub comment: Option<String>,
+}
+
+impl Table {
+    /// A table whose only unique key, if `key` is not empty, is that primary key.
+    pub fn new(id: TableId, columns: Vec<Column>, key: Vec<usize>) -> Self {
+        let unique_keys = if key.is_empty() {
+            Vec::new()
+        } else {
+            vec![key.clone()]
+        };
+        Self {
+            id,
+            columns,
+            key,
+            unique_keys,
+            comment: None,
+        }
+    }
+
+    /// Whether no two rows can agree in all of these columns.
+    pub fn is_unique(&self, columns: &[usize]) -> bool {
+        self.unique_keys
+            .iter()
+            .any(|key| key.iter().all(|column| columns.contains(column)))
+    }
+}
