@@ -1,0 +1,59 @@
+# Each target installs what it needs and nothing more. docs/development.md describes them.
+
+TOOLS := scripts/with-tools.sh
+CARGO := $(TOOLS) cargo
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+PROGRAMS := --package db2stream --package db2-sim --package integration-tests
+PYTHON_TOOL = $(TOOLS) sh -c 'exec "$$TEST_PYTHON" -m "$$@"' --
+
+.PHONY: help build demo test lint replay conformance bench toolchain debug-programs
+.NOTPARALLEL:
+
+help:
+	@echo 'make build                   target/release/db2stream and db2-sim'
+	@echo 'make demo [BOOTSTRAP=H:P]    simulator, connector and broker, with events on the screen'
+	@echo 'make test [ARGS=...]         all tests, with the real driver and a real Kafka'
+	@echo 'make lint                    rustfmt, clippy, shellcheck, ruff and mypy'
+	@echo 'make -s replay SCENARIO=DIR  the records of one conformance scenario'
+	@echo 'make conformance DIR=DIR     every scenario under DIR, judged by its compare.py'
+	@echo 'make bench [ARGS=...]        throughput, CPU and memory beside the floor'
+
+toolchain:
+	@scripts/setup.sh build
+
+build: toolchain
+	$(CARGO) build --locked --release --package db2stream --package db2-sim
+
+debug-programs: toolchain
+	@$(CARGO) build --locked $(PROGRAMS) >&2
+	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver
+
+demo: debug-programs
+	@$(TARGET)/debug/harness demo $(if $(BOOTSTRAP),--bootstrap "$$BOOTSTRAP")
+
+test: toolchain
+	$(CARGO) build --locked --workspace --all-targets
+	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver python locales
+	scripts/with-kafka.sh --secure cargo test --locked --workspace --no-fail-fast $(ARGS)
+
+lint: toolchain
+	@scripts/setup.sh lint
+	$(CARGO) fmt --all --check
+	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
+	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
+	@$(PYTHON_TOOL) ruff check .
+	@$(PYTHON_TOOL) ruff format --check .
+	@$(PYTHON_TOOL) mypy --ignore-missing-imports $$(git ls-files '*.py')
+
+# The folders reach the shell through the environment, so their names may hold any character.
+replay: debug-programs
+	@scripts/with-kafka.sh $(TARGET)/debug/harness replay $(ARGS) -- "$${SCENARIO:?name a scenario folder}"
+
+conformance: debug-programs
+	@scripts/with-kafka.sh $(TARGET)/debug/harness conformance $(ARGS) -- "$${DIR:?name a folder of scenarios}"
+
+bench: toolchain
+	$(CARGO) build --locked --release $(PROGRAMS)
+	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver
+	@KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' \
+		scripts/with-kafka.sh $(TARGET)/release/harness bench --report $(TARGET)/bench.json $(ARGS)

@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Where scripts/setup.sh puts things. Sourced by the other scripts.
+
+repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+export DB2STREAM_DEV_CACHE=${DB2STREAM_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/db2stream-dev}
+
+# Named after the list of jars, so that a changed list is fetched anew.
+KAFKA_JARS=$DB2STREAM_DEV_CACHE/kafka-$(cksum <"$repository/scripts/kafka/pom.xml" | cut -d' ' -f1)
+export KAFKA_JARS
+export TEST_PYTHON=$DB2STREAM_DEV_CACHE/python/bin/python
+
+# A toolchain in the cache exists only if the machine's own would not do, so it comes first.
+export PATH=$DB2STREAM_DEV_CACHE/rust/bin:$PATH:${CARGO_HOME:-$HOME/.cargo}/bin
+
+say() { echo "$(basename "$0"): $*" >&2; }
+die() {
+    say "$*"
+    exit 1
+}

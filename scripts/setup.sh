@@ -1,0 +1,135 @@
+#!/usr/bin/env bash
+# Installs what is missing of the named parts, on Debian or Ubuntu, as root or through sudo.
+#
+#   build    C toolchain, OpenSSL, SASL and zlib headers, Rust
+#   driver   what IBM's driver needs at run time, and the driver (DB2STREAM names a built binary)
+#   kafka    Java, and Apache Kafka's jars
+#   python   ibm_db and Confluent's client in a virtual environment
+#   locales  the German locale, whose decimal comma the driver tests need
+#   lint     clippy, rustfmt, shellcheck, ruff, mypy
+set -euo pipefail
+# shellcheck source=scripts/env.sh
+source "$(dirname "$0")/env.sh"
+
+# Standard output belongs to the command that follows the setup.
+exec >&2
+
+rust_version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' "$repository/Cargo.toml")
+
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif have sudo; then
+        sudo "$@"
+    else
+        die "sudo is missing; run this as root, then try again: $*"
+    fi
+}
+
+packages() {
+    if ! have dpkg-query; then
+        say "this is not Debian, so make sure that the equivalents of these are installed: $*"
+        return
+    fi
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing ${missing[*]}"
+    as_root apt-get -o DPkg::Lock::Timeout=300 -qq update
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get -o DPkg::Lock::Timeout=300 -qq install --no-install-recommends "${missing[@]}"
+}
+
+at_least() { [[ -n $1 && $(printf '%s\n' "$1" "$2" | sort -V | head -1) == "$2" ]]; }
+
+rust_is_recent() { at_least "$(cargo --version 2>/dev/null | cut -d' ' -f2)" "$rust_version"; }
+
+rust_can_lint() { cargo clippy --version &>/dev/null && cargo fmt --version &>/dev/null; }
+
+rust_from_conda_forge() {
+    local client
+    client=$(command -v micromamba || command -v mamba || command -v conda) || return 1
+    say "installing Rust $rust_version from conda-forge"
+    "$client" create --yes --quiet --prefix "$DB2STREAM_DEV_CACHE/rust" \
+        --override-channels --channel conda-forge "rust=$rust_version" && hash -r
+}
+
+rust_from_rustup() {
+    say "installing Rust $rust_version with rustup"
+    if ! have rustup; then
+        packages ca-certificates curl
+        curl --proto '=https' --fail --silent --show-error https://sh.rustup.rs |
+            sh -s -- -y --no-modify-path --default-toolchain none || return 1
+    fi
+    rustup toolchain install --profile minimal --component clippy,rustfmt "$rust_version" || return 1
+    # A link leaves the user's default toolchain as it is.
+    ln -sfn "$(rustup run "$rust_version" rustc --print sysroot)" "$DB2STREAM_DEV_CACHE/rust" && hash -r
+}
+
+python_packages() {
+    local requirements=$repository/scripts/requirements-$1.txt
+    local installed=$DB2STREAM_DEV_CACHE/python/requirements-$1.txt
+    [[ -x $TEST_PYTHON ]] && cmp --silent "$requirements" "$installed" && return
+    packages python3 python3-venv
+    [[ -x $TEST_PYTHON ]] || python3 -m venv --clear "$DB2STREAM_DEV_CACHE/python"
+    say "installing the Python packages of $requirements"
+    "$TEST_PYTHON" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
+    cp "$requirements" "$installed"
+}
+
+setup_build() {
+    packages build-essential pkg-config libssl-dev libsasl2-dev zlib1g-dev
+    rust_is_recent || rust_from_conda_forge || rust_from_rustup ||
+        die "could not install Rust; install version $rust_version or later and try again"
+}
+
+setup_driver() {
+    packages ca-certificates libxml2
+    [[ -n ${IBM_DB_HOME:-} ]] || "${DB2STREAM:?must name a built db2stream}" driver install
+}
+
+setup_kafka() {
+    packages openssl python3
+    at_least "$(java -version 2>&1 | sed -n 's/.* version "\([0-9.]*\).*/\1/p')" 17 || packages default-jre-headless
+    [[ -d $KAFKA_JARS ]] && return
+    have mvn || packages maven
+    say "fetching Apache Kafka into $KAFKA_JARS"
+    rm -rf "$KAFKA_JARS.partial"
+    mvn --batch-mode --quiet --file "$repository/scripts/kafka/pom.xml" \
+        org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+        -DincludeScope=runtime -DoutputDirectory="$KAFKA_JARS.partial"
+    mv "$KAFKA_JARS.partial" "$KAFKA_JARS"
+}
+
+setup_python() { python_packages test; }
+
+setup_locales() {
+    local present
+    present=$(locale -a)
+    [[ $present == *de_DE.utf8* && $present == *de_DE.iso88591* ]] && return
+    packages locales
+    say "generating the locale de_DE"
+    as_root localedef --inputfile de_DE --charmap UTF-8 de_DE.UTF-8
+    as_root localedef --inputfile de_DE --charmap ISO-8859-1 de_DE.ISO-8859-1
+}
+
+setup_lint() {
+    have shellcheck || packages shellcheck
+    python_packages lint
+    rust_can_lint || { have rustup && rustup component add clippy rustfmt; } || true
+    rust_can_lint || rust_from_conda_forge || rust_from_rustup ||
+        die "could not install clippy and rustfmt; add them to your Rust toolchain and try again"
+}
+
+(($#)) || die "name one or more parts: build driver kafka python locales lint"
+mkdir -p "$DB2STREAM_DEV_CACHE"
+exec 9>"$DB2STREAM_DEV_CACHE/setup.lock"
+flock 9
+for part; do
+    declare -F "setup_$part" >/dev/null || die "unknown part '$part'; the parts are: build driver kafka python locales lint"
+    "setup_$part"
+done
