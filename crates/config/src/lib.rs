@@ -1,0 +1,15 @@
+//! Turns the files of Kafka Connect and Debezium into typed settings.
+//!
+//! One table declares every key. No key is ignored silently: it is honoured only if a reader asked
+//! for it, and is otherwise reported as without effect, or refused with the alternative. All faults
+//! are collected before any is reported, and no message holds a secret.
+#![allow(dead_code)]
+
+mod keys;
+mod reader;
+mod report;
+mod settings;
+pub mod transforms;
+
+pub use report::{Finding, Place, Problems, Report, Verdict};
+pub use settings::*;

@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use db2stream_model::{Fault, TableId};
+
+use super::PatternList;
+
+#[derive(Clone, Debug)]
+pub struct CaptureSettings {
+    /// `cdc.control.schema` as the catalog spells it: folded to upper case unless it was quoted.
+    pub control_schema: String,
+    pub poll_interval: Duration,
+    /// `max.batch.size`: the most rows in one batch, at least 1.
+    pub max_batch_size: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct SnapshotSettings {
+    pub mode: SnapshotMode,
+    pub isolation: SnapshotIsolation,
+    /// `snapshot.include.collection.list`; `None` takes every captured table.
+    pub include: Option<PatternList>,
+    /// `snapshot.select.statement.overrides`: a table, as the user spelled it, and its statement.
+    pub select_overrides: Vec<(TableId, String)>,
+    /// `snapshot.delay.ms`: the wait before a snapshot.
+    pub delay: Duration,
+    /// `streaming.delay.ms`: the wait between a snapshot and streaming.
+    pub streaming_delay: Duration,
+    /// `snapshot.fetch.size`: the most rows in one fetch, at least 1.
+    pub fetch_size: Option<usize>,
+}
+
+impl SnapshotSettings {
+    /// Whether a snapshot reads the rows of this captured table.
+    pub fn includes(&self, table: &TableId) -> Result<bool, Fault> {
+        let Some(include) = &self.include else {
+            return Ok(true);
+        };
+        Ok(include.matches(&table.to_string())?
+            || include.matches(&format!("\"{}\".\"{}\"", table.schema, table.name))?)
+    }
+
+    /// The statement that replaces the table's `SELECT`. An override often keeps rows private, so
+    /// it also applies when only the letter case of its table's name differs.
+    pub fn select_override(&self, table: &TableId) -> Option<&str> {
+        let overrides = || self.select_overrides.iter();
+        overrides()
+            .find(|(id, _)| id == table)
+            .or_else(|| {
+                overrides().find(|(id, _)| {
+                    id.schema.eq_ignore_ascii_case(&table.schema)
+                        && id.name.eq_ignore_ascii_case(&table.name)
+                })
+            })
+            .map(|(_, statement)| statement.as_str())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SnapshotMode {
+    #[default]
+    Initial,
+    InitialOnly,
+    /// Also spelled `schema_only`.
+    NoData,
+    Always,
+    WhenNeeded,
+}
+
+/// `snapshot.isolation.mode`, in JDBC's terms.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SnapshotIsolation {
+    /// Db2's UR.
+    ReadUncommitted,
+    /// Db2's CS.
+    ReadCommitted,
+    /// Db2's RS.
+    #[default]
+    RepeatableRead,
+    /// Db2's RS, with the tables locked until the snapshot ends.
+    Exclusive,
+}

@@ -1,0 +1,66 @@
+use super::{Secret, TlsMaterial};
+
+/// How a key or a value becomes bytes.
+#[derive(Clone, Debug)]
+pub enum Converter {
+    Json(JsonSettings),
+    Avro(Box<AvroSettings>),
+    /// Connect's `StringConverter`, in UTF-8.
+    String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JsonSettings {
+    /// `schemas.enable`.
+    pub schemas: bool,
+    pub decimal_format: DecimalFormat,
+    pub replace_null_with_default: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DecimalFormat {
+    #[default]
+    Base64,
+    Numeric,
+}
+
+#[derive(Clone, Debug)]
+pub struct AvroSettings {
+    pub registry: RegistrySettings,
+    pub subject_strategy: SubjectStrategy,
+    /// `auto.register.schemas`; without it a schema is only looked up.
+    pub auto_register: bool,
+    /// `use.latest.version`. Confluent's converter heeds it only without `auto_register`.
+    pub use_latest: bool,
+    /// `normalize.schemas`: ask the registry to normalise when registering and looking up.
+    pub normalize: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum SubjectStrategy {
+    #[default]
+    TopicName,
+    RecordName,
+    TopicRecordName,
+}
+
+#[derive(Clone, Debug)]
+pub struct RegistrySettings {
+    /// At least one, each without credentials or a trailing slash.
+    pub urls: Vec<String>,
+    pub auth: RegistryAuth,
+    pub tls: TlsMaterial,
+    /// False when `ssl.endpoint.identification.algorithm` is empty.
+    pub verify_hostname: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum RegistryAuth {
+    #[default]
+    None,
+    Basic {
+        user: String,
+        password: Secret,
+    },
+    Bearer(Secret),
+}

@@ -1,0 +1,21 @@
+use std::time::Duration;
+
+use super::Secret;
+
+/// How to reach Db2. No value that goes into a connection string holds a `;` or a NUL.
+#[derive(Clone, Debug)]
+pub struct DatabaseSettings {
+    pub host: String,
+    pub port: u16,
+    /// `database.dbname`, as written.
+    pub name: String,
+    pub user: String,
+    /// Empty when the authentication in `keywords` needs none.
+    pub password: Secret,
+    /// `database.query.timeout.ms`; `None` waits without limit.
+    pub query_timeout: Option<Duration>,
+    /// Further CLI keywords, such as `Security=SSL`, translated from JDBC's properties.
+    pub keywords: Vec<(String, Secret)>,
+    /// PEM certificates to trust. The driver takes them only as a file, in `SSLServerCertificate`.
+    pub trusted_certificates: Option<String>,
+}

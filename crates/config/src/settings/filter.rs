@@ -1,0 +1,192 @@
+//! Which tables and columns are captured. Matching returns a fault, and never a guess, when a
+//! pattern backtracks without end.
+
+use db2stream_model::{Fault, TableId};
+
+use super::JavaRegex;
+
+/// Debezium's list of patterns: each must match a whole name, in either letter case.
+#[derive(Clone, Debug, Default)]
+pub struct PatternList(pub Vec<JavaRegex>);
+
+impl PatternList {
+    /// Splits at commas; `\,` is a comma inside a pattern.
+    pub fn parse(list: &str) -> Result<Self, String> {
+        let mut patterns = vec![String::new()];
+        let mut chars = list.chars();
+        while let (Some(c), Some(pattern)) = (chars.next(), patterns.last_mut()) {
+            match c {
+                ',' => patterns.push(String::new()),
+                '\\' => match chars.next() {
+                    Some(',') => pattern.push(','),
+                    escaped => pattern.extend(std::iter::once('\\').chain(escaped)),
+                },
+                _ => pattern.push(c),
+            }
+        }
+        patterns
+            .iter()
+            .map(|pattern| pattern.trim())
+            .filter(|pattern| !pattern.is_empty())
+            .map(JavaRegex::case_insensitive)
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub fn matches(&self, name: &str) -> Result<bool, Fault> {
+        Ok(self.position(name)?.is_some())
+    }
+
+    /// The index of the first pattern that matches.
+    pub fn position(&self, name: &str) -> Result<Option<usize>, Fault> {
+        for (index, pattern) in self.0.iter().enumerate() {
+            if pattern.matches(name)? {
+                return Ok(Some(index));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The text of each pattern that matches none of `names`.
+    pub fn unmatched(&self, names: &[String]) -> Result<Vec<&str>, Fault> {
+        let mut unmatched = Vec::new();
+        'patterns: for pattern in &self.0 {
+            for name in names {
+                if pattern.matches(name)? {
+                    continue 'patterns;
+                }
+            }
+            unmatched.push(pattern.as_str());
+        }
+        Ok(unmatched)
+    }
+}
+
+/// A pair of include and exclude lists, of which at most one is set.
+#[derive(Clone, Debug, Default)]
+pub enum Selection {
+    #[default]
+    All,
+    Include(PatternList),
+    Exclude(PatternList),
+}
+
+impl Selection {
+    pub fn selects(&self, name: &str) -> Result<bool, Fault> {
+        match self {
+            Self::All => Ok(true),
+            Self::Include(patterns) => patterns.matches(name),
+            Self::Exclude(patterns) => Ok(!patterns.matches(name)?),
+        }
+    }
+}
+
+/// One column of `message.key.columns`.
+#[derive(Clone, Debug)]
+pub struct KeyRule {
+    /// Matches `SCHEMA.TABLE.COLUMN`.
+    pub column: JavaRegex,
+}
+
+/// The default captures every table and column, built-in tables too.
+#[derive(Clone, Debug, Default)]
+pub struct TableFilter {
+    /// Matches `SCHEMA`.
+    pub schemas: Selection,
+    /// Matches `SCHEMA.TABLE`.
+    pub tables: Selection,
+    /// Matches `SCHEMA.TABLE.COLUMN`.
+    pub columns: Selection,
+    /// `table.ignore.builtin`.
+    pub ignore_builtin: bool,
+    /// `signal.data.collection`: captured whatever the lists say.
+    pub signal_tables: Vec<TableId>,
+    /// `message.key.columns`, in the order of the key's fields.
+    pub key_rules: Vec<KeyRule>,
+}
+
+impl TableFilter {
+    pub fn includes(&self, table: &TableId) -> Result<bool, Fault> {
+        if self.is_signal_table(table) {
+            return Ok(true);
+        }
+        Ok(!(self.ignore_builtin && is_builtin(table))
+            && self.schemas.selects(&table.schema)?
+            && self.tables.selects(&table.to_string())?)
+    }
+
+    /// A snapshot takes tables by this rank, and those of equal rank by the text `SCHEMA.TABLE`.
+    pub fn include_order(&self, table: &TableId) -> Result<usize, Fault> {
+        let Selection::Include(patterns) = &self.tables else {
+            return Ok(0);
+        };
+        let position = patterns.position(&table.to_string())?;
+        Ok(position.unwrap_or(patterns.0.len()))
+    }
+
+    /// The patterns of `table.include.list` as written; empty without that list.
+    pub fn include_patterns(&self) -> Vec<&str> {
+        match &self.tables {
+            Selection::Include(patterns) => patterns.0.iter().map(JavaRegex::as_str).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The patterns of `table.include.list` that match none of `tables`.
+    pub fn unmatched_patterns<'t>(
+        &self,
+        tables: impl IntoIterator<Item = &'t TableId>,
+    ) -> Result<Vec<&str>, Fault> {
+        match &self.tables {
+            Selection::Include(patterns) => patterns.unmatched(
+                &tables
+                    .into_iter()
+                    .map(TableId::to_string)
+                    .collect::<Vec<_>>(),
+            ),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    /// Whether the column is part of a record's value. Keys hold their columns regardless.
+    pub fn includes_column(&self, table: &TableId, column: &str) -> Result<bool, Fault> {
+        self.columns.selects(&column_name(table, column))
+    }
+
+    /// The indexes into `columns` that `message.key.columns` makes the key, in the key's order.
+    /// `None` leaves the table its own key.
+    pub fn key_columns(
+        &self,
+        table: &TableId,
+        columns: &[&str],
+    ) -> Result<Option<Vec<usize>>, Fault> {
+        let mut key = Vec::new();
+        for rule in &self.key_rules {
+            for (index, column) in columns.iter().enumerate() {
+                if !key.contains(&index) && rule.column.matches(&column_name(table, column))? {
+                    key.push(index);
+                }
+            }
+        }
+        Ok(Some(key).filter(|key| !key.is_empty()))
+    }
+
+    pub fn is_signal_table(&self, table: &TableId) -> bool {
+        self.signal_tables.iter().any(|signal| {
+            signal.schema.eq_ignore_ascii_case(&table.schema)
+                && signal.name.eq_ignore_ascii_case(&table.name)
+        })
+    }
+}
+
+fn is_builtin(table: &TableId) -> bool {
+    let (schema, name) = (table.schema.to_uppercase(), table.name.to_uppercase());
+    schema.starts_with("ASNCDC")
+        || schema.starts_with("SYSTOOLS")
+        || name.starts_with("IBMSNAP_")
+        || name.starts_with("IBMQREP_")
+}
+
+pub(super) fn column_name(table: &TableId, column: &str) -> String {
+    format!("{table}.{column}")
+}

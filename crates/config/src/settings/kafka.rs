@@ -1,0 +1,104 @@
+use std::path::PathBuf;
+use std::time::Duration;
+
+use db2stream_model::Fault;
+
+use super::{JavaRegex, Secret, TlsMaterial};
+
+/// Properties in librdkafka's names, each name once.
+pub type ClientProperties = Vec<(String, Secret)>;
+
+/// For `tail`, which needs no broker, the properties are empty.
+#[derive(Clone, Debug)]
+pub struct KafkaSettings {
+    /// Connection and security, for admin clients and consumers.
+    pub client: ClientProperties,
+    /// All that the user set for the producer, connection and security included. The drop-in
+    /// defaults go beneath these.
+    pub producer: ClientProperties,
+    /// Where a client whose `sasl.mechanism` is OAUTHBEARER gets its token.
+    pub oauth: Option<OAuthSettings>,
+    pub offsets: OffsetSettings,
+    /// `None` leaves the creation of data topics to the broker.
+    pub topic_creation: Option<TopicCreation>,
+}
+
+/// OAuth's client credentials grant.
+#[derive(Clone, Debug)]
+pub struct OAuthSettings {
+    pub token_url: String,
+    pub client_id: String,
+    pub client_secret: Secret,
+    pub scope: Option<String>,
+    /// For the connection to `token_url`.
+    pub tls: TlsMaterial,
+}
+
+#[derive(Clone, Debug)]
+pub struct OffsetSettings {
+    /// The connector's `offsets.storage.topic`, else the worker's `offset.storage.topic`.
+    pub topic: String,
+    /// The worker's topic, when the connector has its own. Connect reads an offset from here
+    /// when `topic` holds none.
+    pub fallback_topic: Option<String>,
+    /// For a topic that has to be created; -1 takes the broker's default.
+    pub partitions: i32,
+    /// For a topic that has to be created; -1 takes the broker's default.
+    pub replication_factor: i32,
+    pub flush_interval: Duration,
+    pub flush_timeout: Duration,
+}
+
+/// The `topic.creation.*` groups.
+#[derive(Clone, Debug)]
+pub struct TopicCreation {
+    /// In the order of `topic.creation.groups`, with what they inherit from the default filled in.
+    pub groups: Vec<TopicGroup>,
+    pub default: TopicGroup,
+}
+
+impl TopicCreation {
+    /// The first group that takes the topic, else the default.
+    pub fn for_topic(&self, topic: &str) -> Result<&TopicGroup, Fault> {
+        let any = |patterns: &[JavaRegex]| {
+            patterns
+                .iter()
+                .try_fold(false, |found, pattern| Ok(found || pattern.matches(topic)?))
+        };
+        for group in &self.groups {
+            let (included, excluded): (Result<_, Fault>, _) =
+                (any(&group.include), any(&group.exclude));
+            if included? && !excluded? {
+                return Ok(group);
+            }
+        }
+        Ok(&self.default)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct TopicGroup {
+    pub name: String,
+    pub include: Vec<JavaRegex>,
+    pub exclude: Vec<JavaRegex>,
+    /// -1 takes the broker's default.
+    pub partitions: i32,
+    /// -1 takes the broker's default.
+    pub replication_factor: i32,
+    /// Topic properties such as `cleanup.policy`.
+    pub configs: Vec<(String, String)>,
+}
+
+/// Where the schema history is written, so that Debezium could take over again.
+#[derive(Clone, Debug)]
+pub enum HistorySettings {
+    Kafka {
+        topic: String,
+        /// Connection and security, for admin clients and consumers.
+        client: ClientProperties,
+        /// All that the user set for the history's producer.
+        producer: ClientProperties,
+        oauth: Option<Box<OAuthSettings>>,
+    },
+    File(PathBuf),
+}

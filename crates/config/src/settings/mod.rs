@@ -1,0 +1,66 @@
+//! The typed settings that the other crates consume. Every value in them has been checked.
+
+mod capture;
+mod converter;
+mod database;
+mod filter;
+mod format;
+mod kafka;
+mod regex;
+mod secret;
+mod tls;
+
+use std::time::Duration;
+
+pub use capture::{CaptureSettings, SnapshotIsolation, SnapshotMode, SnapshotSettings};
+pub use converter::{
+    AvroSettings, Converter, DecimalFormat, JsonSettings, RegistryAuth, RegistrySettings,
+    SubjectStrategy,
+};
+pub use database::DatabaseSettings;
+pub use filter::{KeyRule, PatternList, Selection, TableFilter};
+pub use format::{
+    ColumnAction, ColumnRule, DecimalMode, FailureMode, FormatSettings, HashAlgorithm, HashVersion,
+    NameAdjustment, SkippedOperations, TimeMode, TopicNaming, TopicSettings,
+};
+pub use kafka::{
+    ClientProperties, HistorySettings, KafkaSettings, OAuthSettings, OffsetSettings, TopicCreation,
+    TopicGroup,
+};
+pub use regex::{JavaRegex, Replacement};
+pub use secret::Secret;
+pub use tls::{TlsIdentity, TlsMaterial};
+
+/// All that one connector needs, with the worker's values merged in.
+#[derive(Clone, Debug)]
+pub struct ConnectorSettings {
+    /// The connector's name, which is part of the key of its stored offset.
+    pub name: String,
+    pub database: DatabaseSettings,
+    pub tables: TableFilter,
+    pub capture: CaptureSettings,
+    pub snapshot: SnapshotSettings,
+    pub format: FormatSettings,
+    pub retry: RetrySettings,
+    pub heartbeat: HeartbeatSettings,
+    pub kafka: KafkaSettings,
+    /// `None` when no history is configured, or nothing is stored (`tail`).
+    pub history: Option<HistorySettings>,
+}
+
+/// How the environment's errors are retried.
+#[derive(Clone, Debug)]
+pub struct RetrySettings {
+    /// `errors.max.retries`; `None` retries without end.
+    pub max_retries: Option<u32>,
+    /// `retriable.restart.connector.wait.ms`.
+    pub wait: Duration,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct HeartbeatSettings {
+    /// `heartbeat.interval.ms`; `None` sends no heartbeats.
+    pub interval: Option<Duration>,
+    /// `heartbeat.action.query`, to run as written with each heartbeat.
+    pub action_query: Option<String>,
+}
