@@ -33,7 +33,7 @@ demo: debug-programs
 
 test: toolchain
 	$(CARGO) build --locked --workspace --all-targets
-	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver python locales
+	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver registry python locales
 	scripts/with-kafka.sh --secure cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 lint: toolchain

@@ -7,6 +7,8 @@ export DB2STREAM_DEV_CACHE=${DB2STREAM_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache
 # Named after the list of jars, so that a changed list is fetched anew.
 KAFKA_JARS=$DB2STREAM_DEV_CACHE/kafka-$(cksum <"$repository/scripts/kafka/pom.xml" | cut -d' ' -f1)
 export KAFKA_JARS
+export APICURIO_VERSION=2.3.1.Final
+export APICURIO_JAR=$DB2STREAM_DEV_CACHE/apicurio-$APICURIO_VERSION/apicurio-registry-app-$APICURIO_VERSION-runner.jar
 export TEST_PYTHON=$DB2STREAM_DEV_CACHE/python/bin/python
 
 # A toolchain in the cache exists only if the machine's own would not do, so it comes first.

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # Installs what is missing of the named parts, on Debian or Ubuntu, as root or through sudo.
 #
-#   build    C toolchain, OpenSSL, SASL and zlib headers, Rust
+#   build    C toolchain, OpenSSL, SASL, curl and zlib headers, Rust
 #   driver   what IBM's driver needs at run time, and the driver (DB2STREAM names a built binary)
 #   kafka    Java, and Apache Kafka's jars
+#   registry Java, and Apicurio's schema registry
 #   python   ibm_db and Confluent's client in a virtual environment
 #   locales  the German locale, whose decimal comma the driver tests need
 #   lint     clippy, rustfmt, shellcheck, ruff, mypy
@@ -81,8 +82,17 @@ python_packages() {
     cp "$requirements" "$installed"
 }
 
+java_runtime() {
+    at_least "$(java -version 2>&1 | sed -n 's/.* version "\([0-9.]*\).*/\1/p')" 17 || packages default-jre-headless
+}
+
+maven_dependency() {
+    have mvn || packages maven
+    mvn --batch-mode --quiet "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:$1" "${@:2}"
+}
+
 setup_build() {
-    packages build-essential pkg-config libssl-dev libsasl2-dev zlib1g-dev
+    packages build-essential pkg-config libssl-dev libsasl2-dev libcurl4-openssl-dev zlib1g-dev
     rust_is_recent || rust_from_conda_forge || rust_from_rustup ||
         die "could not install Rust; install version $rust_version or later and try again"
 }
@@ -94,15 +104,26 @@ setup_driver() {
 
 setup_kafka() {
     packages openssl python3
-    at_least "$(java -version 2>&1 | sed -n 's/.* version "\([0-9.]*\).*/\1/p')" 17 || packages default-jre-headless
+    java_runtime
     [[ -d $KAFKA_JARS ]] && return
-    have mvn || packages maven
     say "fetching Apache Kafka into $KAFKA_JARS"
     rm -rf "$KAFKA_JARS.partial"
-    mvn --batch-mode --quiet --file "$repository/scripts/kafka/pom.xml" \
-        org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies \
+    maven_dependency copy-dependencies --file "$repository/scripts/kafka/pom.xml" \
         -DincludeScope=runtime -DoutputDirectory="$KAFKA_JARS.partial"
     mv "$KAFKA_JARS.partial" "$KAFKA_JARS"
+}
+
+setup_registry() {
+    java_runtime
+    [[ -f $APICURIO_JAR ]] && return
+    local folder=${APICURIO_JAR%/*}
+    say "fetching Apicurio Registry into $folder"
+    rm -rf "$folder" "$folder.partial"
+    maven_dependency copy -DoutputDirectory="$folder.partial" \
+        -Dartifact="io.apicurio:apicurio-registry-app:$APICURIO_VERSION:tar.gz:all"
+    tar --extract --directory "$folder.partial" --file "$folder.partial"/*.tar.gz
+    rm "$folder.partial"/*.tar.gz
+    mv "$folder.partial" "$folder"
 }
 
 setup_python() { python_packages test; }
@@ -125,11 +146,12 @@ setup_lint() {
         die "could not install clippy and rustfmt; add them to your Rust toolchain and try again"
 }
 
-(($#)) || die "name one or more parts: build driver kafka python locales lint"
+parts="build driver kafka registry python locales lint"
+(($#)) || die "name one or more parts: $parts"
 mkdir -p "$DB2STREAM_DEV_CACHE"
 exec 9>"$DB2STREAM_DEV_CACHE/setup.lock"
 flock 9
 for part; do
-    declare -F "setup_$part" >/dev/null || die "unknown part '$part'; the parts are: build driver kafka python locales lint"
+    declare -F "setup_$part" >/dev/null || die "unknown part '$part'; the parts are: $parts"
     "setup_$part"
 done

@@ -21,11 +21,10 @@ fi
 folder=$(mktemp -d -t db2stream-kafka.XXXXXX)
 broker=
 child=
-# shellcheck disable=SC2317,SC2329 # The trap calls it.
 clean_up() {
     trap '' INT TERM HUP
-    if [[ -n $child ]] && kill "$child" 2>/dev/null; then
-        wait "$child" || true
+    if [[ -n $child ]] && kill -- "-$child" 2>/dev/null; then
+        wait "$child" 2>/dev/null || true
     fi
     # The data is thrown away, so an orderly shutdown would only take time.
     if [[ -n $broker ]]; then
@@ -103,10 +102,10 @@ until grep -qs 'Kafka Server started' "$folder/broker.log"; do
     sleep 0.1
 done
 
-# In the background, because bash would hold back the traps until a foreground command ends.
-"$@" <&0 &
+# In the background, because bash would hold back the traps until a foreground command ends, and in a
+# process group of its own, so that whatever it started ends with it.
+set -m
+"$@" </dev/null &
 child=$!
-status=0
-wait "$child" || status=$?
-child=
-exit "$status"
+set +m
+wait "$child"
