@@ -98,7 +98,7 @@ setup_build() {
 }
 
 setup_driver() {
-    packages ca-certificates libxml2
+    packages ca-certificates libpam0g
     [[ -n ${IBM_DB_HOME:-} ]] || "${DB2STREAM:?must name a built db2stream}" driver install
 }
 

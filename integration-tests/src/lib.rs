@@ -1,0 +1,36 @@
+//! Runs the real `db2stream` binary between a database and a broker, for the integration tests and
+//! for the `harness` tool.
+//!
+//! A [`Pipeline`] holds one database, the connector's configuration and names of its own, so any
+//! number of them share a broker. Every wait has a deadline, and every child process is killed when
+//! its handle is dropped.
+
+mod broker;
+mod database;
+mod pipeline;
+mod process;
+mod proxy;
+mod registry;
+mod wait;
+
+pub use broker::{Broker, Message};
+pub use database::{Client, Database};
+pub use pipeline::{Pipeline, Properties};
+pub use process::{Process, Usage, program};
+pub use proxy::{Proxy, free_port};
+pub use registry::{Registry, Subject};
+pub use wait::{DEADLINE, wait_for};
+
+use anyhow::{Context, Result};
+
+/// The value of a variable that `scripts/with-kafka.sh` sets.
+pub fn from_script(name: &str) -> Result<String> {
+    std::env::var(name).with_context(|| {
+        format!("{name} is not set; use `make test`, or `scripts/with-kafka.sh --secure COMMAND`")
+    })
+}
+
+/// The path of a certificate or key store that `scripts/with-kafka.sh --secure` made.
+pub fn store(file: &str) -> Result<String> {
+    Ok(format!("{}/{file}", from_script("KAFKA_STORES")?))
+}

@@ -1,0 +1,51 @@
+//! The tool behind `make replay`, `make conformance`, `make demo` and `make bench`.
+//!
+//! Each of them runs the unmodified `db2stream` binary against the simulator, through IBM's driver.
+
+mod bench;
+mod conformance;
+mod demo;
+mod replay;
+mod scenario;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(about = "Runs db2stream against the simulator; see docs/development.md")]
+enum Command {
+    /// Plays one scenario and prints its records as JSON lines
+    Replay { scenario: PathBuf },
+    /// Plays every scenario under a folder and has compare.py judge each
+    Conformance(conformance::Options),
+    /// Runs a small shop and shows its change events
+    Demo {
+        /// A Kafka broker to use in place of the embedded one
+        #[arg(long, value_name = "HOST:PORT")]
+        bootstrap: Option<String>,
+    },
+    /// Measures the connector beside the driver alone and the Kafka client alone
+    Bench(bench::Options),
+    #[command(hide = true, subcommand)]
+    Floor(bench::Floor),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Replay { scenario } => replay::run(&scenario),
+        Command::Conformance(options) => conformance::run(&options),
+        Command::Demo { bootstrap } => demo::run(bootstrap.as_deref()),
+        Command::Bench(options) => bench::run(&options),
+        Command::Floor(floor) => floor.run(),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<conformance::Failed>() => ExitCode::FAILURE,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,175 @@
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+
+/// Stands before a server, so that a test can take the server away and bring it back.
+pub struct Proxy {
+    port: u16,
+    target: String,
+    /// For Kafka: the port that the broker advertises, which clients must not learn.
+    advertised_port: Option<u16>,
+    /// How many more bytes the server may send.
+    allowance: Arc<AtomicUsize>,
+    running: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
+}
+
+impl Proxy {
+    /// A proxy that passes bytes as they are. It starts out down.
+    pub fn to(target: &str) -> Result<Self> {
+        Ok(Self {
+            port: free_port()?,
+            target: target.into(),
+            advertised_port: None,
+            allowance: Arc::new(AtomicUsize::new(usize::MAX)),
+            running: None,
+        })
+    }
+
+    /// A proxy that puts its own address in the broker's answers. It starts out down.
+    pub fn to_kafka(target: &str) -> Result<Self> {
+        let port = target
+            .strip_prefix("127.0.0.1:")
+            .context("the broker is not on 127.0.0.1")?;
+        let mut proxy = Self::to(target)?;
+        proxy.advertised_port = Some(port.parse()?);
+        Ok(proxy)
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub fn address(&self) -> String {
+        format!("127.0.0.1:{}", self.port)
+    }
+
+    pub fn up(&mut self) -> Result<()> {
+        let listener = TcpListener::bind(self.address())?;
+        let stop = Arc::new(AtomicBool::new(false));
+        let (stopped, target) = (Arc::clone(&stop), self.target.clone());
+        let answers = match self.advertised_port {
+            Some(real) => Flow::KafkaAnswers(real, self.port),
+            None => Flow::Limited(Arc::clone(&self.allowance)),
+        };
+        let thread = thread::spawn(move || {
+            let mut open = Vec::new();
+            for client in listener.incoming().flatten() {
+                if stopped.load(Ordering::SeqCst) {
+                    break;
+                }
+                // A server that cannot be reached shows as a closed connection.
+                open.extend(
+                    relay(client, &target, answers.clone())
+                        .into_iter()
+                        .flatten(),
+                );
+            }
+            for stream in open {
+                let _ = stream.shutdown(Shutdown::Both);
+            }
+        });
+        self.running = Some((stop, thread));
+        Ok(())
+    }
+
+    /// Lets this many more bytes of a plain proxy's server through, after which it seems to hang.
+    pub fn hang_after(&self, bytes: usize) {
+        self.allowance.store(bytes, Ordering::SeqCst);
+    }
+
+    /// Cuts every connection and refuses new ones.
+    pub fn down(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            stop.store(true, Ordering::SeqCst);
+            let _wakes_the_listener = TcpStream::connect(self.address());
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.down();
+    }
+}
+
+/// A port below those that the kernel hands out, so it stays free while nothing listens on it.
+pub fn free_port() -> Result<u16> {
+    static TAKEN: AtomicU16 = AtomicU16::new(0);
+    let first = 10_000 + (std::process::id() % 90) as u16 * 100;
+    (0..100)
+        .map(|_| first + TAKEN.fetch_add(1, Ordering::Relaxed))
+        .find(|&port| TcpListener::bind((Ipv4Addr::LOCALHOST, port)).is_ok())
+        .context("no free port")
+}
+
+#[derive(Clone)]
+enum Flow {
+    Plain,
+    Limited(Arc<AtomicUsize>),
+    /// The broker's port, and the one to put in its place.
+    KafkaAnswers(u16, u16),
+}
+
+fn relay(client: TcpStream, target: &str, answers: Flow) -> io::Result<[TcpStream; 2]> {
+    let server = TcpStream::connect(target)?;
+    for (from, to, flow) in [(&client, &server, Flow::Plain), (&server, &client, answers)] {
+        let (mut from, mut to) = (from.try_clone()?, to.try_clone()?);
+        to.set_nodelay(true)?;
+        thread::spawn(move || {
+            let _ = match flow {
+                Flow::Plain => io::copy(&mut from, &mut to).map(drop),
+                Flow::Limited(allowance) => copy_limited(&mut from, &mut to, &allowance),
+                Flow::KafkaAnswers(real, own) => copy_kafka_answers(&mut from, &mut to, real, own),
+            };
+            let _ = to.shutdown(Shutdown::Both);
+        });
+    }
+    Ok([client, server])
+}
+
+fn copy_limited(
+    from: &mut TcpStream,
+    to: &mut TcpStream,
+    allowance: &AtomicUsize,
+) -> io::Result<()> {
+    let mut buffer = [0; 16 << 10];
+    loop {
+        let size = from.read(&mut buffer)?;
+        let spend = |left: usize| left.checked_sub(size);
+        if size == 0 {
+            return Ok(());
+        } else if allowance
+            .fetch_update(Ordering::SeqCst, Ordering::SeqCst, spend)
+            .is_err()
+        {
+            return io::copy(from, &mut io::sink()).map(drop);
+        }
+        to.write_all(&buffer[..size])?;
+    }
+}
+
+/// In every version of Kafka's protocol, a broker's host is followed by its port as four bytes.
+fn copy_kafka_answers(
+    from: &mut TcpStream,
+    to: &mut TcpStream,
+    real: u16,
+    own: u16,
+) -> io::Result<()> {
+    let address = |port: u16| [&b"127.0.0.1"[..], &u32::from(port).to_be_bytes()].concat();
+    let (real, own) = (address(real), address(own));
+    loop {
+        let mut length = [0; 4];
+        from.read_exact(&mut length)?;
+        let mut answer = vec![0; u32::from_be_bytes(length) as usize];
+        from.read_exact(&mut answer)?;
+        while let Some(at) = answer.windows(real.len()).position(|bytes| bytes == real) {
+            answer[at..at + own.len()].copy_from_slice(&own);
+        }
+        to.write_all(&[&length[..], &answer].concat())?;
+    }
+}

@@ -1,0 +1,1 @@
+//! The simulator as another client of IBM's driver sees it.
