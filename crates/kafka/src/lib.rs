@@ -1,0 +1,24 @@
+//! Writes records, offsets and the schema history to Kafka. It knows nothing of tables.
+//!
+//! - An offset is stored only when Kafka has acknowledged every record that it covers.
+//! - After a record fails, no later record is taken and no later offset is stored.
+//! - An offset that cannot be read is a fault, never a fresh start.
+//! - A running [`Producer`] waits out an outage in bounded memory; opening and loading give up
+//!   after ten seconds, so that the caller can retry.
+
+mod channel;
+mod cluster;
+mod faults;
+mod history;
+mod ledger;
+mod observer;
+mod offsets;
+mod producer;
+mod properties;
+mod stall;
+mod topics;
+
+pub use history::History;
+pub use offsets::OffsetStore;
+pub use producer::Producer;
+pub use properties::producer_properties;

@@ -1,0 +1,249 @@
+//! One librdkafka producer with its ledger, polled by the thread that sends.
+
+use std::time::{Duration, Instant};
+
+use db2stream_model::{Fault, FaultKind, Record, Result};
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+
+use crate::faults::{self, Rejection};
+use crate::ledger::Ledger;
+use crate::observer::Observer;
+use crate::properties::Properties;
+use crate::stall::Stall;
+
+/// After one record fails, librdkafka reports those behind it, and may do so first.
+const WAIT_FOR_FIRST_CAUSE: Duration = Duration::from_secs(1);
+
+/// Sends records in order and tells which checkpoint of type `T` they have made safe.
+pub(crate) struct Channel<T> {
+    client: BaseProducer<Observer>,
+    servers: String,
+    pub ledger: Ledger<T>,
+    progress: u64,
+    stall: Stall,
+    /// Set when acknowledgements that are still missing will never come.
+    broken: Option<Fault>,
+    /// Keeps an outage out of the log, because another channel reports it.
+    pub quiet: bool,
+    warned: bool,
+}
+
+impl<T> Channel<T> {
+    pub fn connect(properties: &Properties) -> Result<Self> {
+        let ledger = Ledger::new();
+        Ok(Self {
+            client: properties.create(Observer::counting(ledger.acknowledgements()))?,
+            servers: properties.servers().to_owned(),
+            ledger,
+            progress: 0,
+            stall: Stall::default(),
+            broken: None,
+            quiet: false,
+            warned: false,
+        })
+    }
+
+    /// Queues the record, or returns false if the queue is full.
+    #[inline]
+    pub fn offer(&mut self, record: &Record<'_>) -> Result<bool> {
+        let headers = (!record.headers.is_empty()).then(|| {
+            let empty = OwnedHeaders::new_with_capacity(record.headers.len());
+            record.headers.iter().fold(empty, |headers, header| {
+                headers.insert(Header {
+                    key: header.name,
+                    value: header.value,
+                })
+            })
+        });
+        let queued = self.client.send(BaseRecord {
+            topic: record.topic,
+            partition: record.partition,
+            payload: record.value,
+            key: record.key,
+            timestamp: None,
+            headers,
+            delivery_opaque: self.ledger.slot(),
+        });
+        match queued {
+            Ok(()) => {
+                self.ledger.count_sent();
+                Ok(true)
+            }
+            // The only error without a code is a NUL in the topic's name.
+            Err((error, _)) => self.not_queued(
+                record,
+                error.rdkafka_error_code().unwrap_or(Code::InvalidTopic),
+            ),
+        }
+    }
+
+    #[cold]
+    fn not_queued(&mut self, record: &Record<'_>, code: Code) -> Result<bool> {
+        if code == Code::QueueFull && !self.ledger.is_settled() {
+            return Ok(false);
+        }
+        if code == Code::Fatal {
+            return Err(self.break_down(None));
+        }
+        let rejection = Rejection {
+            code,
+            topic: record.topic.to_owned(),
+            has_key: record.key.is_some(),
+            bytes: record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len),
+        };
+        Err(rejection.fault())
+    }
+
+    /// Takes the acknowledgements that have come, without waiting.
+    pub fn serve(&mut self) -> Result<()> {
+        self.take_events();
+        if let Some(fault) = &self.broken {
+            return Err(fault.clone());
+        }
+        if self.observer().rejection().is_some() || self.observer().is_fatal() {
+            return Err(self.break_down(None));
+        }
+        let progress = self.ledger.progress();
+        if std::mem::replace(&mut self.progress, progress) != progress {
+            self.note_answer();
+        }
+        if self.ledger.is_settled() {
+            return Ok(());
+        }
+        self.note_silence(None)
+    }
+
+    /// Takes acknowledgements as they come for a moment: short while they flow, longer in an outage.
+    pub fn wait(&mut self) -> Result<()> {
+        let stalled = self.stall.duration(Instant::now());
+        self.client
+            .poll((stalled / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)));
+        self.serve()
+    }
+
+    /// Asks for the topic, which makes a broker that creates topics on demand create it. Returns
+    /// `None` when Kafka does not answer in time, else the topic's state.
+    pub fn ask_for(&mut self, topic: &str, timeout: Duration) -> Result<Option<Code>> {
+        let answer = self.client.client().fetch_metadata(Some(topic), timeout);
+        self.serve()?;
+        let state = answer.ok().and_then(|metadata| {
+            Some(
+                metadata
+                    .topics()
+                    .first()?
+                    .error()
+                    .map_or(Code::NoError, Code::from),
+            )
+        });
+        match state {
+            None => self.note_silence(None)?,
+            Some(_) if self.ledger.is_settled() => self.note_answer(),
+            Some(_) => {}
+        }
+        Ok(state)
+    }
+
+    /// Kafka has not answered what is waited for. Warns when that is due, and fails if by then
+    /// Kafka has turned the client away.
+    pub fn note_silence(&mut self, reason: Option<Fault>) -> Result<()> {
+        let now = Instant::now();
+        if !self.stall.goes_on(now) {
+            return Ok(());
+        }
+        let reason = reason.unwrap_or_else(|| self.why_silent());
+        if reason.kind() == FaultKind::Permanent {
+            return Err(self.break_down(Some(reason)));
+        }
+        if !self.quiet {
+            self.warned = true;
+            let seconds = self.stall.duration(now).as_secs();
+            tracing::warn!(
+                "Waiting for Kafka for {seconds} s, and nothing is lost meanwhile: {reason}"
+            );
+        }
+        Ok(())
+    }
+
+    fn note_answer(&mut self) {
+        self.observer().forget_trouble();
+        if let Some(lasted) = self.stall.end(Instant::now())
+            && std::mem::take(&mut self.warned)
+        {
+            tracing::info!(
+                "Kafka at {} is back after {} s.",
+                self.servers,
+                lasted.as_secs()
+            );
+        }
+    }
+
+    pub fn why_silent(&self) -> Fault {
+        if self.observer().has_trouble() {
+            return self.observer().unreachable(&self.servers);
+        }
+        Fault::environment(
+            format!(
+                "Kafka at {} does not acknowledge what it is sent",
+                self.servers
+            ),
+            "Check that the brokers respond, and that every partition has a leader and at least \
+             min.insync.replicas replicas in sync.",
+        )
+    }
+
+    /// Whether an outage has been logged and is not over.
+    pub fn has_warned(&self) -> bool {
+        self.warned
+    }
+
+    /// Whether waiting for more acknowledgements is pointless.
+    pub fn is_finished(&self) -> bool {
+        self.broken.is_some() || self.ledger.is_settled()
+    }
+
+    /// Drops what is queued, so that nothing overtakes a record that failed, and finds the cause.
+    fn break_down(&mut self, known: Option<Fault>) -> Fault {
+        if let Some(fault) = &self.broken {
+            return fault.clone();
+        }
+        self.client.purge(PurgeConfig::default().queue());
+        let fault = known.unwrap_or_else(|| self.first_cause());
+        self.take_events();
+        self.broken.insert(fault).clone()
+    }
+
+    fn first_cause(&self) -> Fault {
+        let deadline = Instant::now() + WAIT_FOR_FIRST_CAUSE;
+        loop {
+            let rejection = self.observer().rejection();
+            if let Some(first) = rejection.filter(|it| !faults::is_consequence(it.code)) {
+                return first.fault();
+            }
+            if self.client.in_flight_count() > 0 && Instant::now() < deadline {
+                self.client.poll(Duration::from_millis(1));
+                continue;
+            }
+            return match self.client.client().fatal_error() {
+                Some((Code::ClusterAuthorizationFailed, _)) => faults::not_idempotent(),
+                fatal => Fault::environment(
+                    format!(
+                        "the Kafka producer cannot go on: {}",
+                        fatal.map_or("its records were dropped".into(), |(_, reason)| reason)
+                    ),
+                    "A new producer continues from the stored offset.",
+                ),
+            };
+        }
+    }
+
+    fn take_events(&mut self) {
+        self.observer().drain(|| self.client.poll(Duration::ZERO));
+        self.ledger.settle();
+    }
+
+    fn observer(&self) -> &Observer {
+        self.client.client().context()
+    }
+}

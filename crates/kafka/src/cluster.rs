@@ -1,0 +1,272 @@
+//! Short conversations with the cluster: looking topics up, creating them, reading their settings.
+//!
+//! Each call gives up after [`PATIENCE`], and sooner on a shutdown or a refused login.
+
+use std::cell::OnceCell;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+use std::time::{Duration, Instant};
+
+use db2stream_model::{Fault, Result, Shutdown};
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+
+use crate::faults;
+use crate::observer::Observer;
+use crate::properties::Properties;
+
+pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Not every server that speaks Kafka's protocol answers a question about a topic's settings.
+const PATIENCE_FOR_SETTINGS: Duration = Duration::from_secs(3);
+
+/// The timeouts for successive tries of a call that cannot be interrupted. They start short, so
+/// that a refused login shows at once, and grow to suit a slow network.
+pub(crate) fn timeouts() -> impl Iterator<Item = Duration> {
+    [250, 500, 1000]
+        .into_iter()
+        .chain(std::iter::repeat(2000))
+        .map(Duration::from_millis)
+}
+
+/// The pause between two looks at something that Kafka is about to finish.
+pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
+
+/// A topic to create.
+pub(crate) struct Blueprint<'a> {
+    pub name: &'a str,
+    pub partitions: i32,
+    pub replication_factor: i32,
+    pub configs: Vec<(&'a str, &'a str)>,
+    /// The settings that these values come from, for the remedy.
+    pub source: &'a str,
+}
+
+/// A client that only reads. Unlike the admin client it is polled, so it learns why Kafka is silent.
+pub(crate) struct Reader {
+    pub consumer: BaseConsumer<Observer>,
+    servers: String,
+    shutdown: Shutdown,
+}
+
+impl Reader {
+    pub fn connect(properties: Properties, shutdown: &Shutdown) -> Result<Self> {
+        let properties = properties.with("allow.auto.create.topics", "false");
+        Ok(Self {
+            consumer: properties.create(Observer::default())?,
+            servers: properties.servers().to_owned(),
+            shutdown: shutdown.clone(),
+        })
+    }
+
+    /// The topic's number of partitions, or `None` if it does not exist.
+    pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
+        check_name(topic)?;
+        self.ask(topic, |timeout| {
+            let metadata = self
+                .consumer
+                .fetch_metadata(Some(topic), timeout)
+                .map_err(code)?;
+            let found = metadata.topics().first().ok_or(Code::LeaderNotAvailable)?;
+            match found.error().map(Code::from) {
+                Some(Code::UnknownTopicOrPartition) => Ok(None),
+                Some(code) => Err(code),
+                None if found.partitions().is_empty() => Err(Code::LeaderNotAvailable),
+                None => Ok(Some(found.partitions().len() as i32)),
+            }
+        })
+    }
+
+    /// The first offset of a partition, and its end at this client's isolation level.
+    pub fn watermarks(&self, topic: &str, partition: i32) -> Result<(i64, i64)> {
+        self.ask(topic, |timeout| {
+            self.consumer
+                .fetch_watermarks(topic, partition, timeout)
+                .map_err(code)
+        })
+    }
+
+    /// Must not be called while partitions are assigned: it would discard their records.
+    fn ask<T>(&self, topic: &str, call: impl Fn(Duration) -> Result<T, Code>) -> Result<T> {
+        let deadline = Instant::now() + PATIENCE;
+        let mut last = Code::OperationTimedOut;
+        for timeout in timeouts().take_while(|_| Instant::now() < deadline) {
+            self.shutdown.check()?;
+            last = match call(timeout) {
+                Ok(answer) => return Ok(answer),
+                Err(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
+                    return Err(faults::topic_fault(topic, "Describe", code));
+                }
+                Err(code) => code,
+            };
+            self.observer()
+                .drain(|| drop(self.consumer.poll(Duration::ZERO)));
+            self.check_refusal()?;
+            self.shutdown.sleep(LOOK_AGAIN)?;
+        }
+        Err(match last {
+            Code::OperationTimedOut
+            | Code::TimedOutQueue
+            | Code::BrokerTransportFailure
+            | Code::AllBrokersDown => self.unreachable(),
+            code => Fault::environment(
+                format!("topic {topic} is not available at {}: {code}", self.servers),
+                "Check that each of its partitions has a leader.",
+            ),
+        })
+    }
+
+    pub fn check_refusal(&self) -> Result<()> {
+        self.observer().refusal().map_or(Ok(()), Err)
+    }
+
+    pub fn unreachable(&self) -> Fault {
+        self.observer().unreachable(&self.servers)
+    }
+
+    fn observer(&self) -> &Observer {
+        self.consumer.context()
+    }
+}
+
+fn code(error: rdkafka::error::KafkaError) -> Code {
+    error.rdkafka_error_code().unwrap_or(Code::Unknown)
+}
+
+/// Kafka's rule for names. rdkafka panics on some of those that break it.
+pub(crate) fn check_name(topic: &str) -> Result<()> {
+    let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    if matches!(topic, "" | "." | "..") || topic.len() > 249 || !topic.bytes().all(legal) {
+        return Err(faults::topic_fault(topic, "Describe", Code::InvalidTopic));
+    }
+    Ok(())
+}
+
+/// Not for keeping: nothing empties the admin client's queue of log lines.
+pub(crate) struct Cluster {
+    /// Sees the ends of partitions with open transactions included.
+    pub reader: Reader,
+    properties: Properties,
+    admin: OnceCell<AdminClient<DefaultClientContext>>,
+}
+
+impl Cluster {
+    pub fn connect(properties: &Properties, shutdown: &Shutdown) -> Result<Self> {
+        let uncommitted = properties
+            .clone()
+            .with("isolation.level", "read_uncommitted");
+        Ok(Self {
+            reader: Reader::connect(uncommitted, shutdown)?,
+            properties: properties.clone(),
+            admin: OnceCell::new(),
+        })
+    }
+
+    /// Creates the topic unless it exists, and says whether this call did.
+    pub fn ensure(&self, topic: &Blueprint<'_>) -> Result<bool> {
+        if self.reader.partitions(topic.name)?.is_some() {
+            return Ok(false);
+        }
+        let created = self.create(topic)?;
+        let deadline = Instant::now() + PATIENCE;
+        while self.reader.partitions(topic.name)?.is_none() {
+            if Instant::now() >= deadline {
+                return Err(faults::topic_fault(
+                    topic.name,
+                    "Describe",
+                    Code::LeaderNotAvailable,
+                ));
+            }
+            self.reader.shutdown.sleep(LOOK_AGAIN)?;
+        }
+        if created {
+            tracing::info!("Created topic {}.", topic.name);
+        }
+        Ok(created)
+    }
+
+    fn create(&self, topic: &Blueprint<'_>) -> Result<bool> {
+        let request = NewTopic {
+            name: topic.name,
+            num_partitions: topic.partitions,
+            replication: TopicReplication::Fixed(topic.replication_factor),
+            config: topic.configs.clone(),
+        };
+        let options = AdminOptions::new()
+            .request_timeout(Some(PATIENCE))
+            .operation_timeout(Some(PATIENCE / 2));
+        let outcome = match self.finish(self.admin()?.create_topics([&request], &options))? {
+            Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
+            Err(rdkafka::error::KafkaError::AdminOp(code)) => Some(code),
+            Err(_) => Some(Code::InvalidConfig),
+        };
+        let fault = match outcome {
+            None => return Ok(true),
+            Some(Code::TopicAlreadyExists) => return Ok(false),
+            // Also the answer while some of the brokers are down.
+            Some(Code::InvalidReplicationFactor) => Fault::environment(
+                format!(
+                    "too few brokers are up for the replication factor {}",
+                    topic.replication_factor
+                ),
+                format!(
+                    "Start more brokers, lower the factor in {}, or create the topic yourself.",
+                    topic.source
+                ),
+            ),
+            Some(
+                code @ (Code::InvalidPartitions
+                | Code::InvalidConfig
+                | Code::InvalidRequest
+                | Code::PolicyViolation
+                | Code::UnsupportedFeature
+                | Code::UnsupportedVersion),
+            ) => Fault::permanent(
+                format!("Kafka answers {code}"),
+                format!("Correct {}, or create the topic yourself.", topic.source),
+            ),
+            Some(Code::ClusterAuthorizationFailed) => {
+                faults::topic_fault(topic.name, "Create", Code::TopicAuthorizationFailed)
+            }
+            Some(code) => faults::topic_fault(topic.name, "Create", code),
+        };
+        Err(fault.context(format_args!("cannot create topic {}", topic.name)))
+    }
+
+    /// One setting of a topic, or `None` if Kafka does not tell, as without the DescribeConfigs ACL.
+    pub fn setting(&self, topic: &str, name: &str) -> Result<Option<String>> {
+        let options = AdminOptions::new().request_timeout(Some(PATIENCE_FOR_SETTINGS));
+        let resource = ResourceSpecifier::Topic(topic);
+        let answer = self.finish(self.admin()?.describe_configs([&resource], &options))?;
+        if answer.is_err() {
+            // An outage must not pass for a broker that keeps its settings to itself.
+            self.reader.partitions(topic)?;
+        }
+        let mut resources = answer.into_iter().flatten().flatten();
+        Ok(resources.find_map(|resource| resource.get(name)?.value.clone()))
+    }
+
+    fn admin(&self) -> Result<&AdminClient<DefaultClientContext>> {
+        if let Some(admin) = self.admin.get() {
+            return Ok(admin);
+        }
+        let admin = self.properties.create(DefaultClientContext)?;
+        Ok(self.admin.get_or_init(|| admin))
+    }
+
+    /// Waits for an admin request, which has a timeout of its own.
+    fn finish<T>(&self, request: impl Future<Output = KafkaResult<T>>) -> Result<KafkaResult<T>> {
+        let mut request = pin!(request);
+        loop {
+            match request
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()))
+            {
+                Poll::Ready(answer) => return Ok(answer),
+                Poll::Pending => self.reader.shutdown.sleep(LOOK_AGAIN / 4)?,
+            }
+        }
+    }
+}

@@ -1,0 +1,174 @@
+//! Turns Kafka's error codes and librdkafka's reasons into faults with a remedy.
+
+use db2stream_model::Fault;
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+pub(crate) fn unreachable(servers: &str, reason: Option<&str>) -> Fault {
+    let reason = reason.unwrap_or("no answer");
+    let remedy = if reason.contains(TOKEN_FAILURE) {
+        "Check that sasl.oauthbearer.token.endpoint.url is right and can be reached."
+    } else if reason.contains("Disconnected") || reason.contains("handshake") {
+        "Check that the brokers are up, and that security.protocol is that of their listener."
+    } else {
+        "Check bootstrap.servers, that the brokers are up, and that their advertised.listeners \
+         can be reached from here."
+    };
+    Fault::environment(
+        format!("cannot reach Kafka at {servers} ({reason})"),
+        remedy,
+    )
+}
+
+const TOKEN_FAILURE: &str = "OAUTHBEARER token";
+
+/// The fault for a failed connection that retrying will not mend. librdkafka gives the same codes
+/// to a broker that went away during a handshake, so only the text tells them apart.
+pub(crate) fn refusal(reason: &str) -> Option<Fault> {
+    let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
+    let (cause, remedy) = if says(&[TOKEN_FAILURE]) {
+        if !says(&[
+            "(400)",
+            "(401)",
+            "(403)",
+            "(404)",
+            "certificate",
+            "JWT",
+            "access_token",
+        ]) {
+            return None;
+        }
+        (
+            "the OAuth server gave no usable token for Kafka",
+            "Check the client id, secret and scope in sasl.jaas.config, \
+             sasl.oauthbearer.token.endpoint.url, and the certificates trusted for it.",
+        )
+    } else if says(&[
+        "Unsupported SASL mechanism",
+        "not valid in current SASL state",
+    ]) {
+        (
+            "Kafka does not offer this kind of login",
+            "Set security.protocol and sasl.mechanism to those of the broker's listener.",
+        )
+    } else if says(&["SASL authentication error", "SASL handshake failed (start"]) {
+        (
+            "Kafka refused the login",
+            "Check the credentials in sasl.jaas.config, and sasl.mechanism.",
+        )
+    } else if says(&["certificate verify failed"]) {
+        (
+            "Kafka's certificate is not trusted, or is for another host",
+            "Put the brokers' CA into ssl.truststore.location, and connect by a name that their \
+             certificates hold.",
+        )
+    } else if says(&[
+        "alert bad certificate",
+        "alert certificate",
+        "alert unknown ca",
+    ]) {
+        (
+            "Kafka wants a client certificate that it trusts",
+            "Set ssl.keystore.location to a store with a valid one.",
+        )
+    } else {
+        return None;
+    };
+    Some(Fault::permanent(format!("{cause} ({reason})"), remedy))
+}
+
+/// A record that Kafka or its client did not take.
+#[derive(Clone)]
+pub(crate) struct Rejection {
+    pub code: Code,
+    pub topic: String,
+    pub has_key: bool,
+    pub bytes: usize,
+}
+
+/// Whether a record failed only because another one did.
+pub(crate) fn is_consequence(code: Code) -> bool {
+    matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::Fatal)
+}
+
+impl Rejection {
+    pub fn fault(&self) -> Fault {
+        let Self { topic, bytes, .. } = self;
+        match self.code {
+            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Fault::permanent(
+                format!("a record of {bytes} bytes, or its batch, is too large for topic {topic}"),
+                "Raise the topic's max.message.bytes and producer.override.max.request.size, or \
+                 keep producer.override.batch.size below the topic's limit.",
+            ),
+            Code::QueueFull => Fault::permanent(
+                format!(
+                    "a record of {bytes} bytes for topic {topic} is larger than the producer's buffer"
+                ),
+                "Raise producer.override.buffer.memory.",
+            ),
+            Code::InvalidRecord | Code::InvalidMessage if !self.has_key => Fault::permanent(
+                format!("topic {topic} refuses a record without a key, as a compacted topic does"),
+                "Give the records a key (message.key.columns), or set the topic's cleanup.policy \
+                 to delete.",
+            ),
+            code => topic_fault(topic, "Write", code),
+        }
+    }
+}
+
+/// `operation` is the ACL that the request needs.
+pub(crate) fn topic_fault(topic: &str, operation: &str, code: Code) -> Fault {
+    match code {
+        Code::TopicAuthorizationFailed => Fault::permanent(
+            format!("Kafka does not authorise this user for topic {topic}"),
+            format!(
+                "Grant it: kafka-acls.sh --bootstrap-server BROKER --add --allow-principal \
+                 User:NAME --operation {operation} --topic {topic}"
+            ),
+        ),
+        Code::ClusterAuthorizationFailed => not_idempotent().context(format_args!("topic {topic}")),
+        Code::InvalidTopic => Fault::permanent(
+            format!("Kafka refuses the topic name {topic:?}"),
+            "Use at most 249 letters, digits, dots, hyphens and underscores, and no name that \
+             differs from another topic's only in dots and underscores.",
+        ),
+        Code::UnknownTopic | Code::UnknownTopicOrPartition => Fault::permanent(
+            format!("topic {topic} does not exist, and Kafka did not create it"),
+            "Create it, or have it created by setting topic.creation.default.partitions and \
+             topic.creation.default.replication.factor.",
+        ),
+        Code::UnknownPartition => Fault::permanent(
+            format!("topic {topic} lacks the partition that a record is meant for"),
+            "Add partitions to the topic.",
+        ),
+        Code::InvalidRecord
+        | Code::InvalidTimestamp
+        | Code::InvalidRequiredAcks
+        | Code::PolicyViolation
+        | Code::UnsupportedCompressionType
+        | Code::UnsupportedForMessageFormat
+        | Code::UnsupportedFeature
+        | Code::UnsupportedVersion => Fault::permanent(
+            format!("Kafka refuses a request for topic {topic}: {code}"),
+            "The broker's log has the reason. Check the topic's and the producer's settings, and \
+             this machine's clock.",
+        ),
+        Code::MessageTimedOut => Fault::environment(
+            format!(
+                "Kafka did not acknowledge a record for topic {topic} within delivery.timeout.ms"
+            ),
+            "Check the brokers. Without that setting, the connector waits for them.",
+        ),
+        _ => Fault::environment(
+            format!("a request for topic {topic} failed: {code}"),
+            "Check the brokers' health and logs.",
+        ),
+    }
+}
+
+pub(crate) fn not_idempotent() -> Fault {
+    Fault::permanent(
+        "Kafka does not authorise this user to write with idempotence",
+        "Grant Write on the connector's topics (before Kafka 2.8 also IdempotentWrite on the \
+         cluster), or set producer.override.enable.idempotence=false.",
+    )
+}

@@ -1,0 +1,101 @@
+use db2stream_model::{Record, Result, Shutdown};
+use serde_json::Value;
+
+use crate::channel::Channel;
+use crate::cluster::{Blueprint, Cluster};
+use crate::properties::Properties;
+
+/// Documents without a key in partition 0, as Debezium's `KafkaSchemaHistory` writes them.
+pub(super) struct HistoryTopic {
+    name: String,
+    client: Properties,
+    producer: Properties,
+    shutdown: Shutdown,
+}
+
+impl HistoryTopic {
+    pub fn open(
+        name: &str,
+        client: Properties,
+        producer: Properties,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
+        Cluster::connect(&client, shutdown)?.ensure(&Blueprint {
+            name,
+            partitions: 1,
+            replication_factor: -1,
+            configs: vec![
+                ("cleanup.policy", "delete"),
+                ("retention.ms", &i64::MAX.to_string()),
+                ("retention.bytes", "-1"),
+            ],
+            source: "the brokers' default.replication.factor and topic policy",
+        })?;
+        Ok(Self {
+            name: name.to_owned(),
+            client,
+            producer: producer.for_bookkeeping(),
+            shutdown: shutdown.clone(),
+        })
+    }
+
+    /// Blocks while Kafka is away.
+    pub fn append(&self, documents: impl Iterator<Item = Result<Value>>) -> Result<()> {
+        let mut channel = Channel::<()>::connect(&self.producer)?;
+        let wait = |channel: &mut Channel<()>| self.shutdown.check().and_then(|()| channel.wait());
+        for document in documents {
+            let mut text = String::new();
+            lay_out(&document?, 0, &mut text);
+            let record = Record {
+                topic: &self.name,
+                partition: Some(0),
+                key: None,
+                value: Some(text.as_bytes()),
+                headers: &[],
+            };
+            while !channel.offer(&record)? {
+                wait(&mut channel)?;
+            }
+        }
+        while !channel.ledger.is_settled() {
+            wait(&mut channel)?;
+        }
+        Ok(())
+    }
+
+    pub fn is_empty(&self) -> Result<bool> {
+        let (first, end) = Cluster::connect(&self.client, &self.shutdown)?
+            .reader
+            .watermarks(&self.name, 0)?;
+        Ok(first == end)
+    }
+}
+
+/// The layout of Jackson's default pretty printer: a line for each member, and arrays inline.
+fn lay_out(value: &Value, depth: usize, out: &mut String) {
+    let new_line = |depth: usize| format!("\n{}", "  ".repeat(depth));
+    match value {
+        Value::Object(members) if members.is_empty() => out.push_str("{ }"),
+        Value::Object(members) => {
+            for (index, (name, member)) in members.iter().enumerate() {
+                out.push(if index == 0 { '{' } else { ',' });
+                out.push_str(&format!(
+                    "{}{} : ",
+                    new_line(depth + 1),
+                    Value::from(name.as_str())
+                ));
+                lay_out(member, depth + 1, out);
+            }
+            out.push_str(&(new_line(depth) + "}"));
+        }
+        Value::Array(items) => {
+            out.push('[');
+            for (index, item) in items.iter().enumerate() {
+                out.push_str(if index == 0 { " " } else { ", " });
+                lay_out(item, depth, out);
+            }
+            out.push_str(" ]");
+        }
+        primitive => out.push_str(&primitive.to_string()),
+    }
+}

@@ -1,0 +1,175 @@
+//! Receives librdkafka's callbacks, and keeps what explains a failure in place of logging a flood.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use db2stream_model::Fault;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::ConsumerContext;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::producer::{DeliveryResult, ProducerContext};
+use rdkafka::{ClientContext, Message};
+
+use crate::faults::{self, Rejection};
+use crate::ledger::Acknowledgements;
+
+#[derive(Default)]
+pub(crate) struct Observer {
+    acknowledgements: Option<Acknowledgements>,
+    callbacks: AtomicU64,
+    seen: Mutex<Seen>,
+}
+
+#[derive(Default)]
+struct Seen {
+    /// The latest reason why a connection failed.
+    trouble: Option<String>,
+    /// A failed connection that retrying will not mend.
+    refusal: Option<Fault>,
+    rejection: Option<Rejection>,
+    fatal: bool,
+}
+
+impl Observer {
+    pub fn counting(acknowledgements: Acknowledgements) -> Self {
+        Self {
+            acknowledgements: Some(acknowledgements),
+            ..Self::default()
+        }
+    }
+
+    /// Calls `poll`, which serves one event, until there is none left.
+    pub fn drain(&self, poll: impl Fn()) {
+        loop {
+            let before = self.callbacks.load(Relaxed);
+            poll();
+            if self.callbacks.load(Relaxed) == before {
+                return;
+            }
+        }
+    }
+
+    /// Why Kafka cannot be reached, as far as is known. It is permanent if Kafka turned us away.
+    pub fn unreachable(&self, servers: &str) -> Fault {
+        let seen = self.seen();
+        match &seen.refusal {
+            Some(refusal) => refusal.clone(),
+            None => faults::unreachable(servers, seen.trouble.as_deref()),
+        }
+    }
+
+    pub fn refusal(&self) -> Option<Fault> {
+        self.seen().refusal.clone()
+    }
+
+    pub fn has_trouble(&self) -> bool {
+        self.seen().trouble.is_some()
+    }
+
+    /// Kafka answered, so earlier failures to connect explain nothing any more.
+    pub fn forget_trouble(&self) {
+        let mut seen = self.seen();
+        seen.trouble = None;
+        seen.refusal = None;
+    }
+
+    /// The record that Kafka did not take, if there is one.
+    pub fn rejection(&self) -> Option<Rejection> {
+        self.seen().rejection.clone()
+    }
+
+    /// Whether librdkafka has given this client up.
+    pub fn is_fatal(&self) -> bool {
+        self.seen().fatal
+    }
+
+    #[inline]
+    fn count_callback(&self) {
+        // Only the polling thread writes, so this needs no locked instruction.
+        self.callbacks
+            .store(self.callbacks.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+
+    fn note_trouble(&self, reason: &str) {
+        let reason = without_noise(reason);
+        let mut seen = self.seen();
+        if let Some(refusal) = faults::refusal(reason) {
+            seen.refusal = Some(refusal);
+        }
+        seen.trouble = Some(reason.to_owned());
+    }
+
+    fn seen(&self) -> MutexGuard<'_, Seen> {
+        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Drops the name of librdkafka's thread and its timings.
+fn without_noise(reason: &str) -> &str {
+    let reason = match reason.split_once("]: ") {
+        Some((thread, rest)) if thread.starts_with("[thrd:") => rest,
+        _ => reason,
+    };
+    reason
+        .rsplit_once(" (after ")
+        .map_or(reason, |(reason, _)| reason)
+        .trim_end()
+}
+
+impl ClientContext for Observer {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        self.count_callback();
+        tracing::debug!(target: "librdkafka", "{facility} {message}");
+        if facility == "FAIL" {
+            self.note_trouble(message);
+        }
+    }
+
+    fn stats_raw(&self, _: &[u8]) {
+        self.count_callback();
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.count_callback();
+        tracing::debug!(target: "librdkafka", "{error}: {reason}");
+        match error.rdkafka_error_code() {
+            Some(Code::Fatal) => self.seen().fatal = true,
+            Some(
+                Code::BrokerTransportFailure | Code::Resolve | Code::SSL | Code::Authentication,
+            ) => {
+                self.note_trouble(reason);
+            }
+            _ => {}
+        }
+    }
+}
+
+impl ConsumerContext for Observer {}
+
+impl ProducerContext for Observer {
+    type DeliveryOpaque = usize;
+
+    #[inline]
+    fn delivery(&self, result: &DeliveryResult<'_>, slot: usize) {
+        self.count_callback();
+        match (result, &self.acknowledgements) {
+            (Ok(_), Some(acknowledgements)) => acknowledgements.add(slot),
+            (Ok(_), None) => {}
+            (Err((error, record)), _) => {
+                let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+                let replaces = |known: &Rejection| {
+                    faults::is_consequence(known.code) && !faults::is_consequence(code)
+                };
+                let mut seen = self.seen();
+                if seen.rejection.as_ref().is_none_or(replaces) {
+                    seen.rejection = Some(Rejection {
+                        code,
+                        topic: record.topic().to_owned(),
+                        has_key: record.key().is_some(),
+                        bytes: record.key_len() + record.payload_len(),
+                    });
+                }
+            }
+        }
+    }
+}

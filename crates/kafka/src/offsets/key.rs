@@ -1,0 +1,83 @@
+//! The key of a connector's offset, and its partition, exactly as Connect makes them.
+
+/// `["connector",{"server":"prefix"}]`
+pub(super) fn of(connector: &str, topic_prefix: &str) -> String {
+    format!(
+        r#"["{}",{{"server":"{}"}}]"#,
+        escaped(connector),
+        escaped(topic_prefix)
+    )
+}
+
+/// Jackson's escapes, which differ from serde_json's in letter case and above U+FFFF.
+fn escaped(text: &str) -> String {
+    let mut out = String::new();
+    for character in text.chars() {
+        match character {
+            '"' | '\\' => out.extend(['\\', character]),
+            '\u{8}' => out.push_str("\\b"),
+            '\t' => out.push_str("\\t"),
+            '\n' => out.push_str("\\n"),
+            '\u{c}' => out.push_str("\\f"),
+            '\r' => out.push_str("\\r"),
+            ' '..='\u{FFFF}' => out.push(character),
+            _ => out.extend(
+                character
+                    .encode_utf16(&mut [0; 2])
+                    .iter()
+                    .map(|unit| format!("\\u{unit:04X}")),
+            ),
+        }
+    }
+    out
+}
+
+/// The partition that Java's producer gives the key. librdkafka has this too, but not for readers.
+pub(super) fn partition(key: &str, partitions: i32) -> i32 {
+    (murmur2(key.as_bytes()) & 0x7fff_ffff) as i32 % partitions
+}
+
+fn murmur2(bytes: &[u8]) -> u32 {
+    const MULTIPLIER: u32 = 0x5bd1_e995;
+    let (words, rest) = bytes.as_chunks();
+    let mut hash = 0x9747_b28c ^ bytes.len() as u32;
+    for word in words {
+        let mixed = u32::from_le_bytes(*word).wrapping_mul(MULTIPLIER);
+        hash = hash.wrapping_mul(MULTIPLIER) ^ (mixed ^ (mixed >> 24)).wrapping_mul(MULTIPLIER);
+    }
+    if !rest.is_empty() {
+        let tail = rest
+            .iter()
+            .rev()
+            .fold(0, |tail, &byte| tail << 8 | u32::from(byte));
+        hash = (hash ^ tail).wrapping_mul(MULTIPLIER);
+    }
+    hash = (hash ^ (hash >> 13)).wrapping_mul(MULTIPLIER);
+    hash ^ (hash >> 15)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_key_is_compact_json_with_jacksons_escapes() {
+        assert_eq!(of("ledger", "bank"), r#"["ledger",{"server":"bank"}]"#);
+        assert_eq!(
+            of("a\"\\/é\t\u{1f}😀", "b"),
+            r#"["a\"\\/é\t\u001F\uD83D\uDE00",{"server":"b"}]"#
+        );
+    }
+
+    #[test]
+    fn the_hash_is_that_of_kafkas_java_client() {
+        for (text, hash) in [
+            ("21", -973_932_308),
+            ("abc", 479_470_107),
+            ("foobar", -790_332_482),
+            ("a-little-bit-long-string", -985_981_536),
+        ] {
+            assert_eq!(murmur2(text.as_bytes()) as i32, hash, "{text}");
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! Finds the last committed record under one key of a compacted topic.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use db2stream_model::{Fault, Result, Shutdown};
+use rdkafka::consumer::Consumer;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::{Message, TopicPartitionList};
+
+use super::key;
+use crate::cluster::{LOOK_AGAIN, PATIENCE, Reader};
+use crate::faults;
+use crate::properties::Properties;
+use crate::stall::Stall;
+
+/// By default Kafka aborts the transaction of a dead producer after a minute.
+const PATIENCE_FOR_TRANSACTIONS: Duration = Duration::from_secs(120);
+
+pub(super) struct Entry {
+    pub partition: i32,
+    pub offset: i64,
+    timestamp: Option<i64>,
+    /// `None` for a tombstone.
+    pub value: Option<Vec<u8>>,
+}
+
+pub(super) struct Scan<'a> {
+    uncommitted: Reader,
+    committed: Reader,
+    key: &'a str,
+    shutdown: &'a Shutdown,
+}
+
+impl<'a> Scan<'a> {
+    pub fn connect(properties: &Properties, key: &'a str, shutdown: &'a Shutdown) -> Result<Self> {
+        let uncommitted = properties
+            .clone()
+            .with("isolation.level", "read_uncommitted");
+        let committed = (properties.clone())
+            .with("isolation.level", "read_committed")
+            // librdkafka wants a group even to assign partitions. It is never joined or written to.
+            .or("group.id", "db2stream-offsets")
+            .with("enable.auto.commit", "false")
+            .with("enable.partition.eof", "true")
+            .with("auto.offset.reset", "earliest")
+            .with("fetch.wait.max.ms", "10")
+            .with("fetch.queue.backoff.ms", "10")
+            .with("fetch.error.backoff.ms", "50")
+            .with("queued.max.messages.kbytes", "2048")
+            .with("queued.min.messages", "10000");
+        Ok(Self {
+            uncommitted: Reader::connect(uncommitted, shutdown)?,
+            committed: Reader::connect(committed, shutdown)?,
+            key,
+            shutdown,
+        })
+    }
+
+    pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
+        self.uncommitted.partitions(topic)
+    }
+
+    /// Looks in the key's own partition, and only then in the others, where the key is if the topic
+    /// has gained partitions since.
+    pub fn latest(&self, topic: &str, partitions: i32) -> Result<Option<Entry>> {
+        let own = key::partition(self.key, partitions);
+        if let Some(entry) = self.read(topic, [own])? {
+            return Ok(Some(entry));
+        }
+        self.read(topic, (0..partitions).filter(|&partition| partition != own))
+    }
+
+    fn read(
+        &self,
+        topic: &str,
+        partitions: impl IntoIterator<Item = i32>,
+    ) -> Result<Option<Entry>> {
+        let mut unread = BTreeSet::new();
+        for partition in partitions {
+            let (first, end) = self.uncommitted.watermarks(topic, partition)?;
+            if first < end {
+                self.await_transactions(topic, partition, end)?;
+                unread.insert(partition);
+            }
+        }
+        if unread.is_empty() {
+            return Ok(None);
+        }
+        let consumer = &self.committed.consumer;
+        let mut assignment = TopicPartitionList::new();
+        let latest = (unread.iter())
+            .try_for_each(|&partition| {
+                assignment.add_partition_offset(topic, partition, rdkafka::Offset::Beginning)
+            })
+            .and_then(|()| consumer.assign(&assignment))
+            .map_err(|error| read_fault(topic, &error))
+            .and_then(|()| self.read_to_the_end(topic, unread))?;
+        consumer
+            .unassign()
+            .map_err(|error| read_fault(topic, &error))?;
+        Ok(latest)
+    }
+
+    /// A committed reader stops at an open transaction, and would miss a newer offset behind it.
+    fn await_transactions(&self, topic: &str, partition: i32, end: i64) -> Result<()> {
+        let mut stall = Stall::default();
+        while self.committed.watermarks(topic, partition)?.1 < end {
+            let fault = Fault::environment(
+                format!(
+                    "an open transaction hides the end of partition {partition} of the offsets topic {topic}"
+                ),
+                "Kafka ends it after its transaction.timeout.ms; `kafka-transactions.sh find-hanging` \
+                 finds one that stays.",
+            );
+            if stall.goes_on(Instant::now()) {
+                tracing::warn!("Waiting: {fault}");
+            }
+            if stall.duration(Instant::now()) >= PATIENCE_FOR_TRANSACTIONS {
+                return Err(fault);
+            }
+            self.shutdown.sleep(5 * LOOK_AGAIN)?;
+        }
+        Ok(())
+    }
+
+    fn read_to_the_end(&self, topic: &str, mut unread: BTreeSet<i32>) -> Result<Option<Entry>> {
+        let mut found: Vec<Entry> = Vec::new();
+        let mut last_answer = Instant::now();
+        while !unread.is_empty() {
+            self.shutdown.check()?;
+            match self.committed.consumer.poll(5 * LOOK_AGAIN) {
+                Some(Ok(record)) => {
+                    last_answer = Instant::now();
+                    if record.key() == Some(self.key.as_bytes()) {
+                        found.retain(|entry| entry.partition != record.partition());
+                        found.push(Entry {
+                            partition: record.partition(),
+                            offset: record.offset(),
+                            timestamp: record.timestamp().to_millis(),
+                            value: record.payload().map(<[u8]>::to_vec),
+                        });
+                    }
+                }
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    last_answer = Instant::now();
+                    unread.remove(&partition);
+                }
+                Some(Err(error)) if !is_harmless(&error) => return Err(read_fault(topic, &error)),
+                _ => self.committed.check_refusal()?,
+            }
+            if last_answer.elapsed() >= PATIENCE {
+                return Err(self
+                    .committed
+                    .unreachable()
+                    .context(format_args!("reading topic {topic}")));
+            }
+        }
+        Ok(found.into_iter().max_by_key(|entry| entry.timestamp))
+    }
+}
+
+/// Errors about the unused group or a connection. Any other may mean that records were skipped.
+fn is_harmless(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            Code::GroupAuthorizationFailed
+                | Code::CoordinatorNotAvailable
+                | Code::NotCoordinator
+                | Code::BrokerTransportFailure
+                | Code::AllBrokersDown
+                | Code::Resolve
+                | Code::SSL
+                | Code::Authentication
+        )
+    )
+}
+
+fn read_fault(topic: &str, error: &KafkaError) -> Fault {
+    faults::topic_fault(
+        topic,
+        "Read",
+        error.rdkafka_error_code().unwrap_or(Code::Unknown),
+    )
+}

@@ -1,0 +1,117 @@
+//! Generates `schemas/offset-*.json`, and checks them against the files and the codec.
+
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use super::codec::{self, *};
+
+const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
+
+fn key_schema() -> Value {
+    json!({
+        "$schema": DIALECT,
+        "title": "The key of a connector's record in the offsets topic",
+        "description": "Keys are compared as bytes, so the JSON has no white space.",
+        "type": "array",
+        "prefixItems": [
+            {"description": "The connector's name.", "type": "string"},
+            {
+                "type": "object",
+                "properties": {"server": {"description": "The connector's topic.prefix.", "type": "string"}},
+                "required": ["server"],
+                "additionalProperties": false,
+            },
+        ],
+        "minItems": 2,
+        "items": false,
+    })
+}
+
+fn value_schema() -> Value {
+    let hex = "[0-9a-f]{8}:[0-9a-f]{8}:([0-9a-f]{2}){2,8}";
+    let lsn = |description: &str| json!({"description": description, "type": "string", "pattern": format!("^{hex}$")});
+    json!({
+        "$schema": DIALECT,
+        "title": "The value that db2stream writes to the offsets topic",
+        "type": "object",
+        "properties": {
+            COMMIT: lsn("The COMMITSEQ of the position."),
+            CHANGE: {
+                "description": "For Debezium: the INTENTSEQ of the last change of a commit that is sent whole. With NULL it sends the commit again.",
+                "type": "string",
+                "pattern": format!("^({NO_LSN}|{hex})$"),
+            },
+            SERIAL_NUMBER: {"description": "The number of CD rows that made up the last change.", "type": "integer", "minimum": 0},
+            SNAPSHOT: {"description": "Present from the start of a snapshot until streaming moves the position.", "enum": ["INITIAL"]},
+            SNAPSHOT_COMPLETED: {"description": "With false, the next start takes the snapshot again.", "type": "boolean"},
+            TRANSACTION: {"description": "The transaction whose events are being counted.", "type": "string"},
+            POSITION: {
+                "description": "How much of the commit is sent. A reader refuses a value that it does not know.",
+                "enum": [BEFORE_COMMIT, AFTER_CHANGE, AFTER_COMMIT],
+            },
+            INTENT: lsn("With after_change: the INTENTSEQ of the last change sent."),
+        },
+        "patternProperties": {
+            format!("^{TABLE_COUNT_PREFIX}"): {
+                "description": "The transaction's events so far for the SCHEMA.TABLE that ends the name.",
+                "type": "integer",
+                "minimum": 0,
+            },
+        },
+        "required": [COMMIT, CHANGE, SERIAL_NUMBER, POSITION],
+        "additionalProperties": false,
+    })
+}
+
+#[test]
+fn the_published_schemas_are_current() {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schemas");
+    for (name, schema) in [
+        ("offset-key.json", key_schema()),
+        ("offset-value.json", value_schema()),
+    ] {
+        let text = format!("{schema:#}\n");
+        if std::env::var_os("UPDATE").is_some() {
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(folder.join(name), &text).unwrap();
+        }
+        let published = std::fs::read_to_string(folder.join(name)).unwrap_or_default();
+        assert_eq!(
+            published, text,
+            "schemas/{name} is stale: run this test with UPDATE=1"
+        );
+    }
+}
+
+#[test]
+fn the_codec_writes_what_the_schema_describes() {
+    let schema = value_schema();
+    let mut random = fastrand::Rng::with_seed(2);
+    for _ in 0..200 {
+        let value: Value =
+            serde_json::from_str(&encode(&codec::tests::random_offset(&mut random))).unwrap();
+        for name in schema["required"].as_array().unwrap() {
+            assert!(
+                value.get(name.as_str().unwrap()).is_some(),
+                "{name} is not in {value}"
+            );
+        }
+        for (name, member) in value.as_object().unwrap() {
+            let rule = if name.starts_with(TABLE_COUNT_PREFIX) {
+                &schema["patternProperties"][format!("^{TABLE_COUNT_PREFIX}")]
+            } else {
+                &schema["properties"][name]
+            };
+            let fits = match rule["type"].as_str() {
+                Some("string") => member.is_string(),
+                Some("integer") => member.is_u64(),
+                Some("boolean") => member.is_boolean(),
+                _ => rule["enum"]
+                    .as_array()
+                    .is_some_and(|values| values.contains(member)),
+            };
+            assert!(fits, "{name} of {value}");
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! The properties of each librdkafka client: our defaults, with the user's on top.
+
+use std::collections::BTreeMap;
+
+use db2stream_config::{ClientProperties, KafkaSettings, OAuthSettings, Secret};
+use db2stream_model::{Fault, Result};
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, ClientContext};
+
+/// librdkafka's other names for a property. With both set, chance would decide which one wins.
+const ALIASES: [(&str, &str); 5] = [
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("request.required.acks", "acks"),
+    ("max.in.flight", IN_FLIGHT),
+    ("message.send.max.retries", "retries"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+];
+const IN_FLIGHT: &str = "max.in.flight.requests.per.connection";
+const IDEMPOTENCE: &str = "enable.idempotence";
+
+/// The queue's size counts values only. Keys, headers and librdkafka's own bookkeeping add up to
+/// 1 KiB a record, which the limit on records bounds, and requests in flight hold a second copy.
+const QUEUE_KIB: u64 = 16 * 1024;
+const QUEUE_RECORDS: u64 = 16 * 1024;
+
+/// All properties of the client that writes a connector's records, in librdkafka's names.
+pub fn producer_properties(settings: &KafkaSettings) -> ClientProperties {
+    Properties::for_records(settings).0.into_iter().collect()
+}
+
+#[derive(Clone)]
+pub(crate) struct Properties(BTreeMap<String, Secret>);
+
+impl Properties {
+    pub fn new(user: &ClientProperties, oauth: Option<&OAuthSettings>) -> Self {
+        let canonical = |name: &str| {
+            let alias = ALIASES.iter().find(|(alias, _)| *alias == name);
+            alias.map_or(name, |(_, name)| name).to_owned()
+        };
+        let user = user
+            .iter()
+            .map(|(name, value)| (canonical(name), value.clone()));
+        Self(user.collect())
+            .or("reconnect.backoff.max.ms", "1000")
+            .or("socket.keepalive.enable", "true")
+            .with_oauth(oauth)
+    }
+
+    fn with_oauth(mut self, oauth: Option<&OAuthSettings>) -> Self {
+        let mechanism = self.get("sasl.mechanism").or(self.get("sasl.mechanisms"));
+        let Some(oauth) = oauth.filter(|_| mechanism == Some("OAUTHBEARER")) else {
+            return self;
+        };
+        if let Some(scope) = &oauth.scope {
+            self = self.with("sasl.oauthbearer.scope", scope);
+        }
+        if let Some(ca) = &oauth.tls.ca {
+            self = self.with("https.ca.pem", ca);
+        }
+        self.with("sasl.oauthbearer.method", "oidc")
+            .with("sasl.oauthbearer.token.endpoint.url", &oauth.token_url)
+            .with("sasl.oauthbearer.client.id", &oauth.client_id)
+            .with(
+                "sasl.oauthbearer.client.secret",
+                oauth.client_secret.expose(),
+            )
+    }
+
+    /// For a connector's records.
+    pub fn for_records(settings: &KafkaSettings) -> Self {
+        Self::new(&settings.producer, settings.oauth.as_ref()).idempotent_if_possible()
+    }
+
+    fn idempotent_if_possible(self) -> Self {
+        // As in Java, settings that rule idempotence out turn it off and are no error.
+        let possible = matches!(self.get("acks"), None | Some("all" | "-1"))
+            && self.number(IN_FLIGHT).is_none_or(|count| count <= 5)
+            && self.number("retries") != Some(0);
+        self.or(IDEMPOTENCE, &possible.to_string()).for_writing()
+    }
+
+    /// For offsets and history, which Connect and Debezium write without idempotence.
+    pub fn for_bookkeeping(self) -> Self {
+        self.or(IDEMPOTENCE, "false")
+            .or("allow.auto.create.topics", "false")
+            .for_writing()
+    }
+
+    fn for_writing(self) -> Self {
+        let largest_record = self.number("message.max.bytes").unwrap_or(1024 * 1024);
+        let queue_kib = QUEUE_KIB.max(largest_record.div_ceil(1024));
+        let ordered = if self.get(IDEMPOTENCE) == Some("true") {
+            // Without this, librdkafka goes on with the records behind one that Kafka refused.
+            self.or("enable.gapless.guarantee", "true")
+        } else {
+            self.or(IN_FLIGHT, "1")
+        };
+        ordered
+            .or("partitioner", "murmur2_random")
+            .or("message.timeout.ms", "0")
+            .or("message.max.bytes", &largest_record.to_string())
+            .or("queue.buffering.max.kbytes", &queue_kib.to_string())
+            .or("queue.buffering.max.messages", &QUEUE_RECORDS.to_string())
+            .with("delivery.report.only.error", "false")
+    }
+
+    /// Sets a property, whatever the user said.
+    pub fn with(mut self, name: &str, value: &str) -> Self {
+        self.0.insert(name.to_owned(), value.into());
+        self
+    }
+
+    /// Sets a property unless the user did.
+    pub fn or(mut self, name: &str, value: &str) -> Self {
+        self.0
+            .entry(name.to_owned())
+            .or_insert_with(|| value.into());
+        self
+    }
+
+    fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(Secret::expose)
+    }
+
+    fn number(&self, name: &str) -> Option<u64> {
+        self.get(name)?.parse().ok()
+    }
+
+    pub fn servers(&self) -> &str {
+        self.get("bootstrap.servers").unwrap_or_default()
+    }
+
+    pub fn create<C: ClientContext, T: FromClientConfigAndContext<C>>(
+        &self,
+        context: C,
+    ) -> Result<T> {
+        let mut config = ClientConfig::new();
+        for (name, value) in &self.0 {
+            config.set(name, value.expose());
+        }
+        // Some reasons for a failed connection come only as log lines; the observer sifts them.
+        config.set_log_level(RDKafkaLogLevel::Debug);
+        config.create_with_context(context).map_err(|error| {
+            let cause = match error {
+                // The error's own text would show the value, which may be a secret.
+                KafkaError::ClientConfig(_, reason, name, _) => format!("{name}: {reason}"),
+                KafkaError::ClientCreation(reason) => reason,
+                other => other.to_string(),
+            };
+            Fault::permanent(
+                format!("the Kafka client refuses its settings: {cause}"),
+                "Correct or remove that setting.",
+            )
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rdkafka::producer::{BaseProducer, DefaultProducerContext};
+
+    use super::*;
+
+    fn for_records(user: &[(&str, &str)]) -> Properties {
+        let user = user
+            .iter()
+            .map(|&(name, value)| (name.into(), value.into()));
+        Properties::new(&user.collect(), None).idempotent_if_possible()
+    }
+
+    fn create(properties: &Properties) -> Result<BaseProducer> {
+        properties.create(DefaultProducerContext)
+    }
+
+    #[test]
+    fn the_defaults_keep_order_and_never_give_up() {
+        let properties = for_records(&[]);
+        assert_eq!(properties.get("partitioner"), Some("murmur2_random"));
+        assert_eq!(properties.get(IDEMPOTENCE), Some("true"));
+        assert_eq!(properties.get("enable.gapless.guarantee"), Some("true"));
+        assert_eq!(properties.get("message.timeout.ms"), Some("0"));
+        assert_eq!(properties.get("message.max.bytes"), Some("1048576"));
+        create(&properties).unwrap();
+    }
+
+    #[test]
+    fn without_idempotence_one_request_is_in_flight() {
+        for setting in [
+            (IDEMPOTENCE, "false"),
+            ("acks", "1"),
+            ("message.send.max.retries", "0"),
+        ] {
+            let properties = for_records(&[setting]);
+            assert_eq!(properties.get(IDEMPOTENCE), Some("false"), "{setting:?}");
+            assert_eq!(properties.get(IN_FLIGHT), Some("1"), "{setting:?}");
+            create(&properties).unwrap();
+        }
+    }
+
+    #[test]
+    fn a_setting_wins_under_either_of_its_names() {
+        let properties = for_records(&[("delivery.timeout.ms", "9000")]);
+        assert_eq!(properties.get("message.timeout.ms"), Some("9000"));
+        assert_eq!(properties.get("delivery.timeout.ms"), None);
+    }
+
+    #[test]
+    fn the_queue_holds_the_largest_record() {
+        let properties = for_records(&[("message.max.bytes", "67108865")]);
+        assert_eq!(properties.get("queue.buffering.max.kbytes"), Some("65537"));
+    }
+
+    #[test]
+    fn a_refused_setting_is_named_without_its_value() {
+        let fault = create(&for_records(&[("sasl.pasword", "hunter2")])).unwrap_err();
+        assert!(fault.cause().contains("sasl.pasword"), "{fault}");
+        assert!(!fault.to_string().contains("hunter2"), "{fault}");
+    }
+}
