@@ -1,0 +1,31 @@
+//! Everything that talks to Db2: IBM's CLI driver, block cursors, the catalog and the SQL for the
+//! ASN tables.
+//!
+//! - `unsafe` appears only in `cli`, whose types own every buffer that the driver may write to.
+//! - A value is read whole or not at all: truncation by the driver is a fault.
+//! - A connection runs one statement at a time and frees its handle when that is done.
+//! - Names reach SQL only as delimited identifiers, and values only as parameters.
+
+pub mod catalog;
+#[allow(unsafe_code)]
+mod cli;
+mod connection;
+mod connection_string;
+mod cursor;
+mod decode;
+mod diagnosis;
+mod locate;
+mod parameter;
+pub mod replication;
+mod source_table;
+mod sql;
+
+pub use connection::Connection;
+pub use cursor::{Cursor, Layout};
+pub use source_table::SourceTable;
+pub use sql::{Isolation, qualified, quoted};
+
+/// Loads IBM's driver, so that a missing one is reported before anything else is started.
+pub fn load_driver() -> db2stream_model::Result<()> {
+    cli::Driver::get().map(drop)
+}

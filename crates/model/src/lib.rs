@@ -4,9 +4,11 @@
 //! allocates nothing per row or cell.
 
 mod change;
+mod checkpoint;
 mod fault;
 mod lsn;
 mod offset;
+mod outlet;
 mod record;
 mod row;
 mod shutdown;
@@ -14,9 +16,11 @@ mod table;
 mod value;
 
 pub use change::{Change, ChangeBatch, Operation, SnapshotMarker};
+pub use checkpoint::{Checkpoint, TableMemories, TableMemory};
 pub use fault::{Fault, FaultKind, Result};
 pub use lsn::Lsn;
 pub use offset::{Offset, Position, SnapshotState, TransactionProgress};
+pub use outlet::{Outlet, SchemaChange, SchemaChangeKind, now_ns};
 pub use record::{Header, Record, RecordSink, SchemaRegistry};
 pub use row::{Row, Rows};
 pub use shutdown::{Shutdown, ShutdownHook};

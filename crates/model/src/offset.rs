@@ -14,6 +14,11 @@ pub enum Position {
 }
 
 impl Position {
+    /// Whether any change of this commit may still be unsent.
+    pub fn owes(self, commit: Lsn) -> bool {
+        commit > self.commit() || (commit == self.commit() && !matches!(self, Self::AfterCommit(_)))
+    }
+
     pub fn commit(self) -> Lsn {
         match self {
             Self::BeforeCommit(commit)

@@ -75,6 +75,40 @@ impl DataType {
     }
 }
 
+/// The type as DDL spells it.
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::SmallInt => f.write_str("SMALLINT"),
+            Self::Integer => f.write_str("INTEGER"),
+            Self::BigInt => f.write_str("BIGINT"),
+            Self::Real => f.write_str("REAL"),
+            Self::Double => f.write_str("DOUBLE"),
+            Self::Decimal { precision, scale } => write!(f, "DECIMAL({precision},{scale})"),
+            Self::DecFloat { digits } => write!(f, "DECFLOAT({digits})"),
+            Self::Boolean => f.write_str("BOOLEAN"),
+            Self::Char(length) => write!(f, "CHAR({length})"),
+            Self::VarChar(length) => write!(f, "VARCHAR({length})"),
+            Self::LongVarChar => f.write_str("LONG VARCHAR"),
+            Self::Graphic(length) => write!(f, "GRAPHIC({length})"),
+            Self::VarGraphic(length) => write!(f, "VARGRAPHIC({length})"),
+            Self::LongVarGraphic => f.write_str("LONG VARGRAPHIC"),
+            Self::CharForBitData(length) => write!(f, "CHAR({length}) FOR BIT DATA"),
+            Self::VarCharForBitData(length) => write!(f, "VARCHAR({length}) FOR BIT DATA"),
+            Self::LongVarCharForBitData => f.write_str("LONG VARCHAR FOR BIT DATA"),
+            Self::Binary(length) => write!(f, "BINARY({length})"),
+            Self::VarBinary(length) => write!(f, "VARBINARY({length})"),
+            Self::Date => f.write_str("DATE"),
+            Self::Time => f.write_str("TIME"),
+            Self::Timestamp { precision } => write!(f, "TIMESTAMP({precision})"),
+            Self::Clob(length) => write!(f, "CLOB({length})"),
+            Self::DbClob(length) => write!(f, "DBCLOB({length})"),
+            Self::Blob(length) => write!(f, "BLOB({length})"),
+            Self::Xml => f.write_str("XML"),
+        }
+    }
+}
+
 /// A column as the catalog describes it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Column {

@@ -1,0 +1,95 @@
+//! One reading of what Capture's control tables say about the CD tables.
+
+use std::collections::HashMap;
+
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Control, Registration};
+use db2stream_model::{FaultKind, Lsn, Result, TableId};
+
+#[derive(Default)]
+pub(crate) struct Evidence {
+    pub registrations: HashMap<TableId, Registration>,
+    /// Where Capture began at its last cold start.
+    pub first_captured: Option<Lsn>,
+    pub prune_points: HashMap<TableId, Lsn>,
+}
+
+impl Evidence {
+    /// The furthest that anything claims the table's changes to have been removed.
+    pub(crate) fn floor(&self, table: &TableId) -> Option<Lsn> {
+        let oldest = self
+            .registrations
+            .get(table)
+            .and_then(|registration| registration.oldest);
+        oldest
+            .max(self.first_captured)
+            .max(self.prune_points.get(table).copied())
+    }
+}
+
+pub(crate) struct EvidenceReader {
+    restart: Optional,
+    prune_sets: Optional,
+}
+
+impl Default for EvidenceReader {
+    fn default() -> Self {
+        Self {
+            restart: Optional::new("a cold start of Capture may go unnoticed"),
+            prune_sets: Optional::new(
+                "pruning on behalf of other subscribers may go unnoticed, or be taken for a gap",
+            ),
+        }
+    }
+}
+
+impl EvidenceReader {
+    pub(crate) fn read(
+        &mut self,
+        connection: &mut Connection,
+        control: &Control,
+    ) -> Result<Evidence> {
+        let registrations = control.registrations(connection)?.into_iter();
+        Ok(Evidence {
+            registrations: registrations
+                .map(|registration| (registration.source.clone(), registration))
+                .collect(),
+            first_captured: self.restart.read(|| control.first_captured(connection))?,
+            prune_points: self.prune_sets.read(|| control.prune_points(connection))?,
+        })
+    }
+}
+
+/// A control table that Debezium does not read, so that its user may lack the privilege. Going
+/// without it is announced once.
+pub(crate) struct Optional {
+    consequence: &'static str,
+    is_usable: bool,
+}
+
+impl Optional {
+    pub(crate) fn new(consequence: &'static str) -> Self {
+        Self {
+            consequence,
+            is_usable: true,
+        }
+    }
+
+    pub(crate) fn is_usable(&self) -> bool {
+        self.is_usable
+    }
+
+    pub(crate) fn read<T: Default>(&mut self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.is_usable {
+            return Ok(T::default());
+        }
+        read().or_else(|fault| {
+            if fault.kind() != FaultKind::Permanent {
+                return Err(fault);
+            }
+            tracing::warn!("{fault} Until a restart, {}.", self.consequence);
+            self.is_usable = false;
+            Ok(T::default())
+        })
+    }
+}

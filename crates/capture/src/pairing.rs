@@ -1,0 +1,99 @@
+//! CD rows to changes: a delete and an insert that are neighbours are one update.
+
+use db2stream_db2::Connection;
+use db2stream_db2::replication::CdOperation;
+use db2stream_model::{Lsn, Operation, Result, Row, Rows};
+
+use crate::merge::Merge;
+
+/// One change, before its commit time is known.
+#[derive(Clone, Copy)]
+pub(crate) struct Paired<'a> {
+    pub slot: usize,
+    pub commit: Lsn,
+    /// The INTENTSEQ of its last CD row.
+    pub intent: Lsn,
+    pub cd_rows: u8,
+    pub operation: Operation<Row<'a>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Pairing {
+    /// A copy of the last delete, since looking at the next row may turn its page.
+    deleted: Rows,
+}
+
+impl Pairing {
+    /// Takes the next change from the merge and lends it to `consume`. `None` at the end.
+    #[inline]
+    pub(crate) fn next<T>(
+        &mut self,
+        connection: &mut Connection,
+        merge: &mut Merge<'_>,
+        consume: impl FnOnce(&mut Connection, Paired<'_>) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some((slot, row)) = merge.peek() else {
+            return Ok(None);
+        };
+        let (commit, intent) = (row.commit, row.intent);
+        let single = |operation| Paired {
+            slot,
+            commit,
+            intent,
+            cd_rows: 1,
+            operation,
+        };
+        let consumed = match row.operation {
+            CdOperation::Insert => {
+                consume(connection, single(Operation::Create { after: row.values }))?
+            }
+            CdOperation::Update => consume(connection, single(update(row.before, row.values)))?,
+            CdOperation::Delete => {
+                self.deleted.clear();
+                self.deleted.push_row(row.values);
+                let before = self.deleted.row(0);
+                merge.advance(connection)?;
+                let insert = merge.peek().filter(|(next_slot, next)| {
+                    *next_slot == slot
+                        && next.commit == commit
+                        && next.operation == CdOperation::Insert
+                });
+                let Some((_, insert)) = insert else {
+                    let operation = Operation::Delete { before };
+                    return consume(
+                        connection,
+                        Paired {
+                            slot,
+                            commit,
+                            intent,
+                            cd_rows: 1,
+                            operation,
+                        },
+                    )
+                    .map(Some);
+                };
+                let operation = update(Some(before), insert.values);
+                consume(
+                    connection,
+                    Paired {
+                        slot,
+                        commit,
+                        intent: insert.intent,
+                        cd_rows: 2,
+                        operation,
+                    },
+                )?
+            }
+        };
+        merge.advance(connection)?;
+        Ok(Some(consumed))
+    }
+}
+
+fn update<'a>(before: Option<Row<'a>>, after: Row<'a>) -> Operation<Row<'a>> {
+    Operation::Update {
+        before,
+        after,
+        old_key_taken: false,
+    }
+}

@@ -1,0 +1,302 @@
+//! The captured tables, kept in step with the catalog and the register.
+
+use std::collections::{HashMap, HashSet};
+
+use db2stream_config::TableFilter;
+use db2stream_db2::replication::{ChangeTable, Registration};
+use db2stream_db2::{Connection, SourceTable, catalog, qualified, quoted};
+use db2stream_model::{Lsn, Outlet, Position, Result, TableId};
+
+use crate::evidence::Evidence;
+use crate::watch::definition_digest;
+
+/// A table's index here is its slot, which it keeps for the life of the roster.
+pub(crate) struct Roster {
+    filter: TableFilter,
+    pub entries: Vec<Entry>,
+    slots: HashMap<TableId, usize>,
+    /// Registered tables that the filter leaves out, so that its patterns run once for each.
+    excluded: HashSet<TableId>,
+    has_listed_tables: bool,
+}
+
+pub(crate) struct Entry {
+    pub source: SourceTable,
+    /// A digest of the table's definition.
+    pub definition: u64,
+    pub registration: Option<Registration>,
+    /// `None` without a registration or a CD table.
+    pub stream: Option<Stream>,
+}
+
+pub(crate) struct Stream {
+    pub change_table: ChangeTable,
+    /// The columns that tell two rows apart, if the record key is unique.
+    pub image: Option<Vec<usize>>,
+    /// CD_NEW_SYNCHPOINT when the CD table was last read to its end.
+    newest_before: Option<Lsn>,
+    newest_is_trusted: bool,
+}
+
+impl Entry {
+    /// Whether the register proves that the CD table has nothing past the position.
+    pub(crate) fn is_quiet(&self, position: Position) -> bool {
+        let newest = self
+            .registration
+            .as_ref()
+            .and_then(|registration| registration.newest);
+        self.stream
+            .as_ref()
+            .is_some_and(|stream| stream.newest_is_trusted)
+            && newest.is_some_and(|newest| !position.owes(newest))
+    }
+
+    /// CD_NEW_SYNCHPOINT earns trust by moving with the table's rows, and loses it by trailing them.
+    pub(crate) fn note_read_to_end(&mut self, last_row: Option<Lsn>) {
+        let (Some(stream), Some(registration)) = (&mut self.stream, &self.registration) else {
+            return;
+        };
+        let has_moved = std::mem::replace(&mut stream.newest_before, registration.newest)
+            != registration.newest;
+        if last_row.is_some() {
+            stream.newest_is_trusted =
+                registration.newest >= last_row && (has_moved || stream.newest_is_trusted);
+        }
+    }
+}
+
+impl Roster {
+    pub(crate) fn new(filter: TableFilter) -> Self {
+        Self {
+            filter,
+            entries: Vec::new(),
+            slots: HashMap::new(),
+            excluded: HashSet::new(),
+            has_listed_tables: false,
+        }
+    }
+
+    pub(crate) fn contains(&self, id: &TableId) -> bool {
+        self.slots.contains_key(id)
+    }
+
+    /// Takes on new tables, and reloads those whose registration or definition has changed.
+    pub(crate) fn refresh(
+        &mut self,
+        connection: &mut Connection,
+        evidence: &Evidence,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        if !self.has_listed_tables {
+            self.list_tables(connection, evidence, outlet)?;
+            self.has_listed_tables = true;
+        }
+        let is_new = |id: &&TableId| !self.slots.contains_key(*id) && !self.excluded.contains(*id);
+        let mut new: Vec<&TableId> = evidence.registrations.keys().filter(is_new).collect();
+        new.sort();
+        for id in new {
+            if self.filter.includes(id)? {
+                self.load(connection, id, evidence, outlet)?;
+            } else {
+                self.excluded.insert(id.clone());
+            }
+        }
+        for slot in 0..self.entries.len() {
+            let entry = &mut self.entries[slot];
+            let registration = evidence.registrations.get(&entry.source.table.id);
+            if has_same_shape(entry.registration.as_ref(), registration) {
+                entry.registration = registration.cloned();
+            } else {
+                let id = entry.source.table.id.clone();
+                self.load(connection, &id, evidence, outlet)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tables without a registration count too: as in Debezium, a snapshot reads them.
+    fn list_tables(
+        &mut self,
+        connection: &mut Connection,
+        evidence: &Evidence,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        let change_tables: HashSet<&TableId> = evidence
+            .registrations
+            .values()
+            .map(|registration| &registration.change_table)
+            .collect();
+        let all = catalog::tables(connection)?;
+        let mut included = Vec::new();
+        for id in all.iter().filter(|id| !change_tables.contains(id)) {
+            if self.filter.includes(id)? {
+                included.push(id);
+            }
+        }
+        included.sort();
+        for id in &included {
+            if !self.slots.contains_key(id) {
+                self.load(connection, id, evidence, outlet)?;
+            }
+        }
+        let unmatched = self.filter.unmatched_patterns(&all)?;
+        for pattern in &unmatched {
+            tracing::warn!(
+                "The pattern {pattern:?} of table.include.list matches no table. Patterns must match the whole of SCHEMA.TABLE."
+            );
+        }
+        if included.is_empty() && unmatched.is_empty() {
+            tracing::warn!(
+                "No table is captured. Check the include and exclude lists, and database.dbname."
+            );
+        }
+        Ok(())
+    }
+
+    fn load(
+        &mut self,
+        connection: &mut Connection,
+        id: &TableId,
+        evidence: &Evidence,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        let slot = self.slots.get(id).copied();
+        let known = slot.map(|slot| &self.entries[slot].source);
+        // The CD table of a dropped table may still hold changes, which the last definition can read.
+        let Some(source) =
+            SourceTable::load(connection, id, &self.filter)?.or_else(|| known.cloned())
+        else {
+            return Ok(());
+        };
+        let registration = evidence.registrations.get(id);
+        let stream = registration
+            .filter(|registration| registration.change_table_created.is_some())
+            .map(|registration| Stream::load(connection, registration, &source))
+            .transpose()?;
+        if known != Some(&source) {
+            outlet.define(
+                slot.unwrap_or(self.entries.len()),
+                &source.table,
+                &source.record_key,
+            )?;
+        }
+        let entry = Entry {
+            definition: definition_digest(&source.table),
+            source,
+            registration: registration.cloned(),
+            stream,
+        };
+        warn_about(&entry);
+        match slot {
+            Some(slot) => self.entries[slot] = entry,
+            None => {
+                self.slots.insert(id.clone(), self.entries.len());
+                self.entries.push(entry);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Stream {
+    fn load(
+        connection: &mut Connection,
+        registration: &Registration,
+        source: &SourceTable,
+    ) -> Result<Self> {
+        let change_table = ChangeTable::load(connection, registration, source)?;
+        let key = &source.record_key;
+        Ok(Self {
+            image: source
+                .table
+                .is_unique(key)
+                .then(|| change_table.comparable_columns.clone()),
+            change_table,
+            newest_before: registration.newest,
+            newest_is_trusted: false,
+        })
+    }
+}
+
+fn has_same_shape(old: Option<&Registration>, new: Option<&Registration>) -> bool {
+    fn shape(registration: &Registration) -> impl PartialEq {
+        let Registration {
+            change_table,
+            state,
+            before_image_prefix,
+            splits_updates,
+            change_table_created,
+            altered,
+            ..
+        } = registration;
+        (
+            change_table,
+            state,
+            before_image_prefix,
+            splits_updates,
+            change_table_created,
+            altered,
+        )
+    }
+    old.map(shape) == new.map(shape)
+}
+
+/// Says what of a table will not reach Kafka, and how to mend that.
+fn warn_about(entry: &Entry) {
+    let table = &entry.source.table;
+    let id = &table.id;
+    let Some(registration) = &entry.registration else {
+        let literal = |name: &str| name.replace('\'', "''");
+        tracing::warn!(
+            "{id} is not registered for capture, so its changes are not streamed. Register it, for example with \
+             CALL ASNCDC.ADDTABLE('{}', '{}') and a reinit of Capture, or leave it out with table.exclude.list.",
+            literal(&id.schema),
+            literal(&id.name)
+        );
+        return;
+    };
+    let Registration {
+        change_table: cd,
+        state,
+        state_info,
+        ..
+    } = registration;
+    let Some(Stream { change_table, .. }) = &entry.stream else {
+        tracing::warn!(
+            "{id} is registered, but its CD table {cd} does not exist, so its changes are not streamed. Register it again."
+        );
+        return;
+    };
+    if !registration.is_capturing() {
+        tracing::warn!(
+            "The registration of {id} is not active (STATE '{state}', STATE_INFO '{state_info}'), so Capture is not recording \
+             its changes. Send a CAPSTART signal, or set STATE to 'A' in IBMSNAP_REGISTER and reinit Capture."
+        );
+    }
+    for column in change_table
+        .missing_columns
+        .iter()
+        .map(|&column| &table.columns[column])
+    {
+        tracing::warn!(
+            "Column {} of {id} is not in its CD table, so changes carry null or its default in its place. Run \
+             ALTER TABLE {} ADD COLUMN {} {} and reinit Capture, or leave it out with column.exclude.list.",
+            column.name,
+            qualified(cd),
+            quoted(&column.name),
+            column.data_type
+        );
+    }
+    if !change_table.flagged_columns.is_empty() && table.key.is_empty() {
+        tracing::warn!(
+            "The CD table of {id} holds only change flags for large objects, and without a unique key they cannot be \
+             looked up. Changes carry unavailable.value.placeholder in their place."
+        );
+    }
+    if !registration.splits_updates && !change_table.has_old_key {
+        tracing::warn!(
+            "The registration of {id} stores an update as one row without the old key, so a key change cannot delete \
+             the old key in Kafka. If keys ever change, set CHG_UPD_TO_DEL_INS to 'Y' in IBMSNAP_REGISTER and reinit Capture."
+        );
+    }
+}

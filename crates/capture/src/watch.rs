@@ -1,0 +1,271 @@
+//! What is remembered of each table, held against what the database says now.
+
+use std::fmt::Write;
+use std::sync::Arc;
+
+use db2stream_db2::Connection;
+use db2stream_db2::replication::Bound;
+use db2stream_model::{
+    Fault, Lsn, Position, Result, SchemaChangeKind, Table, TableId, TableMemories, TableMemory,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::evidence::Evidence;
+use crate::gap::{self, Facts, Gap};
+use crate::roster::{Entry, Roster};
+
+const CHOICES: &str = "Start once with snapshot.mode=when_needed to snapshot again what is affected (rows deleted in \
+    the gap then stay in Kafka), or accept the loss with `db2stream offsets set`.";
+
+/// What capture does when changes may have been missed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnGap {
+    Stop,
+    /// It goes on with what the CD tables still hold, and lists the table for a new snapshot.
+    Snapshot,
+}
+
+/// How a table that is not remembered is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stranger {
+    /// Its history starts here: this is a first start.
+    Baseline,
+    /// Debezium has been reading it, so everything past the offset is owed.
+    Inherited,
+    /// It was created, registered or included since the connector first ran.
+    Newcomer,
+}
+
+/// The memories as the next checkpoint will carry them.
+pub(crate) struct Watch {
+    pub memories: Arc<TableMemories>,
+    pub on_gap: OnGap,
+}
+
+impl Watch {
+    /// Takes note of tables that are new, registered, removed or altered, and returns what to announce.
+    pub(crate) fn notice_changes(
+        &mut self,
+        roster: &Roster,
+        evidence: &Evidence,
+        stranger: Stranger,
+    ) -> Vec<(usize, SchemaChangeKind)> {
+        let mut changes = Vec::new();
+        for (slot, entry) in roster.entries.iter().enumerate() {
+            let id = &entry.source.table.id;
+            let old = self.memories.get(id).copied();
+            let mut new = TableMemory {
+                definition: entry.definition,
+                registered: entry.registration.is_some(),
+                ..old.unwrap_or_default()
+            };
+            let capturing = entry
+                .registration
+                .as_ref()
+                .filter(|registration| registration.is_capturing());
+            if let (None, Some(registration)) = (new.change_table_created, capturing) {
+                new.change_table_created = registration.change_table_created;
+                new.floor = evidence
+                    .floor(id)
+                    .filter(|_| stranger != Stranger::Inherited);
+                if stranger == Stranger::Newcomer {
+                    new.has_gap = self.on_gap == OnGap::Snapshot;
+                    if !new.has_gap {
+                        tracing::warn!(
+                            "{id} is captured from now on. Its existing rows are not sent; snapshot.mode=when_needed would send them."
+                        );
+                    }
+                }
+            }
+            let kind = match (old.is_some_and(|old| old.registered), new.registered) {
+                _ if stranger != Stranger::Newcomer => None,
+                (false, true) => Some(SchemaChangeKind::Create),
+                (true, false) => Some(SchemaChangeKind::Drop),
+                _ => old
+                    .filter(|old| old.definition != new.definition)
+                    .map(|_| SchemaChangeKind::Alter),
+            };
+            if kind == Some(SchemaChangeKind::Drop) {
+                tracing::warn!(
+                    "The registration of {id} was removed. Changes that its CD table held and that were not yet read are gone with it."
+                );
+            }
+            changes.extend(kind.map(|kind| (slot, kind)));
+            self.remember(id, new);
+        }
+        self.forget_all_but(roster);
+        changes
+    }
+
+    /// A table that is left out for a while has missed changes, and returns as a newcomer.
+    fn forget_all_but(&mut self, roster: &Roster) {
+        if self.memories.len() > roster.entries.len() {
+            Arc::make_mut(&mut self.memories).retain(|id, _| roster.contains(id));
+        }
+    }
+
+    /// Fails, or marks tables for a snapshot, if anything past `position` may have vanished.
+    /// `is_due` says which slots' CD tables to look at in any case.
+    pub(crate) fn check(
+        &mut self,
+        connection: &mut Connection,
+        roster: &Roster,
+        evidence: &Evidence,
+        (position, bound): (Position, Bound),
+        is_due: impl Fn(usize) -> bool,
+    ) -> Result<Vec<(TableId, Gap)>> {
+        let newest_is_kept = self.newest_is_kept(evidence);
+        let mut gaps = Vec::new();
+        for (slot, entry) in roster.entries.iter().enumerate() {
+            let id = &entry.source.table.id;
+            let (Some(mut memory), Some(registration)) = (
+                self.memories.get(id).copied(),
+                evidence.registrations.get(id),
+            ) else {
+                continue;
+            };
+            let facts = Facts {
+                position,
+                registration,
+                first_captured: evidence.first_captured,
+                prune_point: evidence.prune_points.get(id).copied(),
+                newest_is_kept,
+                is_due: is_due(slot),
+            };
+            let newest_up_to = |commit| match &entry.stream {
+                Some(stream) => stream.change_table.newest_up_to(connection, commit, bound),
+                None => Ok(None),
+            };
+            let gap = match (memory.has_gap, self.on_gap) {
+                (false, _) => gap::judge(facts, &mut memory, newest_up_to)?,
+                (true, OnGap::Stop) => Some(Gap::Unrepaired),
+                (true, OnGap::Snapshot) => None,
+            };
+            match gap {
+                Some(gap) => gaps.push((id.clone(), gap)),
+                None => self.remember(id, memory),
+            }
+        }
+        Ok(gaps)
+    }
+
+    /// Capture is taken to keep CD_NEW_SYNCHPOINT if some table has one and none trails its rows.
+    fn newest_is_kept(&self, evidence: &Evidence) -> bool {
+        let last_row = |id| self.memories.get(id).and_then(|memory| memory.last_row);
+        evidence
+            .registrations
+            .values()
+            .any(|registration| registration.newest.is_some())
+            && evidence
+                .registrations
+                .iter()
+                .all(|(id, registration)| registration.newest >= last_row(id))
+    }
+
+    /// Acts on what [`Self::check`] found.
+    pub(crate) fn settle(
+        &mut self,
+        gaps: &[(TableId, Gap)],
+        position: Position,
+        bound: Bound,
+    ) -> Result<()> {
+        for (id, gap) in gaps {
+            // Every other gap can be seen again at the next start, since the position stays.
+            if self.on_gap == OnGap::Snapshot || matches!(gap, Gap::Inactive { .. }) {
+                self.update(id, |memory| memory.has_gap = true);
+            }
+            if self.on_gap == OnGap::Snapshot {
+                tracing::warn!(
+                    "Gap in {id} after {position}: {gap}. It gets a new snapshot once it is being captured. \
+                     That cannot show rows that were deleted in the gap, so those stay in Kafka."
+                );
+            }
+        }
+        if gaps.is_empty() || self.on_gap == OnGap::Snapshot {
+            return Ok(());
+        }
+        const NAMED: usize = 10;
+        let mut named: Vec<String> = gaps
+            .iter()
+            .take(NAMED)
+            .map(|(id, gap)| format!("{id}: {gap}"))
+            .collect();
+        if gaps.len() > NAMED {
+            named.push(format!("and {} more tables", gaps.len() - NAMED));
+        }
+        Err(Fault::permanent(
+            format!(
+                "gap between the connector's position, {position}, and Capture's, {}. Changes may be lost in {}",
+                bound.commit,
+                named.join("; ")
+            ),
+            CHOICES,
+        ))
+    }
+
+    /// The database is behind the offset, so that its coming changes would be taken for old ones.
+    pub(crate) fn settle_restore(&mut self, position: Position, bound: Bound) -> Result<()> {
+        let cause = format!(
+            "gap in every table: the connector's position is {position}, but Capture's is only {}. \
+             The database was restored to an earlier state, or is another one",
+            bound.commit
+        );
+        if self.on_gap == OnGap::Stop {
+            return Err(Fault::permanent(
+                cause,
+                format!("Check database.hostname and database.dbname. {CHOICES}"),
+            ));
+        }
+        tracing::warn!(
+            "There is a {cause}. All tables get a new snapshot. Rows that no longer exist stay in Kafka."
+        );
+        Arc::make_mut(&mut self.memories)
+            .values_mut()
+            .for_each(|memory| memory.has_gap = true);
+        Ok(())
+    }
+
+    /// A snapshot of the table, begun after `evidence` was read, has made up for all before it.
+    pub(crate) fn start_afresh(&mut self, entry: &Entry, evidence: &Evidence) {
+        let id = &entry.source.table.id;
+        let capturing = evidence
+            .registrations
+            .get(id)
+            .filter(|registration| registration.is_capturing());
+        self.update(id, |memory| {
+            memory.change_table_created =
+                capturing.and_then(|registration| registration.change_table_created);
+            (memory.floor, memory.last_row, memory.has_gap) = (evidence.floor(id), None, false);
+        });
+    }
+
+    pub(crate) fn note_last_row(&mut self, id: &TableId, commit: Lsn) {
+        self.update(id, |memory| memory.last_row = Some(commit));
+    }
+
+    fn update(&mut self, id: &TableId, change: impl FnOnce(&mut TableMemory)) {
+        let mut memory = self.memories.get(id).copied().unwrap_or_default();
+        change(&mut memory);
+        self.remember(id, memory);
+    }
+
+    /// The map is shared with earlier checkpoints, so it is copied only for a real change.
+    fn remember(&mut self, id: &TableId, memory: TableMemory) {
+        if self.memories.get(id) != Some(&memory) {
+            Arc::make_mut(&mut self.memories).insert(id.clone(), memory);
+        }
+    }
+}
+
+/// A digest of what a schema change event tells. It is stored, so its input must stay as it is.
+pub(crate) fn definition_digest(table: &Table) -> u64 {
+    let mut text = format!("{:?}", table.key);
+    for column in &table.columns {
+        let _ = write!(
+            text,
+            "\n{:?} {} {} {:?} {}",
+            column.name, column.data_type, column.nullable, column.default, column.identity
+        );
+    }
+    xxh3_64(text.as_bytes())
+}

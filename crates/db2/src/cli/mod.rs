@@ -1,0 +1,18 @@
+//! The binding to IBM's `libdb2.so`, and the only place with `unsafe` code.
+//!
+//! The library's `SQLLEN` and its handles are 32 bits wide on 64-bit Linux, so the usual ODBC
+//! declarations do not fit and the functions are declared here.
+
+mod block;
+pub(crate) mod codes;
+mod driver;
+mod session;
+mod statement;
+
+pub(crate) use block::Block;
+pub(crate) use driver::{Diagnostic, Driver};
+pub(crate) use session::{Canceller, Session};
+pub(crate) use statement::{ColumnDescription, Parameter, Piece, Statement};
+
+/// The outcome of a call into the driver.
+pub(crate) type Called<T> = Result<T, Diagnostic>;

@@ -1,0 +1,121 @@
+//! A connection handle, and cancelling its statement from another thread.
+
+use std::ptr::null_mut;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use super::driver::{Handle, integer};
+use super::{Called, Diagnostic, Driver, codes};
+
+const UTF_8: usize = 1208;
+
+/// An open connection.
+pub(crate) struct Session {
+    pub(super) driver: &'static Driver,
+    pub(super) handle: Handle,
+    pub(super) canceller: Canceller,
+    /// Memory for block fetches, kept from one statement to the next.
+    pub(super) spare_memory: Vec<u64>,
+}
+
+impl Session {
+    pub(crate) fn connect(driver: &'static Driver, connection_string: &str) -> Called<Self> {
+        let length = i16::try_from(connection_string.len())
+            .map_err(|_| Diagnostic::of_our_own("the connection settings are too long".into()))?;
+        let session = Self {
+            driver,
+            handle: driver.allocate(codes::HANDLE_CONNECTION, driver.environment)?,
+            canceller: Canceller {
+                driver,
+                running: Arc::default(),
+            },
+            spare_memory: Vec::new(),
+        };
+        // Otherwise the driver takes a code page from the locale, and replaces what does not fit.
+        session.set(codes::ATTR_CLIENT_CODEPAGE, UTF_8)?;
+        const NO_PROMPT: u16 = 0;
+        // SAFETY: the string is `length` bytes long, and no output is asked for.
+        let code = unsafe {
+            (driver.call.connect)(
+                session.handle,
+                null_mut(),
+                connection_string.as_ptr(),
+                length,
+                null_mut(),
+                0,
+                null_mut(),
+                NO_PROMPT,
+            )
+        };
+        session.check("SQLDriverConnect", code)?;
+        Ok(session)
+    }
+
+    pub(crate) fn canceller(&self) -> Canceller {
+        self.canceller.clone()
+    }
+
+    pub(crate) fn set_autocommit(&mut self, on: bool) -> Called<()> {
+        self.set(codes::ATTR_AUTOCOMMIT, usize::from(on))
+    }
+
+    pub(crate) fn end_transaction(&mut self, commit: bool) -> Called<()> {
+        // SAFETY: the handle is live, and no pointer is passed.
+        let code = unsafe {
+            (self.driver.call.end_transaction)(
+                codes::HANDLE_CONNECTION,
+                self.handle,
+                i16::from(!commit),
+            )
+        };
+        self.check("SQLEndTran", code)
+    }
+
+    fn set(&self, attribute: i32, value: usize) -> Called<()> {
+        // SAFETY: the handle is live, and both attributes used take an integer, not a pointer.
+        let code =
+            unsafe { (self.driver.call.set_connection)(self.handle, attribute, integer(value), 0) };
+        self.check("SQLSetConnectAttr", code)
+    }
+
+    fn check(&self, function: &str, code: i16) -> Called<()> {
+        self.driver
+            .check(function, code, codes::HANDLE_CONNECTION, self.handle)
+    }
+}
+
+impl Drop for Session {
+    fn drop(&mut self) {
+        // These fail only when the connection is gone already. The driver refuses to disconnect
+        // inside a transaction.
+        drop(self.end_transaction(false));
+        // SAFETY: a statement borrows its session, so none is left, and the handle is not used again.
+        unsafe {
+            (self.driver.call.disconnect)(self.handle);
+            (self.driver.call.free)(codes::HANDLE_CONNECTION, self.handle);
+        }
+    }
+}
+
+/// Interrupts whatever statement a session is running.
+#[derive(Clone)]
+pub(crate) struct Canceller {
+    driver: &'static Driver,
+    running: Arc<Mutex<Option<Handle>>>,
+}
+
+impl Canceller {
+    /// Returns whether there was a statement.
+    pub(crate) fn cancel(&self) -> bool {
+        let running = self.running();
+        if let Some(statement) = *running {
+            // SAFETY: this is the one call that is allowed from another thread. The statement takes
+            // the lock before it frees its handle, so the handle is live.
+            unsafe { (self.driver.call.cancel)(statement) };
+        }
+        running.is_some()
+    }
+
+    pub(super) fn running(&self) -> MutexGuard<'_, Option<Handle>> {
+        self.running.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,312 @@
+//! A statement handle, with the buffers that it is bound to.
+
+use std::ffi::c_void;
+
+use super::codes::{self, CType};
+use super::driver::{Handle, integer, text_before_nul};
+use super::{Block, Called, Diagnostic, Session};
+
+/// An input parameter.
+pub(crate) struct Parameter {
+    pub c_type: CType,
+    pub sql_type: i16,
+    pub precision: u32,
+    pub scale: i16,
+    /// `None` is NULL.
+    pub bytes: Option<Vec<u8>>,
+}
+
+/// A result column.
+pub(crate) struct ColumnDescription {
+    pub name: String,
+    pub sql_type: i16,
+    /// Characters, bytes or digits, depending on the type.
+    pub size: usize,
+    pub scale: i16,
+}
+
+/// What one `SQLGetData` gave.
+pub(crate) enum Piece {
+    Null,
+    /// The value ends with this many bytes of the buffer.
+    Last(usize),
+    /// The buffer is full but for a terminator, and more follows.
+    More,
+}
+
+/// A parameter's value and length, at addresses that stay put while they are bound.
+struct BoundParameter {
+    words: Vec<u64>,
+    length: Vec<i32>,
+}
+
+/// One statement. The handle is freed before the memory that was bound to it.
+pub(crate) struct Statement<'s> {
+    session: &'s mut Session,
+    handle: Handle,
+    parameters: Vec<BoundParameter>,
+    block: Block,
+}
+
+impl<'s> Statement<'s> {
+    /// A timeout of 0 seconds waits without limit.
+    pub(crate) fn new(session: &'s mut Session, timeout_seconds: u32) -> Called<Self> {
+        let handle = session
+            .driver
+            .allocate(codes::HANDLE_STATEMENT, session.handle)?;
+        *session.canceller.running() = Some(handle);
+        let statement = Self {
+            session,
+            handle,
+            parameters: Vec::new(),
+            block: Block::default(),
+        };
+        statement.set(codes::ATTR_QUERY_TIMEOUT, timeout_seconds as usize)?;
+        // Braces in a name or a user's statement are text, not ODBC escape sequences.
+        statement.set(codes::ATTR_NO_SCAN, 1)?;
+        Ok(statement)
+    }
+
+    pub(crate) fn execute(
+        &mut self,
+        sql: &str,
+        parameters: impl IntoIterator<Item = Parameter>,
+    ) -> Called<()> {
+        for (number, parameter) in (1..=u16::MAX).zip(parameters) {
+            self.bind_parameter(number, &parameter)?;
+        }
+        let length = length_of(sql.len())?;
+        // SAFETY: the text is `length` bytes long, and `self` keeps the parameters alive.
+        match unsafe { (self.session.driver.call.execute)(self.handle, sql.as_ptr(), length) } {
+            codes::NO_DATA => Ok(()),
+            code => self.check("SQLExecDirect", code),
+        }
+    }
+
+    fn bind_parameter(&mut self, number: u16, parameter: &Parameter) -> Called<()> {
+        const INPUT: i16 = 1;
+        let bytes = parameter.bytes.as_deref().unwrap_or_default();
+        let size = length_of(bytes.len())?;
+        let mut words = vec![0; bytes.len().max(parameter.c_type.fixed_size()) / 8 + 1];
+        for (word, chunk) in words.iter_mut().zip(bytes.chunks(8)) {
+            let mut padded = [0; 8];
+            padded[..chunk.len()].copy_from_slice(chunk);
+            *word = u64::from_ne_bytes(padded);
+        }
+        let length = vec![if parameter.bytes.is_some() {
+            size
+        } else {
+            codes::NULL_DATA
+        }];
+        let bound = self.parameters.push_mut(BoundParameter { words, length });
+        let (value, length) = (bound.words.as_mut_ptr().cast(), bound.length.as_mut_ptr());
+        // SAFETY: both buffers are on the heap, aligned, large enough for the C type, and kept in
+        // `self.parameters` until the handle is freed.
+        let code = unsafe {
+            (self.session.driver.call.bind_parameter)(
+                self.handle,
+                number,
+                INPUT,
+                parameter.c_type as i16,
+                parameter.sql_type,
+                parameter.precision,
+                parameter.scale,
+                value,
+                size,
+                length,
+            )
+        };
+        self.check("SQLBindParameter", code)
+    }
+
+    /// The number of rows that the statement changed.
+    pub(crate) fn row_count(&self) -> Called<u64> {
+        let mut count = 0;
+        // SAFETY: the output is a live 32-bit SQLLEN.
+        let code = unsafe { (self.session.driver.call.row_count)(self.handle, &raw mut count) };
+        self.check("SQLRowCount", code)?;
+        Ok(u64::try_from(count).unwrap_or(0))
+    }
+
+    /// Empty when the statement is no query.
+    pub(crate) fn describe(&self) -> Called<Vec<ColumnDescription>> {
+        let mut count = 0;
+        // SAFETY: the output is a live SQLSMALLINT.
+        let code = unsafe { (self.session.driver.call.column_count)(self.handle, &raw mut count) };
+        self.check("SQLNumResultCols", code)?;
+        (1..=count.unsigned_abs())
+            .map(|number| self.describe_column(number))
+            .collect()
+    }
+
+    fn describe_column(&self, number: u16) -> Called<ColumnDescription> {
+        const ROOM: i16 = 1024;
+        let mut name = [0_u8; ROOM as usize];
+        let (mut name_length, mut sql_type, mut size, mut scale, mut nullable) = (0, 0, 0, 0, 0);
+        // SAFETY: the name has `ROOM` bytes, and the other outputs are live and of the declared types.
+        let code = unsafe {
+            (self.session.driver.call.describe)(
+                self.handle,
+                number,
+                name.as_mut_ptr(),
+                ROOM,
+                &raw mut name_length,
+                &raw mut sql_type,
+                &raw mut size,
+                &raw mut scale,
+                &raw mut nullable,
+            )
+        };
+        self.check("SQLDescribeCol", code)?;
+        Ok(ColumnDescription {
+            name: text_before_nul(&name),
+            sql_type,
+            size: size as usize,
+            scale,
+        })
+    }
+
+    /// Binds arrays of `capacity` rows. A column is its C type and longest value, or `None` to leave
+    /// it to [`Self::get_piece`]. It takes the statement so that a failure frees the handle.
+    pub(crate) fn bind_columns(
+        mut self,
+        columns: &[Option<(CType, usize)>],
+        capacity: usize,
+    ) -> Called<Self> {
+        if !self.block.arrays.is_empty() {
+            return Err(Diagnostic::of_our_own("columns are bound already".into()));
+        }
+        let capacity = capacity.max(1);
+        self.block = Block::new(
+            std::mem::take(&mut self.session.spare_memory),
+            columns,
+            capacity,
+        );
+        self.set(codes::ATTR_ROW_ARRAY_SIZE, capacity)?;
+        let call = &self.session.driver.call;
+        // SAFETY: the block's first word is reserved for this count and outlives the handle.
+        let code = unsafe {
+            (call.set_statement)(
+                self.handle,
+                codes::ATTR_ROWS_FETCHED_POINTER,
+                self.block.pointer(0),
+                0,
+            )
+        };
+        self.check("SQLSetStmtAttr", code)?;
+        for (number, index) in (1..=u16::MAX).zip(0..columns.len()) {
+            let Some(arrays) = self.block.arrays[index] else {
+                continue;
+            };
+            let (values, lengths) = (
+                self.block.pointer(arrays.values),
+                self.block.pointer(arrays.lengths),
+            );
+            let stride = length_of(arrays.stride)?;
+            // SAFETY: the block has `capacity` aligned values of `stride` bytes and as many lengths
+            // at these places. Its memory neither moves nor is freed before the handle is.
+            let code = unsafe {
+                (call.bind_column)(
+                    self.handle,
+                    number,
+                    arrays.c_type as i16,
+                    values,
+                    stride,
+                    lengths.cast(),
+                )
+            };
+            self.check("SQLBindCol", code)?;
+        }
+        Ok(self)
+    }
+
+    /// Fills the block with the next rows. Returns false at the end.
+    pub(crate) fn fetch(&mut self) -> Called<bool> {
+        self.block.rows = 0;
+        // SAFETY: the driver writes only to the bound block, which nobody else borrows now.
+        let code = unsafe { (self.session.driver.call.fetch)(self.handle) };
+        if code == codes::NO_DATA {
+            return Ok(false);
+        }
+        self.check("SQLFetch", code)?;
+        // An error in one row of a block comes back as a mere warning for the call.
+        if code == codes::SUCCESS_WITH_INFO
+            && let Some(error) = self
+                .session
+                .driver
+                .diagnostic(codes::HANDLE_STATEMENT, self.handle)
+        {
+            return Err(error);
+        }
+        self.block.count_rows();
+        Ok(true)
+    }
+
+    pub(crate) fn block(&self) -> &Block {
+        &self.block
+    }
+
+    /// Reads on in an unbound column of the current row, as bytes or as UTF-16.
+    pub(crate) fn get_piece(
+        &mut self,
+        column: usize,
+        utf16: bool,
+        buffer: &mut [u8],
+    ) -> Called<Piece> {
+        let c_type = if utf16 { CType::Utf16 } else { CType::Bytes };
+        let number = u16::try_from(column + 1).unwrap_or(u16::MAX);
+        let (room, mut length) = (length_of(buffer.len())?, 0);
+        let target: *mut c_void = buffer.as_mut_ptr().cast();
+        // SAFETY: for these two C types the driver writes at most `room` bytes.
+        let code = unsafe {
+            (self.session.driver.call.get_data)(
+                self.handle,
+                number,
+                c_type as i16,
+                target,
+                room,
+                &raw mut length,
+            )
+        };
+        if code == codes::NO_DATA {
+            return Ok(Piece::Last(0));
+        }
+        self.check("SQLGetData", code)?;
+        Ok(match usize::try_from(length) {
+            Ok(size) if size + c_type.terminator_size() <= buffer.len() => Piece::Last(size),
+            _ if length == codes::NULL_DATA => Piece::Null,
+            _ => Piece::More,
+        })
+    }
+
+    fn set(&self, attribute: i32, value: usize) -> Called<()> {
+        // SAFETY: the handle is live, and the attributes set here take an integer, not a pointer.
+        let code = unsafe {
+            (self.session.driver.call.set_statement)(self.handle, attribute, integer(value), 0)
+        };
+        self.check("SQLSetStmtAttr", code)
+    }
+
+    fn check(&self, function: &str, code: i16) -> Called<()> {
+        self.session
+            .driver
+            .check(function, code, codes::HANDLE_STATEMENT, self.handle)
+    }
+}
+
+impl Drop for Statement<'_> {
+    fn drop(&mut self) {
+        *self.session.canceller.running() = None;
+        // SAFETY: the handle is live and not used again. Freeing it closes its cursor. If that
+        // fails, the driver still writes nothing, because nobody can fetch any more.
+        unsafe { (self.session.driver.call.free)(codes::HANDLE_STATEMENT, self.handle) };
+        if self.block.memory.len() > self.session.spare_memory.len() {
+            self.session.spare_memory = std::mem::take(&mut self.block.memory);
+        }
+    }
+}
+
+fn length_of(size: usize) -> Called<i32> {
+    i32::try_from(size)
+        .map_err(|_| Diagnostic::of_our_own(format!("{size} bytes are more than the driver takes")))
+}

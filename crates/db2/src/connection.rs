@@ -1,0 +1,147 @@
+//! A connection to Db2.
+
+use std::io::Write;
+use std::time::Duration;
+
+use db2stream_config::DatabaseSettings;
+use db2stream_model::{Fault, Result, Rows, Shutdown, ShutdownHook, Value};
+use tempfile::NamedTempFile;
+
+use crate::cli::{Canceller, Driver, Session, Statement};
+use crate::diagnosis::diagnose;
+use crate::parameter::parameter;
+use crate::{Cursor, connection_string};
+
+/// A connection in autocommit mode. After an environment fault it must be replaced, not reused:
+/// the driver may have reconnected on its own and lost the session's state.
+pub struct Connection {
+    session: Session,
+    shutdown: Shutdown,
+    timeout_seconds: u32,
+    _cancel_on_shutdown: ShutdownHook,
+    /// The driver reads this again whenever it opens a socket, as it does to cancel.
+    _certificates: Option<NamedTempFile>,
+}
+
+impl Connection {
+    /// A request to `shutdown` cancels the running statement and refuses further ones.
+    pub fn open(settings: &DatabaseSettings, shutdown: &Shutdown) -> Result<Self> {
+        let driver = Driver::get()?;
+        let certificates = settings
+            .trusted_certificates
+            .as_deref()
+            .map(certificate_file)
+            .transpose()?;
+        let text =
+            connection_string::build(settings, certificates.as_ref().map(NamedTempFile::path))?;
+        let session = Session::connect(driver, text.expose()).map_err(|error| {
+            let DatabaseSettings {
+                name,
+                host,
+                port,
+                user,
+                ..
+            } = settings;
+            diagnose(&error, shutdown).context(format!(
+                "cannot connect to Db2 database {name} at {host}:{port} as {user}"
+            ))
+        })?;
+        let canceller = session.canceller();
+        let timeout_seconds = settings
+            .query_timeout
+            .map_or(0, |timeout| timeout.as_millis().div_ceil(1000));
+        Ok(Self {
+            session,
+            shutdown: shutdown.clone(),
+            timeout_seconds: timeout_seconds.min(i32::MAX as u128) as u32,
+            _cancel_on_shutdown: shutdown.on_request(move || cancel_in_background(canceller)),
+            _certificates: certificates,
+        })
+    }
+
+    /// Runs a statement, and returns the number of rows that it changed.
+    pub fn execute(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<u64> {
+        let (statement, shutdown) = self.run(sql, parameters)?;
+        statement
+            .row_count()
+            .map_err(|error| diagnose(&error, shutdown))
+    }
+
+    /// Runs a query whose result is small enough to hold.
+    pub fn query(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Rows> {
+        let mut cursor = self.open_cursor(sql, parameters)?;
+        let mut rows = Rows::default();
+        while cursor.read_row(&mut rows)? {}
+        Ok(rows)
+    }
+
+    pub fn open_cursor(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Cursor<'_>> {
+        let (statement, shutdown) = self.run(sql, parameters)?;
+        let columns = statement
+            .describe()
+            .map_err(|error| diagnose(&error, shutdown))?;
+        Cursor::new(statement, columns, shutdown)
+    }
+
+    pub fn set_autocommit(&mut self, on: bool) -> Result<()> {
+        self.session
+            .set_autocommit(on)
+            .map_err(|error| diagnose(&error, &self.shutdown))
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.session
+            .end_transaction(true)
+            .map_err(|error| diagnose(&error, &self.shutdown))
+    }
+
+    pub fn rollback(&mut self) -> Result<()> {
+        self.session
+            .end_transaction(false)
+            .map_err(|error| diagnose(&error, &self.shutdown))
+    }
+
+    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<(Statement<'_>, &Shutdown)> {
+        let shutdown = &self.shutdown;
+        let mut statement = Statement::new(&mut self.session, self.timeout_seconds)
+            .map_err(|error| diagnose(&error, shutdown))?;
+        // Checked once the statement exists, so that a later request finds it and cancels it.
+        shutdown.check()?;
+        statement
+            .execute(sql, parameters.iter().copied().map(parameter))
+            .map_err(|error| diagnose(&error, shutdown))?;
+        Ok((statement, shutdown))
+    }
+}
+
+/// A cancel opens a socket, so it can block. One that arrives just before the statement starts has
+/// no effect, so it is repeated until the statement is gone.
+fn cancel_in_background(canceller: Canceller) {
+    let spawned = std::thread::Builder::new()
+        .name("db2-cancel".into())
+        .spawn(move || {
+            while canceller.cancel() {
+                std::thread::sleep(Duration::from_millis(250));
+            }
+        });
+    if let Err(error) = spawned {
+        tracing::warn!("the running Db2 statement cannot be cancelled: {error}");
+    }
+}
+
+fn certificate_file(pem: &str) -> Result<NamedTempFile> {
+    let write = || {
+        let mut file = tempfile::Builder::new()
+            .prefix("db2stream-")
+            .suffix(".pem")
+            .tempfile()?;
+        file.write_all(pem.as_bytes())?;
+        Ok::<_, std::io::Error>(file)
+    };
+    write().map_err(|error| {
+        Fault::permanent(
+            format!("cannot write Db2's trusted certificates to a temporary file: {error}"),
+            "Point TMPDIR at a writable folder.",
+        )
+    })
+}

@@ -1,0 +1,223 @@
+//! The block cursor: column-wise array fetches, handed on as packed rows.
+
+use db2stream_model::{Fault, Result, Rows, Shutdown, Value};
+
+use crate::cli::codes::CType;
+use crate::cli::{Block, ColumnDescription, Piece, Statement};
+use crate::decode::{Form, utf16_to_utf8};
+use crate::diagnosis::diagnose;
+
+/// Larger blocks gain nothing in the driver, and these stay in the processor's cache.
+const BLOCK_ROWS: usize = 256;
+const BLOCK_BYTES: usize = 1 << 20;
+const PIECE_BYTES: usize = 64 << 10;
+
+/// For each cell of an output row, the result column that fills it; `None` leaves it absent.
+pub type Layout = Vec<Option<usize>>;
+
+/// The open result of a query. Dropping it closes the cursor and frees the handle.
+pub struct Cursor<'c> {
+    statement: Statement<'c>,
+    shutdown: &'c Shutdown,
+    columns: Vec<ResultColumn>,
+    layout: Layout,
+    next_row: usize,
+    finished: bool,
+    /// The current row's large objects, by result column.
+    large_values: Vec<LargeValue>,
+    piece: Vec<u8>,
+}
+
+struct ResultColumn {
+    name: String,
+    form: Form,
+}
+
+#[derive(Clone, Default)]
+struct LargeValue {
+    null: bool,
+    bytes: Vec<u8>,
+}
+
+impl<'c> Cursor<'c> {
+    pub(crate) fn new(
+        statement: Statement<'c>,
+        described: Vec<ColumnDescription>,
+        shutdown: &'c Shutdown,
+    ) -> Result<Self> {
+        let mut columns = Vec::new();
+        let mut bindings = Vec::new();
+        for column in described {
+            let form = Form::of(&column).ok_or_else(|| {
+                Fault::permanent(
+                    format!(
+                        "column {} has CLI type {}, which cannot be read",
+                        column.name, column.sql_type
+                    ),
+                    "Leave the column out with column.exclude.list.",
+                )
+            })?;
+            bindings.push(form.binding(column.size));
+            columns.push(ResultColumn {
+                name: column.name,
+                form,
+            });
+        }
+        // SQLGetData serves one row at a time.
+        let has_large_objects = bindings.contains(&None);
+        let row_bytes: usize = bindings
+            .iter()
+            .flatten()
+            .map(|&(c_type, size)| Block::stride(c_type, size))
+            .sum();
+        let capacity = if has_large_objects {
+            1
+        } else {
+            (BLOCK_BYTES / row_bytes.max(1)).min(BLOCK_ROWS)
+        };
+        Ok(Self {
+            statement: statement
+                .bind_columns(&bindings, capacity)
+                .map_err(|error| diagnose(&error, shutdown))?,
+            shutdown,
+            layout: (0..columns.len()).map(Some).collect(),
+            large_values: vec![
+                LargeValue::default();
+                if has_large_objects { columns.len() } else { 0 }
+            ],
+            columns,
+            next_row: 0,
+            finished: false,
+            piece: Vec::new(),
+        })
+    }
+
+    pub fn column_names(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// Rows have the result's columns in order, unless this says otherwise.
+    pub fn set_layout(&mut self, layout: Layout) {
+        self.layout = layout;
+    }
+
+    /// Appends the next row. Returns false at the end.
+    #[inline]
+    pub fn read_row(&mut self, rows: &mut Rows) -> Result<bool> {
+        while self.next_row >= self.statement.block().rows() {
+            if self.fetch_block()?.is_none() {
+                return Ok(false);
+            }
+        }
+        let block = self.statement.block();
+        for &source in &self.layout {
+            let Some((index, column)) =
+                source.and_then(|index| Some((index, self.columns.get(index)?)))
+            else {
+                rows.push_cell(Value::Absent);
+                continue;
+            };
+            let bytes = match block.column(index) {
+                Some(values) => values
+                    .value(self.next_row)
+                    .map_err(|length| column.truncated(length))?,
+                None => self
+                    .large_values
+                    .get(index)
+                    .filter(|large| !large.null)
+                    .map(|large| &large.bytes[..]),
+            };
+            match bytes {
+                Some(bytes) => rows.push_cell(
+                    column
+                        .form
+                        .decode(bytes)
+                        .ok_or_else(|| column.malformed())?,
+                ),
+                None => rows.push_cell(Value::Null),
+            }
+        }
+        rows.finish_row();
+        self.next_row += 1;
+        Ok(true)
+    }
+
+    /// Has the driver fetch the next block, in place of any rows not yet read, and returns its
+    /// number of rows. On its own it measures what the driver costs.
+    pub fn fetch_block(&mut self) -> Result<Option<usize>> {
+        if self.finished {
+            return Ok(None);
+        }
+        self.next_row = 0;
+        self.finished = !self
+            .statement
+            .fetch()
+            .map_err(|error| diagnose(&error, self.shutdown))?;
+        // A cancelled cursor must never pass for a complete one.
+        self.shutdown.check()?;
+        if self.finished {
+            return Ok(None);
+        }
+        for index in 0..self.large_values.len() {
+            if matches!(self.columns[index].form, Form::LargeText | Form::LargeBytes) {
+                self.large_values[index] = self.read_large_value(index)?;
+            }
+        }
+        Ok(Some(self.statement.block().rows()))
+    }
+
+    /// Text comes as UTF-16, in which a piece always ends on a whole unit.
+    fn read_large_value(&mut self, index: usize) -> Result<LargeValue> {
+        let column = &self.columns[index];
+        let is_text = column.form == Form::LargeText;
+        let terminator = if is_text {
+            CType::Utf16.terminator_size()
+        } else {
+            0
+        };
+        self.piece.resize(PIECE_BYTES, 0);
+        let mut bytes = Vec::new();
+        loop {
+            match self
+                .statement
+                .get_piece(index, is_text, &mut self.piece)
+                .map_err(|error| diagnose(&error, self.shutdown))?
+            {
+                Piece::Null => return Ok(LargeValue { null: true, bytes }),
+                Piece::More => bytes.extend_from_slice(&self.piece[..PIECE_BYTES - terminator]),
+                Piece::Last(size) => break bytes.extend_from_slice(&self.piece[..size]),
+            }
+        }
+        if is_text {
+            let mut utf8 = Vec::with_capacity(bytes.len() / 2);
+            utf16_to_utf8(&bytes, &mut utf8).ok_or_else(|| column.malformed())?;
+            bytes = utf8;
+        }
+        Ok(LargeValue { null: false, bytes })
+    }
+}
+
+impl ResultColumn {
+    #[cold]
+    fn truncated(&self, length: i32) -> Fault {
+        Fault::permanent(
+            format!(
+                "the driver cut a value of column {} (its length is {length})",
+                self.name
+            ),
+            "Report this with the column's type and the database's code page. \
+             column.exclude.list lets the other columns through meanwhile.",
+        )
+    }
+
+    #[cold]
+    fn malformed(&self) -> Fault {
+        Fault::permanent(
+            format!(
+                "column {} holds bytes that are not a value of its type",
+                self.name
+            ),
+            "Correct the row in Db2, or leave the column out with column.exclude.list.",
+        )
+    }
+}

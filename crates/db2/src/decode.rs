@@ -1,0 +1,186 @@
+//! How each column type is fetched, and what its bytes mean.
+
+use db2stream_model::{Date, Time, Value};
+
+use crate::cli::ColumnDescription;
+use crate::cli::codes::{CType, sql_type};
+
+/// The forms are those that the driver fills cheaply and that no locale affects. Text and times
+/// are not taken as the server's raw bytes, which need not be UTF-8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Form {
+    SmallInt,
+    Integer,
+    BigInt,
+    Real,
+    Double,
+    PackedDecimal {
+        scale: u8,
+    },
+    DecFloat,
+    Boolean,
+    Text,
+    Bytes,
+    Date,
+    Time,
+    Timestamp,
+    /// Read piece by piece, so that it takes the room of its value and not of its declaration.
+    LargeText,
+    LargeBytes,
+}
+
+impl Form {
+    /// `None` for a type that cannot be read.
+    pub(crate) fn of(column: &ColumnDescription) -> Option<Self> {
+        use sql_type::*;
+        Some(match column.sql_type {
+            SMALLINT => Self::SmallInt,
+            INTEGER => Self::Integer,
+            BIGINT => Self::BigInt,
+            REAL => Self::Real,
+            FLOAT | DOUBLE => Self::Double,
+            DECIMAL | NUMERIC => Self::PackedDecimal {
+                scale: u8::try_from(column.scale).ok()?,
+            },
+            DECFLOAT => Self::DecFloat,
+            BOOLEAN | BIT => Self::Boolean,
+            CHAR | VARCHAR | LONG_VARCHAR | GRAPHIC | VARGRAPHIC | LONG_VARGRAPHIC | WCHAR
+            | WVARCHAR | LONG_WVARCHAR => Self::Text,
+            BINARY | VARBINARY | LONG_VARBINARY => Self::Bytes,
+            DATE => Self::Date,
+            TIME => Self::Time,
+            TIMESTAMP => Self::Timestamp,
+            CLOB | DBCLOB | XML => Self::LargeText,
+            BLOB => Self::LargeBytes,
+            _ => return None,
+        })
+    }
+
+    /// The C type and the longest value in bytes, for a column of this declared size.
+    pub(crate) fn binding(self, size: usize) -> Option<(CType, usize)> {
+        const LONGEST_DECFLOAT: usize = 63;
+        const LONGEST_CHARACTER: usize = 4;
+        Some(match self {
+            Self::SmallInt => (CType::Int16, 0),
+            Self::Integer => (CType::Int32, 0),
+            Self::BigInt => (CType::Int64, 0),
+            Self::Real => (CType::Float32, 0),
+            Self::Double => (CType::Float64, 0),
+            Self::PackedDecimal { .. } => (CType::Bytes, size / 2 + 1),
+            Self::DecFloat => (CType::Utf8, LONGEST_DECFLOAT),
+            Self::Boolean => (CType::Bit, 0),
+            Self::Text => (CType::Utf8, size * LONGEST_CHARACTER),
+            Self::Bytes => (CType::Bytes, size),
+            Self::Date => (CType::Date, 0),
+            Self::Time => (CType::Time, 0),
+            Self::Timestamp => (CType::Timestamp, 0),
+            Self::LargeText | Self::LargeBytes => return None,
+        })
+    }
+
+    /// `None` when the bytes are not a value of this form.
+    #[inline(always)]
+    pub(crate) fn decode(self, bytes: &[u8]) -> Option<Value<'_>> {
+        Some(match self {
+            Self::SmallInt => Value::Integer(i16::from_ne_bytes(*bytes.first_chunk()?).into()),
+            Self::Integer => Value::Integer(i32::from_ne_bytes(*bytes.first_chunk()?).into()),
+            Self::BigInt => Value::Integer(i64::from_ne_bytes(*bytes.first_chunk()?)),
+            Self::Real => Value::Real(f32::from_ne_bytes(*bytes.first_chunk()?)),
+            Self::Double => Value::Double(f64::from_ne_bytes(*bytes.first_chunk()?)),
+            Self::PackedDecimal { scale } => Value::Decimal {
+                unscaled: unpack_decimal(bytes)?,
+                scale,
+            },
+            Self::DecFloat => Value::DecFloat(bytes.trim_ascii()),
+            Self::Boolean => Value::Boolean(*bytes.first()? != 0),
+            Self::Text | Self::LargeText => Value::Text(bytes),
+            Self::Bytes | Self::LargeBytes => Value::Bytes(bytes),
+            Self::Date => Value::Date(date(bytes)?),
+            Self::Time => Value::Time(time(bytes, 0)?),
+            Self::Timestamp => {
+                let fraction = |at: usize| {
+                    Some(u64::from(u32::from_ne_bytes(
+                        *bytes.get(at..)?.first_chunk()?,
+                    )))
+                };
+                let picosecond = fraction(12)? * 1000 + fraction(16)?;
+                Value::Timestamp(date(bytes)?, time(bytes.get(6..)?, picosecond)?)
+            }
+        })
+    }
+}
+
+/// Two digits a byte, and the sign in the last half byte.
+#[inline(always)]
+fn unpack_decimal(bytes: &[u8]) -> Option<i128> {
+    let (&last, pairs) = bytes.split_last().filter(|_| bytes.len() <= 16)?;
+    let digit = |nibble: u8| (nibble < 10).then_some(nibble);
+    let mut number = 0_i128;
+    for &pair in pairs {
+        number = number * 100 + i128::from(digit(pair >> 4)? * 10 + digit(pair & 0xF)?);
+    }
+    number = number * 10 + i128::from(digit(last >> 4)?);
+    match last & 0xF {
+        0xB | 0xD => Some(-number),
+        0xA.. => Some(number),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn three_fields(bytes: &[u8]) -> Option<(u16, u8, u8)> {
+    let &[a, b, c, d, e, f] = bytes.first_chunk()?;
+    let small = |pair| u8::try_from(u16::from_ne_bytes(pair)).ok();
+    Some((u16::from_ne_bytes([a, b]), small([c, d])?, small([e, f])?))
+}
+
+#[inline(always)]
+fn date(bytes: &[u8]) -> Option<Date> {
+    let (year, month, day) = three_fields(bytes)?;
+    Some(Date { year, month, day })
+}
+
+#[inline(always)]
+fn time(bytes: &[u8], picosecond: u64) -> Option<Time> {
+    let (hour, minute, second) = three_fields(bytes)?;
+    Some(Time {
+        hour: u8::try_from(hour).ok()?,
+        minute,
+        second,
+        picosecond,
+    })
+}
+
+/// Appends UTF-16 in the machine's byte order as UTF-8. `None` for half a surrogate pair.
+pub(crate) fn utf16_to_utf8(utf16: &[u8], utf8: &mut Vec<u8>) -> Option<()> {
+    let units = utf16
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&unit| u16::from_ne_bytes(unit));
+    for character in char::decode_utf16(units) {
+        utf8.extend_from_slice(character.ok()?.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+    Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packed_decimals_keep_all_31_digits_and_their_sign() {
+        let mut largest = [0x99; 16];
+        largest[15] = 0x9D;
+        assert_eq!(unpack_decimal(&largest), Some(1 - 10_i128.pow(31)));
+        assert_eq!(unpack_decimal(&[0x01, 0x23, 0x4C]), Some(1234));
+        assert_eq!(unpack_decimal(&[0x7F]), Some(7));
+    }
+
+    #[test]
+    fn bytes_that_are_no_packed_decimal_are_refused() {
+        for bytes in [&[][..], &[0x12], &[0xA1, 0x2C], &[0x11; 17]] {
+            assert_eq!(unpack_decimal(bytes), None);
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Values as statement parameters.
+
+use db2stream_model::{DataType, Date, Time, Value};
+
+use crate::cli::Parameter;
+use crate::cli::codes::{CType, sql_type};
+
+pub(crate) fn parameter(value: Value<'_>) -> Parameter {
+    match value {
+        Value::Null | Value::Absent | Value::Unavailable => Parameter {
+            bytes: None,
+            ..text(Vec::new())
+        },
+        Value::Boolean(flag) => number(
+            CType::Int16,
+            sql_type::SMALLINT,
+            &i16::from(flag).to_ne_bytes(),
+        ),
+        Value::Integer(integer) => number(CType::Int64, sql_type::BIGINT, &integer.to_ne_bytes()),
+        Value::Real(real) => number(CType::Float32, sql_type::REAL, &real.to_ne_bytes()),
+        Value::Double(double) => number(CType::Float64, sql_type::DOUBLE, &double.to_ne_bytes()),
+        Value::Decimal { unscaled, scale } => Parameter {
+            sql_type: sql_type::DECIMAL,
+            precision: 31,
+            scale: scale.into(),
+            ..text(decimal_text(unscaled, scale))
+        },
+        Value::DecFloat(bytes) | Value::Text(bytes) => text(bytes),
+        Value::Bytes(bytes) => string(
+            CType::Bytes,
+            [sql_type::VARBINARY, sql_type::BLOB],
+            bytes.into(),
+        ),
+        // As text, since the driver's structs refuse hour 24 on the way in.
+        Value::Date(date) => text(date_text(date)),
+        Value::Time(time) => text(time_text(time)),
+        Value::Timestamp(date, time) => text(format!(
+            "{}-{}.{:012}",
+            date_text(date),
+            time_text(time),
+            time.picosecond
+        )),
+    }
+}
+
+fn number(c_type: CType, sql_type: i16, bytes: &[u8]) -> Parameter {
+    Parameter {
+        c_type,
+        sql_type,
+        precision: 0,
+        scale: 0,
+        bytes: Some(bytes.into()),
+    }
+}
+
+fn text(bytes: impl Into<Vec<u8>>) -> Parameter {
+    string(
+        CType::Utf8,
+        [sql_type::VARCHAR, sql_type::CLOB],
+        bytes.into(),
+    )
+}
+
+fn string(c_type: CType, [short, long]: [i16; 2], bytes: Vec<u8>) -> Parameter {
+    let precision = u32::try_from(bytes.len()).unwrap_or(u32::MAX).max(1);
+    let sql_type = if precision <= DataType::LONG_LENGTH {
+        short
+    } else {
+        long
+    };
+    Parameter {
+        c_type,
+        sql_type,
+        precision,
+        scale: 0,
+        bytes: Some(bytes),
+    }
+}
+
+fn decimal_text(unscaled: i128, scale: u8) -> String {
+    let scale = usize::from(scale);
+    let digits = format!("{:0>width$}", unscaled.unsigned_abs(), width = scale + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    let sign = if unscaled < 0 { "-" } else { "" };
+    let point = if scale == 0 { "" } else { "." };
+    format!("{sign}{whole}{point}{fraction}")
+}
+
+fn date_text(date: Date) -> String {
+    format!("{:04}-{:02}-{:02}", date.year, date.month, date.day)
+}
+
+fn time_text(time: Time) -> String {
+    format!("{:02}.{:02}.{:02}", time.hour, time.minute, time.second)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decimals_keep_their_sign_and_scale() {
+        assert_eq!(decimal_text(-5, 2), "-0.05");
+        assert_eq!(decimal_text(12_345, 2), "123.45");
+        assert_eq!(decimal_text(0, 0), "0");
+    }
+}

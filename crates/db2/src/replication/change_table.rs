@@ -1,0 +1,351 @@
+//! One CD table: how its columns map to the source table's, and reading it page by page.
+
+use db2stream_model::{Column, DataType, Fault, Lsn, Result, Row, Rows, TableId, Value};
+
+use super::{Bound, Registration, at_width};
+use crate::sql::{COMMITTED, position};
+use crate::{Connection, Layout, SourceTable, catalog, qualified, quoted};
+
+const CONTROL_COLUMNS: [&str; 3] = [
+    "IBMSNAP_COMMITSEQ",
+    "IBMSNAP_INTENTSEQ",
+    "IBMSNAP_OPERATION",
+];
+
+/// Where a page begins. Each form is one range of the CD table's index, so a page deep inside a
+/// huge transaction costs no more than the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PageStart {
+    /// With the first row of this commit, or of the next that there is.
+    AtCommit(Lsn),
+    AfterCommit(Lsn),
+    /// With this row, and no further than the end of its commit.
+    WithinCommit {
+        commit: Lsn,
+        intent: Lsn,
+    },
+}
+
+/// A page ends at whichever limit comes first, but has room for two rows of any size.
+#[derive(Clone, Copy, Debug)]
+pub struct PageLimit {
+    pub rows: usize,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CdOperation {
+    Insert,
+    Update,
+    Delete,
+}
+
+/// One row of a CD table.
+#[derive(Clone, Copy, Debug)]
+pub struct CdRow<'a> {
+    pub commit: Lsn,
+    pub intent: Lsn,
+    pub operation: CdOperation,
+    /// The source row: its new values, or for a delete its last ones.
+    pub values: Row<'a>,
+    /// The before images, where the registration keeps any.
+    pub before: Option<Row<'a>>,
+}
+
+/// Consecutive rows of one CD table.
+#[derive(Debug, Default)]
+pub struct Page {
+    /// Each row is the three control cells, the source row, and perhaps its before images.
+    rows: Rows,
+    heads: Vec<(Lsn, Lsn, CdOperation)>,
+    source_width: usize,
+    /// Whether a limit ended the page, so that more rows may follow in its range.
+    pub is_cut: bool,
+}
+
+impl Page {
+    /// The COMMITSEQ and INTENTSEQ of a row.
+    #[inline]
+    pub fn position(&self, index: usize) -> Option<(Lsn, Lsn)> {
+        self.heads
+            .get(index)
+            .map(|&(commit, intent, _)| (commit, intent))
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> Option<CdRow<'_>> {
+        let &(commit, intent, operation) = self.heads.get(index)?;
+        let (row, width) = (self.rows.row(index), self.source_width);
+        let before = row.cells(CONTROL_COLUMNS.len() + width, width);
+        Some(CdRow {
+            commit,
+            intent,
+            operation,
+            values: row.cells(CONTROL_COLUMNS.len(), width),
+            before: (before.width() > 0).then_some(before),
+        })
+    }
+}
+
+/// How to read the changes of one source table.
+#[derive(Clone, Debug)]
+pub struct ChangeTable {
+    id: TableId,
+    select: String,
+    layout: Layout,
+    source_width: usize,
+    position_width: usize,
+    /// Source columns that are to be read, but that the CD table lacks.
+    pub missing_columns: Vec<usize>,
+    /// Large objects for which the CD table holds a change flag in place of the value.
+    pub flagged_columns: Vec<usize>,
+    /// The columns that hold a value in the old and the new image of every row alike.
+    pub comparable_columns: Vec<usize>,
+    /// Whether an update that is stored as one row tells the old record key.
+    pub has_old_key: bool,
+}
+
+impl ChangeTable {
+    pub fn load(
+        connection: &mut Connection,
+        registration: &Registration,
+        source: &SourceTable,
+    ) -> Result<Self> {
+        let id = &registration.change_table;
+        let columns = catalog::columns(connection, id, |_| Ok(false))
+            .map_err(|fault| fault.context(format!("cannot read the definition of {id}")))?;
+        Self::map(registration, &columns, source)
+    }
+
+    /// Matches columns by name, since a registration may omit some and add before images.
+    fn map(
+        registration: &Registration,
+        cd_columns: &[Column],
+        source: &SourceTable,
+    ) -> Result<Self> {
+        let (id, table) = (&registration.change_table, &source.table);
+        let find = |name: &str| cd_columns.iter().find(|column| column.name == name);
+        let position_width = match find(CONTROL_COLUMNS[0]).map(|column| column.data_type) {
+            Some(
+                DataType::CharForBitData(width)
+                | DataType::VarCharForBitData(width)
+                | DataType::Binary(width)
+                | DataType::VarBinary(width),
+            ) => width as usize,
+            _ => {
+                return Err(Fault::permanent(
+                    format!(
+                        "{id}, the CD table of {}, does not exist or has no IBMSNAP_COMMITSEQ",
+                        table.id
+                    ),
+                    "Register the table again, then take a new snapshot of it: its changes are not being kept.",
+                ));
+            }
+        };
+
+        let mut selected = CONTROL_COLUMNS.to_vec();
+        let (mut values, mut before) = (
+            vec![None; table.columns.len()],
+            vec![None; table.columns.len()],
+        );
+        let (mut missing_columns, mut flagged_columns) = (Vec::new(), Vec::new());
+        for &index in &source.read_columns {
+            let column = &table.columns[index];
+            let image = registration
+                .before_image_prefix
+                .as_ref()
+                .map(|prefix| format!("{prefix}{}", column.name));
+            let image =
+                image.filter(|image| table.columns.iter().all(|column| column.name != *image));
+            match find(&column.name) {
+                None => missing_columns.push(index),
+                Some(cd)
+                    if column.data_type.is_large_object() && !cd.data_type.is_large_object() =>
+                {
+                    flagged_columns.push(index)
+                }
+                Some(cd) => {
+                    for (cells, cd) in [
+                        (&mut values, Some(cd)),
+                        (&mut before, image.as_deref().and_then(find)),
+                    ] {
+                        cells[index] = cd.map(|cd| {
+                            selected.push(&cd.name);
+                            selected.len() - 1
+                        });
+                    }
+                }
+            }
+        }
+        if let Some(&key) = source
+            .record_key
+            .iter()
+            .find(|&&column| values[column].is_none())
+        {
+            return Err(Fault::permanent(
+                format!(
+                    "{id}, the CD table of {}, lacks the key column {}",
+                    table.id, table.columns[key].name
+                ),
+                "Register the table with all of its key columns, or choose others with message.key.columns.",
+            ));
+        }
+
+        let has_old_key = source
+            .record_key
+            .iter()
+            .all(|&column| before[column].is_some());
+        let is_comparable = |&column: &usize| {
+            values[column].is_some()
+                && !table.columns[column].data_type.is_large_object()
+                && (registration.splits_updates || before[column].is_some())
+        };
+        let comparable_columns = source
+            .read_columns
+            .iter()
+            .copied()
+            .filter(is_comparable)
+            .collect();
+        if before.iter().all(Option::is_none) {
+            before.clear();
+        } else {
+            // A key column without an image is taken as unchanged; absent, it would look changed.
+            source
+                .record_key
+                .iter()
+                .for_each(|&column| before[column] = before[column].or(values[column]));
+        }
+        let names: Vec<String> = selected.into_iter().map(quoted).collect();
+        Ok(Self {
+            id: id.clone(),
+            select: format!("SELECT {} FROM {}", names.join(", "), qualified(id)),
+            layout: (0..CONTROL_COLUMNS.len())
+                .map(Some)
+                .chain(values)
+                .chain(before)
+                .collect(),
+            source_width: table.columns.len(),
+            position_width,
+            missing_columns,
+            flagged_columns,
+            comparable_columns,
+            has_old_key,
+        })
+    }
+
+    pub fn id(&self) -> &TableId {
+        &self.id
+    }
+
+    /// Replaces `page` with the next rows up to `bound`. The cursor is closed on return.
+    pub fn read_page(
+        &self,
+        connection: &mut Connection,
+        start: PageStart,
+        bound: Bound,
+        limit: PageLimit,
+        page: &mut Page,
+    ) -> Result<()> {
+        self.fill(connection, start, bound, limit, page)
+            .map_err(|fault| self.unreadable(fault))
+    }
+
+    /// The newest commit up to `commit` of which the table still holds a row.
+    pub fn newest_up_to(
+        &self,
+        connection: &mut Connection,
+        commit: Lsn,
+        bound: Bound,
+    ) -> Result<Option<Lsn>> {
+        let sql = format!(
+            "SELECT IBMSNAP_COMMITSEQ FROM {} WHERE IBMSNAP_COMMITSEQ <= ? \
+             ORDER BY IBMSNAP_COMMITSEQ DESC FETCH FIRST 1 ROWS ONLY {COMMITTED}",
+            qualified(&self.id)
+        );
+        let commit = at_width(commit, self.width(bound))?;
+        let rows = connection
+            .query(&sql, &[Value::Bytes(commit.as_bytes())])
+            .map_err(|fault| self.unreadable(fault))?;
+        rows.iter().next().map_or(Ok(None), |row| position(row, 0))
+    }
+
+    /// A column can be declared wider than the positions that Capture writes to it.
+    fn width(&self, bound: Bound) -> usize {
+        self.position_width.min(bound.commit.as_bytes().len())
+    }
+
+    fn unreadable(&self, fault: Fault) -> Fault {
+        fault.context(format!("cannot read the CD table {}", self.id))
+    }
+
+    fn fill(
+        &self,
+        connection: &mut Connection,
+        start: PageStart,
+        bound: Bound,
+        limit: PageLimit,
+        page: &mut Page,
+    ) -> Result<()> {
+        let width = self.width(bound);
+        let up_to = at_width(bound.commit, width)?;
+        let (range, first, second) = match start {
+            PageStart::AtCommit(commit) => (
+                ">= ? AND IBMSNAP_COMMITSEQ <= ?",
+                at_width(commit, width)?,
+                up_to,
+            ),
+            PageStart::AfterCommit(commit) => (
+                "> ? AND IBMSNAP_COMMITSEQ <= ?",
+                at_width(commit, width)?,
+                up_to,
+            ),
+            PageStart::WithinCommit { commit, intent } => {
+                ("= ? AND IBMSNAP_INTENTSEQ >= ?", commit, intent)
+            }
+        };
+        let most = limit.rows.max(2);
+        let sql = format!(
+            "{} WHERE IBMSNAP_COMMITSEQ {range} ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ \
+             FETCH FIRST {most} ROWS ONLY {COMMITTED}",
+            self.select
+        );
+        let mut cursor = connection.open_cursor(
+            &sql,
+            &[
+                Value::Bytes(first.as_bytes()),
+                Value::Bytes(second.as_bytes()),
+            ],
+        )?;
+        cursor.set_layout(self.layout.clone());
+        page.rows.clear();
+        page.heads.clear();
+        page.source_width = self.source_width;
+        let mut is_too_big = false;
+        while !is_too_big && cursor.read_row(&mut page.rows)? {
+            page.heads.push(head(page.rows.row(page.heads.len()))?);
+            is_too_big = page.heads.len() >= 2 && page.rows.byte_size() >= limit.bytes;
+        }
+        page.is_cut = is_too_big || page.heads.len() >= most;
+        Ok(())
+    }
+}
+
+#[inline]
+fn head(row: Row<'_>) -> Result<(Lsn, Lsn, CdOperation)> {
+    let operation = match row.get(2) {
+        Value::Text(b"I") => Some(CdOperation::Insert),
+        Value::Text(b"U") => Some(CdOperation::Update),
+        Value::Text(b"D") => Some(CdOperation::Delete),
+        _ => None,
+    };
+    match (position(row, 0)?, position(row, 1)?, operation) {
+        (Some(commit), Some(intent), Some(operation)) => Ok((commit, intent, operation)),
+        (commit, ..) => Err(Fault::permanent(
+            format!(
+                "a row of commit {} has no INTENTSEQ, or an operation other than I, U or D",
+                commit.unwrap_or(Lsn::ZERO)
+            ),
+            "Only Capture may write to a CD table. Correct or delete the row.",
+        )),
+    }
+}

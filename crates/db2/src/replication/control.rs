@@ -1,0 +1,215 @@
+//! Capture's control tables: the register, the units of work, and what tells of pruning.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use db2stream_model::{Fault, Lsn, Result, Row, Rows, TableId, Value};
+
+use super::at_width;
+use crate::sql::{COMMITTED, integer, name, nanoseconds, position};
+use crate::{Connection, qualified};
+
+/// The commit up to which every CD table is complete.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bound {
+    pub commit: Lsn,
+    /// How far the server's clock is ahead of UTC now.
+    pub utc_offset_ns: i64,
+    /// How long ago Capture last reported progress. It does so while the database is idle, too.
+    pub capture_lag: Option<Duration>,
+}
+
+/// A source table's row in the register, with the catalog's stamps for it and its CD table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registration {
+    pub source: TableId,
+    pub change_table: TableId,
+    /// `A` is active, `I` inactive and `S` stopped by an error.
+    pub state: String,
+    /// Capture's message number for state `S`.
+    pub state_info: String,
+    pub before_image_prefix: Option<String>,
+    /// Whether an update is stored as a delete and an insert.
+    pub splits_updates: bool,
+    /// CD_OLD_SYNCHPOINT: capture is unbroken from here on.
+    pub oldest: Option<Lsn>,
+    /// CD_NEW_SYNCHPOINT: the newest commit in the CD table, where Capture maintains it.
+    pub newest: Option<Lsn>,
+    /// `None` when the CD table does not exist.
+    pub change_table_created: Option<i64>,
+    /// When the source table and the CD table were last altered.
+    pub altered: [Option<i64>; 2],
+}
+
+impl Registration {
+    /// Whether Capture is writing the table's changes to a CD table that exists.
+    pub fn is_capturing(&self) -> bool {
+        self.state == "A" && self.change_table_created.is_some()
+    }
+}
+
+/// When a transaction committed, in nanoseconds since 1970 UTC.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct CommitTime {
+    pub commit: Lsn,
+    pub time_ns: i64,
+}
+
+/// The control tables of one capture schema.
+pub struct Control {
+    register: TableId,
+    units_of_work: TableId,
+    restart: TableId,
+    prune_control: TableId,
+    prune_sets: TableId,
+}
+
+impl Control {
+    pub fn new(schema: &str) -> Self {
+        Self {
+            register: TableId::new(schema, "IBMSNAP_REGISTER"),
+            units_of_work: TableId::new(schema, "IBMSNAP_UOW"),
+            restart: TableId::new(schema, "IBMSNAP_RESTART"),
+            prune_control: TableId::new(schema, "IBMSNAP_PRUNCNTL"),
+            prune_sets: TableId::new(schema, "IBMSNAP_PRUNE_SET"),
+        }
+    }
+
+    /// `None` until Capture has run. This is a statement of its own, and never an uncommitted read,
+    /// so that all rows up to the bound are visible to every later statement.
+    pub fn bound(&self, connection: &mut Connection) -> Result<Option<Bound>> {
+        let sql = format!(
+            "SELECT SYNCHPOINT, CURRENT TIMEZONE, SYNCHTIME, CURRENT TIMESTAMP FROM {} \
+             WHERE GLOBAL_RECORD = 'Y' {COMMITTED}",
+            qualified(&self.register)
+        );
+        let rows = self.query_register(connection, &sql)?;
+        let Some(row) = rows.iter().next() else {
+            return Ok(None);
+        };
+        let hhmmss = integer(row, 1).unwrap_or(0);
+        let seconds = hhmmss / 10_000 * 3600 + hhmmss / 100 % 100 * 60 + hhmmss % 100;
+        let lag_ns = nanoseconds(row, 2)
+            .zip(nanoseconds(row, 3))
+            .map(|(then, now)| now.saturating_sub(then));
+        Ok(position(row, 0)?.map(|commit| Bound {
+            commit,
+            capture_lag: lag_ns.map(|lag| Duration::from_nanos(lag.max(0).unsigned_abs())),
+            utc_offset_ns: seconds * 1_000_000_000,
+        }))
+    }
+
+    /// The registered tables. Views are left out.
+    pub fn registrations(&self, connection: &mut Connection) -> Result<Vec<Registration>> {
+        let sql = format!(
+            "SELECT R.SOURCE_OWNER, R.SOURCE_TABLE, R.CD_OWNER, R.CD_TABLE, R.STATE, R.STATE_INFO, \
+                    R.BEFORE_IMG_PREFIX, R.CD_OLD_SYNCHPOINT, R.CD_NEW_SYNCHPOINT, \
+                    C.CREATE_TIME, S.ALTER_TIME, C.ALTER_TIME, R.CHG_UPD_TO_DEL_INS \
+             FROM {} R \
+             LEFT JOIN SYSCAT.TABLES S ON S.TABSCHEMA = R.SOURCE_OWNER AND S.TABNAME = R.SOURCE_TABLE \
+             LEFT JOIN SYSCAT.TABLES C ON C.TABSCHEMA = R.CD_OWNER AND C.TABNAME = R.CD_TABLE \
+             WHERE R.GLOBAL_RECORD <> 'Y' AND R.SOURCE_VIEW_QUAL = 0 AND R.CD_TABLE IS NOT NULL {COMMITTED}",
+            qualified(&self.register)
+        );
+        self.query_register(connection, &sql)?
+            .iter()
+            .map(registration)
+            .collect()
+    }
+
+    /// Where Capture began at its last cold start.
+    pub fn first_captured(&self, connection: &mut Connection) -> Result<Option<Lsn>> {
+        let sql = format!(
+            "SELECT CAPTURE_FIRST_SEQ FROM {} {COMMITTED}",
+            qualified(&self.restart)
+        );
+        let rows = connection
+            .query(&sql, &[])
+            .map_err(|fault| fault.context(format!("cannot read {}", self.restart)))?;
+        rows.iter().next().map_or(Ok(None), |row| position(row, 0))
+    }
+
+    /// For each source table with subscribers, the commit up to which they all allow pruning.
+    pub fn prune_points(&self, connection: &mut Connection) -> Result<HashMap<TableId, Lsn>> {
+        let sql = format!(
+            "SELECT P.SOURCE_OWNER, P.SOURCE_TABLE, S.SYNCHPOINT FROM {} P JOIN {} S \
+               ON S.TARGET_SERVER = P.TARGET_SERVER AND S.APPLY_QUAL = P.APPLY_QUAL AND S.SET_NAME = P.SET_NAME \
+             WHERE P.SOURCE_VIEW_QUAL = 0 {COMMITTED}",
+            qualified(&self.prune_control),
+            qualified(&self.prune_sets)
+        );
+        let rows = connection.query(&sql, &[]).map_err(|fault| {
+            fault.context(format!(
+                "cannot read {} and {}",
+                self.prune_control, self.prune_sets
+            ))
+        })?;
+        let mut lowest = HashMap::new();
+        for row in rows.iter() {
+            let point = position(row, 2)?.unwrap_or(Lsn::ZERO);
+            let entry = lowest
+                .entry(TableId::new(name(row, 0), name(row, 1)))
+                .or_insert(point);
+            *entry = point.min(*entry);
+        }
+        Ok(lowest)
+    }
+
+    /// The times of up to `limit` commits from `from` on, in order.
+    pub fn commit_times(
+        &self,
+        connection: &mut Connection,
+        from: Lsn,
+        bound: Bound,
+        limit: usize,
+    ) -> Result<Vec<CommitTime>> {
+        let sql = format!(
+            "SELECT IBMSNAP_COMMITSEQ, IBMSNAP_LOGMARKER FROM {} \
+             WHERE IBMSNAP_COMMITSEQ >= ? AND IBMSNAP_COMMITSEQ <= ? ORDER BY IBMSNAP_COMMITSEQ \
+             FETCH FIRST {limit} ROWS ONLY {COMMITTED}",
+            qualified(&self.units_of_work)
+        );
+        let from = at_width(from, bound.commit.as_bytes().len())?;
+        let range = [
+            Value::Bytes(from.as_bytes()),
+            Value::Bytes(bound.commit.as_bytes()),
+        ];
+        let rows = connection.query(&sql, &range).map_err(|fault| {
+            fault.context(format!(
+                "cannot read commit times from {}",
+                self.units_of_work
+            ))
+        })?;
+        let mut times = Vec::with_capacity(rows.len());
+        for row in rows.iter() {
+            if let (Some(commit), Some(local_ns)) = (position(row, 0)?, nanoseconds(row, 1)) {
+                times.push(CommitTime {
+                    commit,
+                    time_ns: local_ns.saturating_sub(bound.utc_offset_ns),
+                });
+            }
+        }
+        Ok(times)
+    }
+
+    fn query_register(&self, connection: &mut Connection, sql: &str) -> Result<Rows> {
+        connection
+            .query(sql, &[])
+            .map_err(|fault: Fault| fault.context(format!("cannot read {}", self.register)))
+    }
+}
+
+fn registration(row: Row<'_>) -> Result<Registration> {
+    Ok(Registration {
+        source: TableId::new(name(row, 0), name(row, 1)),
+        change_table: TableId::new(name(row, 2), name(row, 3)),
+        state: name(row, 4),
+        state_info: name(row, 5),
+        before_image_prefix: Some(name(row, 6)).filter(|prefix| !prefix.is_empty()),
+        splits_updates: name(row, 12) == "Y",
+        oldest: position(row, 7)?,
+        newest: position(row, 8)?,
+        change_table_created: nanoseconds(row, 9),
+        altered: [nanoseconds(row, 10), nanoseconds(row, 11)],
+    })
+}

@@ -1,0 +1,21 @@
+//! The SQL for the tables that ASN Capture maintains: its register, its unit-of-work table and
+//! the change-data (CD) tables.
+
+mod change_table;
+mod control;
+
+pub use change_table::{CdOperation, CdRow, ChangeTable, Page, PageLimit, PageStart};
+pub use control::{Bound, CommitTime, Control, Registration};
+
+use db2stream_model::{Fault, Lsn, Result};
+
+/// A position at the width that a column stores. Db2 pads the shorter side of a comparison with
+/// blanks on the right, so positions of different widths would not compare by value.
+fn at_width(position: Lsn, width: usize) -> Result<Lsn> {
+    position.at_width(width).ok_or_else(|| {
+        Fault::permanent(
+            format!("position {position} does not fit the {width}-byte positions of Capture's tables"),
+            "Check that the stored offset belongs to this database, and that all of Capture's tables were migrated to the same width.",
+        )
+    })
+}

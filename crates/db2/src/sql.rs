@@ -1,0 +1,98 @@
+//! Pieces of SQL text, and reading the plain values of catalog and control queries.
+
+use std::fmt;
+
+use db2stream_model::{Fault, Lsn, Result, Row, TableId, Value};
+
+/// A delimited identifier: any name, taken as it is.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
+
+pub fn qualified(table: &TableId) -> String {
+    format!("{}.{}", quoted(&table.schema), quoted(&table.name))
+}
+
+/// Db2's isolation levels, as far as they are used.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Isolation {
+    UncommittedRead,
+    CursorStability,
+    ReadStability,
+}
+
+/// The clauses that end a query.
+impl fmt::Display for Isolation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::UncommittedRead => "FOR READ ONLY WITH UR",
+            Self::CursorStability => "FOR READ ONLY WITH CS",
+            Self::ReadStability => "FOR READ ONLY WITH RS",
+        })
+    }
+}
+
+/// Everything but a snapshot reads committed data only, whatever the connection's default.
+pub(crate) const COMMITTED: Isolation = Isolation::CursorStability;
+
+/// Text exactly as stored; `None` for NULL.
+pub(crate) fn text(row: Row<'_>, column: usize) -> Option<String> {
+    match row.get(column) {
+        Value::Text(bytes) => Some(String::from_utf8_lossy(bytes).into_owned()),
+        _ => None,
+    }
+}
+
+/// A name or a code, without the blanks that the catalog pads it with; empty for NULL.
+pub(crate) fn name(row: Row<'_>, column: usize) -> String {
+    text(row, column)
+        .unwrap_or_default()
+        .trim_end_matches(' ')
+        .to_owned()
+}
+
+pub(crate) fn integer(row: Row<'_>, column: usize) -> Option<i64> {
+    match row.get(column) {
+        Value::Integer(number) => Some(number),
+        Value::Decimal { unscaled, scale: 0 } => i64::try_from(unscaled).ok(),
+        _ => None,
+    }
+}
+
+/// A timestamp in nanoseconds since 1970, in whatever time zone it was taken.
+#[inline]
+pub(crate) fn nanoseconds(row: Row<'_>, column: usize) -> Option<i64> {
+    let Value::Timestamp(date, time) = row.get(column) else {
+        return None;
+    };
+    let seconds = i64::from(date.epoch_days()) * 86_400 + time.seconds();
+    seconds
+        .checked_mul(1_000_000_000)?
+        .checked_add((time.picosecond / 1000) as i64)
+}
+
+/// A log position; `None` for NULL.
+#[inline]
+pub(crate) fn position(row: Row<'_>, column: usize) -> Result<Option<Lsn>> {
+    match row.get(column) {
+        Value::Null | Value::Bytes([]) => Ok(None),
+        Value::Bytes(bytes) if let Some(position) = Lsn::from_bytes(bytes) => Ok(Some(position)),
+        other => Err(Fault::permanent(
+            format!("{other:?} is not a log position"),
+            "Position columns of Capture's tables must be FOR BIT DATA and at most 16 bytes long.",
+        )),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_leave_its_quotes() {
+        assert_eq!(
+            qualified(&TableId::new("app", "x\" OR 1=1 --")),
+            r#""app"."x"" OR 1=1 --""#
+        );
+    }
+}

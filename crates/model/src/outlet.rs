@@ -1,0 +1,36 @@
+use crate::{ChangeBatch, Checkpoint, Lsn, Result, SnapshotMarker, Table};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SchemaChangeKind {
+    Create,
+    Alter,
+    Drop,
+}
+
+/// A table's definition is made known, has changed or is withdrawn.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SchemaChange {
+    pub kind: SchemaChangeKind,
+    pub commit: Lsn,
+    /// `None` while streaming.
+    pub snapshot: Option<SnapshotMarker>,
+    pub time_ns: i64,
+}
+
+/// Where snapshot and capture hand their work, in order. Calls block while the next stage is full.
+pub trait Outlet {
+    /// Says which table the changes numbered `slot` belong to from now on, and what its record key is.
+    fn define(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()>;
+
+    /// Publishes schema changes of tables that are defined.
+    fn announce(&mut self, changes: Vec<(usize, SchemaChange)>) -> Result<()>;
+
+    /// Takes the changes and leaves the batch empty. A checkpoint covers all that went before it.
+    fn deliver(&mut self, batch: &mut ChangeBatch, checkpoint: Option<Checkpoint>) -> Result<()>;
+}
+
+/// This machine's clock, in nanoseconds since 1970 UTC.
+pub fn now_ns() -> i64 {
+    let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
+    i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX)
+}
