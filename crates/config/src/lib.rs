@@ -3,13 +3,18 @@
 //! One table declares every key. No key is ignored silently: it is honoured only if a reader asked
 //! for it, and is otherwise reported as without effect, or refused with the alternative. All faults
 //! are collected before any is reported, and no message holds a secret.
-#![allow(dead_code)]
 
 mod keys;
+mod load;
+mod read;
 mod reader;
 mod report;
 mod settings;
+mod source;
 pub mod transforms;
 
+pub use keys::{json_schema, reference_markdown};
+pub use load::{Loaded, Purpose, load, validate};
 pub use report::{Finding, Place, Problems, Report, Verdict};
 pub use settings::*;
+pub use source::Environment;

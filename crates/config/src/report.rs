@@ -118,6 +118,10 @@ impl Report {
         self.findings.extend(findings);
     }
 
+    pub(crate) fn retain(&mut self, keep: impl FnMut(&Finding) -> bool) {
+        self.findings.retain(keep);
+    }
+
     /// Orders the findings by source and line. A key that several connectors have judged keeps
     /// its weightiest verdict.
     pub(crate) fn settle(&mut self, sources: &[String]) {

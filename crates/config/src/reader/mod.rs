@@ -7,6 +7,9 @@
 //! A note starts in lower case, has no full stop, and quotes the user's text in backticks, where it
 //! is hidden if it is secret.
 
+mod entries;
+mod verdicts;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::ops::RangeInclusive;
@@ -25,6 +28,8 @@ pub(crate) struct Entry {
     /// The value came from a config provider, or the key's name suggests a credential.
     pub secret: bool,
     read: bool,
+    /// The value could not be resolved, so any further note would mislead.
+    given_up: bool,
     notes: Vec<(Verdict, String)>,
 }
 
@@ -58,6 +63,7 @@ impl Entry {
             secret: lower.ends_with("keystore.key")
                 || credentials.iter().any(|word| lower.contains(word)),
             read: false,
+            given_up: false,
             notes: Vec::new(),
         }
     }
@@ -67,9 +73,14 @@ impl Entry {
         if self.secret {
             note = self.hide_quotes(&note);
         }
-        if !self.notes.contains(&(verdict, note.clone())) {
+        if !self.given_up && !self.notes.contains(&(verdict, note.clone())) {
             self.notes.push((verdict, note));
         }
+    }
+
+    pub fn give_up(&mut self, cause: String) {
+        self.note(Verdict::Refused, cause);
+        self.given_up = true;
     }
 
     fn hide_quotes(&self, note: &str) -> String {

@@ -52,7 +52,7 @@ pub struct OffsetSettings {
 /// The `topic.creation.*` groups.
 #[derive(Clone, Debug)]
 pub struct TopicCreation {
-    /// In the order of `topic.creation.groups`, with what they inherit from the default filled in.
+    /// In the order of `topic.creation.groups`, with the default's counts filled in.
     pub groups: Vec<TopicGroup>,
     pub default: TopicGroup,
 }

@@ -1,0 +1,149 @@
+//! A connector's keys, apart from those that shape records.
+
+use super::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
+use super::{Scope, Section, honoured, inert, only, refused, renamed};
+
+const NO_SIGNALS: &str = "db2stream does not act on signals";
+const NO_INCREMENTAL: &str = "db2stream takes no incremental snapshots";
+const JAVA_ONLY: &str = "it concerns the inner workings of the Java connector";
+
+#[rustfmt::skip]
+pub(super) const IDENTITY: Section = Section { title: "Connector", scope: Scope::Connector, keys: &[
+    honoured("name", Text, "", "The connector's name. Its stored offset is found by this name and `topic.prefix`. Required by `run`."),
+    honoured("connector.class", Class, "", "`io.debezium.connector.db2.Db2Connector`. Any other connector is refused."),
+    inert("tasks.max{,.enforce}", Text, "a Db2 connector always has one task"),
+    inert("connector.plugin.version", Text, "db2stream loads no plugins"),
+    only("initial_state", Text, &["RUNNING"], "a connector starts running", "db2stream cannot hold a connector paused or stopped; leave its file off the command line"),
+    only("exactly.once.support", Text, &["requested"], "delivery is at least once", "delivery is at least once; use `requested` if your consumers can take a change twice"),
+    inert("transaction.boundary{,.interval.ms}", Text, "db2stream uses no Kafka transactions"),
+]};
+
+#[rustfmt::skip]
+pub(super) const DATABASE: Section = Section { title: "Database", scope: Scope::Connector, keys: &[
+    honoured("database.hostname", Text, "", "The Db2 server's name or address. Required."),
+    honoured("database.port", Number, "50000", "The Db2 server's port."),
+    honoured("database.dbname", Text, "", "The database's name. Required."),
+    honoured("database.user", Text, "", "The user to connect as. Required."),
+    honoured("database.password", Password, "", "That user's password."),
+    honoured("database.query.timeout.ms", Number, "600000", "How long a statement may run; 0 is without limit."),
+    honoured("cdc.control.schema", Text, "ASNCDC", "The schema of Capture's control tables. Folded to upper case unless it is in double quotes."),
+    inert("cdc.change.tables.schema", Text, "each CD table's schema is read from IBMSNAP_REGISTER"),
+    inert("database.cdcschema", Text, "Debezium ignores it too; the control tables' schema is `cdc.control.schema`"),
+    only("db2.platform", Text, &["LUW"], "db2stream always reads Db2 for Linux, UNIX and Windows", "db2stream reads only Db2 for Linux, UNIX and Windows; keep Debezium for z/OS"),
+    inert("z.stop.lsn.ignore", Boolean, "CD_OLD_SYNCHPOINT never stops a table's changes"),
+    inert("connection.validation.timeout.ms", Number, "a connection that fails is replaced, and none is tested beforehand"),
+    inert("database.connection.timeout.ms", Number, "use `database.loginTimeout`, in seconds"),
+    refused("database.initial.statements", Text, "db2stream runs no statements of yours on connecting; use `database.currentSchema`, or Db2's CONNECT_PROC"),
+    refused("database.connection.factory.class", Class, "db2stream runs no Java classes; describe the connection with `database.*` properties"),
+]};
+
+#[rustfmt::skip]
+pub(super) const SELECTION: Section = Section { title: "Tables and columns", scope: Scope::Connector, keys: &[
+    honoured("table.include.list", Patterns, "", "Capture only the tables whose `SCHEMA.TABLE` matches. A snapshot follows this order."),
+    honoured("table.exclude.list", Patterns, "", "Capture all tables but those whose `SCHEMA.TABLE` matches."),
+    honoured("schema.include.list", Patterns, "", "Capture only tables whose schema matches."),
+    honoured("schema.exclude.list", Patterns, "", "Capture no table whose schema matches."),
+    honoured("column.include.list", Patterns, "", "Values hold only the columns whose `SCHEMA.TABLE.COLUMN` matches. Keys keep theirs."),
+    honoured("column.exclude.list", Patterns, "", "Values leave out the columns whose `SCHEMA.TABLE.COLUMN` matches. Keys keep theirs."),
+    honoured("database.{include,exclude}.list", Patterns, "", "Checked against `database.dbname`, and refused if it leaves that database out."),
+    honoured("table.ignore.builtin", Boolean, "true", "Leave out schemas that start with ASNCDC or SYSTOOLS, and tables that start with IBMSNAP_ or IBMQREP_."),
+    honoured("message.key.columns", Text, "", "Key columns in place of the table's own, as `SCHEMA.TABLE:COLUMN,COLUMN;...`. Each part is a pattern."),
+    honoured("signal.data.collection", List, "", "These tables are captured whatever the lists say. The signals in them are not acted on."),
+    inert("guardrail.collections.max", Number, "db2stream does not limit the number of tables"),
+    only("guardrail.collections.limit.action", Text, &["warn"], "db2stream does not limit the number of tables", "db2stream does not limit the number of tables; name them in `table.include.list`"),
+]};
+
+#[rustfmt::skip]
+pub(super) const STREAMING: Section = Section { title: "Streaming and retries", scope: Scope::Connector, keys: &[
+    honoured("poll.interval.ms", Number, "500", "The wait after a poll that found no changes."),
+    honoured("max.batch.size", Number, "2048", "The most rows in one batch."),
+    honoured("heartbeat.interval.ms", Number, "0", "The time between heartbeats, also while idle; 0 sends none."),
+    honoured("heartbeat.action.query", Text, "", "A statement to run with each heartbeat."),
+    honoured("errors.max.retries", Number, "-1", "How often an error of the environment is retried; -1 is without limit."),
+    honoured("retriable.restart.connector.wait.ms", Number, "10000", "The wait before such a retry."),
+    inert("max.queue.size{,.in.bytes}", Number, "memory is bounded by `max.batch.size` and the producer's `buffer.memory`"),
+    inert("query.fetch.size", Number, "changes are fetched by `max.batch.size`, snapshots by `snapshot.fetch.size`"),
+    inert("streaming.query.timespan.seconds", Number, "every query for changes is bounded by a row limit"),
+    inert("internal.custom.retriable.exception", Text, "Db2's and Kafka's error codes decide what is retried"),
+    inert("internal.log.position.check.enable", Boolean, "the check of the stored position cannot be turned off"),
+    inert("errors.tolerance", Text, "a record that cannot be transformed or converted is never dropped by this key; see `event.processing.failure.handling.mode`"),
+    inert("errors.retry.{timeout,delay.max.ms}", Number, "retries follow `errors.max.retries` and `retriable.restart.connector.wait.ms`"),
+    inert("errors.log.{enable,include.messages}", Boolean, "errors are always logged"),
+    inert("errors.deadletterqueue.<property>", Text, "Connect too has dead letter queues for sinks only"),
+]};
+
+#[rustfmt::skip]
+pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope::Connector, keys: &[
+    honoured("snapshot.mode", Choice(&["initial", "initial_only", "no_data", "schema_only", "always", "when_needed"]), "initial", "When the tables' rows are read. `recovery`, `configuration_based` and `custom` are refused."),
+    honoured("snapshot.isolation.mode", Choice(&["repeatable_read", "read_committed", "read_uncommitted", "exclusive"]), "repeatable_read", "The isolation of a snapshot's reads."),
+    honoured("snapshot.include.collection.list", Patterns, "", "Snapshot only the captured tables whose `SCHEMA.TABLE` matches."),
+    honoured("snapshot.select.statement.overrides", List, "", "The tables, as `SCHEMA.TABLE`, that have a statement of their own."),
+    honoured("snapshot.select.statement.overrides.<table>", Text, "", "That table's SELECT. Refused for a table that is not in the list."),
+    honoured("snapshot.delay.ms", Number, "0", "The wait before a snapshot."),
+    honoured("streaming.delay.ms", Number, "0", "The wait between a snapshot and streaming."),
+    honoured("snapshot.fetch.size", Number, "", "The most rows in one fetch."),
+    only("snapshot.locking.mode", Text, &["exclusive", "none"], "locks follow `snapshot.isolation.mode` alone", "db2stream runs no Java classes; choose the locks with `snapshot.isolation.mode`"),
+    only("snapshot.query.mode", Text, &["select_all"], "a snapshot always selects all rows", "db2stream runs no Java classes; use `snapshot.select.statement.overrides`"),
+    inert("snapshot.{mode,locking.mode,query.mode}.custom.name", Text, "it belongs to a mode `custom`"),
+    inert("snapshot.mode.configuration.based.{snapshot.data,snapshot.schema,start.stream,snapshot.on.data.error,snapshot.on.schema.error}", Boolean, "it belongs to the mode `configuration_based`"),
+    inert("snapshot.lock.timeout.ms", Number, "Db2's LOCKTIMEOUT and `database.query.timeout.ms` bound a wait for a lock"),
+    inert("snapshot.max.threads{,.multiplier}", Number, "a snapshot reads one table at a time"),
+    inert("snapshot.max.threads.multiplier.<table>", Number, "a snapshot reads one table at a time"),
+    inert("{,internal.}legacy.snapshot.max.threads", Boolean, "a snapshot reads one table at a time"),
+    inert("snapshot.tables.order.by.row.count", Text, "tables are read in the order of `table.include.list`"),
+    inert("internal.snapshot.scan.all.columns.force", Boolean, JAVA_ONLY),
+    inert("incremental.snapshot.{chunk.size,allow.schema.changes,watermarking.strategy}", Text, NO_INCREMENTAL),
+]};
+
+#[rustfmt::skip]
+pub(super) const STORAGE: Section = Section { title: "Offsets, schema history and new topics", scope: Scope::Connector, keys: &[
+    honoured("offsets.storage.topic", Text, "", "An offsets topic of this connector's own, in place of the worker's."),
+    honoured("schema.history.internal", Class, "io.debezium.storage.kafka.history.KafkaSchemaHistory", "`KafkaSchemaHistory`, `FileSchemaHistory` or `MemorySchemaHistory`. The history is written so that Debezium could take over again."),
+    honoured("schema.history.internal.kafka.topic", Text, "", "The history's topic. Without it no history is written."),
+    honoured("schema.history.internal.kafka.bootstrap.servers", List, "", "The history's brokers; the worker's if unset. They also stand in for a missing `bootstrap.servers`."),
+    honoured("schema.history.internal.file.filename", Path, "", "The history's file, for `FileSchemaHistory`."),
+    inert("schema.history.internal.kafka.{recovery.attempts,recovery.poll.interval.ms,query.timeout.ms,create.timeout.ms,buffer.batch.size}", Number, "table definitions come from Db2's catalog, and the history is only written"),
+    inert("schema.history.internal.{skip.unparseable.ddl,prefer.ddl}", Boolean, "Db2's history holds no DDL"),
+    inert("{,internal.}schema.history.internal.ddl.filter", Text, "Db2's history holds no DDL"),
+    inert("schema.history.internal.store.only.captured.{tables,databases}.ddl", Boolean, "the history always holds the captured tables only"),
+    inert("schema.history.internal.{name,connector.class,connector.id}", Text, JAVA_ONLY),
+    inert("schema.history.internal.consumer.<property>", Text, "the history is only written, with the settings of its producer"),
+    inert("{admin,consumer}.override.<property>", Text, "topics and offsets are reached with the worker's connection settings"),
+    honoured("topic.creation.groups", List, "", "Groups of topics with settings of their own. The first that takes a topic applies, else `default`."),
+    honoured("topic.creation.<group>.{include,exclude}", Patterns, "", "The topics that the group takes and leaves. Letter case counts."),
+    honoured("topic.creation.<group>.{partitions,replication.factor}", Number, "", "For the group's new topics; as in `default` if unset. -1 is the broker's default."),
+    honoured("topic.creation.<group>.<property>", Text, "", "A topic property such as `cleanup.policy`. It is not inherited from `default`."),
+]};
+
+#[rustfmt::skip]
+pub(super) const OPERATION: Section = Section { title: "Signals, notifications and monitoring", scope: Scope::Connector, keys: &[
+    inert("signal.{enabled.channels,poll.interval.ms,file}", Text, NO_SIGNALS),
+    inert("signal.kafka.{topic,bootstrap.servers,groupId,poll.timeout.ms}", Text, NO_SIGNALS),
+    inert("signal.consumer.<property>", Text, NO_SIGNALS),
+    only("notification.enabled.channels", List, &["log", "jmx"], "a snapshot's progress is in the log", "db2stream sends no notifications; remove the channel, and see a snapshot's end in `source.snapshot`, which is `last`"),
+    inert("notification.sink.topic.name", Text, "db2stream sends no notifications"),
+    inert("{custom.metric.tags,statistics.metrics.enabled,internal.advanced.metrics.enable}", Text, "db2stream has no JMX metrics"),
+    inert("openlineage.integration.{enabled,config.file.path,dataset.kafka.bootstrap.servers,job.description,job.namespace,job.owners,job.tags}", Text, "db2stream sends no OpenLineage events"),
+    inert("custom.sanitize.pattern", Text, "the configuration's values are not logged"),
+    inert("config.action.reload", Text, "config providers are read once, at the start"),
+    inert("{executor.shutdown.timeout.ms,queue.provider.type,topic.cache.size,memory.management.schemas.class,memory.management.tables.class}", Text, JAVA_ONLY),
+]};
+
+#[rustfmt::skip]
+pub(super) const OLD_NAMES: Section = Section { title: "Names of Debezium 1.x", scope: Scope::Connector, keys: &[
+    renamed("database.server.name", "topic.prefix"),
+    renamed("table.whitelist", "table.include.list"),
+    renamed("table.blacklist", "table.exclude.list"),
+    renamed("schema.whitelist", "schema.include.list"),
+    renamed("schema.blacklist", "schema.exclude.list"),
+    renamed("column.whitelist", "column.include.list"),
+    renamed("column.blacklist", "column.exclude.list"),
+    renamed("database.whitelist", "database.include.list"),
+    renamed("database.blacklist", "database.exclude.list"),
+    renamed("database.history", "schema.history.internal"),
+    renamed("database.history.<property>", "schema.history.internal.<property>"),
+    honoured("heartbeat.topics.prefix", Text, "", "Stands for `topic.heartbeat.prefix` beside `database.server.name`. Later Debezium ignores it, and so does db2stream."),
+    honoured("sanitize.field.names", Boolean, "", "`true` stands for `field.name.adjustment.mode=avro`."),
+    only("transaction.topic", Text, &["${database.server.name}.transaction"], "it is the default name", "give the part after the prefix in `topic.transaction`"),
+    only("source.struct.version", Text, &["v2"], "the source block always has this form", "only the source block of version v2 exists; remove the key"),
+]};

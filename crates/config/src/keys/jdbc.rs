@@ -1,0 +1,45 @@
+//! The properties of IBM's JDBC driver, and what they become in its CLI driver.
+
+use super::Kind::{Boolean, Choice, List, Number, Password, Path, Text};
+use super::{Scope, Section, honoured, inert, passed, refused};
+
+#[rustfmt::skip]
+pub(super) const PROPERTIES: Section = Section { title: "JDBC properties", scope: Scope::Jdbc, keys: &[
+    honoured("sslConnection", Boolean, "", "`true` becomes `Security=SSL`. If unset, the other TLS properties are refused, because they would go unused."),
+    honoured("sslCertLocation", Path, "", "The certificates to trust, as a PEM or DER file."),
+    honoured("sslTrustStoreLocation", Path, "", "The certificates to trust, as a JKS or PKCS#12 store."),
+    honoured("sslTrustStorePassword", Password, "", "That store's password."),
+    honoured("sslTrustStoreType", Choice(&["JKS", "PKCS12", "PEM"]), "", "The file's content decides between these."),
+    honoured("sslVersion", Choice(&["TLSv1.2", "TLSv1.3"]), "", "Becomes `TLSVersion`."),
+    passed("sslClientHostnameValidation", Choice(&["Basic", "OFF"]), "SSLClientHostnameValidation"),
+    refused("sslKeyStore{Location,Password,Type}", Text, "the CLI driver takes a client certificate only from its own kind of store; use `database.SSLClientKeystoredb`, `database.SSLClientKeystoreDBPassword` and `database.SSLClientLabel`"),
+    passed("SSLClientKeystoredb", Path, "SSLClientKeystoredb"),
+    passed("SSLClientKeystoreDBPassword", Password, "SSLClientKeystoreDBPassword"),
+    passed("SSLClientKeystash", Path, "SSLClientKeystash"),
+    passed("SSLClientLabel", Text, "SSLClientLabel"),
+    refused("sslCipherSuites", List, "the CLI driver has no such keyword; restrict the suites with SSL_CIPHERSPECS on the server"),
+    honoured("securityMechanism", Choice(&["3", "7", "9", "11", "13", "15", "18", "19"]), "", "Becomes `Authentication`: SERVER, SERVER_ENCRYPT (7 and 9), KERBEROS, DATA_ENCRYPT, GSSPLUGIN, CERTIFICATE or TOKEN."),
+    passed("encryptionAlgorithm", Choice(&["1", "2"]), "ClientEncAlg"),
+    passed("kerberosServerPrincipal", Text, "TargetPrincipal"),
+    passed("accessToken", Password, "AccessToken"),
+    passed("accessTokenType", Text, "AccessTokenType"),
+    passed("apiKey", Password, "APIKey"),
+    refused("pluginName", Text, "the CLI driver loads no Java plugins; `database.securityMechanism=15` uses the one that the server names"),
+    passed("currentSchema", Text, "CurrentSchema"),
+    passed("currentFunctionPath", Text, "CurrentFunctionPath"),
+    passed("currentPackageSet", Text, "CurrentPackageSet"),
+    passed("currentPackagePath", Text, "CurrentPackagePath"),
+    passed("connectionTimeout", Number, "ConnectTimeout"),
+    passed("loginTimeout", Number, "ConnectTimeout"),
+    passed("blockingReadConnectionTimeout", Number, "ReceiveTimeout"),
+    passed("keepAliveTimeOut", Number, "KeepAliveTimeout"),
+    passed("clientProgramName", Text, "ProgramName"),
+    passed("clientApplicationInformation", Text, "ClientApplName"),
+    passed("clientAccountingInformation", Text, "ClientAcctStr"),
+    passed("clientUser", Text, "ClientUserID"),
+    passed("clientWorkstation", Text, "ClientWrkStnName"),
+    inert("commandTimeout", Number, "use `database.query.timeout.ms`"),
+    inert("{clientRerouteAlternateServerName,clientRerouteAlternatePortNumber,maxRetriesForClientReroute,retryIntervalForClientReroute,enableClientAffinitiesList,enableSeamlessFailover,enableSysplexWLB}", Text, "db2stream reconnects to `database.hostname` itself; alternate servers belong in the driver's db2dsdriver.cfg"),
+    inert("{concurrentAccessResolution,resultSetHoldability,queryDataSize,fetchSize,progressiveStreaming,fullyMaterializeLobData,allowNextOnExhaustedResultSet}", Text, "db2stream sets up its own cursors and buffers"),
+    inert("retrieveMessagesFromServerOnGetMessage", Boolean, "the CLI driver always gives whole messages"),
+]};

@@ -1,0 +1,85 @@
+//! The keys that shape records.
+
+use super::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
+use super::{Scope, Section, honoured, inert, only, refused};
+
+const ADJUSTMENTS: &[&str] = &["none", "avro", "avro_unicode"];
+
+#[rustfmt::skip]
+pub(super) const TOPICS: Section = Section { title: "Topics and events", scope: Scope::Connector, keys: &[
+    honoured("topic.prefix", Text, "", "The start of every topic's name, and the schema change topic. Required."),
+    honoured("topic.delimiter", Text, ".", "What joins the parts of a topic's name."),
+    honoured("topic.naming.strategy", Class, "io.debezium.schema.SchemaTopicNamingStrategy", "Also `SchemaUnicodeTopicNamingStrategy`, `DefaultTopicNamingStrategy` and `DefaultUnicodeTopicNamingStrategy`."),
+    honoured("topic.heartbeat.prefix", Text, "__debezium-heartbeat", "The heartbeat topic is this and `topic.prefix`."),
+    honoured("topic.heartbeat.name", Text, "", "The heartbeat topic's whole name."),
+    honoured("topic.transaction", Text, "transaction", "The transaction topic is `topic.prefix` and this."),
+    honoured("include.schema.changes", Boolean, "true", "Send table definitions to the schema change topic."),
+    honoured("include.schema.comments", Boolean, "false", "Keep the comments of tables and columns in their definitions."),
+    honoured("provide.transaction.metadata", Boolean, "false", "Send BEGIN and END records, and fill each change's `transaction` block."),
+    honoured("tombstones.on.delete", Boolean, "true", "Follow each delete with a tombstone."),
+    honoured("skipped.operations", List, "t", "Operations to leave out while streaming: any of `c`, `u`, `d` and `t`, or `none`."),
+    honoured("skip.messages.without.change", Boolean, "false", "Leave out updates that change no captured column."),
+    honoured("extended.headers.enabled", Boolean, "true", "Add the `__debezium.context.*` headers."),
+    honoured("transforms", List, "", "The aliases of the transforms to apply, in order. See [transforms](transforms.md)."),
+    honoured("predicates", List, "", "The aliases of the predicates that transforms use."),
+    honoured("{transforms,predicates}.<alias>.<option>", Text, "", "The `type` and the options of a transform or predicate."),
+    refused("post.processors", List, "db2stream runs no post processors; LOB values are read from the source table without one"),
+    only("sourceinfo.struct.maker", Class, &["io.debezium.connector.db2.Db2SourceInfoStructMaker"], "the source block always has this form", "db2stream runs no Java classes; add fields with the InsertField transform"),
+    only("transaction.metadata.factory", Class, &["io.debezium.pipeline.txmetadata.DefaultTransactionMetadataFactory"], "transaction metadata always has this form", "db2stream runs no Java classes; remove the key to get Debezium's usual metadata"),
+]};
+
+#[rustfmt::skip]
+pub(super) const VALUES: Section = Section { title: "Values and names", scope: Scope::Connector, keys: &[
+    honoured("decimal.handling.mode", Choice(&["precise", "double", "string"]), "precise", "How DECIMAL and DECFLOAT are written."),
+    honoured("time.precision.mode", Choice(&["adaptive", "adaptive_time_microseconds", "connect", "isostring", "microseconds", "nanoseconds"]), "adaptive", "How DATE, TIME and TIMESTAMP are written."),
+    honoured("schema.name.adjustment.mode", Choice(ADJUSTMENTS), "none", "How schema names are made fit for Avro."),
+    honoured("field.name.adjustment.mode", Choice(ADJUSTMENTS), "none", "How field names are made fit for Avro. `none` means `avro` when the connector itself names the Avro converter."),
+    honoured("unavailable.value.placeholder", Text, "__debezium_unavailable_value", "Written for a LOB whose row is gone."),
+    honoured("event.processing.failure.handling.mode", Choice(&["fail", "warn", "skip", "ignore"]), "fail", "What to do with a change that cannot be processed."),
+    honoured("event.converting.failure.handling.mode", Choice(&["fail", "warn", "skip"]), "warn", "What to do with a value that cannot be converted."),
+    inert("binary.handling.mode", Text, "binary columns are always bytes, as with Debezium's Db2 connector"),
+    refused("converters", List, "db2stream runs no custom converters; use `time.precision.mode`, `decimal.handling.mode`, or the Cast and TimestampConverter transforms"),
+]};
+
+#[rustfmt::skip]
+pub(super) const COLUMNS: Section = Section { title: "Masks and other column rules", scope: Scope::Connector, keys: &[
+    honoured("column.mask.with.<length>.chars", Patterns, "", "Write that many asterisks for the text columns whose `SCHEMA.TABLE.COLUMN` matches."),
+    honoured("column.truncate.to.<length>.chars", Patterns, "", "Cut the matching columns to that length."),
+    honoured("column.mask.hash.v2.<algorithm>.with.salt.<salt>", Patterns, "", "Write a salted hash of the text for the matching columns. The algorithm is MD5, SHA-1, or one of the SHA-2 and SHA-3 families."),
+    honoured("column.mask.hash.<algorithm>.with.salt.<salt>", Patterns, "", "The same, over the text as Java serializes it."),
+    honoured("column.propagate.source.type", Patterns, "", "Add Db2's type, length and scale to the schemas of the matching columns."),
+    honoured("datatype.propagate.source.type", Patterns, "", "The same, for columns whose `SCHEMA.TABLE.TYPE` matches."),
+]};
+
+#[rustfmt::skip]
+pub(super) const CONVERTERS: Section = Section { title: "Converters", scope: Scope::Both, keys: &[
+    honoured("{key,value}.converter", Class, "org.apache.kafka.connect.json.JsonConverter", "Also `io.confluent.connect.avro.AvroConverter` and `org.apache.kafka.connect.storage.StringConverter`."),
+    honoured("{key,value}.converter.schemas.enable", Boolean, "true", "JSON: wrap each payload with its schema."),
+    honoured("{key,value}.converter.decimal.format", Choice(&["BASE64", "NUMERIC"]), "BASE64", "JSON: how precise decimals are written."),
+    honoured("{key,value}.converter.replace.null.with.default", Boolean, "true", "JSON: write a column's default in place of NULL."),
+    honoured("{key,value}.converter.schema.registry.url", List, "", "Avro: the registry's URLs. Required."),
+    honoured("{key.converter.key,value.converter.value}.subject.name.strategy", Class, "io.confluent.kafka.serializers.subject.TopicNameStrategy", "Avro: also `RecordNameStrategy` and `TopicRecordNameStrategy`."),
+    honoured("{key,value}.converter.auto.register.schemas", Boolean, "true", "Avro: register schemas that the registry lacks."),
+    honoured("{key,value}.converter.use.latest.version", Boolean, "false", "Avro: write with the subject's latest version, when schemas are not registered."),
+    honoured("{key,value}.converter.normalize.schemas", Boolean, "false", "Avro: ask the registry to normalise schemas."),
+    honoured("{key,value}.converter.{,schema.registry.}basic.auth.credentials.source", Choice(&["URL", "USER_INFO"]), "", "Avro: where the registry's user and password are; if unset, wherever they are given."),
+    honoured("{key,value}.converter.{,schema.registry.}basic.auth.user.info", Password, "", "Avro: `user:password`."),
+    honoured("{key,value}.converter.{,schema.registry.}bearer.auth.credentials.source", Choice(&["STATIC_TOKEN"]), "", "Avro: use a bearer token."),
+    honoured("{key,value}.converter.{,schema.registry.}bearer.auth.token", Password, "", "Avro: that token."),
+    honoured("{key,value}.converter.{,schema.registry.}ssl.{truststore.location,truststore.type,truststore.certificates,keystore.location,keystore.type,keystore.certificate.chain,endpoint.identification.algorithm}", Path, "", "Avro: TLS to the registry, as for Kafka."),
+    honoured("{key,value}.converter.{,schema.registry.}ssl.{truststore.password,keystore.password,keystore.key,key.password}", Password, "", "Avro: TLS to the registry, as for Kafka."),
+    only("{key,value}.converter.{,schema.registry.}ssl.{protocol,enabled.protocols}", List, &["TLSv1.2", "TLSv1.2,TLSv1.3", "TLSv1.3,TLSv1.2", "TLS"], "OpenSSL agrees on TLS 1.2 or 1.3 with the registry", "set MinProtocol in the file that the variable OPENSSL_CONF names"),
+    only("{key,value}.converter.connect.meta.data", Boolean, &["true"], "Avro schemas always hold Connect's metadata", "Avro schemas always hold Connect's metadata; remove the key if the subjects may gain a version"),
+    only("{key,value}.converter.scrub.invalid.names", Boolean, &["false"], "the converter changes no names", "use `schema.name.adjustment.mode` and `field.name.adjustment.mode`"),
+    only("{key,value}.converter.ignore.default.for.nullables", Boolean, &["false"], "Avro always has a column's default in place of NULL", "Avro always has a column's default in place of NULL; JSON has `replace.null.with.default`"),
+    only("{key,value}.converter.use.schema.id", Number, &["-1"], "schemas are found by subject", "schemas are found by subject; use `use.latest.version`"),
+    only("{key,value}.converter.{converter.,}encoding", Text, &["UTF-8", "UTF8"], "text is always UTF-8", "text is always UTF-8; remove the key if your consumers read that"),
+    only("{key,value}.converter.latest.compatibility.strict", Boolean, &["true", "false"], "a latest version that does not fit the table always stops the connector", "write `true` or `false`"),
+    inert("{key,value}.converter.enhanced.avro.schema.support", Boolean, "Db2's records have no Avro enums or unions of named types"),
+    inert("{key,value}.converter.{schemas.cache.size,schemas.cache.config,max.schemas.per.subject}", Number, "each table's schema is kept for as long as it is in use"),
+    inert("{key,value,header}.converter.plugin.version", Text, "db2stream loads no plugins"),
+    refused("{key,value}.converter.{,schema.registry.}proxy.{host,port}", Text, "db2stream has no proxy setting for the registry; give a URL that it can reach"),
+    refused("{key,value}.converter.{rule,context}.<property>", Text, "db2stream applies no registry rules or context strategies; protect columns with the `column.mask.*` keys, and put a context in the URL"),
+    only("header.converter", Class, &["org.apache.kafka.connect.storage.SimpleHeaderConverter", "SimpleHeaderConverter"], "headers are always written this way", "headers are always written as SimpleHeaderConverter does; remove the key if your consumers can read that"),
+    inert("header.converter.<property>", Text, "SimpleHeaderConverter has no options"),
+]};

@@ -1,0 +1,56 @@
+//! Guesses at what an unknown key was meant to be.
+
+/// The known name that is closest to a key.
+pub(crate) struct Nearest<'a> {
+    pub name: &'a str,
+    /// So close that the key is taken for a slip of the pen.
+    pub is_slip: bool,
+}
+
+/// `None` when no name is even remotely like the key.
+pub(crate) fn nearest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Option<Nearest<'a>> {
+    let key = normalise(key);
+    let remote = key.len() / 2;
+    let (distance, name) = names
+        .map(|name| (normalise(&fill_in(name, &key)), name))
+        .filter(|(candidate, _)| candidate.len().abs_diff(key.len()) <= remote)
+        .map(|(candidate, name)| (strsim::osa_distance(&key, &candidate), name))
+        .min_by_key(|&(distance, _)| distance)?;
+    let slip = if key.len() < 8 { 1 } else { 2 };
+    (distance <= remote).then_some(Nearest {
+        name,
+        is_slip: distance <= slip,
+    })
+}
+
+fn normalise(key: &str) -> String {
+    key.trim().to_lowercase().replace(['_', '-'], ".")
+}
+
+/// Gives each `<word>` of a name the key's part in the same position.
+fn fill_in(name: &str, key: &str) -> String {
+    let count = name.split('.').count();
+    let mut parts = key.splitn(
+        if name.ends_with('>') {
+            count
+        } else {
+            usize::MAX
+        },
+        '.',
+    );
+    let filled = name.split('.').map(|part| match parts.next() {
+        Some(given) if part.starts_with('<') => given,
+        _ => part,
+    });
+    filled.collect::<Vec<_>>().join(".")
+}
+
+/// Whether the name suggests that the key hides, filters or secures data.
+pub(crate) fn is_protection(key: &str) -> bool {
+    const WORDS: &str = "mask hash salt truncate redact include exclude whitelist blacklist \
+        allowlist denylist filter transform predicate column ssl tls sasl jaas secur crypt cipher \
+        auth passw secret token truststore keystore cert kerberos";
+    // `class` followed by `loader` holds the letters of `ssl`.
+    let key = key.to_lowercase().replace("class", "");
+    WORDS.split_whitespace().any(|word| key.contains(word))
+}

@@ -1,0 +1,41 @@
+//! A worker's keys, apart from converters and Kafka's client settings.
+
+use super::Kind::{Boolean, Class, List, Number, Path, Text};
+use super::{Scope, Section, honoured, inert, only};
+
+const ALONE: &str = "each db2stream process runs alone, with the connectors on its command line";
+const NO_REST: &str = "db2stream has no REST API";
+
+#[rustfmt::skip]
+pub(super) const WORKER: Section = Section { title: "Worker", scope: Scope::Worker, keys: &[
+    honoured("offset.storage.topic", Text, "connect-offsets", "The compacted topic that holds the offsets. To take over from Connect, name the one that it used."),
+    honoured("offset.storage.partitions", Number, "25", "For that topic, if it has to be created; -1 is the broker's default."),
+    honoured("offset.storage.replication.factor", Number, "-1", "For that topic, if it has to be created; -1 is the broker's default."),
+    honoured("offset.flush.interval.ms", Number, "60000", "The time between stores of the offset."),
+    honoured("offset.flush.timeout.ms", Number, "5000", "How long one such store may take."),
+    honoured("topic.creation.enable", Boolean, "true", "Create topics for connectors that have `topic.creation.*` keys."),
+    inert("offset.storage.file.filename", Path, "offsets are kept in `offset.storage.topic`, without which this key is refused"),
+    only("offset.storage", Class, &["org.apache.kafka.connect.storage.KafkaOffsetBackingStore"], "offsets are always kept in a topic", "offsets are kept in a topic; copy the stored offset to one, name it in `offset.storage.topic`, and remove this key"),
+    inert("offset.storage.<property>", Text, "the offsets topic is created compacted, and otherwise with the broker's defaults"),
+    only("exactly.once.source.support", Text, &["disabled", "preparing"], "delivery is at least once", "delivery is at least once; use `disabled` if your consumers can take a change twice"),
+    inert("group.id", Text, "db2stream joins no group, so stop Connect's connector first and run each connector in one process only"),
+    inert("{config,status}.storage.<property>", Text, ALONE),
+    inert("{session.timeout.ms,heartbeat.interval.ms,rebalance.timeout.ms,scheduled.rebalance.max.delay.ms,connect.protocol,worker.sync.timeout.ms,worker.unsync.backoff.ms}", Text, ALONE),
+    inert("inter.worker.<property>", Text, ALONE),
+    inert("{listeners,admin.listeners,ssl.client.auth,response.http.headers.config}", Text, NO_REST),
+    inert("{rest,listeners,admin.listeners,access.control,topic.tracking}.<property>", Text, NO_REST),
+    inert("plugin.{path,discovery}", Text, "db2stream loads no plugins"),
+    inert("connector.client.config.override.policy", Text, "connectors come from files only, and their overrides always apply"),
+    inert("task.shutdown.graceful.timeout.ms", Number, "a stop waits for the offset's store, which `offset.flush.timeout.ms` bounds"),
+    inert("internal.{key,value}.converter{,.schemas.enable}", Text, "offsets are always JSON without schemas, as in Connect 3.0 and later"),
+    inert("log4j.<property>", Text, "db2stream logs to standard error"),
+    inert("{admin,consumer}.<property>", Text, "topics and offsets are reached with the worker's connection settings"),
+]};
+
+#[rustfmt::skip]
+pub(super) const PROVIDERS: Section = Section { title: "Config providers", scope: Scope::Both, keys: &[
+    honoured("config.providers", List, "", "Further names for providers. `env`, `file` and `directory` need no declaration."),
+    honoured("config.providers.<name>.class", Class, "", "Kafka's `EnvVarConfigProvider`, `FileConfigProvider` or `DirectoryConfigProvider`."),
+    honoured("config.providers.<name>.param.allowlist.pattern", Text, "", "The variables that the provider may read."),
+    honoured("config.providers.<name>.param.allowed.paths", List, "", "The files and folders that the provider may read."),
+]};

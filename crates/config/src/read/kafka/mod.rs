@@ -1,0 +1,229 @@
+//! Decides which prefixes make up each Kafka client, and where the schema history goes.
+
+mod client;
+mod jaas;
+mod sasl;
+mod topics;
+
+use std::collections::BTreeSet;
+
+use super::layers::{Prefix, Side};
+use super::{Sources, class, topic_name};
+use crate::{HistorySettings, KafkaSettings, Purpose};
+use client::{Connection, PROTOCOL};
+
+const WORKER: Prefix<'_> = (Side::Worker, "");
+const PRODUCER: Prefix<'_> = (Side::Worker, "producer.");
+const OVERRIDE: Prefix<'_> = (Side::Connector, "producer.override.");
+const HISTORY: Prefix<'_> = (Side::Connector, "schema.history.internal.producer.");
+const BROKERS: &str = "bootstrap.servers";
+
+pub(super) fn read(
+    sources: &mut Sources,
+    purpose: Purpose,
+) -> (KafkaSettings, Option<HistorySettings>) {
+    if purpose == Purpose::Tail {
+        return (without_kafka(sources), None);
+    }
+    let (brokers, from_history) = brokers(sources, purpose);
+    let mut own = vec![WORKER];
+    own.extend(from_history.then_some(HISTORY));
+    let mut producers = vec![OVERRIDE, PRODUCER];
+    let producer_has_protocol = sources.layers(&producers).is_set(PROTOCOL);
+    if !producer_has_protocol {
+        producers.extend(&own);
+    }
+    // A protocol that only the producer names must protect the offsets as well.
+    if producer_has_protocol && !sources.layers(&own).is_set(PROTOCOL) {
+        own.splice(0..0, [OVERRIDE, PRODUCER]);
+    }
+    let client = client::connection(&mut sources.layers(&own), &brokers);
+    let mut producer = client::connection(&mut sources.layers(&producers), &brokers);
+    client::tune_producer(&mut sources.layers(&[OVERRIDE, PRODUCER]), &mut producer);
+
+    let unused = [
+        (Side::Worker, "admin."),
+        (Side::Worker, "consumer."),
+        (Side::Connector, "admin.override."),
+        (Side::Connector, "consumer.override."),
+        (Side::Connector, "producer."),
+        (Side::Connector, ""),
+    ];
+    for prefix in unused {
+        refuse_weaker(sources, prefix, &client, "the worker's security.protocol");
+    }
+    if let (Some(a), Some(b)) = (&client.oauth, &producer.oauth)
+        && (&a.token_url, &a.client_id, &a.scope) != (&b.token_url, &b.client_id, &b.scope)
+    {
+        let note = "the worker and its producer must use the same OAuth client";
+        sources.layers(&producers).refuse("sasl.jaas.config", note);
+    }
+    let history = history(sources, &own, &brokers);
+    let settings = KafkaSettings {
+        oauth: producer.oauth.take().or(client.oauth.clone()),
+        client: client.into_properties(),
+        producer: producer.into_properties(),
+        offsets: topics::offsets(sources, purpose),
+        topic_creation: topics::creation(sources),
+    };
+    (settings, history)
+}
+
+/// `tail` stores nothing, so it neither checks nor reports what concerns only Kafka.
+fn without_kafka(sources: &mut Sources) -> KafkaSettings {
+    let offsets = topics::offsets(sources, Purpose::Tail);
+    sources.worker.forget_under("");
+    let of_kafka = [
+        "schema.history.",
+        "topic.creation.",
+        "producer.",
+        "admin.",
+        "consumer.",
+    ];
+    for prefix in of_kafka {
+        sources.connector.forget_under(prefix);
+    }
+    KafkaSettings {
+        client: Vec::new(),
+        producer: Vec::new(),
+        oauth: None,
+        offsets,
+        topic_creation: None,
+    }
+}
+
+/// The brokers, and whether they are borrowed from the schema history.
+fn brokers(sources: &mut Sources, purpose: Purpose) -> (String, bool) {
+    let own = sources.worker.parsed(BROKERS, client::brokers);
+    let producers = sources
+        .layers(&[OVERRIDE, PRODUCER])
+        .parsed(BROKERS, client::brokers);
+    if let (Some(own), Some(producers)) = (&own, &producers)
+        && !overlap(own, producers)
+    {
+        let note = "names other brokers than the worker's, but records and offsets must go to one \
+                    cluster; if it is the same, use one list for both";
+        sources.layers(&[OVERRIDE, PRODUCER]).refuse(BROKERS, note);
+    }
+    if own.is_some() || producers.is_some() || sources.worker.is_set(BROKERS) {
+        return (own.or(producers).unwrap_or_default(), false);
+    }
+    let reader = &mut sources.connector;
+    let key = "schema.history.internal.kafka.bootstrap.servers";
+    if reader.is_set(key) {
+        reader.assume(format!(
+            "{BROKERS} is not set, so the brokers are those of {key}"
+        ));
+        return (
+            reader.parsed(key, client::brokers).unwrap_or_default(),
+            true,
+        );
+    }
+    let how = "in a worker's file, in the variable BOOTSTRAP_SERVERS, or with --set \
+               bootstrap.servers=HOST:PORT";
+    match purpose {
+        Purpose::Run => sources
+            .worker
+            .refuse(BROKERS, format!("is missing; give it {how}")),
+        _ => reader.assume(format!("`run` also needs {BROKERS}: {how}")),
+    }
+    (String::new(), false)
+}
+
+fn overlap(a: &str, b: &str) -> bool {
+    let a: BTreeSet<_> = a.split(',').collect();
+    b.split(',').any(|broker| a.contains(broker))
+}
+
+/// Settings for a client that db2stream lacks do no harm, unless they ask for more protection than
+/// the client that does its work has.
+fn refuse_weaker(sources: &mut Sources, (side, prefix): Prefix<'_>, used: &Connection, key: &str) {
+    let (reader, asked) = (sources.side(side), format!("{prefix}{PROTOCOL}"));
+    let protocol = reader.peek(&asked).unwrap_or_default().to_ascii_lowercase();
+    let lacks = |part| protocol.contains(part) && !used.protocol().contains(part);
+    if lacks("ssl") || lacks("sasl") && !used.protocol().contains("ssl") {
+        reader.refuse(
+            &asked,
+            format!("would go unused, and {key} protects less; set that too"),
+        );
+    }
+}
+
+fn history(sources: &mut Sources, own: &[Prefix<'_>], brokers: &str) -> Option<HistorySettings> {
+    #[derive(Clone)]
+    enum Store {
+        Kafka,
+        File,
+        Memory,
+    }
+    let stores = [
+        (
+            "io.debezium.storage.kafka.history.KafkaSchemaHistory",
+            Store::Kafka,
+        ),
+        (
+            "io.debezium.storage.file.history.FileSchemaHistory",
+            Store::File,
+        ),
+        (
+            "io.debezium.relational.history.MemorySchemaHistory",
+            Store::Memory,
+        ),
+    ];
+    let reader = &mut sources.connector;
+    let store = reader.parsed("schema.history.internal", |text| {
+        let old = text.strip_prefix("io.debezium.relational.history.");
+        let current = old.map(|name| name.replace("DatabaseHistory", "SchemaHistory"));
+        class(current.as_deref().unwrap_or(text), &stores, "")
+    });
+    match store {
+        Some(Store::Kafka) => kafka_history(sources, own, brokers),
+        Some(Store::File) => {
+            let path = reader.required("schema.history.internal.file.filename", "a file's path");
+            path.map(|path| HistorySettings::File(path.into()))
+        }
+        Some(Store::Memory) => None,
+        None => {
+            reader.no_effect_under("schema.history.internal.", "its store is refused");
+            None
+        }
+    }
+}
+
+fn kafka_history(
+    sources: &mut Sources,
+    own: &[Prefix<'_>],
+    workers: &str,
+) -> Option<HistorySettings> {
+    let reader = &mut sources.connector;
+    let topic = reader.parsed("schema.history.internal.kafka.topic", topic_name)?;
+    let brokers = reader.parsed(
+        "schema.history.internal.kafka.bootstrap.servers",
+        client::brokers,
+    );
+    let mut prefixes = vec![HISTORY];
+    let brokers = sources
+        .layers(&prefixes)
+        .parsed(BROKERS, client::brokers)
+        .or(brokers);
+    let brokers = brokers.as_deref().unwrap_or(workers);
+    if !sources.layers(&prefixes).is_set(PROTOCOL) && overlap(brokers, workers) {
+        prefixes.extend(own);
+    }
+    let mut connection = client::connection(&mut sources.layers(&prefixes), brokers);
+    let consumer = (Side::Connector, "schema.history.internal.consumer.");
+    refuse_weaker(
+        sources,
+        consumer,
+        &connection,
+        "that of the history's producer",
+    );
+    let client = connection.clone().into_properties();
+    client::tune_producer(&mut sources.layers(&[HISTORY]), &mut connection);
+    Some(HistorySettings::Kafka {
+        topic,
+        client,
+        oauth: connection.oauth.take().map(Box::new),
+        producer: connection.into_properties(),
+    })
+}

@@ -1,0 +1,98 @@
+//! From keys to settings. Each function here reads its keys, records their faults, and returns
+//! settings that may hold stand-ins for what was faulty.
+
+mod capture;
+mod columns;
+mod converter;
+mod database;
+mod filter;
+mod format;
+mod kafka;
+mod layers;
+mod old_names;
+mod stores;
+
+pub(crate) use old_names::rename_old_keys;
+
+use crate::reader::{Reader, choose};
+use crate::{ConnectorSettings, Purpose};
+
+/// The two sets of keys that make one connector.
+pub(crate) struct Sources {
+    pub worker: Reader,
+    pub connector: Reader,
+}
+
+pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSettings {
+    let reader = &mut sources.connector;
+    reader.parsed("connector.class", |class| {
+        let names = [
+            "io.debezium.connector.db2.Db2Connector",
+            "Db2Connector",
+            "Db2",
+        ];
+        choose(class, &names.map(|name| (name, ()))).map_err(|_| {
+            format!(
+                "`{class}` is not supported; db2stream stands in for {}",
+                names[0]
+            )
+        })
+    });
+    let name = name(reader, purpose);
+    let database = database::read(reader);
+    let tables = filter::read(reader, &database.name);
+    let (capture, snapshot) = (capture::capture(reader), capture::snapshot(reader));
+    let (retry, heartbeat) = (capture::retry(reader), capture::heartbeat(reader));
+    let format = format::read(sources, &tables, &database.name, purpose);
+    let (kafka, history) = kafka::read(sources, purpose);
+    ConnectorSettings {
+        name: name.unwrap_or_else(|| format.topics.prefix.clone()),
+        database,
+        tables,
+        capture,
+        snapshot,
+        format,
+        retry,
+        heartbeat,
+        kafka,
+        history,
+    }
+}
+
+fn name(reader: &mut Reader, purpose: Purpose) -> Option<String> {
+    let what = "the connector's name in Connect, by which its stored offset is found";
+    match purpose {
+        Purpose::Run => return reader.required("name", what),
+        Purpose::Validate if !reader.is_set("name") => {
+            reader.assume(format!("`run` also needs `name`: {what}"));
+        }
+        _ => {}
+    }
+    reader.text("name")
+}
+
+/// One of `classes` by its whole name, or by the last part alone as Connect allows.
+fn class<T: Clone>(text: &str, classes: &[(&str, T)], instead: &str) -> Result<T, String> {
+    let is_named = |class: &str| class == text || class.rsplit('.').next() == Some(text);
+    let found = classes.iter().find(|(class, _)| is_named(class));
+    found.map(|(_, value)| value.clone()).ok_or_else(|| {
+        let names: Vec<_> = classes.iter().map(|(class, _)| *class).collect();
+        format!(
+            "`{text}` is not supported; use one of {}{instead}",
+            names.join(", ")
+        )
+    })
+}
+
+/// A name, or a part of one, that Kafka takes for a topic.
+fn topic_name(text: &str) -> Result<String, String> {
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    if text.chars().all(is_allowed) && text.len() <= 249 {
+        Ok(text.to_owned())
+    } else {
+        Err(format!(
+            "`{text}` cannot be in a topic's name; use at most 249 ASCII letters, digits, dots, \
+             hyphens and underscores"
+        ))
+    }
+}

@@ -1,0 +1,133 @@
+//! Where keys come from: files in their several forms, the environment and config providers.
+
+mod environment;
+mod json;
+mod properties;
+pub(crate) mod providers;
+pub(crate) mod text;
+mod tree;
+mod yaml;
+
+use std::path::Path;
+
+pub use environment::Environment;
+
+use crate::keys::Scope;
+use crate::reader::{Entry, Reader};
+use crate::{Finding, Place};
+
+const MOST_KEYS: usize = 20_000;
+const LONGEST_KEY: usize = 1_000;
+
+/// A worker's or one connector's keys, as a file gives them.
+pub(crate) struct Document {
+    pub scope: Scope,
+    pub reader: Reader,
+}
+
+/// A fault that ends the reading of a file. It never quotes the file, which holds passwords.
+#[derive(Debug)]
+pub(crate) struct Unreadable {
+    pub line: Option<usize>,
+    pub cause: String,
+}
+
+impl Unreadable {
+    fn new(cause: impl Into<String>) -> Self {
+        Self {
+            line: None,
+            cause: cause.into(),
+        }
+    }
+
+    fn at(line: usize, column: usize, cause: &str) -> Self {
+        Self {
+            line: Some(line),
+            cause: format!("line {line}, column {column}: {cause}"),
+        }
+    }
+
+    /// `offset` counts bytes of `text`.
+    fn at_offset(text: &str, offset: usize, cause: &str) -> Self {
+        let before = text.get(..offset).unwrap_or(text);
+        let column = before.chars().rev().take_while(|&c| c != '\n').count();
+        Self::at(before.matches('\n').count() + 1, column + 1, cause)
+    }
+}
+
+/// Reads a file of any form. YAML can hold several connectors.
+pub(crate) fn read(path: &Path) -> Result<Vec<Document>, Finding> {
+    let source = path.display().to_string();
+    parse(path, &source)
+        .map_err(|fault| Finding::fault(Place::new(source, fault.line), fault.cause))
+}
+
+fn parse(path: &Path, source: &str) -> Result<Vec<Document>, Unreadable> {
+    let bytes = text::read_bytes(path).map_err(Unreadable::new)?;
+    let decoded = text::decode(&bytes)?;
+    let text = decoded.text.as_str();
+    let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_manifest = text.lines().any(|line| line.starts_with("apiVersion:"));
+    let is_yaml = extension == "yaml" || extension == "yml" || is_manifest;
+    let is_json = text.trim_start().starts_with(['{', '[']);
+    if text.trim().is_empty() {
+        return Err(Unreadable::new("the file is empty"));
+    }
+    if is_json || is_yaml {
+        if let Some(fault) = decoded.not_unicode {
+            return Err(fault);
+        }
+        let roots = if is_json {
+            vec![json::parse(text)?]
+        } else {
+            yaml::parse(text)?
+        };
+        return tree::connectors(roots, source);
+    }
+    let properties = properties::parse(text)?;
+    let scope = scope_of(&properties);
+    if extension == "json" && scope == Scope::Worker {
+        // Broken JSON, such as one that opens with a comment, is told what is wrong with it.
+        json::parse(text)?;
+    }
+    check_size(properties.iter().map(|property| property.key.as_str()))?;
+    let mut reader = Reader::new(Place::new(source, None));
+    for property in properties {
+        let place = Place::new(source, Some(property.line));
+        let mut entry = Entry::new(&property.key, &property.value, place);
+        if property.lost_backslash {
+            let note = "a single backslash before a letter or digit is dropped, as in Java; \
+                        write two to keep one";
+            entry.note(crate::Verdict::Honoured, note);
+        }
+        reader.insert(&property.key, entry);
+    }
+    Ok(vec![Document { scope, reader }])
+}
+
+fn scope_of(properties: &[properties::Property]) -> Scope {
+    let is_connectors = |key: &str| {
+        ["connector.class", "topic.prefix"].contains(&key) || key.starts_with("database.")
+    };
+    if properties
+        .iter()
+        .any(|property| is_connectors(&property.key))
+    {
+        Scope::Connector
+    } else {
+        Scope::Worker
+    }
+}
+
+fn check_size<'a>(mut keys: impl ExactSizeIterator<Item = &'a str>) -> Result<(), Unreadable> {
+    if keys.len() == 0 {
+        Err(Unreadable::new("the file sets no keys"))
+    } else if keys.len() > MOST_KEYS || keys.any(|key| key.len() > LONGEST_KEY) {
+        Err(Unreadable::new(format!(
+            "this is no configuration: it has over {MOST_KEYS} keys, or one of over \
+             {LONGEST_KEY} bytes"
+        )))
+    } else {
+        Ok(())
+    }
+}

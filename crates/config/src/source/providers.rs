@@ -1,0 +1,179 @@
+//! Kafka's config providers: `${env:NAME}`, `${file:PATH:KEY}` and `${directory:PATH:FILE}`.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::{Environment, properties, text};
+use crate::JavaRegex;
+use crate::reader::Reader;
+
+/// References may not blow a value up beyond the size of a file.
+const LONGEST_VALUE: usize = 4 << 20;
+
+#[derive(Clone, Copy)]
+enum Store {
+    Variables,
+    File,
+    Directory,
+}
+
+#[derive(Clone, Default)]
+struct Provider {
+    /// `None` for a class that only Java has.
+    store: Option<Store>,
+    allowed_variables: Option<JavaRegex>,
+    allowed_paths: Vec<PathBuf>,
+}
+
+pub(crate) struct Providers<'a> {
+    environment: &'a Environment,
+    by_name: BTreeMap<String, Provider>,
+}
+
+impl<'a> Providers<'a> {
+    pub fn new(environment: &'a Environment) -> Self {
+        let built_in = [
+            ("env", Store::Variables),
+            ("strimzienv", Store::Variables),
+            ("file", Store::File),
+            ("strimzifile", Store::File),
+            ("directory", Store::Directory),
+            ("dir", Store::Directory),
+            ("strimzidir", Store::Directory),
+        ];
+        let provider = |store| Provider {
+            store: Some(store),
+            ..Provider::default()
+        };
+        let by_name = built_in.map(|(name, store)| (name.to_owned(), provider(store)));
+        Self {
+            environment,
+            by_name: by_name.into(),
+        }
+    }
+
+    /// Takes in `config.providers.*`. A limit that is set already stays.
+    pub fn declare(&mut self, reader: &mut Reader) {
+        let mut names = reader.list("config.providers");
+        names.extend(self.by_name.keys().cloned());
+        for name in names {
+            let key = |property| format!("config.providers.{name}.{property}");
+            let provider = self.by_name.entry(name.clone()).or_default();
+            if let Some(class) = reader.text(&key("class")) {
+                provider.store = match class.rsplit('.').next() {
+                    Some("EnvVarConfigProvider") => Some(Store::Variables),
+                    Some("FileConfigProvider") => Some(Store::File),
+                    Some("DirectoryConfigProvider") => Some(Store::Directory),
+                    _ => None,
+                };
+            }
+            if provider.store.is_none() {
+                let reason = "db2stream lacks this provider, and refuses any reference to it";
+                reader.no_effect(&key("class"), reason);
+                reader.no_effect_under(&key(""), reason);
+            }
+            if provider.allowed_variables.is_none() {
+                provider.allowed_variables = reader.regex(&key("param.allowlist.pattern"));
+            }
+            if provider.allowed_paths.is_empty() {
+                let paths = reader.list(&key("param.allowed.paths"));
+                provider.allowed_paths = paths.iter().map(PathBuf::from).collect();
+            }
+        }
+    }
+
+    pub fn resolve(&self, reader: &mut Reader) {
+        for entry in reader.entries_mut() {
+            match self.expand(&entry.value) {
+                Ok(value) => {
+                    entry.secret |= value != entry.value;
+                    entry.value = value;
+                }
+                Err(cause) => entry.give_up(cause),
+            }
+        }
+    }
+
+    fn expand(&self, mut rest: &str) -> Result<String, String> {
+        let mut out = String::new();
+        while let Some((before, after)) = rest.split_once("${")
+            && let Some((reference, after)) = after.split_once('}')
+        {
+            out.push_str(before);
+            match reference.split_once(':') {
+                Some((name, place)) => out.push_str(&self.look_up(name, place)?),
+                // Such as `${topic}` in a transform.
+                None => out.push_str(&format!("${{{reference}}}")),
+            }
+            if out.len() > LONGEST_VALUE {
+                return Err("its references make it larger than 4 MiB".into());
+            }
+            rest = after;
+        }
+        Ok(out + rest)
+    }
+
+    fn look_up(&self, name: &str, place: &str) -> Result<String, String> {
+        let provider = self.by_name.get(name);
+        let Some((provider, store)) = provider.and_then(|known| Some((known, known.store?))) else {
+            // The name is not quoted, since this may be a password that only looks like a reference.
+            return Err(
+                "refers to a config provider that db2stream lacks; use ${env:NAME}, \
+                        ${file:PATH:KEY} or, for a mounted secret, ${directory:PATH:FILE}"
+                    .into(),
+            );
+        };
+        match (store, place.split_once(':')) {
+            (Store::Variables, parts) => {
+                self.variable(provider, parts.map_or(place, |(_, variable)| variable))
+            }
+            (Store::File, Some((path, key))) => {
+                let text = provider.read(Path::new(path))?;
+                let all = properties::parse(&text).map_err(|e| format!("{path}: {}", e.cause))?;
+                let found = all.into_iter().rfind(|property| property.key == key);
+                let value = found.map(|property| property.value);
+                value.ok_or_else(|| format!("{path} has no key {key}"))
+            }
+            (Store::Directory, Some((path, file))) if !file.contains('/') => {
+                let text = provider.read(&Path::new(path).join(file))?;
+                Ok(text.trim_end_matches('\n').to_owned())
+            }
+            (Store::File, _) => Err(format!("write the reference as ${{{name}:PATH:KEY}}")),
+            (Store::Directory, _) => Err(format!("write the reference as ${{{name}:PATH:FILE}}")),
+        }
+    }
+
+    fn variable(&self, provider: &Provider, variable: &str) -> Result<String, String> {
+        if let Some(allowed) = &provider.allowed_variables
+            && !allowed
+                .matches(variable)
+                .map_err(|fault| fault.to_string())?
+        {
+            return Err(format!(
+                "the provider's allowlist.pattern does not allow {variable}"
+            ));
+        }
+        // What follows the name could be a password that was meant as a default.
+        let value = self.environment.get(variable).map(str::to_owned);
+        value.ok_or_else(
+            || match variable.chars().all(|c| c.is_alphanumeric() || c == '_') {
+                true => format!("the environment variable {variable} is not set"),
+                false => "write the reference as ${env:NAME}; it takes no default".to_owned(),
+            },
+        )
+    }
+}
+
+impl Provider {
+    fn read(&self, path: &Path) -> Result<String, String> {
+        let shown = path.display();
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let allows = |allowed: &PathBuf| real(path).starts_with(real(allowed));
+        if !self.allowed_paths.is_empty() && !self.allowed_paths.iter().any(allows) {
+            return Err(format!(
+                "the provider's allowed.paths does not allow {shown}"
+            ));
+        }
+        text::read_text(path).map_err(|cause| format!("{shown}: {cause}"))
+    }
+}
