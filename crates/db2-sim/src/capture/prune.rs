@@ -1,0 +1,111 @@
+//! The ways in which Capture removes CD rows.
+
+use super::{STEP, apply, trace};
+use crate::engine::Transaction;
+use crate::error::Result;
+use crate::row;
+use crate::sql::ast::Name;
+use crate::types::Value;
+
+const CD_TABLES: &str =
+    "SELECT CD_OWNER, CD_TABLE FROM ASNCDC.IBMSNAP_REGISTER WHERE GLOBAL_RECORD = 'N'";
+
+fn end_of_log() -> Value {
+    "ff".repeat(16).into()
+}
+
+/// Deletes the rows up to a commit sequence, and returns the newest one deleted.
+fn delete_through(
+    transaction: &mut Transaction<'_>,
+    table: &Name,
+    through: &Value,
+) -> Result<Value> {
+    let Some(table) = transaction.catalog.tables.get(table).cloned() else {
+        return Ok(Value::Null);
+    };
+    let sequence = table.columns[table.position("IBMSNAP_COMMITSEQ")?].collated();
+    let (rows, through) = (
+        format!("FROM t{} WHERE {sequence} <= ?", table.id),
+        row![through.clone()],
+    );
+    let newest = transaction
+        .read(&format!("SELECT max({sequence}) {rows}"), &through)?
+        .concat()
+        .remove(0);
+    transaction.write(&format!("DELETE {rows}"), &through)?;
+    transaction.written.insert(table.id);
+    Ok(newest)
+}
+
+fn delete_units_of_work(transaction: &mut Transaction<'_>, through: &Value) -> Result<()> {
+    delete_through(transaction, &Name::new("ASNCDC", "IBMSNAP_UOW"), through).map(drop)
+}
+
+/// Removes rows whether or not anyone has read them, and says so in CD_OLD_SYNCHPOINT.
+pub fn retention(transaction: &mut Transaction<'_>, through: &Value) -> Result<()> {
+    for cd in transaction.select(CD_TABLES, &[])? {
+        let newest = delete_through(transaction, &Name::new(cd[0].text(), cd[1].text()), through)?;
+        if !newest.is_null() {
+            transaction.run(
+                "UPDATE ASNCDC.IBMSNAP_REGISTER SET CD_OLD_SYNCHPOINT = ?
+                 WHERE CD_OWNER = ? AND CD_TABLE = ? AND (CD_OLD_SYNCHPOINT IS NULL OR CD_OLD_SYNCHPOINT < ?)",
+                &[row![newest.clone()], cd, row![newest]].concat(),
+            )?;
+        }
+    }
+    delete_units_of_work(transaction, through)
+}
+
+/// Removes the rows that every subscription set of a table has confirmed in PRUNE_SET.
+pub fn normal(transaction: &mut Transaction<'_>) -> Result<()> {
+    let confirmed = transaction.select(
+        "SELECT R.CD_OWNER, R.CD_TABLE, MIN(S.SYNCHPOINT) FROM ASNCDC.IBMSNAP_REGISTER R
+         JOIN ASNCDC.IBMSNAP_PRUNCNTL P ON (P.SOURCE_OWNER, P.SOURCE_TABLE, P.PHYS_CHANGE_OWNER, P.PHYS_CHANGE_TABLE)
+           = (R.SOURCE_OWNER, R.SOURCE_TABLE, R.PHYS_CHANGE_OWNER, R.PHYS_CHANGE_TABLE)
+         JOIN ASNCDC.IBMSNAP_PRUNE_SET S
+           ON (S.TARGET_SERVER, S.APPLY_QUAL, S.SET_NAME) = (P.TARGET_SERVER, P.APPLY_QUAL, P.SET_NAME)
+         WHERE R.CD_OLD_SYNCHPOINT IS NOT NULL GROUP BY R.CD_OWNER, R.CD_TABLE",
+        &[],
+    )?;
+    for cd in &confirmed {
+        delete_through(transaction, &Name::new(cd[0].text(), cd[1].text()), &cd[2])?;
+    }
+    // A UOW row stays while any CD table may still need it.
+    let covers_all = confirmed.len() == transaction.select(CD_TABLES, &[])?.len();
+    match confirmed
+        .iter()
+        .map(|cd| &cd[2])
+        .min_by_key(|position| position.text())
+    {
+        Some(lowest) if covers_all => delete_units_of_work(transaction, lowest),
+        _ => Ok(()),
+    }
+}
+
+/// Empties the CD tables, forgets what is not yet captured, and starts at the end of the log.
+pub fn cold_start(transaction: &mut Transaction<'_>) -> Result<()> {
+    for cd in transaction.select(CD_TABLES, &[])? {
+        delete_through(
+            transaction,
+            &Name::new(cd[0].text(), cd[1].text()),
+            &end_of_log(),
+        )?;
+    }
+    delete_units_of_work(transaction, &end_of_log())?;
+    transaction.write("DELETE FROM backlog", &[])?;
+    let state = &mut transaction.state.capture;
+    state.stopped = false;
+    state.last_commit += STEP;
+    let (sequence, start) = (state.last_commit, row![state.position(state.last_commit)]);
+    transaction.run(
+        "UPDATE ASNCDC.IBMSNAP_RESTART SET CAPTURE_FIRST_SEQ = ?",
+        &start,
+    )?;
+    transaction.run(
+        "UPDATE ASNCDC.IBMSNAP_REGISTER SET CD_NEW_SYNCHPOINT = NULL",
+        &[],
+    )?;
+    transaction.run("UPDATE ASNCDC.IBMSNAP_REGISTER SET CD_OLD_SYNCHPOINT = ? WHERE CD_OLD_SYNCHPOINT IS NOT NULL", &start)?;
+    apply::advance(transaction, sequence, &transaction.database.settings.now())?;
+    trace(transaction, "INFO", "ASN0109I Capture has started cold.")
+}

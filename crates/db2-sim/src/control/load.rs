@@ -1,0 +1,124 @@
+//! SIM.LOAD: many rows for a benchmark, with many Db2 transactions in each of SQLite's.
+
+use std::sync::Arc;
+
+use crate::capture::{self, Change};
+use crate::catalog::{Rule, Table};
+use crate::engine::{Session, Transaction};
+use crate::error::{Result, SqlError};
+use crate::sql::ast::Name;
+use crate::types::cast::{self, Mode};
+use crate::types::{Row, Value};
+
+const ROWS_PER_BATCH: usize = 10_000;
+
+pub fn load(
+    session: &mut Session<'_>,
+    table: &Name,
+    template: &Name,
+    count: usize,
+    per_transaction: usize,
+) -> Result<()> {
+    if per_transaction == 0 {
+        return Err(SqlError::raised("rows_per_transaction must be at least 1"));
+    }
+    let (planned, samples) =
+        session.autonomously(|transaction| samples(transaction, table, template))?;
+    let mut samples = samples.iter().cycle().take(count);
+    let batch = ROWS_PER_BATCH.next_multiple_of(per_transaction);
+    for _ in 0..count.div_ceil(batch) {
+        session.interrupt.check()?;
+        let rows = samples.by_ref().take(batch).cloned().collect();
+        session.autonomously(|transaction| {
+            if transaction.catalog.table(table)? != planned {
+                return Err(SqlError::raised("the table was altered during the load"));
+            }
+            insert(transaction, &planned, rows, per_transaction)
+        })?;
+    }
+    Ok(())
+}
+
+/// The template's rows in the table's own types, with the columns matched by name.
+fn samples(
+    transaction: &mut Transaction<'_>,
+    table: &Name,
+    template: &Name,
+) -> Result<(Arc<Table>, Vec<Row>)> {
+    let (table, template) = (
+        transaction.catalog.table(table)?,
+        transaction.catalog.table(template)?,
+    );
+    let mut samples = Vec::new();
+    for stored in transaction.read(
+        &format!(
+            "SELECT {} FROM t{} ORDER BY rowid",
+            template.stored_columns(""),
+            template.id
+        ),
+        &[],
+    )? {
+        let convert = |column: &crate::catalog::Column| {
+            let at = template.position(&column.name)?;
+            if stored[at].is_null() && !column.nullable {
+                return crate::error::fail(-407, "23502", &[&column.name]);
+            }
+            cast::cast(
+                stored[at].clone(),
+                template.columns[at].ty,
+                column.ty,
+                Mode::Assign,
+            )
+        };
+        samples.push(table.columns.iter().map(convert).collect::<Result<Row>>()?);
+    }
+    if samples.is_empty() {
+        return Err(SqlError::raised("the template table has no rows"));
+    }
+    Ok((table, samples))
+}
+
+fn insert(
+    transaction: &mut Transaction<'_>,
+    table: &Arc<Table>,
+    mut rows: Vec<Row>,
+    per_transaction: usize,
+) -> Result<()> {
+    let Some(&[(key, _)]) = table
+        .primary_key()
+        .map(|index| &index.keys[..])
+        .filter(|keys| table.columns[keys[0].0].ty.is_integer())
+    else {
+        return Err(SqlError::raised(
+            "the table needs a primary key of one integer column",
+        ));
+    };
+    let column = &table.columns[key];
+    let highest = transaction
+        .read(
+            &format!("SELECT max({}) FROM t{}", column.collated(), table.id),
+            &[],
+        )?
+        .concat()[0]
+        .int();
+    let sql = table.insert_sql();
+    for (step, row) in (1..).zip(&mut rows) {
+        let next = highest
+            .checked_add(step)
+            .ok_or_else(crate::types::number::overflow)?;
+        row[key] = cast::cast(Value::Int(next), column.ty, column.ty, Mode::Assign)?;
+        transaction.write(&sql, row)?;
+    }
+    for index in table
+        .indexes
+        .iter()
+        .filter(|index| index.rule == Rule::Unique)
+    {
+        transaction.check_unique(table, index, rows.iter())?;
+    }
+    let mut changes = rows.into_iter().map(Change::Insert);
+    while transaction.record(table, changes.by_ref().take(per_transaction)) > 0 {
+        capture::seal(transaction);
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! What tests and benchmarks steer the simulator with, all of it over SQL.
+
+pub mod faults;
+mod load;
+pub mod procedures;
+pub mod scenario;
+pub mod statements;
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,204 @@
+//! Every procedure that CALL can reach.
+
+use std::time::Duration;
+
+use super::faults::{Effect, Ending};
+use super::load;
+use crate::capture::{self, prune, register};
+use crate::engine::Session;
+use crate::error::{Result, SqlError, error, fail};
+use crate::sql::ast::Name;
+use crate::types::{Family, Shape, Type, Value};
+
+type Body = fn(&mut Session<'_>, &[Value]) -> Result<()>;
+
+pub struct Procedure {
+    pub name: &'static str,
+    pub parameters: &'static [Type],
+    body: Body,
+}
+
+const NAME: Type = Type::varchar(128);
+const PATTERN: Type = Type::varchar(4000);
+const SQLSTATE: Type = Type::String(Family::Char, Shape::Fixed, 5);
+const POSITION: Type = Type::String(Family::Bits, Shape::Varying, 16);
+const INT: Type = Type::Integer;
+
+const fn procedure(name: &'static str, parameters: &'static [Type], body: Body) -> Procedure {
+    Procedure {
+        name,
+        parameters,
+        body,
+    }
+}
+
+static ALL: [Procedure; 21] = [
+    procedure("ASNCDC.ADDTABLE", &[NAME, NAME], |session, args| {
+        session.in_transaction(|t| register::add_table(t, &table(args)))
+    }),
+    procedure("ASNCDC.REMOVETABLE", &[NAME, NAME], |session, args| {
+        session.in_transaction(|t| register::remove_table(t, &table(args)))
+    }),
+    procedure("SIM.STEP", &[INT], |session, args| {
+        let scenario = session
+            .database
+            .scenario
+            .as_ref()
+            .ok_or_else(|| SqlError::raised("start db2-sim with --scenario"))?;
+        let step = count(&args[0])? as usize;
+        session.autonomously(|t| scenario.step(t, step))
+    }),
+    procedure(
+        "SIM.LOAD",
+        &[NAME, NAME, NAME, NAME, INT, INT],
+        |session, args| {
+            load::load(
+                session,
+                &table(args),
+                &table(&args[2..]),
+                count(&args[4])? as usize,
+                count(&args[5])? as usize,
+            )
+        },
+    ),
+    procedure("SIM.STOP_CAPTURE", &[], |session, _| {
+        session.autonomously(|t| capture::service(t, "stop", "ASNCDC").map(drop))
+    }),
+    procedure("SIM.START_CAPTURE", &[], |session, _| {
+        session.autonomously(|t| capture::service(t, "start", "ASNCDC").map(drop))
+    }),
+    procedure("SIM.CAPTURE_LAG", &[INT], |session, args| {
+        session.autonomously(|t| count(&args[0]).map(|lag| t.state.capture.lag_ms = lag as i64))
+    }),
+    procedure("SIM.ADVANCE_CD_NEW_SYNCHPOINT", &[INT], |session, args| {
+        session.autonomously(|t| {
+            count(&args[0]).map(|on| t.state.capture.cd_new_synchpoint_stands_still = on == 0)
+        })
+    }),
+    procedure("SIM.PRUNE", &[], |session, _| {
+        session.autonomously(prune::normal)
+    }),
+    procedure("SIM.PRUNE_RETENTION", &[POSITION], |session, args| {
+        session.autonomously(|t| prune::retention(t, &args[0]))
+    }),
+    procedure("SIM.COLD_START", &[], |session, _| {
+        session.autonomously(prune::cold_start)
+    }),
+    procedure("SIM.CUT_CONNECTIONS", &[], |session, _| {
+        session.database.faults.cut_all_but(session.id);
+        Ok(())
+    }),
+    procedure("SIM.REFUSE_CONNECTIONS", &[INT], |session, args| {
+        milliseconds(&args[0]).map(|time| session.database.faults.refuse_connections(time))
+    }),
+    procedure("SIM.CUT_AFTER_ROWS", &[PATTERN, INT], |session, args| {
+        arm(
+            session,
+            &args[0],
+            1,
+            Effect::End(count(&args[1])?, Ending::Cut),
+        )
+    }),
+    procedure("SIM.DEADLOCK", &[PATTERN, INT], |session, args| {
+        arm(
+            session,
+            &args[0],
+            count(&args[1])?,
+            Effect::End(0, Ending::Error(error(-911, "40001", &["2"]))),
+        )
+    }),
+    procedure(
+        "SIM.FAIL",
+        &[PATTERN, INT, INT, SQLSTATE],
+        |session, args| {
+            arm(
+                session,
+                &args[0],
+                count(&args[1])?,
+                Effect::End(0, failure(&args[2..])?),
+            )
+        },
+    ),
+    procedure(
+        "SIM.FAIL_AFTER_ROWS",
+        &[PATTERN, INT, INT, SQLSTATE],
+        |session, args| {
+            arm(
+                session,
+                &args[0],
+                1,
+                Effect::End(count(&args[1])?, failure(&args[2..])?),
+            )
+        },
+    ),
+    procedure("SIM.SLOW", &[PATTERN, INT, INT], |session, args| {
+        arm(
+            session,
+            &args[0],
+            count(&args[1])?,
+            Effect::Delay(milliseconds(&args[2])?),
+        )
+    }),
+    procedure("SIM.LATENCY", &[INT], |session, args| {
+        milliseconds(&args[0]).map(|time| session.database.faults.set_latency(time))
+    }),
+    procedure("SIM.CLEAR_FAULTS", &[], |session, _| {
+        session.database.faults.clear();
+        Ok(())
+    }),
+    procedure("SIM.RESET_STATEMENTS", &[], |session, _| {
+        session.database.statements.reset();
+        Ok(())
+    }),
+];
+
+pub fn find(name: &Name) -> Result<&'static Procedure> {
+    let name = name.to_string();
+    ALL.iter()
+        .find(|procedure| procedure.name == name)
+        .ok_or_else(|| error(-440, "42884", &[&name, "PROCEDURE"]))
+}
+
+impl Procedure {
+    pub fn call(&self, session: &mut Session<'_>, arguments: &[Value]) -> Result<()> {
+        if let Some(at) = arguments.iter().position(Value::is_null) {
+            return fail(
+                -470,
+                "39004",
+                &[self.name, self.name, &(at + 1).to_string()],
+            );
+        }
+        (self.body)(session, arguments)
+    }
+}
+
+fn table(arguments: &[Value]) -> Name {
+    Name::new(arguments[0].text(), arguments[1].text())
+}
+
+fn count(value: &Value) -> Result<u64> {
+    value
+        .int()
+        .try_into()
+        .map_err(|_| SqlError::raised("a count or time cannot be negative"))
+}
+
+fn milliseconds(value: &Value) -> Result<Duration> {
+    count(value).map(Duration::from_millis)
+}
+
+fn failure(code_and_state: &[Value]) -> Result<Ending> {
+    match code_and_state[0].int() {
+        code @ ..0 => Ok(Ending::Error(error(
+            code as i32,
+            code_and_state[1].text(),
+            &[],
+        ))),
+        _ => Err(SqlError::raised("the SQLCODE of an error is negative")),
+    }
+}
+
+fn arm(session: &Session<'_>, pattern: &Value, times: u64, effect: Effect) -> Result<()> {
+    session.database.faults.add(pattern.text(), times, effect);
+    Ok(())
+}

@@ -1,0 +1,170 @@
+//! What a command carries: statement text, and parameters in the types that the client bound.
+
+use std::io;
+
+use super::frame::{Command, big_endian, find, malformed, split, take};
+use super::{code, decimal};
+use crate::types::{Family, MAX_LOB, Shape, Type, Value};
+
+/// The code page that the client declared for its text.
+#[derive(Clone, Copy)]
+pub enum CodePage {
+    Utf8,
+    Latin1,
+}
+
+impl CodePage {
+    fn decode(self, bytes: &[u8]) -> String {
+        match self {
+            CodePage::Utf8 => String::from_utf8_lossy(bytes).into_owned(),
+            CodePage::Latin1 => bytes.iter().copied().map(char::from).collect(),
+        }
+    }
+}
+
+/// The texts of the command's SQLSTT or SQLATTR objects.
+pub fn texts(command: &Command, wanted: u16, code_page: CodePage) -> io::Result<Vec<String>> {
+    let text = |body: &[u8]| {
+        // A mixed string and a single-byte one, of which one is null.
+        let mut rest = body.strip_prefix(&[0xFF]).unwrap_or(body);
+        take(&mut rest, 1)?;
+        let length = big_endian(take(&mut rest, 4)?);
+        Ok(code_page.decode(take(&mut rest, length as usize)?))
+    };
+    command
+        .objects
+        .iter()
+        .filter(|(code, _)| *code == wanted)
+        .map(|(_, body)| text(body))
+        .collect()
+}
+
+pub fn arguments(command: &Command, code_page: CodePage) -> io::Result<Vec<(Value, Type)>> {
+    let Some(sqldta) = find(&command.objects, code::SQLDTA) else {
+        return Ok(Vec::new());
+    };
+    let parts = split(sqldta)?;
+    let mut reader = Reader {
+        data: find(&parts, code::FDODTA).unwrap_or_default(),
+        external: command
+            .objects
+            .iter()
+            .filter(|(code, _)| *code == code::EXTDTA)
+            .map(|(_, body)| &body[..])
+            .collect(),
+        code_page,
+    };
+    take(&mut reader.data, 1)?;
+    let mut descriptor = find(&parts, code::FDODSC).unwrap_or_default();
+    let mut arguments = Vec::new();
+    while let Some(&size) = descriptor.first() {
+        if let [_, 0x76 | 0x7F, _, fields @ ..] = take(&mut descriptor, size.max(1).into())? {
+            for &[wire, high, low] in fields.as_chunks().0 {
+                arguments.push(reader.argument(wire, u16::from_be_bytes([high, low]).into())?);
+            }
+        }
+    }
+    Ok(arguments)
+}
+
+struct Reader<'a> {
+    data: &'a [u8],
+    external: std::collections::VecDeque<&'a [u8]>,
+    code_page: CodePage,
+}
+
+impl<'a> Reader<'a> {
+    fn argument(&mut self, wire: u8, length: usize) -> io::Result<(Value, Type)> {
+        let nullable = wire & 1 == 1;
+        if nullable && take(&mut self.data, 1)?[0] & 0x80 != 0 {
+            return Ok((Value::Null, Type::Untyped));
+        }
+        let wire = wire & !1;
+        let bytes = self.bytes(wire, length, nullable)?;
+        let string = |family| Type::String(family, Shape::Lob, MAX_LOB);
+        Ok(match (wire, bytes.len()) {
+            (0x02 | 0x04 | 0x16, size @ 1..=8) => {
+                let mut wide = [0; 8];
+                wide[8 - size..].copy_from_slice(bytes);
+                (
+                    Value::Int(i64::from_le_bytes(wide) >> (64 - 8 * size)),
+                    Type::BigInt,
+                )
+            }
+            (0x0A, 8) => (
+                Value::Real(f64::from_bits(big_endian(bytes).swap_bytes())),
+                Type::Double,
+            ),
+            (0x0C, 4) => (
+                Value::Real(f32::from_bits((big_endian(bytes) as u32).swap_bytes()).into()),
+                Type::Real,
+            ),
+            (0x0E, _) => (
+                decimal::unpack(bytes, length as u8).into(),
+                Type::DecFloat(34),
+            ),
+            (0xBA, 8 | 16) => (decimal::unpack_float(bytes).into(), Type::DecFloat(34)),
+            (0xBE, _) => (Value::Int((big_endian(bytes) != 0).into()), Type::Boolean),
+            (0x20, _) => (self.code_page.decode(bytes).into(), Type::Date),
+            (0x22, _) => (self.code_page.decode(bytes).into(), Type::Time),
+            (0x24, _) => (self.code_page.decode(bytes).into(), Type::Timestamp(12)),
+            (0x26 | 0x28 | 0x2A | 0xC0 | 0xC2 | 0xC4 | 0xC8, _) => {
+                (Value::Blob(bytes.to_vec()), string(Family::Binary))
+            }
+            (0x30 | 0x32 | 0x34 | 0x3C | 0x3E | 0x40 | 0xC6 | 0xCA | 0xCE, _) => {
+                (self.code_page.decode(bytes).into(), string(Family::Char))
+            }
+            (0x36 | 0x38 | 0x3A | 0xCC, _) => {
+                let units: Vec<u16> = bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&pair| u16::from_be_bytes(pair))
+                    .collect();
+                (
+                    String::from_utf16_lossy(&units).into(),
+                    string(Family::Graphic),
+                )
+            }
+            _ => {
+                return Err(malformed(&format!(
+                    "a parameter has the unknown FD:OCA type {wire:02X}"
+                )));
+            }
+        })
+    }
+
+    fn bytes(&mut self, wire: u8, length: usize, nullable: bool) -> io::Result<&'a [u8]> {
+        let count = match wire {
+            0x0E => (length >> 8) / 2 + 1,
+            0x28 | 0x2A | 0x32 | 0x34 | 0x38 | 0x3A | 0x3E | 0x40 | 0xC2 => {
+                big_endian(take(&mut self.data, 2)?) as usize
+            }
+            0xC4..=0xCE => {
+                if take(&mut self.data, length & 0x7FFF)?
+                    .iter()
+                    .rev()
+                    .take(8)
+                    .all(|&byte| byte == 0)
+                {
+                    return Ok(&[]);
+                }
+                let mut lob = self
+                    .external
+                    .pop_front()
+                    .ok_or_else(|| malformed("a LOB parameter has no EXTDTA"))?;
+                take(&mut lob, nullable.into())?;
+                return Ok(lob);
+            }
+            _ => length,
+        };
+        take(
+            &mut self.data,
+            if matches!(wire, 0x36 | 0x38 | 0x3A) {
+                2 * count
+            } else {
+                count
+            },
+        )
+    }
+}

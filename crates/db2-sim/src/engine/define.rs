@@ -1,0 +1,304 @@
+//! Creates and drops tables, indexes and types.
+
+use std::sync::Arc;
+
+use super::Transaction;
+use crate::catalog::{Index, Rule, Table};
+use crate::compile;
+use crate::error::{Result, SqlError, fail};
+use crate::sql::ast::{Alteration, ColumnDefinition, Definition, Name, Query, TypeName};
+use crate::types::{Type, Value};
+
+impl Transaction<'_> {
+    pub(super) fn define(&mut self, definition: &Definition) -> Result<()> {
+        match definition {
+            Definition::CreateTable { name, .. }
+                if name.schema.starts_with("SYS") || name.schema == "SIM" =>
+            {
+                fail(-553, "42939", &[&name.schema])
+            }
+            Definition::CreateTable { name, like, parts } => {
+                let table = self.create_table(name, like.as_deref(), parts)?;
+                self.publish(table)
+            }
+            Definition::AlterTable(name, parts) => {
+                let mut table = self.own_table(name)?;
+                parts
+                    .iter()
+                    .try_for_each(|part| self.alter(&mut table, part, true))?;
+                table.altered = self.database.settings.unique_now();
+                self.publish(table)
+            }
+            Definition::DropTable {
+                name,
+                if_exists: true,
+            } if !self.catalog.tables.contains_key(name) => Ok(()),
+            Definition::DropTable { name, .. } => {
+                let table = self.own_table(name)?;
+                self.connection().execute_batch(&format!(
+                    "DROP TABLE t{0}; DELETE FROM tables WHERE id = {0}",
+                    table.id
+                ))?;
+                Arc::make_mut(&mut self.catalog).tables.remove(name);
+                self.forget(name)
+            }
+            // As in Db2, it logs no rows, so Capture sees nothing.
+            Definition::Truncate(name) => {
+                let table = self.own_table(name)?;
+                self.written.insert(table.id);
+                self.write(&format!("DELETE FROM t{}", table.id), &[])
+                    .map(drop)
+            }
+            Definition::CreateIndex {
+                name,
+                table,
+                unique,
+                keys,
+                include,
+            } => {
+                if self.table_of_index(name).is_some() {
+                    return fail(-601, "42710", &[&name.to_string(), "INDEX"]);
+                }
+                let mut table = self.own_table(table)?;
+                let index = Index {
+                    id: self.next_id(),
+                    name: name.clone(),
+                    rule: if *unique {
+                        Rule::Unique
+                    } else {
+                        Rule::Duplicates
+                    },
+                    constraint: None,
+                    keys: keys
+                        .iter()
+                        .map(|(column, descending)| Ok((table.position(column)?, *descending)))
+                        .collect::<Result<_>>()?,
+                    include: include
+                        .iter()
+                        .map(|column| table.position(column))
+                        .collect::<Result<_>>()?,
+                };
+                self.build_index(&table, &index)?;
+                table.indexes.push(index);
+                self.publish(table)
+            }
+            Definition::DropIndex(name) => {
+                let mut table = self.own_table(
+                    &self
+                        .table_of_index(name)
+                        .ok_or_else(|| SqlError::undefined(name))?,
+                )?;
+                if table
+                    .indexes
+                    .iter()
+                    .any(|index| index.name == *name && index.constraint.is_some())
+                {
+                    return fail(-669, "42917", &[]);
+                }
+                self.drop_indexes(&mut table, |index| index.name == *name)?;
+                self.publish(table)
+            }
+            Definition::CreateSchema => Ok(()),
+            Definition::CreateType(name, source) => self.create_type(name, *source),
+            Definition::DropType(name) => self.drop_type(name),
+            Definition::Comment {
+                table,
+                column,
+                text,
+            } => {
+                let mut table = self.own_table(table)?;
+                if text.len() > 254 {
+                    return fail(-102, "54002", &[text]);
+                }
+                match column
+                    .as_ref()
+                    .map(|column| table.position(column))
+                    .transpose()?
+                {
+                    Some(at) => table.columns[at].remarks = Some(text.clone()),
+                    None => table.remarks = Some(text.clone()),
+                }
+                self.publish(table)
+            }
+        }
+    }
+
+    pub(super) fn next_id(&mut self) -> u32 {
+        self.state.last_object_id += 1;
+        self.state.last_object_id
+    }
+
+    fn own_table(&self, name: &Name) -> Result<Table> {
+        let table = self.catalog.table(name)?;
+        if table.is_system() {
+            fail(-607, "42832", &["DDL"])
+        } else {
+            Ok(Table::clone(&table))
+        }
+    }
+
+    fn table_of_index(&self, index: &Name) -> Option<Name> {
+        let mut tables = self.catalog.tables.values();
+        tables
+            .find(|table| table.indexes.iter().any(|other| other.name == *index))
+            .map(|table| table.name.clone())
+    }
+
+    pub(super) fn create_table(
+        &mut self,
+        name: &Name,
+        like: Option<&Query>,
+        parts: &[Alteration],
+    ) -> Result<Table> {
+        if self.catalog.tables.contains_key(name) {
+            return fail(-601, "42710", &[&name.to_string(), "TABLE"]);
+        }
+        let mut copied = Vec::new();
+        for field in like
+            .map(|query| compile::describe(query, &self.catalog, &self.database.settings))
+            .transpose()?
+            .unwrap_or_default()
+        {
+            if field.name.is_empty() || field.ty == Type::Untyped {
+                return fail(-153, "42908", &[]);
+            }
+            let (name, ty, nullable) = (field.name, TypeName::BuiltIn(field.ty), field.nullable);
+            copied.push(Alteration::AddColumn(ColumnDefinition {
+                name,
+                ty,
+                nullable,
+                default: None,
+                identity: None,
+                hidden: false,
+            }));
+        }
+        let now = self.database.settings.unique_now();
+        let mut table = Table {
+            id: self.next_id(),
+            name: name.clone(),
+            columns: Vec::new(),
+            indexes: Vec::new(),
+            data_capture: false,
+            created: now.clone(),
+            altered: now,
+            remarks: None,
+        };
+        let (columns, rest): (Vec<_>, Vec<_>) = copied
+            .iter()
+            .chain(parts)
+            .partition(|part| matches!(part, Alteration::AddColumn(_)));
+        columns
+            .into_iter()
+            .try_for_each(|part| self.alter(&mut table, part, false))?;
+        if table.columns.iter().all(|column| column.hidden) {
+            return fail(-20180, "428GU", &[&name.to_string()]);
+        }
+        self.connection().execute_batch(&format!(
+            "CREATE TABLE t{}({})",
+            table.id,
+            table.stored_columns("")
+        ))?;
+        rest.into_iter()
+            .try_for_each(|part| self.alter(&mut table, part, true))?;
+        Ok(table)
+    }
+
+    /// Makes a new or changed table known to the compiler and to SYSCAT.
+    fn publish(&mut self, table: Table) -> Result<()> {
+        let table = self.store_definition(table)?;
+        self.forget(&table.name)?;
+        self.describe(&table)
+    }
+
+    pub(super) fn store_definition(&mut self, table: Table) -> Result<Arc<Table>> {
+        self.write(
+            "REPLACE INTO tables VALUES(?, ?)",
+            &[
+                Value::Int(table.id.into()),
+                serde_json::to_string(&table)?.into(),
+            ],
+        )?;
+        self.written.insert(table.id);
+        let table = Arc::new(table);
+        Arc::make_mut(&mut self.catalog)
+            .tables
+            .insert(table.name.clone(), table.clone());
+        Ok(table)
+    }
+
+    /// SQLite's index is never unique, because it would check row by row.
+    pub(super) fn build_index(&self, table: &Table, index: &Index) -> Result<()> {
+        let columns = index.keys.iter().map(|&(at, _)| &table.columns[at]);
+        if let Some(column) = columns.clone().find(|column| !column.ty.is_sortable()) {
+            return fail(-350, "42962", &[&column.name]);
+        }
+        let keys = columns
+            .map(|column| column.collated())
+            .collect::<Vec<_>>()
+            .join(",");
+        self.connection().execute_batch(&format!(
+            "CREATE INDEX i{} ON t{}({keys})",
+            index.id, table.id
+        ))?;
+        let duplicates = format!(
+            "SELECT 1 FROM t{} GROUP BY {keys} HAVING count(*) > 1 LIMIT 1",
+            table.id
+        );
+        if index.rule != Rule::Duplicates && !self.read(&duplicates, &[])?.is_empty() {
+            return fail(-603, "23515", &[]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn drop_indexes(
+        &self,
+        table: &mut Table,
+        unwanted: impl Fn(&Index) -> bool,
+    ) -> Result<()> {
+        for index in table.indexes.extract_if(.., |index| unwanted(index)) {
+            self.connection()
+                .execute_batch(&format!("DROP INDEX i{}", index.id))?;
+        }
+        Ok(())
+    }
+
+    fn create_type(&mut self, name: &Name, source: Type) -> Result<()> {
+        if Arc::make_mut(&mut self.catalog)
+            .types
+            .insert(name.clone(), source)
+            .is_some()
+        {
+            return fail(-601, "42710", &[&name.to_string(), "DATA TYPE"]);
+        }
+        self.write(
+            "INSERT INTO types VALUES(?, ?)",
+            &[
+                name.quoted().into(),
+                serde_json::to_string(&(name, source))?.into(),
+            ],
+        )?;
+        self.describe_types()
+    }
+
+    fn drop_type(&mut self, name: &Name) -> Result<()> {
+        let uses = |table: &&Arc<Table>| {
+            table
+                .columns
+                .iter()
+                .any(|column| column.distinct_type.as_ref() == Some(name))
+        };
+        if let Some(table) = self.catalog.tables.values().find(uses) {
+            return fail(
+                -478,
+                "42893",
+                &[&name.to_string(), "TYPE", &table.name.to_string(), "TABLE"],
+            );
+        }
+        Arc::make_mut(&mut self.catalog)
+            .types
+            .remove(name)
+            .ok_or_else(|| SqlError::undefined(name))?;
+        self.write("DELETE FROM types WHERE name = ?", &[name.quoted().into()])?;
+        self.describe_types()
+    }
+}

@@ -1,0 +1,230 @@
+//! One client's connection, apart from the protocol.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::cursor::{Request, borrow_reader};
+use super::{Cursor, Database, Interrupt, Output, Transaction, lock, transaction};
+use crate::capture;
+use crate::compile::{Action, Plan, compile};
+use crate::control::faults::{Effect, Ending};
+use crate::error::{Result, error, fail};
+use crate::types::cast::{self, Mode};
+use crate::types::{Row, Type, Value};
+
+pub struct Session<'a> {
+    pub database: &'a Arc<Database>,
+    pub id: u64,
+    pub interrupt: Interrupt,
+    /// Set when a fault wants the connection dropped instead of a reply.
+    pub is_cut: bool,
+    lock_timeout: Duration,
+    /// Begins with the first write.
+    transaction: Option<Transaction<'a>>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(database: &'a Arc<Database>, id: u64) -> Self {
+        Session {
+            database,
+            id,
+            interrupt: Interrupt::default(),
+            is_cut: false,
+            lock_timeout: database.settings.lock_timeout,
+            transaction: None,
+        }
+    }
+
+    pub fn prepare(&self, text: &str) -> Result<Arc<Plan>> {
+        compile(text, &self.catalog(), &self.database.settings).map(Arc::new)
+    }
+
+    fn catalog(&self) -> Arc<crate::catalog::Catalog> {
+        self.transaction
+            .as_ref()
+            .map_or_else(|| self.database.catalog(), |open| open.catalog.clone())
+    }
+
+    /// Prepares the statement again if DDL has run since.
+    pub fn refresh(&self, plan: &mut Arc<Plan>) -> Result<()> {
+        if !Arc::ptr_eq(&plan.catalog, &self.catalog()) {
+            let fresh = self.prepare(&plan.text)?;
+            if fresh.fields.len() != plan.fields.len() {
+                return fail(-518, "07003", &[]);
+            }
+            *plan = fresh;
+        }
+        Ok(())
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.transaction.take().map_or(Ok(()), Transaction::commit)
+    }
+
+    pub fn rollback(&mut self) {
+        self.transaction = None;
+    }
+
+    /// Runs a statement that is not a query, and returns the number of rows changed.
+    pub fn execute(
+        &mut self,
+        plan: &mut Arc<Plan>,
+        arguments: Vec<(Value, Type)>,
+    ) -> Result<usize> {
+        match self.admit(plan)? {
+            Some((_, Ending::Cut)) => {
+                self.is_cut = true;
+                return fail(-1224, "55032", &[]);
+            }
+            Some((_, Ending::Error(cause))) => return Err(cause),
+            None => {}
+        }
+        match &plan.action {
+            Action::Nothing => {}
+            Action::SetLockTimeout(seconds) => {
+                self.lock_timeout = seconds
+                    .map_or(self.database.settings.lock_timeout, |seconds| {
+                        Duration::from_secs(seconds.into())
+                    });
+            }
+            Action::Commit => self.commit()?,
+            Action::Rollback => self.rollback(),
+            Action::Call(procedure, sql) => procedure.call(
+                self,
+                &self.routine_arguments(sql, &parameters(plan, arguments)?)?,
+            )?,
+            Action::Query(_) | Action::Service(_) => return fail(-84, "42612", &[]),
+            _ => {
+                return self.in_transaction(|transaction| {
+                    if !Arc::ptr_eq(&plan.catalog, &transaction.catalog) {
+                        *plan = Arc::new(compile(
+                            &plan.text,
+                            &transaction.catalog,
+                            &transaction.database.settings,
+                        )?);
+                    }
+                    transaction.execute(plan, &parameters(plan, arguments)?)
+                });
+            }
+        }
+        Ok(0)
+    }
+
+    /// Opens a query, whose plan the caller has refreshed.
+    pub fn open(
+        &mut self,
+        plan: &Plan,
+        arguments: Vec<(Value, Type)>,
+        output: Output,
+    ) -> Result<Cursor> {
+        let fault = self.admit(plan)?;
+        let parameters = parameters(plan, arguments)?;
+        let sql = match &plan.action {
+            Action::Query(sql) => sql.clone(),
+            Action::Service(sql) => {
+                let arguments = self.routine_arguments(sql, &parameters)?;
+                let answer = self.autonomously(|transaction| {
+                    capture::service(transaction, arguments[0].text(), arguments[1].text())
+                })?;
+                format!("SELECT {}", Value::from(answer).literal())
+            }
+            _ => return fail(-517, "07005", &[]),
+        };
+        let request = Request {
+            sql,
+            now: self.database.settings.now(),
+            parameters,
+            fields: plan.fields.clone(),
+            output,
+            fault,
+        };
+        match &self.transaction {
+            Some(open) if plan.reads.iter().any(|table| open.written.contains(table)) => {
+                Ok(Cursor::buffer(open.connection(), &self.interrupt, &request))
+            }
+            _ => Cursor::stream(self.database, request),
+        }
+    }
+
+    /// Counts the statement and plays the faults that match it. Returns one that ends it early.
+    fn admit(&self, plan: &Plan) -> Result<Option<(u64, Ending)>> {
+        let is_control = match plan.action {
+            Action::Call(procedure, _) => procedure.name.starts_with("SIM."),
+            Action::Nothing => true,
+            _ => crate::control::statements::is_read_by(plan),
+        };
+        if is_control {
+            return Ok(None);
+        }
+        self.database.statements.count(&plan.text);
+        match self.database.faults.take(&plan.text) {
+            Some(Effect::Delay(duration)) => self.interrupt.sleep(duration).map(|()| None),
+            Some(Effect::End(rows, ending)) => Ok(Some((rows, ending))),
+            None => Ok(None),
+        }
+    }
+
+    fn routine_arguments(&self, sql: &str, parameters: &[Value]) -> Result<Row> {
+        let mut rows = if let Some(open) = &self.transaction {
+            open.evaluate(sql, parameters)?
+        } else {
+            let reader = borrow_reader(self.database)?;
+            let rows = self.interrupt.watch(|| {
+                transaction::evaluate(&reader, sql, &self.database.settings.now(), parameters)
+            });
+            lock(&self.database.readers).push(reader);
+            rows?
+        };
+        // The first column only keeps the select list from being empty.
+        Ok(rows.swap_remove(0).split_off(1))
+    }
+
+    /// Runs one statement in the client's transaction.
+    pub fn in_transaction<T>(
+        &mut self,
+        work: impl FnOnce(&mut Transaction<'a>) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(open) = &mut self.transaction {
+            return open.atomically(work);
+        }
+        let mut begun =
+            Transaction::begin(self.database, self.lock_timeout, self.interrupt.clone())?;
+        let result = work(&mut begun)?;
+        self.transaction = Some(begun);
+        Ok(result)
+    }
+
+    /// Runs and commits work at once, unless the client has uncommitted changes, which it then joins.
+    pub fn autonomously<T>(
+        &mut self,
+        work: impl FnOnce(&mut Transaction<'a>) -> Result<T>,
+    ) -> Result<T> {
+        let joins = self.transaction.is_some();
+        let result = self.in_transaction(work)?;
+        if !joins {
+            self.commit()?;
+        }
+        Ok(result)
+    }
+}
+
+/// Converts what the client bound to the types of the markers.
+fn parameters(plan: &Plan, arguments: Vec<(Value, Type)>) -> Result<Row> {
+    if arguments.len() != plan.markers.len() {
+        return fail(-313, "07001", &[]);
+    }
+    let convert = |(number, ((value, from), &to)): (u32, ((Value, Type), &Type))| {
+        let both_strings = matches!((from, to), (Type::String(..), Type::String(..)));
+        if !value.is_null() && !both_strings && !cast::allowed(from, to, Mode::Assign) {
+            return fail(-301, "07006", &[&number.to_string()]);
+        }
+        cast::cast(value, from, to, Mode::Assign).map_err(|cause| match cause.code {
+            -433 | -413 => error(-302, &cause.state, &[]),
+            _ => cause,
+        })
+    };
+    (1..)
+        .zip(arguments.into_iter().zip(&plan.markers))
+        .map(convert)
+        .collect()
+}

@@ -1,0 +1,160 @@
+//! A Db2 LUW simulator with SQL Replication's Capture, for tests, benchmarks and the demo.
+//!
+//! A statement passes `drda` (the wire), `sql` (grammar), `compile` (types) and `engine` (SQLite); each
+//! commit then passes `capture`. Nothing reaches SQLite unchecked, and readers see only committed data.
+//! The simulator shares no code with the connector, and follows Db2 rather than the connector's needs.
+
+mod capture;
+mod catalog;
+mod compile;
+mod control;
+mod drda;
+mod engine;
+mod error;
+mod settings;
+mod sql;
+mod types;
+
+use std::error::Error;
+use std::net::{Ipv4Addr, TcpListener};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::Parser;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::tz::Offset;
+use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod};
+
+use crate::control::scenario::Scenario;
+use crate::engine::Database;
+use crate::settings::Settings;
+use crate::types::{Type, cast};
+
+/// A Db2 simulator that speaks DRDA to IBM's CLI driver. The user is db2inst1.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    /// The port on 127.0.0.1; 0 picks a free one
+    #[arg(long, default_value_t = 50000)]
+    port: u16,
+    /// The database's name [default: the scenario's, or TESTDB]
+    #[arg(long, value_parser = database_name)]
+    database: Option<String>,
+    /// The password of db2inst1
+    #[arg(long, default_value = "example")]
+    password: String,
+    /// Keep the data in this directory, across restarts
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
+    /// Create the tables of a conformance scenario, whose steps SIM.STEP performs
+    #[arg(long, value_name = "INPUT.json")]
+    scenario: Option<PathBuf>,
+    /// Accept only TLS, with this certificate chain
+    #[arg(long, value_name = "PEM", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The certificate's private key
+    #[arg(long, value_name = "PEM", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
+    /// The offset of the server's local time from UTC
+    #[arg(long, value_name = "+HH:MM", default_value = "+00:00", allow_hyphen_values = true, value_parser = offset)]
+    timezone: Offset,
+    /// The width of log positions
+    #[arg(long, default_value = "16", value_parser = PossibleValuesParser::new(["10", "16"]).try_map(|width| width.parse::<usize>()))]
+    lsn_bytes: usize,
+    /// How long a writer waits for another's transaction before SQLCODE -911
+    #[arg(long, value_name = "SECONDS", default_value_t = 30)]
+    lock_timeout: u32,
+}
+
+fn database_name(text: &str) -> Result<String, &'static str> {
+    let valid = (1..=8).contains(&text.len())
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"_@#$".contains(&byte));
+    valid
+        .then(|| text.to_ascii_uppercase())
+        .ok_or("a Db2 database name has 1 to 8 letters or digits")
+}
+
+fn offset(text: &str) -> Result<Offset, &'static str> {
+    let parse = || {
+        let (sign, rest) = text.split_at_checked(1)?;
+        let sign = [("+", 1), ("-", -1)]
+            .into_iter()
+            .find(|&(symbol, _)| symbol == sign)?
+            .1;
+        let (hours, minutes) = rest.split_once(':')?;
+        let (hours, minutes) = (hours.parse::<u8>().ok()?, minutes.parse::<u8>().ok()?);
+        let seconds = sign * (i32::from(hours) * 3600 + i32::from(minutes) * 60);
+        Offset::from_seconds(seconds)
+            .ok()
+            .filter(|_| hours < 24 && minutes < 60)
+    };
+    parse().ok_or("write the offset like +05:30 or -08:00")
+}
+
+fn tls_acceptor(certificate: &Path, key: &Path) -> Result<SslAcceptor, Box<dyn Error>> {
+    let unusable = |path: &Path, cause| format!("cannot use {} for TLS: {cause}", path.display());
+    let mut builder = SslAcceptor::mozilla_intermediate_v5(SslMethod::tls_server())?;
+    builder
+        .set_certificate_chain_file(certificate)
+        .map_err(|cause| unusable(certificate, cause))?;
+    builder
+        .set_private_key_file(key, SslFiletype::PEM)
+        .and_then(|()| builder.check_private_key())
+        .map_err(|cause| unusable(key, cause))?;
+    Ok(builder.build())
+}
+
+fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
+    let tls = arguments
+        .tls_cert
+        .zip(arguments.tls_key)
+        .map(|(certificate, key)| tls_acceptor(&certificate, &key))
+        .transpose()?;
+    let scenario = arguments
+        .scenario
+        .as_deref()
+        .map(Scenario::read)
+        .transpose()?;
+    let clock = scenario
+        .as_ref()
+        .and_then(|scenario| scenario.database_clock.as_deref());
+    let database = arguments
+        .database
+        .or_else(|| Some(scenario.as_ref()?.database.clone()));
+    let settings = Settings {
+        database: database.unwrap_or(Settings::default().database),
+        password: arguments.password,
+        timezone: arguments.timezone,
+        fixed_clock: clock
+            .map(|clock| cast::from_display(clock, Type::Timestamp(6)))
+            .transpose()?
+            .map(|time| time.text().to_owned()),
+        lsn_bytes: arguments.lsn_bytes,
+        lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
+    };
+    let database = Database::open(arguments.data.as_deref(), settings, scenario)?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).map_err(|cause| {
+        format!(
+            "cannot listen on port {}: {cause}; choose another with --port",
+            arguments.port
+        )
+    })?;
+    let timed = database.clone();
+    std::thread::Builder::new().spawn(move || capture::run_timer(&timed))?;
+    println!("listening on {}", listener.local_addr()?);
+    drda::serve(&listener, &database, tls.as_ref());
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(cause) => {
+            eprintln!("db2-sim: {cause}");
+            ExitCode::FAILURE
+        }
+    }
+}
