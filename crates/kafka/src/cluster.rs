@@ -94,7 +94,8 @@ impl Reader {
         let mut last = Code::OperationTimedOut;
         for timeout in timeouts().take_while(|_| Instant::now() < deadline) {
             self.shutdown.check()?;
-            last = match call(timeout) {
+            let left = deadline.saturating_duration_since(Instant::now());
+            last = match call(timeout.min(left + LOOK_AGAIN)) {
                 Ok(answer) => return Ok(answer),
                 Err(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
                     return Err(faults::topic_fault(topic, "Describe", code));

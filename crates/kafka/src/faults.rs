@@ -21,20 +21,25 @@ pub(crate) fn unreachable(servers: &str, reason: Option<&str>) -> Fault {
 
 const TOKEN_FAILURE: &str = "OAUTHBEARER token";
 
+/// OAuth's error codes, and the words of curl and librdkafka for a wrong certificate or answer.
+const TOKEN_REFUSALS: [&str; 9] = [
+    "invalid_client",
+    "invalid_grant",
+    "invalid_request",
+    "invalid_scope",
+    "unauthorized_client",
+    "unsupported_grant_type",
+    "access_denied",
+    "certificate",
+    "JWT",
+];
+
 /// The fault for a failed connection that retrying will not mend. librdkafka gives the same codes
 /// to a broker that went away during a handshake, so only the text tells them apart.
 pub(crate) fn refusal(reason: &str) -> Option<Fault> {
     let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
     let (cause, remedy) = if says(&[TOKEN_FAILURE]) {
-        if !says(&[
-            "(400)",
-            "(401)",
-            "(403)",
-            "(404)",
-            "certificate",
-            "JWT",
-            "access_token",
-        ]) {
+        if !says(&TOKEN_REFUSALS) {
             return None;
         }
         (
@@ -50,7 +55,7 @@ pub(crate) fn refusal(reason: &str) -> Option<Fault> {
             "Kafka does not offer this kind of login",
             "Set security.protocol and sasl.mechanism to those of the broker's listener.",
         )
-    } else if says(&["SASL authentication error", "SASL handshake failed (start"]) {
+    } else if says(&["SASL authentication error"]) && !says(&["Local: "]) {
         (
             "Kafka refused the login",
             "Check the credentials in sasl.jaas.config, and sasl.mechanism.",
@@ -171,4 +176,20 @@ pub(crate) fn not_idempotent() -> Fault {
         "Grant Write on the connector's topics (before Kafka 2.8 also IdempotentWrite on the \
          cluster), or set producer.override.enable.idempotence=false.",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_connection_cut_during_a_handshake_is_no_refusal() {
+        for reason in [
+            "SASL authentication error: SaslAuthenticateRequest failed: Local: Broker transport failure",
+            "SSL handshake failed: Disconnected: connection closed by peer",
+            "Failed to acquire SASL OAUTHBEARER token: Couldn't connect to server",
+        ] {
+            assert_eq!(refusal(reason), None, "{reason}");
+        }
+    }
 }

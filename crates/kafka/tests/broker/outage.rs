@@ -1,0 +1,102 @@
+//! Outages, on librdkafka's built-in cluster, whose broker can be taken away and brought back.
+
+use std::net::TcpListener;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use db2stream_kafka::{OffsetStore, Producer};
+use db2stream_model::{Fault, FaultKind, RecordSink, Shutdown};
+use rdkafka::mocking::MockCluster;
+use rdkafka::producer::DefaultProducerContext;
+
+use crate::support::*;
+
+/// A producer whose first record and offset are stored, and whose broker has just gone.
+fn cut_off(
+    shutdown: &Shutdown,
+) -> (
+    MockCluster<'static, DefaultProducerContext>,
+    OffsetStore,
+    Producer,
+) {
+    let cluster = MockCluster::new(1).unwrap();
+    let mut settings = settings_with(&[("bootstrap.servers", &cluster.bootstrap_servers())]);
+    settings
+        .producer
+        .extend(properties(&[("queue.buffering.max.messages", "10")]));
+    settings.offsets.flush_timeout = Duration::from_millis(300);
+    cluster.create_topic(&settings.offsets.topic, 3, 1).unwrap();
+    cluster.create_topic("data", 1, 1).unwrap();
+    let store = open(&settings).unwrap();
+    let mut producer = Producer::connect(&settings, &store, shutdown).unwrap();
+    producer.send(record("data", "key", "0")).unwrap();
+    producer.checkpoint(after(0));
+    producer.flush().unwrap();
+    cluster.broker_down(1).unwrap();
+    (cluster, store, producer)
+}
+
+#[test]
+fn sending_blocks_until_kafka_is_back() {
+    let (cluster, store, mut producer) = cut_off(&Shutdown::default());
+    let sent: Vec<_> = (0..50).map(|number| number.to_string()).collect();
+    let (sender, finished) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            let outcome = sent[1..]
+                .iter()
+                .try_for_each(|value| producer.send(record("data", "key", value)));
+            producer.checkpoint(after(49));
+            sender.send(outcome.and_then(|()| producer.flush()))
+        });
+        assert!(
+            finished.recv_timeout(Duration::from_secs(1)).is_err(),
+            "it did not block"
+        );
+        cluster.broker_up(1).unwrap();
+    });
+    assert_eq!(finished.recv().unwrap(), Ok(()));
+    assert_eq!(
+        values(&read_from(&cluster.bootstrap_servers(), "data")[0]),
+        sent
+    );
+    assert_eq!(store.load(), Ok(Some(after(49))));
+}
+
+#[test]
+fn a_shutdown_during_an_outage_says_what_is_sent_again() {
+    let shutdown = Shutdown::default();
+    let (cluster, store, mut producer) = cut_off(&shutdown);
+    shutdown.request();
+    let blocked = (0..50).try_for_each(|_| producer.send(record("data", "key", "value")));
+    assert_eq!(blocked, Err(Fault::interrupted()));
+    producer.checkpoint(after(1));
+    let resume = after(0).position.to_string();
+    assert_fault(
+        producer.flush(),
+        FaultKind::Environment,
+        &["10 records", &resume],
+    );
+    cluster.broker_up(1).unwrap();
+    assert_eq!(store.load(), Ok(Some(after(0))));
+}
+
+#[test]
+fn a_broker_that_never_answers_is_named_and_a_shutdown_ends_the_wait() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap().to_string();
+    let settings = settings_with(&[("bootstrap.servers", &address)]);
+    assert_fault(
+        open(&settings),
+        FaultKind::Environment,
+        &["cannot reach Kafka", &address],
+    );
+
+    let shutdown = Shutdown::default();
+    shutdown.request();
+    assert_fault(
+        OffsetStore::open(&settings, "a", "b", &shutdown),
+        FaultKind::Interrupted,
+        &[],
+    );
+}

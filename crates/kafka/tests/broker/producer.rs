@@ -1,0 +1,236 @@
+use std::time::Instant;
+
+use db2stream_config::{JavaRegex, TopicCreation, TopicGroup};
+use db2stream_model::{FaultKind, Header, Record, RecordSink};
+use rdkafka::Message;
+use rdkafka::message::Headers;
+
+use crate::support::*;
+
+#[test]
+fn records_arrive_in_order_through_a_queue_that_fills() {
+    let mut settings = settings();
+    settings
+        .producer
+        .extend(properties(&[("queue.buffering.max.messages", "100")]));
+    let (store, mut producer) = connect(&settings);
+    let topic = unique("ordered");
+    let sent: Vec<_> = (0..3000).map(|number| number.to_string()).collect();
+    for (number, value) in sent.iter().enumerate() {
+        producer.send(record(&topic, "key", value)).unwrap();
+        producer.checkpoint(after(number as u128));
+    }
+    let start = Instant::now();
+    while producer.stored() != Some(&after(2999)) {
+        assert!(
+            start.elapsed() < DEADLINE,
+            "polling alone did not store the offset"
+        );
+        producer.poll().unwrap();
+        std::thread::yield_now();
+    }
+    assert_eq!(values(&read(&topic)[0]), sent);
+    assert_eq!(store.load(), Ok(Some(after(2999))));
+}
+
+#[test]
+fn keys_land_where_java_puts_them_and_nulls_stay_null() {
+    let (_, mut producer) = connect(&settings());
+    let topic = unique("placed");
+    create_topic(&topic, 12, &[]);
+    let headers = [
+        Header {
+            name: "full",
+            value: Some(b"x"),
+        },
+        Header {
+            name: "null",
+            value: None,
+        },
+    ];
+    producer
+        .send(Record {
+            value: None,
+            headers: &headers,
+            ..record(&topic, "abc", "")
+        })
+        .unwrap();
+    producer
+        .send(Record {
+            partition: Some(0),
+            ..record(&topic, "abc", "")
+        })
+        .unwrap();
+    producer.flush().unwrap();
+
+    let partitions = read(&topic);
+    // Java's murmur2 of "abc".
+    let tombstone = &partitions[479_470_107 % 12][0];
+    assert_eq!(tombstone.payload(), None);
+    let read: Vec<_> = tombstone
+        .headers()
+        .unwrap()
+        .iter()
+        .map(|it| Header {
+            name: it.key,
+            value: it.value,
+        })
+        .collect();
+    assert_eq!(read, headers);
+    assert_eq!(values(&partitions[0]), [""]);
+}
+
+#[test]
+fn topics_are_created_by_their_group() {
+    let group = |name: &str, partitions, policy: &str| TopicGroup {
+        name: name.into(),
+        include: vec![JavaRegex::new("accounts-.*").unwrap()],
+        exclude: Vec::new(),
+        partitions,
+        replication_factor: -1,
+        configs: vec![("cleanup.policy".into(), policy.into())],
+    };
+    let mut settings = settings();
+    settings.topic_creation = Some(TopicCreation {
+        groups: vec![group("keyed", 3, "compact")],
+        default: group("default", 2, "delete"),
+    });
+    let (_, mut producer) = connect(&settings);
+    let topics = [
+        (unique("accounts"), 3, "compact"),
+        (unique("other"), 2, "delete"),
+        (unique("existing"), 4, "delete"),
+    ];
+    create_topic(&topics[2].0, 4, &[]);
+    for (topic, partitions, policy) in &topics {
+        producer.send(record(topic, "key", "value")).unwrap();
+        assert_eq!(read(topic).len(), *partitions);
+        assert_eq!(topic_setting(topic, "cleanup.policy"), *policy);
+    }
+
+    settings.topic_creation = Some(TopicCreation {
+        groups: Vec::new(),
+        default: group("default", 1, "sometimes"),
+    });
+    let sent = connect(&settings)
+        .1
+        .send(record(&unique("wrong"), "key", "value"));
+    assert_fault(
+        sent,
+        FaultKind::Permanent,
+        &["cannot create topic wrong-", "topic.creation.default.*"],
+    );
+}
+
+/// Sends a good record, then `bad`, then a good one, each with a checkpoint.
+fn assert_nothing_passes(topic: &str, bad: Record<'_>, extra: &[(&str, &str)], words: &[&str]) {
+    let mut settings = settings();
+    settings.producer.extend(properties(extra));
+    let (store, mut producer) = connect(&settings);
+    producer.send(record(topic, "key", "first")).unwrap();
+    producer.checkpoint(after(1));
+    producer.flush().unwrap();
+    let refused = producer.send(bad).and_then(|()| producer.flush());
+    let fault = assert_fault(refused, FaultKind::Permanent, words);
+    producer.checkpoint(after(2));
+    assert_eq!(
+        producer.send(record(topic, "key", "overtaking")),
+        Err(fault.clone())
+    );
+    producer.checkpoint(after(3));
+    assert_eq!(producer.poll(), Err(fault.clone()));
+    assert_eq!(producer.flush(), Err(fault));
+    assert_eq!(values(&read(topic)[0]), ["first"]);
+    assert_eq!(store.load(), Ok(Some(after(1))));
+}
+
+#[test]
+fn a_record_too_large_for_the_client_or_the_topic_stops_everything() {
+    let topic = unique("large");
+    let value = "x".repeat(2 << 20);
+    assert_nothing_passes(
+        &topic,
+        record(&topic, "k", &value),
+        &[],
+        &[&topic, "2097153 bytes", "max.request.size"],
+    );
+
+    let topic = unique("large");
+    let small_buffer = [("queue.buffering.max.kbytes", "1")];
+    assert_nothing_passes(
+        &topic,
+        record(&topic, "k", &value[..5000]),
+        &small_buffer,
+        &[&topic, "buffer.memory"],
+    );
+
+    let topic = unique("large");
+    create_topic(&topic, 1, &[("max.message.bytes", "1000")]);
+    assert_nothing_passes(
+        &topic,
+        record(&topic, "k", &value[..5000]),
+        &[],
+        &[&topic, "max.message.bytes"],
+    );
+}
+
+#[test]
+fn a_null_key_on_a_compacted_topic_stops_everything() {
+    let topic = unique("compacted");
+    create_topic(&topic, 1, &[("cleanup.policy", "compact")]);
+    let bad = Record {
+        key: None,
+        ..record(&topic, "", "value")
+    };
+    assert_nothing_passes(&topic, bad, &[], &[&topic, "message.key.columns"]);
+}
+
+#[test]
+fn an_invalid_or_unknown_topic_stops_everything() {
+    for name in ["", "no spaces", "nul\0"] {
+        assert_nothing_passes(
+            &unique("valid"),
+            record(name, "k", "v"),
+            &[],
+            &["refuses the topic name"],
+        );
+    }
+    let (topic, missing) = (unique("present"), unique("missing"));
+    create_topic(&topic, 1, &[]);
+    let no_creation = [("allow.auto.create.topics", "false")];
+    assert_nothing_passes(
+        &topic,
+        record(&missing, "k", "v"),
+        &no_creation,
+        &[&missing, "does not exist"],
+    );
+}
+
+#[test]
+fn records_queued_behind_a_refused_one_never_arrive() {
+    let mut settings = settings();
+    settings
+        .producer
+        .extend(properties(&[("batch.num.messages", "1")]));
+    let (store, mut producer) = connect(&settings);
+    let topic = unique("gapless");
+    create_topic(&topic, 1, &[("max.message.bytes", "1000")]);
+    let large = "x".repeat(5000);
+    let queued = ["a", "b", &large]
+        .into_iter()
+        .chain(["late"; 200])
+        .zip(1..)
+        .try_for_each(|(value, number)| {
+            producer
+                .send(record(&topic, "key", value))
+                .map(|()| producer.checkpoint(after(number)))
+        });
+    let fault = assert_fault(
+        producer.flush(),
+        FaultKind::Permanent,
+        &[&topic, "too large"],
+    );
+    assert!(queued.is_ok() || queued == Err(fault));
+    assert_eq!(values(&read(&topic)[0]), ["a", "b"]);
+    assert_eq!(store.load(), Ok(Some(after(2))));
+}

@@ -1,0 +1,193 @@
+use std::time::{Duration, Instant};
+
+use db2stream_config::{ClientProperties, KafkaSettings, OffsetSettings};
+use db2stream_kafka::{OffsetStore, Producer};
+use db2stream_model::{Fault, FaultKind, Lsn, Offset, Position, Record, Result, Shutdown};
+use futures_executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::OwnedMessage;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
+use rdkafka::{ClientConfig, TopicPartitionList};
+
+pub const DEADLINE: Duration = Duration::from_secs(60);
+pub const OFFSET_KEY: &str = r#"["ledger",{"server":"bank"}]"#;
+
+pub fn variable(name: &str) -> String {
+    std::env::var(name)
+        .unwrap_or_else(|_| panic!("{name} is not set: run under scripts/with-kafka.sh --secure"))
+}
+
+/// A topic name that no earlier run has used.
+pub fn unique(name: &str) -> String {
+    format!("{name}-{:x}", fastrand::u64(..))
+}
+
+pub fn properties(pairs: &[(&str, &str)]) -> ClientProperties {
+    pairs
+        .iter()
+        .map(|&(name, value)| (name.into(), value.into()))
+        .collect()
+}
+
+pub fn settings_with(pairs: &[(&str, &str)]) -> KafkaSettings {
+    KafkaSettings {
+        client: properties(pairs),
+        producer: properties(pairs),
+        oauth: None,
+        offsets: OffsetSettings {
+            topic: unique("offsets"),
+            fallback_topic: None,
+            partitions: 5,
+            replication_factor: 1,
+            flush_interval: Duration::ZERO,
+            flush_timeout: DEADLINE,
+        },
+        topic_creation: None,
+    }
+}
+
+pub fn settings() -> KafkaSettings {
+    settings_with(&[("bootstrap.servers", &variable("KAFKA_BOOTSTRAP"))])
+}
+
+pub fn open(settings: &KafkaSettings) -> Result<OffsetStore> {
+    OffsetStore::open(settings, "ledger", "bank", &Shutdown::default())
+}
+
+pub fn connect(settings: &KafkaSettings) -> (OffsetStore, Producer) {
+    let store = open(settings).unwrap();
+    let producer = Producer::connect(settings, &store, &Shutdown::default()).unwrap();
+    (store, producer)
+}
+
+pub fn after(commit: u128) -> Offset {
+    Offset::at(Position::AfterCommit(Lsn::new(commit)))
+}
+
+pub fn record<'a>(topic: &'a str, key: &'a str, value: &'a str) -> Record<'a> {
+    Record {
+        topic,
+        partition: None,
+        key: Some(key.as_bytes()),
+        value: Some(value.as_bytes()),
+        headers: &[],
+    }
+}
+
+#[track_caller]
+pub fn assert_fault<T>(result: Result<T>, kind: FaultKind, words: &[&str]) -> Fault {
+    let fault = result.err().expect("a fault");
+    assert_eq!(fault.kind(), kind, "{fault}");
+    for word in words {
+        assert!(
+            fault.to_string().contains(word),
+            "{word:?} is not in: {fault}"
+        );
+    }
+    fault
+}
+
+pub fn plain_client() -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", variable("KAFKA_BOOTSTRAP"));
+    config
+}
+
+pub fn admin() -> AdminClient<DefaultClientContext> {
+    plain_client().create().unwrap()
+}
+
+pub fn create_topic(name: &str, partitions: i32, config: &[(&str, &str)]) {
+    let mut topic = NewTopic::new(name, partitions, TopicReplication::Fixed(1));
+    topic.config = config.to_vec();
+    block_on(admin().create_topics([&topic], &AdminOptions::new()))
+        .unwrap()
+        .remove(0)
+        .unwrap();
+    await_partitions(name, partitions);
+}
+
+pub fn await_partitions(topic: &str, count: i32) {
+    let client: BaseConsumer = plain_client().create().unwrap();
+    let start = Instant::now();
+    while client.fetch_watermarks(topic, count - 1, DEADLINE).is_err() {
+        assert!(start.elapsed() < DEADLINE, "{topic} did not appear");
+        client.poll(Duration::from_millis(10));
+    }
+}
+
+pub fn topic_setting(topic: &str, name: &str) -> String {
+    let resource = ResourceSpecifier::Topic(topic);
+    let mut answer = block_on(admin().describe_configs([&resource], &AdminOptions::new())).unwrap();
+    answer
+        .remove(0)
+        .unwrap()
+        .get(name)
+        .unwrap()
+        .value
+        .clone()
+        .unwrap()
+}
+
+/// Writes as a Java client would.
+pub fn write(topic: &str, key: &str, value: Option<&str>) {
+    let producer: BaseProducer = plain_client()
+        .set("partitioner", "murmur2")
+        .create()
+        .unwrap();
+    let mut record = BaseRecord::to(topic).key(key);
+    record.payload = value;
+    producer.send(record).unwrap();
+    producer.flush(DEADLINE).unwrap();
+}
+
+/// The records of each partition.
+pub fn read_from(servers: &str, topic: &str) -> Vec<Vec<OwnedMessage>> {
+    let consumer: BaseConsumer = ClientConfig::new()
+        .set("bootstrap.servers", servers)
+        .set("group.id", "test")
+        .set("enable.auto.commit", "false")
+        .set("enable.partition.eof", "true")
+        .set("fetch.wait.max.ms", "10")
+        .create()
+        .unwrap();
+    let count = consumer
+        .fetch_metadata(Some(topic), DEADLINE)
+        .unwrap()
+        .topics()[0]
+        .partitions()
+        .len();
+    let mut assignment = TopicPartitionList::new();
+    assignment.add_partition_range(topic, 0, count as i32 - 1);
+    assignment
+        .set_all_offsets(rdkafka::Offset::Beginning)
+        .unwrap();
+    consumer.assign(&assignment).unwrap();
+    let mut partitions = vec![Vec::new(); count];
+    for _ in 0..count {
+        loop {
+            match consumer.poll(DEADLINE).expect("the end of the topic") {
+                Err(KafkaError::PartitionEOF(_)) => break,
+                other => {
+                    let record = other.unwrap().detach();
+                    partitions[rdkafka::Message::partition(&record) as usize].push(record);
+                }
+            }
+        }
+    }
+    partitions
+}
+
+pub fn read(topic: &str) -> Vec<Vec<OwnedMessage>> {
+    read_from(&variable("KAFKA_BOOTSTRAP"), topic)
+}
+
+pub fn values(records: &[OwnedMessage]) -> Vec<&str> {
+    records
+        .iter()
+        .map(|record| rdkafka::Message::payload_view(record).unwrap().unwrap())
+        .collect()
+}
