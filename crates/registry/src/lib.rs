@@ -1,0 +1,106 @@
+//! A client for the REST API of Confluent's Schema Registry and those compatible with it.
+//!
+//! Schema text passes through verbatim. A call tries each URL once and never waits to retry: an
+//! outage is an environment fault, for the caller to retry, and a refusal is permanent.
+
+mod difference;
+mod http;
+mod refusal;
+mod tls;
+
+use db2stream_config::RegistrySettings;
+use db2stream_model::{Result, SchemaRegistry};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde_json::json;
+
+use http::{Answer, Servers};
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'_')
+    .remove(b'~');
+
+/// A schema registry reached over HTTP. It connects on first use.
+pub struct HttpRegistry {
+    servers: Servers,
+    normalize: bool,
+}
+
+impl HttpRegistry {
+    pub fn new(settings: &RegistrySettings) -> Result<Self> {
+        Ok(Self {
+            servers: Servers::new(settings)?,
+            normalize: false,
+        })
+    }
+
+    /// Whether the registry is asked to normalise schemas (`normalize.schemas`).
+    #[must_use]
+    pub fn normalizing(self, normalize: bool) -> Self {
+        Self { normalize, ..self }
+    }
+
+    fn post(&mut self, subject: &str, resource: &str, schema: &str) -> Result<Answer> {
+        let query = if self.normalize {
+            "?normalize=true"
+        } else {
+            ""
+        };
+        let body = json!({ "schema": schema }).to_string();
+        self.servers
+            .call(&format!("{}{resource}{query}", path(subject)), Some(&body))
+    }
+}
+
+impl SchemaRegistry for HttpRegistry {
+    fn register(&mut self, subject: &str, schema: &str) -> Result<u32> {
+        let answer = self.post(subject, "/versions", schema)?;
+        if answer.status == 409 {
+            let latest = self.latest(subject).ok();
+            let changes = latest.map(|(_, latest)| difference::between(&latest, schema));
+            return Err(refusal::incompatible(
+                subject,
+                &answer,
+                &changes.unwrap_or_default(),
+            ));
+        }
+        id_of(subject, &answer)
+    }
+
+    fn lookup(&mut self, subject: &str, schema: &str) -> Result<u32> {
+        let answer = self.post(subject, "", schema)?;
+        if answer.error_code() == Some(refusal::SCHEMA_NOT_FOUND)
+            && let Ok((_, latest)) = self.latest(subject)
+        {
+            return Err(refusal::not_registered(
+                subject,
+                &difference::between(&latest, schema),
+            ));
+        }
+        id_of(subject, &answer)
+    }
+
+    fn latest(&mut self, subject: &str) -> Result<(u32, String)> {
+        let answer = self
+            .servers
+            .call(&format!("{}/versions/latest", path(subject)), None)?;
+        let id = id_of(subject, &answer)?;
+        let schema = answer.json["schema"]
+            .as_str()
+            .ok_or_else(|| refusal::of(subject, &answer))?;
+        Ok((id, schema.to_owned()))
+    }
+}
+
+fn path(subject: &str) -> String {
+    format!("/subjects/{}", utf8_percent_encode(subject, RESERVED))
+}
+
+fn id_of(subject: &str, answer: &Answer) -> Result<u32> {
+    let id = answer.json["id"]
+        .as_u64()
+        .and_then(|id| u32::try_from(id).ok());
+    id.filter(|_| answer.is_success())
+        .ok_or_else(|| refusal::of(subject, answer))
+}

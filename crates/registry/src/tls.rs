@@ -1,0 +1,199 @@
+//! TLS for ureq straight from OpenSSL, because ureq's own cannot check a certificate without also
+//! checking the host name, which an empty `ssl.endpoint.identification.algorithm` asks for.
+
+use std::fmt;
+use std::io::{self, Read, Write};
+
+use db2stream_config::{RegistrySettings, TlsMaterial};
+use db2stream_model::{Fault, Result};
+use openssl::pkey::PKey;
+use openssl::ssl::{HandshakeError, SslConnector, SslMethod, SslStream};
+use openssl::x509::store::X509StoreBuilder;
+use openssl::x509::verify::X509VerifyFlags;
+use openssl::x509::{X509, X509VerifyResult};
+use ureq::unversioned::transport::{
+    Buffers, ConnectionDetails, Connector, Either, LazyBuffers, NextTimeout, Transport,
+    TransportAdapter,
+};
+
+#[derive(Debug)]
+pub(crate) struct TlsConnector {
+    /// `None` spares a registry without TLS the reading of the system's certificates.
+    context: Option<SslConnector>,
+    verify_hostname: bool,
+}
+
+impl TlsConnector {
+    pub fn new(settings: &RegistrySettings) -> Result<Self> {
+        let needed = settings
+            .urls
+            .iter()
+            .any(|url| url.to_lowercase().starts_with("https:"));
+        let context = needed.then(|| context(&settings.tls)).transpose().map_err(|error| {
+            Fault::permanent(
+                format!("the certificates or the key for the schema registry cannot be used: {error}"),
+                "Check the converter's schema.registry.ssl.* stores.",
+            )
+        })?;
+        Ok(Self {
+            context,
+            verify_hostname: settings.verify_hostname,
+        })
+    }
+}
+
+fn context(material: &TlsMaterial) -> io::Result<SslConnector> {
+    let mut builder = SslConnector::builder(SslMethod::tls_client())?;
+    if let Some(ca) = &material.ca {
+        let mut store = X509StoreBuilder::new()?;
+        for certificate in certificates(ca)? {
+            store.add_cert(certificate)?;
+        }
+        // As in Java, whatever the store holds is trusted, whether it is a root or not.
+        store.set_flags(X509VerifyFlags::PARTIAL_CHAIN)?;
+        builder.set_cert_store(store.build());
+    }
+    if let Some(identity) = &material.identity {
+        let mut chain = certificates(&identity.certificate)?;
+        builder.set_certificate(&chain.remove(0))?;
+        chain
+            .into_iter()
+            .try_for_each(|issuer| builder.add_extra_chain_cert(issuer))?;
+        // With a passphrase given, OpenSSL never asks the terminal for one.
+        let key = PKey::private_key_from_pem_passphrase(identity.key.expose().as_bytes(), b"")?;
+        builder.set_private_key(&key)?;
+        builder.check_private_key()?;
+    }
+    Ok(builder.build())
+}
+
+fn certificates(pem: &str) -> io::Result<Vec<X509>> {
+    let found = X509::stack_from_pem(pem.as_bytes())?;
+    if found.is_empty() {
+        return Err(io::Error::other("a store holds no certificate"));
+    }
+    Ok(found)
+}
+
+/// The remedy for an error of OpenSSL's that retrying will not mend.
+pub(crate) fn remedy(error: &str) -> Option<&'static str> {
+    let says = |texts: &[&str]| texts.iter().any(|text| error.contains(text));
+    if says(&["certificate verify failed"]) {
+        Some(
+            "Put the registry's CA into the converter's schema.registry.ssl.truststore.location, \
+             and use a host name that its certificate holds.",
+        )
+    } else if says(&[
+        "alert bad certificate",
+        "alert certificate",
+        "alert unknown ca",
+    ]) {
+        Some(
+            "Set the converter's schema.registry.ssl.keystore.location to a client certificate that the registry trusts.",
+        )
+    } else if says(&["wrong version number", "packet length too long"]) {
+        Some("That port does not speak TLS: check schema.registry.url.")
+    } else {
+        None
+    }
+}
+
+impl<In: Transport> Connector<In> for TlsConnector {
+    type Out = Either<In, TlsTransport>;
+
+    fn connect(
+        &self,
+        details: &ConnectionDetails,
+        chained: Option<In>,
+    ) -> Result<Option<Self::Out>, ureq::Error> {
+        let Some(plain) = chained else {
+            return Ok(None);
+        };
+        if !details.needs_tls() {
+            return Ok(Some(Either::A(plain)));
+        }
+        let context = self.context.as_ref().ok_or(ureq::Error::TlsRequired)?;
+        let host = details
+            .uri
+            .host()
+            .unwrap_or_default()
+            .trim_matches(['[', ']']);
+        let mut socket = TransportAdapter::new(
+            Box::new(plain) as Box<dyn Transport>,
+            details.current_time.clone(),
+        );
+        socket.set_timeout(details.timeout);
+        let session = context
+            .configure()
+            .map_err(io::Error::from)?
+            .verify_hostname(self.verify_hostname);
+        let stream = session.connect(host, socket).map_err(handshake_error)?;
+        let buffers = LazyBuffers::new(
+            details.config.input_buffer_size(),
+            details.config.output_buffer_size(),
+        );
+        Ok(Some(Either::B(TlsTransport { buffers, stream })))
+    }
+}
+
+fn handshake_error(error: HandshakeError<TransportAdapter>) -> io::Error {
+    let (HandshakeError::Failure(stream) | HandshakeError::WouldBlock(stream)) = error else {
+        return io::Error::other("OpenSSL could not start a session");
+    };
+    let reason = stream
+        .error()
+        .ssl_error()
+        .and_then(|stack| stack.errors().first()?.reason());
+    let reason = reason.map_or_else(|| stream.error().to_string(), str::to_owned);
+    io::Error::other(match stream.ssl().verify_result() {
+        X509VerifyResult::OK => format!("TLS failed: {reason}"),
+        verdict => format!("TLS failed: {reason} ({verdict})"),
+    })
+}
+
+pub(crate) struct TlsTransport {
+    buffers: LazyBuffers,
+    stream: SslStream<TransportAdapter>,
+}
+
+impl fmt::Debug for TlsTransport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("TlsTransport")
+    }
+}
+
+impl Transport for TlsTransport {
+    fn buffers(&mut self) -> &mut dyn Buffers {
+        &mut self.buffers
+    }
+
+    fn transmit_output(&mut self, amount: usize, timeout: NextTimeout) -> Result<(), ureq::Error> {
+        self.stream.get_mut().set_timeout(timeout);
+        self.stream
+            .write_all(&self.buffers.output()[..amount])
+            .map_err(|broken| {
+                // In TLS 1.3 a server refuses a client certificate after the handshake, and hangs up.
+                let alert = self
+                    .stream
+                    .read(&mut [0])
+                    .err()
+                    .filter(|error| remedy(&error.to_string()).is_some());
+                alert.unwrap_or(broken).into()
+            })
+    }
+
+    fn await_input(&mut self, timeout: NextTimeout) -> Result<bool, ureq::Error> {
+        self.stream.get_mut().set_timeout(timeout);
+        let amount = self.stream.read(self.buffers.input_append_buf())?;
+        self.buffers.input_appended(amount);
+        Ok(amount > 0)
+    }
+
+    fn is_open(&mut self) -> bool {
+        self.stream.get_mut().get_mut().is_open()
+    }
+
+    fn is_tls(&self) -> bool {
+        true
+    }
+}

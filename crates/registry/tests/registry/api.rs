@@ -1,0 +1,189 @@
+use db2stream_config::{RegistryAuth, RegistrySettings};
+use db2stream_model::{FaultKind, SchemaRegistry};
+use db2stream_registry::HttpRegistry;
+use serde_json::{Value, json};
+
+use crate::mock::{HANG_UP, Mock, assert_fault};
+
+const OLD: &str = r#"{"type":"record","name":"Value","fields":[{"name":"ID","type":"int"}]}"#;
+const NEW: &str =
+    r#"{"name":"Value", "type":"record","doc":"é\n\"","fields":[{"name":"ID","type":"string"}]}"#;
+
+fn client(mock: &Mock) -> HttpRegistry {
+    HttpRegistry::new(&mock.settings()).unwrap()
+}
+
+fn latest() -> String {
+    json!({"id": 3, "version": 1, "schema": OLD}).to_string()
+}
+
+#[test]
+fn schemas_pass_verbatim_under_an_encoded_subject() {
+    let mock = Mock::plain(&[(200, r#"{"id":7}"#), (200, r#"{"id":8}"#), (200, &latest())]);
+    let settings = RegistrySettings {
+        urls: vec![format!("{}/base", mock.url)],
+        ..mock.settings()
+    };
+    let mut registry = HttpRegistry::new(&settings).unwrap();
+
+    assert_eq!(registry.register("a.B/c d#é-value", NEW), Ok(7));
+    let request = mock.request();
+    assert_eq!(
+        request.line,
+        "POST /base/subjects/a.B%2Fc%20d%23%C3%A9-value/versions"
+    );
+    assert_eq!(
+        request.header("Content-Type"),
+        Some("application/vnd.schemaregistry.v1+json")
+    );
+    assert_eq!(request.header("Authorization"), None);
+    assert_eq!(
+        serde_json::from_str::<Value>(&request.body).unwrap(),
+        json!({"schema": NEW})
+    );
+
+    let mut registry = registry.normalizing(true);
+    assert_eq!(registry.lookup("s", NEW), Ok(8));
+    assert_eq!(mock.request().line, "POST /base/subjects/s?normalize=true");
+    assert_eq!(registry.latest("s"), Ok((3, OLD.to_owned())));
+    assert_eq!(mock.request().line, "GET /base/subjects/s/versions/latest");
+}
+
+#[test]
+fn credentials_are_sent_and_never_shown() {
+    let basic = RegistryAuth::Basic {
+        user: "me".into(),
+        password: "hunter2".into(),
+    };
+    for (auth, header) in [
+        (basic, "Basic bWU6aHVudGVyMg=="),
+        (RegistryAuth::Bearer("hunter2\n".into()), "Bearer hunter2"),
+    ] {
+        let mock = Mock::plain(&[(401, r#"{"error_code":401,"message":"Unauthorized"}"#)]);
+        let refused = HttpRegistry::new(&RegistrySettings {
+            auth,
+            ..mock.settings()
+        })
+        .unwrap()
+        .latest("s");
+        let fault = assert_fault(refused, FaultKind::Permanent, &["basic.auth.user.info"]);
+        assert!(!fault.to_string().contains("hunter2"));
+        assert_eq!(mock.request().header("Authorization"), Some(header));
+    }
+    let auth = RegistryAuth::Bearer("a\r\nX-Other: b".into());
+    let settings = RegistrySettings {
+        auth,
+        ..Mock::plain(&[(200, "")]).settings()
+    };
+    assert_fault(
+        HttpRegistry::new(&settings),
+        FaultKind::Permanent,
+        &["bearer.auth.token"],
+    );
+}
+
+#[test]
+fn outages_are_retried_and_refusals_are_not() {
+    use FaultKind::{Environment, Permanent};
+    for (status, body, kind, word) in [
+        (HANG_UP, "", Environment, "schema.registry.url"),
+        (
+            500,
+            r#"{"error_code":50001,"message":"store\nfailed"}"#,
+            Environment,
+            "store failed",
+        ),
+        (503, "<html>", Environment, "HTTP 503"),
+        (429, "", Environment, "HTTP 429"),
+        (403, r#"{"id":1}"#, Permanent, "access to the subject"),
+        (
+            404,
+            r#"{"error_code":40401}"#,
+            Permanent,
+            "auto.register.schemas",
+        ),
+        (404, "<html>", Permanent, "schema.registry.url"),
+        (
+            422,
+            r#"{"error_code":42201,"message":"Illegal character"}"#,
+            Permanent,
+            "Illegal character",
+        ),
+        (422, r#"{"error_code":42205}"#, Permanent, "READWRITE"),
+        (302, "", Permanent, "schema.registry.url"),
+        (200, "<html>", Permanent, "schema.registry.url"),
+        (200, r#"{"id":-1}"#, Permanent, "schema.registry.url"),
+    ] {
+        let mock = Mock::plain(&[(status, body)]);
+        assert_fault(client(&mock).register("s", NEW), kind, &[&mock.url, word]);
+    }
+}
+
+#[test]
+fn the_next_url_takes_over_and_stays_in_use() {
+    let mocks = [
+        Mock::plain(&[(HANG_UP, "")]),
+        Mock::plain(&[(503, "")]),
+        Mock::plain(&[(200, r#"{"id":1}"#), (403, ""), (500, "")]),
+    ];
+    let urls: Vec<_> = mocks.iter().map(|mock| mock.url.clone()).collect();
+    let mut registry = HttpRegistry::new(&RegistrySettings {
+        urls: urls.clone(),
+        ..mocks[0].settings()
+    })
+    .unwrap();
+    assert_eq!(registry.register("s", NEW), Ok(1));
+    assert_fault(
+        registry.register("s", NEW),
+        FaultKind::Permanent,
+        &[&urls[2]],
+    );
+    assert_eq!(
+        mocks
+            .each_ref()
+            .map(|mock| mock.requests.try_iter().count()),
+        [1, 1, 2]
+    );
+    assert_fault(
+        registry.register("s", NEW),
+        FaultKind::Environment,
+        &[&urls[0], &urls[1], &urls[2]],
+    );
+}
+
+#[test]
+fn an_incompatible_schema_names_the_subject_and_the_field() {
+    let terse = Mock::plain(&[
+        (409, r#"{"error_code":409,"message":"incompatible"}"#),
+        (200, &latest()),
+    ]);
+    let words = [
+        "subject bank-value",
+        "field Value.ID changes from int to string",
+    ];
+    assert_fault(
+        client(&terse).register("bank-value", NEW),
+        FaultKind::Permanent,
+        &words,
+    );
+
+    let message = "incompatible, details: [{errorType:'MISSING_DEFAULT', additionalInfo:'OWNER'}, {oldSchemaVersion: 1}, {oldSchema: 'long'}]";
+    let detailed = Mock::plain(&[(409, &json!({"message": message}).to_string()), (500, "")]);
+    let fault = assert_fault(
+        client(&detailed).register("bank-value", NEW),
+        FaultKind::Permanent,
+        &["bank-value", "OWNER"],
+    );
+    assert!(!fault.cause().contains("oldSchema"), "{fault}");
+}
+
+#[test]
+fn a_schema_that_is_not_registered_says_how_it_differs() {
+    let mock = Mock::plain(&[(404, r#"{"error_code":40403}"#), (200, &latest())]);
+    let words = ["bank-value", "Value.ID", "auto.register.schemas"];
+    assert_fault(
+        client(&mock).lookup("bank-value", NEW),
+        FaultKind::Permanent,
+        &words,
+    );
+}

@@ -1,0 +1,6 @@
+//! The client against scripted servers on loopback.
+#![allow(clippy::unwrap_used, clippy::expect_used)]
+
+mod api;
+mod mock;
+mod tls;
