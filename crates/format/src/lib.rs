@@ -1,0 +1,27 @@
+//! Turns changes into the records that Debezium writes, byte for byte.
+//!
+//! Each kind of record (a table's create, its tombstone, a heartbeat...) passes these stages once:
+//!
+//! 1. `table` and `records` draft it as a Kafka Connect schema with an expression for each field.
+//! 2. `transform` rewrites the draft, as the transform chain would rewrite each such record.
+//! 3. `encode` lowers key, value and headers to runs of constant bytes with slots between them.
+//!
+//! Writing a change only fills the slots (`value`), and allocates nothing. All records of a change
+//! are encoded before the first is sent, so a value that cannot be written sends none of them.
+
+mod connect;
+mod counters;
+mod encode;
+mod formatter;
+mod java;
+mod outbox;
+mod plan;
+mod records;
+mod table;
+mod transaction;
+mod transform;
+mod value;
+
+pub use counters::Counters;
+pub use encode::Registries;
+pub use formatter::Formatter;

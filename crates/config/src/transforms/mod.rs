@@ -1,15 +1,289 @@
 //! Single message transforms and their predicates, as checked settings.
 
+mod date_pattern;
+mod debezium;
+mod fields;
+
+pub use date_pattern::{DatePattern, DatePiece};
+pub use debezium::{DeleteHandling, EnvelopeField, LogicalRouter, Unwrap};
+pub use fields::{CastType, FieldEdit, InsertedValue, Insertion, TimestampTarget, UnixPrecision};
+
 use crate::reader::Reader;
+use crate::{JavaRegex, Replacement};
+
+const KAFKA: &str = "org.apache.kafka.connect.transforms.";
+const PREDICATES: &str = "org.apache.kafka.connect.transforms.predicates.";
+const DEBEZIUM: &str = "io.debezium.transforms.";
 
 /// One step of the `transforms` chain.
 #[derive(Clone, Debug)]
-pub struct Transform {}
+pub struct Transform {
+    /// The alias under which `transforms` lists it.
+    pub name: String,
+    pub condition: Option<Condition>,
+    pub kind: TransformKind,
+}
+
+/// Restricts a transform to the records for which the predicate gives `!negate`.
+#[derive(Clone, Debug)]
+pub struct Condition {
+    pub predicate: Predicate,
+    pub negate: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Predicate {
+    TopicNameMatches(JavaRegex),
+    RecordIsTombstone,
+    HasHeaderKey(String),
+}
+
+#[derive(Clone, Debug)]
+pub enum TransformKind {
+    /// `ExtractNewRecordState`.
+    Unwrap(Unwrap),
+    /// `ByLogicalTableRouter` and `ToLogicalTopicRouter`.
+    LogicalRouter(LogicalRouter),
+    RegexRouter(Rewrite),
+    Filter,
+    ValueToKey {
+        fields: Vec<String>,
+        replace_null_with_default: bool,
+    },
+    /// One of Kafka's transforms that come as `$Key` and `$Value`.
+    Edit {
+        side: Side,
+        edit: FieldEdit,
+        replace_null_with_default: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Key,
+    Value,
+}
+
+/// A pattern with the text that replaces its match.
+#[derive(Clone, Debug)]
+pub struct Rewrite {
+    pub regex: JavaRegex,
+    pub replacement: Replacement,
+}
+
+/// The keys beneath one transform or predicate.
+struct Options<'r> {
+    reader: &'r mut Reader,
+    prefix: String,
+}
+
+impl Options<'_> {
+    fn key(&self, option: &str) -> String {
+        format!("{}{option}", self.prefix)
+    }
+
+    fn text(&mut self, option: &str) -> Option<String> {
+        self.reader.text(&self.key(option))
+    }
+
+    /// Like `text`, but an empty value is a value.
+    fn text_or_empty(&mut self, option: &str) -> Option<String> {
+        let text = self.reader.verbatim(&self.key(option))?;
+        Some(text.trim().to_owned())
+    }
+
+    fn required(&mut self, option: &str, what: &str) -> Option<String> {
+        self.reader.required(&self.key(option), what)
+    }
+
+    fn list(&mut self, option: &str) -> Vec<String> {
+        self.reader.list(&self.key(option))
+    }
+
+    fn required_list(&mut self, option: &str, what: &str) -> Vec<String> {
+        let items = self.list(option);
+        if items.is_empty() {
+            self.refuse(option, format!("is missing; set it to {what}"));
+        }
+        items
+    }
+
+    fn flag(&mut self, option: &str, default: bool) -> bool {
+        self.reader.boolean(&self.key(option)).unwrap_or(default)
+    }
+
+    fn choice<T: Clone>(&mut self, option: &str, choices: &[(&str, T)]) -> Option<T> {
+        self.reader.choice(&self.key(option), choices)
+    }
+
+    fn checked<T>(&mut self, option: &str, result: Result<T, String>) -> Option<T> {
+        self.reader.checked(&self.key(option), result)
+    }
+
+    fn refuse(&mut self, option: &str, note: impl Into<String>) {
+        self.reader.refuse(&self.key(option), note);
+    }
+
+    fn no_effect(&mut self, option: &str, reason: &str) {
+        self.reader.no_effect(&self.key(option), reason);
+    }
+
+    fn regex(&mut self, option: &str) -> Option<JavaRegex> {
+        let pattern = self.required(option, "a regular expression")?;
+        self.checked(option, JavaRegex::new(&pattern))
+    }
+
+    fn rewrite(&mut self, regex_option: &str, replacement_option: &str) -> Option<Rewrite> {
+        let regex = self.regex(regex_option);
+        let text = self.required(replacement_option, "the text that replaces the match");
+        let regex = regex?;
+        let replacement = self.checked(replacement_option, regex.replacement(&text?))?;
+        Some(Rewrite { regex, replacement })
+    }
+
+    /// Keeps the options of a class that is at fault from being reported one by one.
+    fn give_up<T>(&mut self) -> Option<T> {
+        let reason = "belongs to a class that cannot be used";
+        self.reader.no_effect_under(&self.prefix, reason);
+        None
+    }
+}
 
 /// Reads `transforms`, `predicates` and the keys beneath them.
-///
-/// A key that is read counts as honoured. One that is neither read nor given a verdict is refused
-/// afterwards, with the nearest spelling among the keys that were asked for.
-pub(crate) fn read(_reader: &mut Reader) -> Vec<Transform> {
-    Vec::new()
+pub(crate) fn read(reader: &mut Reader) -> Vec<Transform> {
+    let predicates = read_listed(reader, "predicates", read_predicate);
+    let transforms = read_listed(reader, "transforms", |options| {
+        let condition = read_condition(options, &predicates);
+        Some((condition, read_kind(options)?))
+    });
+    let complete = transforms.into_iter().filter_map(|(name, parts)| {
+        parts.map(|(condition, kind)| Transform {
+            name,
+            condition,
+            kind,
+        })
+    });
+    complete.collect()
+}
+
+fn read_listed<T>(
+    reader: &mut Reader,
+    list: &str,
+    mut read_one: impl FnMut(&mut Options<'_>) -> Option<T>,
+) -> Vec<(String, Option<T>)> {
+    let mut listed: Vec<(String, Option<T>)> = Vec::new();
+    for name in reader.list(list) {
+        if listed.iter().any(|(earlier, _)| *earlier == name) {
+            reader.refuse(
+                list,
+                format!("names `{name}` twice; give each its own name"),
+            );
+            continue;
+        }
+        let prefix = format!("{list}.{name}.");
+        listed.push((name, read_one(&mut Options { reader, prefix })));
+    }
+    for key in reader.open_keys_under(&format!("{list}.")) {
+        let belongs = |name: &str| key.starts_with(&format!("{list}.{name}."));
+        if !listed.iter().any(|(name, _)| belongs(name)) {
+            reader.no_effect(&key, format!("its alias is not listed in {list}"));
+        }
+    }
+    listed
+}
+
+fn read_predicate(options: &mut Options<'_>) -> Option<Predicate> {
+    let Some(class) = options.required("type", "the predicate's class") else {
+        return options.give_up();
+    };
+    match class.strip_prefix(PREDICATES).unwrap_or(&class) {
+        "TopicNameMatches" => options.regex("pattern").map(Predicate::TopicNameMatches),
+        "RecordIsTombstone" => Some(Predicate::RecordIsTombstone),
+        "HasHeaderKey" => options
+            .required("name", "the header's name")
+            .map(Predicate::HasHeaderKey),
+        _ => {
+            let note = format!(
+                "`{class}` is a Java class that db2stream cannot run; use Kafka's \
+                 TopicNameMatches, RecordIsTombstone or HasHeaderKey"
+            );
+            options.refuse("type", note);
+            options.give_up()
+        }
+    }
+}
+
+fn read_condition(
+    options: &mut Options<'_>,
+    predicates: &[(String, Option<Predicate>)],
+) -> Option<Condition> {
+    let negate = options.flag("negate", false);
+    let Some(name) = options.text("predicate") else {
+        if negate {
+            options.refuse(
+                "negate",
+                "has no predicate to negate; set one, or remove it",
+            );
+        }
+        return None;
+    };
+    let Some((_, predicate)) = predicates.iter().find(|(known, _)| *known == name) else {
+        let note = format!("`{name}` is not listed in predicates; add it there");
+        options.refuse("predicate", note);
+        return None;
+    };
+    Some(Condition {
+        predicate: predicate.clone()?,
+        negate,
+    })
+}
+
+fn read_kind(options: &mut Options<'_>) -> Option<TransformKind> {
+    let Some(class) = options.required("type", "the transform's class") else {
+        return options.give_up();
+    };
+    match class.strip_prefix(DEBEZIUM).unwrap_or(&class) {
+        "ExtractNewRecordState" => return Some(debezium::read_unwrap(options)),
+        "ByLogicalTableRouter" => {
+            return debezium::read_router(options, "__dbz__physicalTableIdentifier");
+        }
+        "ToLogicalTopicRouter" => return debezium::read_router(options, "__dbz__sourceIdentifier"),
+        _ => {}
+    }
+    let short = class.strip_prefix(KAFKA).unwrap_or(&class);
+    let (short, side) = match short.split_once('$') {
+        Some((short, "Key")) => (short, Some(Side::Key)),
+        Some((short, "Value")) => (short, Some(Side::Value)),
+        _ => (short, None),
+    };
+    match (short, fields::reader_of(short), side) {
+        ("RegexRouter", _, None) => options
+            .rewrite("regex", "replacement")
+            .map(TransformKind::RegexRouter),
+        ("Filter", _, None) => Some(TransformKind::Filter),
+        ("ValueToKey", _, None) => Some(TransformKind::ValueToKey {
+            fields: options.required_list("fields", "the fields that make the key"),
+            replace_null_with_default: options.flag("replace.null.with.default", true),
+        }),
+        (_, Some(read_edit), Some(side)) => Some(TransformKind::Edit {
+            side,
+            replace_null_with_default: options.flag("replace.null.with.default", true),
+            edit: read_edit(options)?,
+        }),
+        (_, Some(_), None) => {
+            let note = format!("`{class}` needs `$Key` or `$Value` at its end");
+            options.refuse("type", note);
+            options.give_up()
+        }
+        _ => {
+            let note = format!(
+                "`{class}` is a Java class that db2stream cannot run; it has Debezium's \
+                 ExtractNewRecordState and ByLogicalTableRouter, and Kafka's RegexRouter, \
+                 ReplaceField, InsertField, ExtractField, ValueToKey, MaskField, Cast, \
+                 TimestampConverter and Filter; do other work in the consumer"
+            );
+            options.refuse("type", note);
+            options.give_up()
+        }
+    }
 }

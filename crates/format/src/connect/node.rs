@@ -1,0 +1,154 @@
+use super::{Kind, Schema};
+use crate::value::{Constant, Flaw, Op, Scalar, Source};
+
+/// How a value comes about. Whether a struct is null is always known before the first record.
+#[derive(Clone, Debug)]
+pub(crate) enum Expr {
+    Constant(Constant),
+    Scalar(Scalar),
+    /// One for each field of the schema.
+    Struct(Vec<Expr>),
+    Array(Vec<Expr>),
+    /// An array with this item for each table of the transaction that ends.
+    EachTable(Box<Expr>),
+}
+
+/// A schema with its value.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    pub schema: Schema,
+    pub expr: Expr,
+}
+
+impl Expr {
+    pub const NULL: Self = Self::Constant(Constant::Null);
+
+    pub fn is_null(&self) -> bool {
+        matches!(self, Self::Constant(Constant::Null))
+    }
+
+    /// This value after one more operation. A constant is worked out at once.
+    pub fn then(self, op: Op) -> Result<Self, Flaw> {
+        match self {
+            Self::Constant(constant) => constant.after(&op).map(Self::Constant),
+            Self::Scalar(scalar) => Ok(Self::Scalar(scalar.then(op))),
+            Self::Struct(_) | Self::Array(_) | Self::EachTable(_) => Err(Flaw::WrongType),
+        }
+    }
+}
+
+impl Node {
+    pub fn constant(kind: Kind, constant: Constant) -> Self {
+        Self {
+            schema: Schema::of(kind),
+            expr: Expr::Constant(constant),
+        }
+    }
+
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::constant(Kind::String, Constant::Text(text.into()))
+    }
+
+    pub fn optional_text(text: Option<impl Into<String>>) -> Self {
+        text.map_or(Self::null(Kind::String), |text| Self::text(text).optional())
+    }
+
+    pub fn null(kind: Kind) -> Self {
+        Self::constant(kind, Constant::Null).optional()
+    }
+
+    pub fn from_source(kind: Kind, source: Source) -> Self {
+        Self {
+            schema: Schema::of(kind),
+            expr: Expr::Scalar(Scalar::new(source)),
+        }
+    }
+
+    pub fn array(item: Schema, items: Vec<Expr>) -> Self {
+        Self {
+            schema: Schema::of(Kind::Array(Box::new(item))),
+            expr: Expr::Array(items),
+        }
+    }
+
+    /// A required struct without a name.
+    pub fn record<N: Into<String>>(fields: impl IntoIterator<Item = (N, Self)>) -> Self {
+        let (schemas, exprs) = fields
+            .into_iter()
+            .map(|(name, field)| ((name.into(), field.schema), field.expr))
+            .unzip();
+        Self {
+            schema: Schema::of(Kind::Struct(schemas)),
+            expr: Expr::Struct(exprs),
+        }
+    }
+
+    pub fn named(mut self, name: impl Into<String>, version: Option<i64>) -> Self {
+        self.schema.name = Some(name.into());
+        self.schema.version = version;
+        self
+    }
+
+    pub fn optional(mut self) -> Self {
+        self.schema.optional = true;
+        self
+    }
+
+    /// Optional, and null unless `present`.
+    pub fn only_if(mut self, present: bool) -> Self {
+        if !present {
+            self.expr = Expr::NULL;
+        }
+        self.optional()
+    }
+
+    pub fn is_null(&self) -> bool {
+        self.expr.is_null()
+    }
+
+    /// A struct's fields, each null if the struct is. `None` for anything else, and for a
+    /// variable-scale decimal, whose two fields only exist as bytes.
+    pub fn fields(&self) -> Option<Vec<(String, Self)>> {
+        let (Kind::Struct(schemas), None) = (&self.schema.kind, self.schema.logical()) else {
+            return None;
+        };
+        let fields = schemas.iter().enumerate().map(|(index, (name, schema))| {
+            let expr = match &self.expr {
+                Expr::Struct(exprs) => exprs.get(index).cloned(),
+                _ => None,
+            };
+            let (schema, expr) = (schema.clone(), expr.unwrap_or(Expr::NULL));
+            (name.clone(), Self { schema, expr })
+        });
+        Some(fields.collect())
+    }
+
+    pub fn field(&self, name: &str) -> Option<Self> {
+        let found = self.fields()?.into_iter().find(|(known, _)| known == name);
+        found.map(|(_, field)| field)
+    }
+
+    /// This struct with other fields. If it is null, it stays so.
+    pub fn with_fields(&self, fields: Vec<(String, Self)>) -> Self {
+        let Self { schema, expr } = Self::record(fields);
+        Self {
+            schema: Schema {
+                kind: schema.kind,
+                ..self.schema.clone()
+            },
+            expr: if self.is_null() { Expr::NULL } else { expr },
+        }
+    }
+
+    /// With `replace`, the schema's default takes the place of null, as in Connect's `Struct.get`.
+    pub fn or_default(mut self, replace: bool) -> Self {
+        if let Some(default) = self.schema.default.clone().filter(|_| replace) {
+            self.expr = match self.expr {
+                Expr::Constant(Constant::Null) => Expr::Constant(default),
+                Expr::Scalar(scalar) => Expr::Scalar(scalar.then(Op::OrElse(default))),
+                other => other,
+            };
+        }
+        self
+    }
+}

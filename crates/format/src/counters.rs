@@ -1,0 +1,43 @@
+use std::fmt;
+
+/// What the formatter has left out, by reason.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counters {
+    /// Events left out by `skipped.operations`.
+    pub skipped_operations: u64,
+    /// Updates left out by `skip.messages.without.change`.
+    pub unchanged_updates: u64,
+    /// Records that a transform dropped.
+    pub dropped_records: u64,
+    /// Changes left out by `event.processing.failure.handling.mode`.
+    pub failed_changes: u64,
+    /// Values made null by `event.converting.failure.handling.mode`.
+    pub failed_values: u64,
+    /// Timestamps made null because they are outside the range of nanoseconds.
+    pub overflowed_timestamps: u64,
+    /// Large objects written as `unavailable.value.placeholder`.
+    pub unavailable_values: u64,
+}
+
+impl fmt::Display for Counters {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let reasons = [
+            (self.skipped_operations, "events of skipped operations"),
+            (self.unchanged_updates, "updates without a change"),
+            (self.dropped_records, "records dropped by transforms"),
+            (self.failed_changes, "changes that could not be written"),
+            (self.failed_values, "values that could not be written"),
+            (self.overflowed_timestamps, "timestamps out of range"),
+            (self.unavailable_values, "unavailable large objects"),
+        ];
+        let mut separator = "";
+        for (count, reason) in reasons.iter().filter(|(count, _)| *count > 0) {
+            write!(f, "{separator}{reason}: {count}")?;
+            separator = ", ";
+        }
+        if separator.is_empty() {
+            f.write_str("nothing")?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,190 @@
+//! The Avro schema text that Confluent's AvroConverter makes of a Connect schema. A registry
+//! compares it with what the subject has, so every member and its place matter.
+
+use db2stream_model::{Fault, Result};
+
+use super::writer::{Writer, write_quoted};
+use crate::connect::{Kind, Logical, Schema};
+use crate::value::{Constant, Datum};
+
+pub(crate) fn schema_text(schema: &Schema) -> Result<String> {
+    let mut text = Text::default();
+    text.schema(schema, "")?;
+    Ok(String::from_utf8_lossy(&text.out).into_owned())
+}
+
+/// A record's full name. Those that have none are numbered from 1.
+pub(super) fn record_name(schema: &Schema, unnamed: usize) -> String {
+    const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
+    match (&schema.name, unnamed) {
+        (Some(name), _) => name.clone(),
+        (None, 1) => UNNAMED.to_owned(),
+        (None, _) => format!("{UNNAMED}{unnamed}"),
+    }
+}
+
+/// The Avro type that holds a Connect type.
+pub(super) fn avro_type(kind: &Kind) -> &'static str {
+    match kind {
+        Kind::Int8 | Kind::Int16 | Kind::Int32 => "int",
+        Kind::Int64 => "long",
+        Kind::Struct(_) => "record",
+        _ => kind.name(),
+    }
+}
+
+#[derive(Default)]
+struct Text {
+    out: Vec<u8>,
+    defined: Vec<String>,
+    unnamed: usize,
+}
+
+impl Text {
+    fn raw(&mut self, text: &str) {
+        self.out.extend(text.bytes());
+    }
+
+    fn quoted(&mut self, lead: &str, text: &str) {
+        self.raw(lead);
+        write_quoted(text, &mut self.out);
+    }
+
+    /// A union's default belongs to its first branch, which decides where null goes.
+    fn schema(&mut self, schema: &Schema, namespace: &str) -> Result<()> {
+        let (before, after) = match (schema.optional, &schema.default) {
+            (false, _) => ("", ""),
+            (true, None) => (r#"["null","#, "]"),
+            (true, Some(_)) => ("[", r#","null"]"#),
+        };
+        self.raw(before);
+        self.required(schema, namespace)?;
+        self.raw(after);
+        Ok(())
+    }
+
+    fn required(&mut self, schema: &Schema, namespace: &str) -> Result<()> {
+        let start = self.out.len();
+        self.quoted(r#"{"type":"#, avro_type(&schema.kind));
+        let bare = self.out.len();
+        match &schema.kind {
+            Kind::Struct(_) => {
+                self.unnamed += usize::from(schema.name.is_none());
+                let full_name = record_name(schema, self.unnamed);
+                let (space, name) = full_name.rsplit_once('.').unwrap_or(("", &full_name));
+                if self.defined.contains(&full_name) {
+                    self.out.truncate(start);
+                    self.quoted("", if space == namespace { name } else { &full_name });
+                    return Ok(());
+                }
+                self.defined.push(full_name.clone());
+                check_name(name, "schema")?;
+                self.quoted(r#","name":"#, name);
+                if space != namespace {
+                    self.quoted(r#","namespace":"#, space);
+                }
+                self.fields(schema.fields(), space)?;
+            }
+            Kind::Array(item) => {
+                self.raw(r#","items":"#);
+                self.schema(item, namespace)?;
+            }
+            _ => {}
+        }
+        self.properties(schema);
+        if self.out.len() == bare {
+            self.out.truncate(start);
+            self.quoted("", avro_type(&schema.kind));
+        } else {
+            self.raw("}");
+        }
+        Ok(())
+    }
+
+    fn fields(&mut self, fields: &[(String, Schema)], namespace: &str) -> Result<()> {
+        self.raw(r#","fields":["#);
+        for (index, (name, schema)) in fields.iter().enumerate() {
+            check_name(name, "field")?;
+            self.raw(if index > 0 { "," } else { "" });
+            self.quoted(r#"{"name":"#, name);
+            self.raw(r#","type":"#);
+            self.schema(schema, namespace)?;
+            match &schema.default {
+                Some(Constant::Float(number)) => {
+                    self.value(r#","default":"#, Datum::Double((*number).into()));
+                }
+                Some(default) => self.value(r#","default":"#, default.datum()),
+                None if schema.optional => self.raw(r#","default":null"#),
+                None => {}
+            }
+            self.raw("}");
+        }
+        self.raw("]");
+        Ok(())
+    }
+
+    fn properties(&mut self, schema: &Schema) {
+        if let Some(Logical::Decimal { scale }) = schema.logical() {
+            let precision = schema
+                .parameter("connect.decimal.precision")
+                .unwrap_or("64");
+            self.raw(&format!(r#","scale":{scale},"precision":{precision}"#));
+        }
+        if let Some(doc) = schema.doc {
+            self.quoted(r#","connect.doc":"#, doc);
+        }
+        if let Some(version) = schema.version {
+            self.value(r#","connect.version":"#, Datum::Int(version));
+        }
+        let mut lead = r#","connect.parameters":{"#;
+        for (name, value) in &schema.parameters {
+            self.quoted(lead, name);
+            self.quoted(":", value);
+            lead = ",";
+        }
+        self.out.extend(schema.parameters.first().map(|_| b'}'));
+        if let Some(default) = &schema.default {
+            self.value(r#","connect.default":"#, default.datum());
+        }
+        if let Some(name) = &schema.name {
+            self.quoted(r#","connect.name":"#, name);
+        }
+        if matches!(schema.kind, Kind::Int8 | Kind::Int16) {
+            self.quoted(r#","connect.type":"#, schema.kind.name());
+        }
+        let logical = match schema.logical() {
+            Some(Logical::Decimal { .. }) => "decimal",
+            Some(Logical::Date) => "date",
+            Some(Logical::Time) => "time-millis",
+            Some(Logical::Timestamp) => "timestamp-millis",
+            Some(Logical::VariableScaleDecimal) | None => return,
+        };
+        self.quoted(r#","logicalType":"#, logical);
+    }
+
+    fn value(&mut self, lead: &str, datum: Datum<'_>) {
+        let latin1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect::<String>();
+        match datum {
+            Datum::Text(text) => self.quoted(lead, text),
+            Datum::Bytes(bytes) => self.quoted(lead, &latin1(bytes)),
+            Datum::Decimal(number) => self.quoted(lead, &number.with_bytes(latin1)),
+            _ => {
+                self.raw(lead);
+                // The JSON writer takes every kind of value.
+                let _ = Writer::Json.write(datum, &mut self.out);
+            }
+        }
+    }
+}
+
+/// Java's Avro accepts the letters and digits of any script.
+fn check_name(name: &str, what: &str) -> Result<()> {
+    let starts_well = name.starts_with(|c: char| c == '_' || c.is_alphabetic());
+    if starts_well && name.chars().all(|c| c == '_' || c.is_alphanumeric()) {
+        return Ok(());
+    }
+    Err(Fault::permanent(
+        format!("Avro does not allow the {what} name {name:?}"),
+        format!("Set {what}.name.adjustment.mode to avro, or change the transform that names it."),
+    ))
+}

@@ -1,0 +1,80 @@
+//! Connect's converters, as compilers from a schema with its expressions to a [`Program`].
+
+mod avro;
+mod avro_schema;
+mod json;
+mod program;
+mod subjects;
+mod text;
+mod writer;
+
+use db2stream_config::{Converter, FormatSettings};
+use db2stream_model::{Fault, Result, SchemaRegistry};
+
+pub(crate) use program::{Failure, Program};
+pub(crate) use text::header;
+
+use crate::connect::Node;
+use subjects::Subjects;
+
+/// The registries of the key's and the value's converter. Only Avro needs one.
+#[derive(Default)]
+pub struct Registries {
+    pub key: Option<Box<dyn SchemaRegistry>>,
+    pub value: Option<Box<dyn SchemaRegistry>>,
+}
+
+/// The converter of keys, or that of values.
+pub(crate) enum Encoder {
+    Json(db2stream_config::JsonSettings),
+    Avro(Subjects),
+    String,
+}
+
+impl Encoder {
+    pub fn for_key_and_value(
+        settings: &FormatSettings,
+        registries: Registries,
+    ) -> Result<[Self; 2]> {
+        Ok([
+            Self::new("key", &settings.key_converter, registries.key)?,
+            Self::new("value", &settings.value_converter, registries.value)?,
+        ])
+    }
+
+    fn new(
+        side: &'static str,
+        converter: &Converter,
+        registry: Option<Box<dyn SchemaRegistry>>,
+    ) -> Result<Self> {
+        match (converter, registry) {
+            (Converter::Json(settings), _) => Ok(Self::Json(*settings)),
+            (Converter::String, _) => Ok(Self::String),
+            (Converter::Avro(settings), Some(registry)) => {
+                Ok(Self::Avro(Subjects::new(side, settings, registry)))
+            }
+            (Converter::Avro(_), None) => Err(Fault::permanent(
+                format!("the {side} converter is Avro, but has no schema registry"),
+                format!("Set {side}.converter.schema.registry.url."),
+            )),
+        }
+    }
+
+    /// `None` when the payload is null in every record. Avro registers its schema here.
+    pub fn compile(&mut self, topic: &str, node: Option<&Node>) -> Result<Option<Program>> {
+        let Some(node) = node else {
+            return Ok(None);
+        };
+        match self {
+            Self::Json(settings) => json::compile(node, *settings).map(Some),
+            _ if node.is_null() => Ok(None),
+            Self::Avro(subjects) => avro::compile(node, topic, subjects).map(Some),
+            Self::String => text::java_string(node).map(Some),
+        }
+    }
+}
+
+#[cfg(test)]
+pub(crate) use {
+    avro_schema::schema_text as avro_schema_text, json::schema_text as json_schema_text,
+};

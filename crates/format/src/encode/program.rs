@@ -1,0 +1,212 @@
+use db2stream_model::{Fault, Result};
+
+use super::writer::{Writer, write_varint};
+use crate::connect::Expr;
+use crate::value::{Constant, Datum, Event, Flaw, Scalar, Scratch};
+
+/// Writes one key, value or header: constant bytes, with steps between them.
+#[derive(Debug, Default)]
+pub(crate) struct Program {
+    steps: Vec<(Vec<u8>, Step)>,
+    /// The constant bytes after the last step.
+    pub(super) tail: Vec<u8>,
+}
+
+#[derive(Debug)]
+pub(super) enum Step {
+    Fill(Scalar, Slot),
+    /// Runs the program for each table of the transaction, with commas between them, or with
+    /// Avro's count in front.
+    EachTable {
+        item: Program,
+        avro: bool,
+    },
+    /// Takes back the comma after a struct's last member, if it had any member.
+    DropComma,
+}
+
+/// How one value is written.
+#[derive(Debug)]
+pub(super) struct Slot {
+    field: String,
+    writer: Writer,
+    /// Goes before a value that is not null.
+    lead: Vec<u8>,
+    /// Whether a comma follows a value that is not null.
+    comma: bool,
+    on_null: OnNull,
+}
+
+#[derive(Debug)]
+pub(super) enum OnNull {
+    Write(Vec<u8>),
+    /// The whole key, value or header is null.
+    NoPayload,
+    Fail,
+}
+
+/// A value that could not be written.
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub flaw: Flaw,
+    pub field: String,
+    /// The table's column that the value comes from.
+    pub column: Option<usize>,
+}
+
+impl Failure {
+    #[cold]
+    pub fn new(flaw: Flaw, field: &str, column: Option<usize>) -> Box<Self> {
+        let field = field.to_owned();
+        Box::new(Self {
+            flaw,
+            field,
+            column,
+        })
+    }
+
+    pub fn fault(&self) -> Fault {
+        let cause = format!("field {} {}", self.field, self.flaw.cause());
+        Fault::permanent(cause, self.flaw.remedy())
+    }
+}
+
+impl Slot {
+    pub fn new(field: &str, writer: Writer, on_null: OnNull) -> Self {
+        Self {
+            field: field.to_owned(),
+            writer,
+            lead: Vec::new(),
+            comma: false,
+            on_null,
+        }
+    }
+
+    pub fn led_by(self, lead: Vec<u8>) -> Self {
+        Self { lead, ..self }
+    }
+
+    pub fn with_comma(self) -> Self {
+        let comma = true;
+        Self { comma, ..self }
+    }
+
+    /// Writes `default` in the place of null.
+    pub fn or_default(mut self, default: Option<&Constant>) -> Result<Self> {
+        if let Some(default) = default {
+            let mut bytes = Vec::new();
+            self.fill_constant(default, &mut bytes)?;
+            self.on_null = OnNull::Write(bytes);
+        }
+        Ok(self)
+    }
+
+    pub fn fill_constant(&self, constant: &Constant, out: &mut Vec<u8>) -> Result<()> {
+        match self.fill(constant.datum(), out) {
+            Ok(_) => Ok(()),
+            Err(flaw) => Err(Failure::new(flaw, &self.field, None).fault()),
+        }
+    }
+
+    /// Gives false for a null that makes the payload null.
+    #[inline(always)]
+    fn fill(&self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, Flaw> {
+        if matches!(datum, Datum::Null) {
+            match &self.on_null {
+                OnNull::Write(bytes) => out.extend_from_slice(bytes),
+                OnNull::NoPayload => return Ok(false),
+                OnNull::Fail => return Err(Flaw::RequiredIsNull),
+            }
+            return Ok(true);
+        }
+        append(&self.lead, out);
+        self.writer.write(datum, out)?;
+        if self.comma {
+            out.push(b',');
+        }
+        Ok(true)
+    }
+}
+
+/// Spares the call to `memcpy` for the runs that are most common in Avro.
+#[inline(always)]
+fn append(bytes: &[u8], out: &mut Vec<u8>) {
+    match bytes {
+        [] => {}
+        [byte] => out.push(*byte),
+        _ => out.extend_from_slice(bytes),
+    }
+}
+
+impl Program {
+    pub(super) fn literal(&mut self, bytes: &[u8]) {
+        self.tail.extend_from_slice(bytes);
+    }
+
+    pub(super) fn step(&mut self, step: Step) {
+        self.steps.push((std::mem::take(&mut self.tail), step));
+    }
+
+    /// Adds a value that is neither a struct nor an array. A constant is written at once.
+    pub(super) fn value(&mut self, expr: &Expr, slot: Slot) -> Result<()> {
+        match expr {
+            Expr::Constant(constant) => slot.fill_constant(constant, &mut self.tail)?,
+            Expr::Scalar(scalar) => self.step(Step::Fill(scalar.clone(), slot)),
+            _ => return Err(Failure::new(Flaw::WrongType, &slot.field, None).fault()),
+        }
+        Ok(())
+    }
+
+    /// The bytes, if they are the same in every record.
+    pub fn constant(&self) -> Option<&[u8]> {
+        self.steps.is_empty().then_some(&self.tail)
+    }
+
+    /// Appends the payload, or gives false if it is null.
+    pub fn run(
+        &self,
+        event: &Event<'_>,
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Box<Failure>> {
+        for (before, step) in &self.steps {
+            append(before, out);
+            match step {
+                Step::Fill(scalar, slot) => {
+                    let datum = scalar.evaluate(event, scratch);
+                    match datum.and_then(|datum| slot.fill(datum, out)) {
+                        Ok(true) => {}
+                        Ok(false) => return Ok(false),
+                        Err(flaw) => return Err(Failure::new(flaw, &slot.field, scalar.column())),
+                    }
+                }
+                Step::EachTable { item, avro } => {
+                    item.run_for_tables(*avro, event, scratch, out)?
+                }
+                Step::DropComma => drop(out.pop_if(|last| *last == b',')),
+            }
+        }
+        append(&self.tail, out);
+        Ok(true)
+    }
+
+    #[inline(never)]
+    fn run_for_tables(
+        &self,
+        avro: bool,
+        event: &Event<'_>,
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Box<Failure>> {
+        for index in 0..event.tables.len() {
+            match (avro, index) {
+                (true, 0) => write_varint(event.tables.len() as i64, out),
+                (false, 1..) => out.push(b','),
+                _ => {}
+            }
+            let tables = &event.tables[index..];
+            self.run(&Event { tables, ..*event }, scratch, out)?;
+        }
+        Ok(())
+    }
+}

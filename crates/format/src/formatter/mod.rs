@@ -1,0 +1,272 @@
+//! The crate's face: which records a change makes, and in which order they go out.
+
+mod failure;
+mod notices;
+
+use db2stream_config::FormatSettings;
+use db2stream_model::{
+    Change, Fault, Operation, RecordSink, Result, Row, SchemaChange, Table, TransactionProgress,
+};
+
+use crate::outbox::Outbox;
+use crate::plan::{Compiler, Plans, Stop};
+use crate::records::{Notice, Origin, history_document, now_ns};
+use crate::table::{TableShape, Variant, Warnings};
+use crate::transaction::Transactions;
+use crate::value::{Event, Losses, Scratch, Stamps};
+use crate::{Counters, Registries};
+use notices::Notices;
+
+/// Writes the records of one connector.
+pub struct Formatter {
+    origin: Origin,
+    compiler: Compiler,
+    tables: Vec<Option<DefinedTable>>,
+    warnings: Warnings,
+    transactions: Transactions,
+    notices: Notices,
+    stamps: Stamps,
+    scratch: Scratch,
+    comparing: [Scratch; 2],
+    outbox: Outbox,
+    counters: Counters,
+}
+
+struct DefinedTable {
+    shape: TableShape,
+    plans: Plans,
+    /// Its number in [`Transactions`].
+    tally: usize,
+}
+
+#[cold]
+fn undefined(slot: usize) -> Fault {
+    Fault::permanent(
+        format!("table number {slot} was used before it was defined"),
+        "This is a defect of db2stream; please report it.",
+    )
+}
+
+fn defined(tables: &[Option<DefinedTable>], slot: usize) -> Result<&Table> {
+    match tables.get(slot) {
+        Some(Some(defined)) => Ok(&defined.shape.table),
+        _ => Err(undefined(slot)),
+    }
+}
+
+impl Formatter {
+    /// `database` is the name for `source.db`.
+    pub fn new(settings: &FormatSettings, database: &str, registries: Registries) -> Result<Self> {
+        Ok(Self {
+            origin: Origin::new(settings, database),
+            compiler: Compiler::new(settings, registries)?,
+            tables: Vec::new(),
+            warnings: Warnings::default(),
+            transactions: Transactions::new(),
+            notices: Notices::default(),
+            stamps: Stamps::default(),
+            scratch: Scratch::default(),
+            comparing: Default::default(),
+            outbox: Outbox::default(),
+            counters: Counters::default(),
+        })
+    }
+
+    /// Makes `slot` stand for the table, in place of any earlier definition. `key` has the
+    /// indexes of the columns that make a record's key.
+    pub fn define_table(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()> {
+        let shape = TableShape::new(&self.origin.settings, table, key, &mut self.warnings)
+            .map_err(|fault| fault.context(format_args!("table {}", table.id)))?;
+        if self.tables.len() <= slot {
+            self.tables.resize_with(slot + 1, || None);
+        }
+        self.tables[slot] = Some(DefinedTable {
+            shape,
+            plans: Plans::default(),
+            tally: self.transactions.table(&table.id.to_string()),
+        });
+        Ok(())
+    }
+
+    /// Writes to the schema change topic, unless `include.schema.changes` is off.
+    pub fn schema_change(
+        &mut self,
+        slot: usize,
+        change: &SchemaChange,
+        sink: &mut impl RecordSink,
+    ) -> Result<()> {
+        if self.origin.settings.include_schema_changes {
+            let (origin, table) = (&self.origin, defined(&self.tables, slot)?);
+            self.counters.dropped_records +=
+                notices::send_schema_change(origin, &mut self.compiler, table, change, sink)?;
+        }
+        Ok(())
+    }
+
+    /// The JSON document that Debezium adds to its schema history, without spaces.
+    pub fn history_record(&self, slot: usize, change: &SchemaChange) -> Result<String> {
+        let table = defined(&self.tables, slot)?;
+        Ok(history_document(&self.origin, table, change))
+    }
+
+    /// Sends all records of the change, or none if one cannot be encoded. With transaction
+    /// metadata, they follow the END of an earlier transaction and the BEGIN of this one.
+    pub fn write(&mut self, change: &Change<Row<'_>>, sink: &mut impl RecordSink) -> Result<()> {
+        let events = match self.encode(change) {
+            Ok(0) => return Ok(()),
+            Ok(events) => events,
+            Err(stop) => return self.fail(change, stop),
+        };
+        let Some(Some(table)) = self.tables.get(change.table) else {
+            return Err(undefined(change.table));
+        };
+        if self.origin.settings.provide_transaction_metadata
+            && !matches!(change.operation, Operation::Read { .. })
+        {
+            let (commit, time_ns) = (change.commit, change.time_ns);
+            if (self.transactions.open()).is_none_or(|open| open.commit != commit) {
+                let (origin, compiler) = (&self.origin, &mut self.compiler);
+                self.notices.start(self.stamps.now_ns);
+                self.notices.end(origin, compiler, &mut self.transactions)?;
+                self.notices.begin(origin, compiler, commit, time_ns)?;
+                self.counters.dropped_records += self.notices.send(sink)?;
+            }
+            self.transactions
+                .count(commit, Some(time_ns), table.tally, events);
+        }
+        self.counters.dropped_records += self.outbox.send(&table.plans, sink)?;
+        if self.scratch.losses != Losses::default() {
+            self.note_losses(change);
+        }
+        Ok(())
+    }
+
+    /// Fills the outbox, and returns the number of events in it. A tombstone is not an event.
+    fn encode(&mut self, change: &Change<Row<'_>>) -> Result<u64, Stop> {
+        let Some(Some(table)) = self.tables.get_mut(change.table) else {
+            return Err(undefined(change.table).into());
+        };
+        let (origin, shape) = (&self.origin, &table.shape);
+        self.stamps.set_position(change.commit, change.intent);
+        self.stamps.source_ns = change.time_ns;
+        self.stamps.now_ns = now_ns();
+        if let Operation::Read { marker, .. } = change.operation {
+            self.stamps.marker = marker.as_str();
+        }
+        let mut event = Event::at(&self.stamps);
+        (event.before, event.after) = rows(&change.operation);
+        (event.total_order, event.table_order) =
+            (self.transactions).events_before(change.commit, table.tally);
+        let variants: &[Variant] = match change.operation {
+            Operation::Read { .. } => &[Variant::Read],
+            Operation::Create { .. } => &[Variant::Create],
+            Operation::Delete { .. } => &[Variant::Delete, Variant::Tombstone],
+            Operation::Update { before: None, .. } => &[Variant::UpdateWithoutBefore],
+            Operation::Update { old_key_taken, .. } => {
+                if !shape.keeps_key(&event, &mut self.comparing) {
+                    let all = &[
+                        Variant::OldKeyDelete,
+                        Variant::OldKeyTombstone,
+                        Variant::NewKeyCreate,
+                    ];
+                    if old_key_taken { &all[2..] } else { all }
+                } else if origin.settings.skip_messages_without_change
+                    && shape.keeps_row(&event, &mut self.comparing)
+                {
+                    self.counters.unchanged_updates += 1;
+                    &[]
+                } else {
+                    &[Variant::Update]
+                }
+            }
+        };
+
+        table.plans.trim();
+        self.outbox.clear();
+        self.scratch.losses = Losses::default();
+        let mut events = 0;
+        for &variant in variants {
+            let is_event = variant.delete().is_none();
+            if is_skipped(&origin.settings, variant) {
+                self.counters.skipped_operations += u64::from(is_event);
+                continue;
+            }
+            if is_event {
+                events += 1;
+                event.total_order = event.total_order.saturating_add(1);
+                event.table_order = event.table_order.saturating_add(1);
+            }
+            let drafts = || {
+                let delete = variant.delete().map(|delete| shape.draft(origin, delete));
+                (shape.draft(origin, variant), delete)
+            };
+            let (compiler, scratch) = (&mut self.compiler, &mut self.scratch);
+            let plan = (table.plans).find(variant as usize, drafts, compiler, &event, scratch)?;
+            self.outbox.add(&table.plans, plan, &event, scratch)?;
+        }
+        Ok(events)
+    }
+
+    /// The open transaction is complete: sends its END, if there is one.
+    pub fn end_transaction(&mut self, sink: &mut impl RecordSink) -> Result<()> {
+        if self.transactions.open().is_some() {
+            self.notices.start(now_ns());
+            (self.notices).end(&self.origin, &mut self.compiler, &mut self.transactions)?;
+            self.counters.dropped_records += self.notices.send(sink)?;
+            self.transactions.close();
+        }
+        Ok(())
+    }
+
+    /// What an offset must hold of the open transaction, if there is one.
+    pub fn transaction(&self) -> Option<TransactionProgress> {
+        self.transactions.progress()
+    }
+
+    /// Goes on counting a transaction whose BEGIN an earlier run has sent.
+    pub fn resume_transaction(&mut self, progress: TransactionProgress) {
+        if self.origin.settings.provide_transaction_metadata {
+            self.transactions.resume(&progress);
+        }
+    }
+
+    pub fn heartbeat(&mut self, sink: &mut impl RecordSink) -> Result<()> {
+        self.notices.start(now_ns());
+        (self.notices).add(Notice::Heartbeat, &self.origin, &mut self.compiler, 0, &[])?;
+        self.counters.dropped_records += self.notices.send(sink)?;
+        Ok(())
+    }
+
+    pub fn counters(&self) -> Counters {
+        self.counters
+    }
+
+    #[cfg(test)]
+    pub(crate) fn warnings(&self) -> impl Iterator<Item = &str> {
+        self.warnings.given()
+    }
+}
+
+/// The rows before and after. One that the operation lacks has no cells.
+#[inline]
+fn rows<'a>(operation: &Operation<Row<'a>>) -> (Row<'a>, Row<'a>) {
+    match *operation {
+        Operation::Read { after, .. } | Operation::Create { after } => (Row::default(), after),
+        Operation::Update { before, after, .. } => (before.unwrap_or_default(), after),
+        Operation::Delete { before } => (before, Row::default()),
+    }
+}
+
+#[inline]
+fn is_skipped(settings: &FormatSettings, variant: Variant) -> bool {
+    let skipped = settings.skipped_operations;
+    match variant {
+        Variant::Read => false,
+        Variant::Create | Variant::NewKeyCreate => skipped.create,
+        Variant::Update | Variant::UpdateWithoutBefore => skipped.update,
+        Variant::Delete | Variant::OldKeyDelete => skipped.delete,
+        Variant::Tombstone | Variant::OldKeyTombstone => {
+            skipped.delete || !settings.tombstones_on_delete
+        }
+    }
+}

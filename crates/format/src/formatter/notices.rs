@@ -1,0 +1,108 @@
+//! Writes the records that are not about a row.
+
+use db2stream_model::{Lsn, RecordSink, Result, SchemaChange, SnapshotMarker, Table};
+
+use crate::outbox::Outbox;
+use crate::plan::{Compiler, Drafts, Plans, Stop};
+use crate::records::{Notice, Origin, now_ns, schema_change_draft};
+use crate::transaction::Transactions;
+use crate::value::{Event, Scratch, Stamps, TableCount};
+
+#[derive(Default)]
+pub(super) struct Notices {
+    plans: Plans,
+    stamps: Stamps,
+    scratch: Scratch,
+    outbox: Outbox,
+}
+
+impl Notices {
+    pub fn start(&mut self, now_ns: i64) {
+        self.plans.trim();
+        self.outbox.clear();
+        self.stamps.now_ns = now_ns;
+    }
+
+    pub fn begin(
+        &mut self,
+        origin: &Origin,
+        compiler: &mut Compiler,
+        commit: Lsn,
+        time_ns: i64,
+    ) -> Result<()> {
+        self.stamps.set_position(commit, None);
+        self.stamps.source_ns = time_ns;
+        self.add(Notice::Begin, origin, compiler, 0, &[])
+    }
+
+    /// Adds the END of the open transaction, if there is one.
+    pub fn end(
+        &mut self,
+        origin: &Origin,
+        compiler: &mut Compiler,
+        transactions: &mut Transactions,
+    ) -> Result<()> {
+        let Some(open) = transactions.open() else {
+            return Ok(());
+        };
+        self.stamps.set_position(open.commit, None);
+        self.stamps.source_ns = open.time_ns.unwrap_or(self.stamps.now_ns);
+        let tables = transactions.listed();
+        self.add(Notice::End, origin, compiler, open.events, tables)
+    }
+
+    pub fn add(
+        &mut self,
+        notice: Notice,
+        origin: &Origin,
+        compiler: &mut Compiler,
+        events: u64,
+        tables: &[TableCount],
+    ) -> Result<()> {
+        let drafts = || (origin.draft(notice), None);
+        self.add_drafted(notice as usize, drafts, compiler, events, tables)
+            .map_err(Stop::into_fault)
+    }
+
+    fn add_drafted(
+        &mut self,
+        kind: usize,
+        drafts: impl Fn() -> Drafts,
+        compiler: &mut Compiler,
+        events: u64,
+        tables: &[TableCount],
+    ) -> Result<(), Stop> {
+        let event = Event {
+            total_order: events,
+            tables,
+            ..Event::at(&self.stamps)
+        };
+        let plan = (self.plans).find(kind, drafts, compiler, &event, &mut self.scratch)?;
+        (self.outbox).add(&self.plans, plan, &event, &mut self.scratch)?;
+        Ok(())
+    }
+
+    /// Returns how many records transforms have dropped.
+    pub fn send(&mut self, sink: &mut impl RecordSink) -> Result<u64> {
+        self.outbox.send(&self.plans, sink)
+    }
+}
+
+/// Its plan holds the table's definition, and is used only once.
+pub(super) fn send_schema_change(
+    origin: &Origin,
+    compiler: &mut Compiler,
+    table: &Table,
+    change: &SchemaChange,
+    sink: &mut impl RecordSink,
+) -> Result<u64> {
+    let mut once = Notices::default();
+    once.start(now_ns());
+    once.stamps.set_position(change.commit, None);
+    once.stamps.source_ns = change.time_ns;
+    once.stamps.marker = change.snapshot.map_or("", SnapshotMarker::as_str);
+    let drafts = || (schema_change_draft(origin, table, change), None);
+    once.add_drafted(0, drafts, compiler, 0, &[])
+        .map_err(Stop::into_fault)?;
+    once.send(sink)
+}

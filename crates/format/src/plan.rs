@@ -1,0 +1,228 @@
+//! Compiled records, each made when it is first needed: so a schema is registered, and a transform
+//! that does not suit a kind of record fails, only when Debezium's would.
+
+use std::collections::HashMap;
+
+use db2stream_config::FormatSettings;
+use db2stream_config::transforms::Transform;
+use db2stream_model::{Fault, Result};
+
+use crate::connect::Draft;
+use crate::encode::{self, Encoder, Failure, Program, Registries};
+use crate::transform::{self, Outcome};
+use crate::value::{Datum, Event, Scalar, Scratch};
+
+pub(crate) const MAX_TOPIC_LENGTH: usize = 249;
+/// Bounds the memory that `route.by.field` can take.
+const MAX_PLANS: usize = 1024;
+
+/// Writes every record of one kind.
+pub(crate) struct RecordPlan {
+    pub topic: String,
+    pub partition: Option<i32>,
+    pub key: Option<Program>,
+    pub value: Option<Program>,
+    pub headers: Vec<(String, Option<Program>)>,
+}
+
+enum Plan {
+    Record(RecordPlan),
+    Dropped,
+    /// Continues with the plan for the value of `route.by.field`.
+    Routed(Scalar, HashMap<String, usize>),
+}
+
+pub(crate) struct Compiler {
+    transforms: Vec<Transform>,
+    key: Encoder,
+    value: Encoder,
+}
+
+/// The plans of one table, or of the connector's own records, by a small number for each kind.
+#[derive(Default)]
+pub(crate) struct Plans {
+    by_kind: Vec<Option<usize>>,
+    plans: Vec<Plan>,
+}
+
+/// A record's draft and, for a tombstone, that of its delete.
+pub(crate) type Drafts = (Draft, Option<Draft>);
+
+/// Why a record could not be encoded.
+pub(crate) enum Stop {
+    /// Concerns this change alone.
+    Value(Box<Failure>),
+    Fault(Fault),
+}
+
+impl From<Box<Failure>> for Stop {
+    fn from(failure: Box<Failure>) -> Self {
+        Self::Value(failure)
+    }
+}
+
+impl From<Fault> for Stop {
+    fn from(fault: Fault) -> Self {
+        Self::Fault(fault)
+    }
+}
+
+impl Stop {
+    pub fn into_fault(self) -> Fault {
+        match self {
+            Self::Value(failure) => failure.fault(),
+            Self::Fault(fault) => fault,
+        }
+    }
+}
+
+impl Compiler {
+    pub fn new(settings: &FormatSettings, registries: Registries) -> Result<Self> {
+        let [key, value] = Encoder::for_key_and_value(settings, registries)?;
+        Ok(Self {
+            transforms: settings.transforms.clone(),
+            key,
+            value,
+        })
+    }
+
+    #[cold]
+    fn compile(&mut self, (draft, delete): Drafts, routes: &[String]) -> Result<Plan> {
+        let doing = format!("writing a record for topic {}", draft.topic);
+        let outcome = transform::apply(&self.transforms, draft, delete, routes);
+        let plan = outcome.and_then(|outcome| match outcome {
+            Outcome::Kept(draft) => self.lower(*draft).map(Plan::Record),
+            Outcome::Dropped => Ok(Plan::Dropped),
+            Outcome::RoutedBy(scalar) => Ok(Plan::Routed(scalar, HashMap::new())),
+        });
+        plan.map_err(|fault| fault.context(doing))
+    }
+
+    fn lower(&mut self, draft: Draft) -> Result<RecordPlan> {
+        check_topic(&draft.topic)?;
+        let headers = draft.headers.into_iter().map(|(name, node)| {
+            let program = encode::header(&name, &node)?;
+            Ok((name, program))
+        });
+        Ok(RecordPlan {
+            key: self.key.compile(&draft.topic, draft.key.as_ref())?,
+            value: self.value.compile(&draft.topic, draft.value.as_ref())?,
+            headers: headers.collect::<Result<_>>()?,
+            topic: draft.topic,
+            partition: draft.partition,
+        })
+    }
+}
+
+fn check_topic(topic: &str) -> Result<()> {
+    let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+    let fits = topic.len() <= MAX_TOPIC_LENGTH && !matches!(topic, "" | "." | "..");
+    if fits && topic.bytes().all(allowed) {
+        return Ok(());
+    }
+    Err(Fault::permanent(
+        format!("Kafka does not allow the topic name {topic:?}"),
+        "Make the routing transforms give at most 249 ASCII letters, digits, dots, underscores \
+         and hyphens.",
+    ))
+}
+
+impl Plans {
+    /// The number of the event's plan, which holds until [`Self::trim`].
+    #[inline]
+    pub fn find(
+        &mut self,
+        kind: usize,
+        drafts: impl Fn() -> Drafts,
+        compiler: &mut Compiler,
+        event: &Event<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<usize, Stop> {
+        let first = match self.by_kind.get(kind) {
+            Some(Some(known)) => *known,
+            _ => {
+                self.plans.push(compiler.compile(drafts(), &[])?);
+                self.by_kind.resize(self.by_kind.len().max(kind + 1), None);
+                *self.by_kind[kind].insert(self.plans.len() - 1)
+            }
+        };
+        if matches!(self.plans[first], Plan::Routed(..)) {
+            return self.follow_routes(first, &drafts, compiler, event, scratch);
+        }
+        Ok(first)
+    }
+
+    #[inline(never)]
+    fn follow_routes(
+        &mut self,
+        first: usize,
+        drafts: &dyn Fn() -> Drafts,
+        compiler: &mut Compiler,
+        event: &Event<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<usize, Stop> {
+        let mut at = first;
+        while let Plan::Routed(scalar, known) = &self.plans[at] {
+            match known.get(route(scalar, event, scratch)?) {
+                Some(next) => at = *next,
+                None => return self.add_routes(first, drafts, compiler, event, scratch),
+            }
+        }
+        Ok(at)
+    }
+
+    #[cold]
+    fn add_routes(
+        &mut self,
+        mut at: usize,
+        drafts: &dyn Fn() -> Drafts,
+        compiler: &mut Compiler,
+        event: &Event<'_>,
+        scratch: &mut Scratch,
+    ) -> Result<usize, Stop> {
+        let mut routes = Vec::new();
+        loop {
+            let unused = self.plans.len();
+            let Plan::Routed(scalar, known) = &mut self.plans[at] else {
+                return Ok(at);
+            };
+            let topic = route(scalar, event, scratch)?.to_owned();
+            routes.push(topic.clone());
+            at = known.get(&topic).copied().unwrap_or(unused);
+            if at == unused {
+                let plan = compiler.compile(drafts(), &routes)?;
+                known.insert(topic, unused);
+                self.plans.push(plan);
+            }
+        }
+    }
+
+    /// `None` if a transform drops the record.
+    #[inline]
+    pub fn record(&self, number: usize) -> Option<&RecordPlan> {
+        match self.plans.get(number) {
+            Some(Plan::Record(plan)) => Some(plan),
+            _ => None,
+        }
+    }
+
+    /// Forgets all plans if they have become too many.
+    #[inline]
+    pub fn trim(&mut self) {
+        if self.plans.len() > MAX_PLANS {
+            *self = Self::default();
+        }
+    }
+}
+
+fn route<'a>(
+    scalar: &'a Scalar,
+    event: &Event<'a>,
+    scratch: &'a mut Scratch,
+) -> Result<&'a str, Box<Failure>> {
+    match scalar.evaluate(event, scratch) {
+        Ok(Datum::Text(topic)) => Ok(topic),
+        Ok(_) => Ok(""),
+        Err(flaw) => Err(Failure::new(flaw, "route.by.field", scalar.column())),
+    }
+}

@@ -1,0 +1,127 @@
+//! The drafts of a table's records.
+
+use db2stream_model::TableId;
+
+use super::{Field, TableShape, adjust_schema_name};
+use crate::connect::{Draft, Kind, Node};
+use crate::records::Origin;
+use crate::value::TimeUnit::{Micros, Millis, Nanos};
+use crate::value::{Constant, Image, Source};
+
+/// The kinds of record that a table has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Variant {
+    Read,
+    Create,
+    Update,
+    UpdateWithoutBefore,
+    Delete,
+    Tombstone,
+    /// The three records of a key change.
+    OldKeyDelete,
+    OldKeyTombstone,
+    NewKeyCreate,
+}
+
+impl Variant {
+    /// For a tombstone, the delete that it follows.
+    pub fn delete(self) -> Option<Self> {
+        match self {
+            Self::Tombstone => Some(Self::Delete),
+            Self::OldKeyTombstone => Some(Self::OldKeyDelete),
+            _ => None,
+        }
+    }
+}
+
+impl TableShape {
+    pub fn draft(&self, origin: &Origin, variant: Variant) -> Draft {
+        let (op, has_before, has_after) = match variant.delete().unwrap_or(variant) {
+            Variant::Read => ("r", false, true),
+            Variant::Create | Variant::NewKeyCreate => ("c", false, true),
+            Variant::Update => ("u", true, true),
+            Variant::UpdateWithoutBefore => ("u", false, true),
+            _ => ("d", true, false),
+        };
+        let name = |suffix: &str| {
+            let mode = origin.settings.schema_name_adjustment;
+            adjust_schema_name(&format!("{}.{suffix}", self.topic), mode)
+        };
+        let record = |fields: &[Field], image, suffix| {
+            Node::record(fields.iter().map(|field| field.node(image))).named(name(suffix), None)
+        };
+        let key = |image| (!self.key.is_empty()).then(|| record(&self.key, image, "Key"));
+        let row = |image, present| record(&self.row, image, "Value").only_if(present);
+        let now = |unit| Node::from_source(Kind::Int64, Source::Now(unit)).optional();
+
+        let streaming = variant != Variant::Read;
+        let in_transaction = streaming && origin.settings.provide_transaction_metadata;
+        let envelope = Node::record([
+            ("before", row(Image::Before, has_before)),
+            ("after", row(Image::After, has_after)),
+            ("source", source(origin, &self.table.id, streaming)),
+            ("transaction", transaction_block().only_if(in_transaction)),
+            ("op", Node::text(op)),
+            ("ts_ms", now(Millis)),
+            ("ts_us", now(Micros)),
+            ("ts_ns", now(Nanos)),
+        ]);
+        let other_key = match variant.delete().unwrap_or(variant) {
+            Variant::OldKeyDelete => key(Image::After).map(|key| ("__debezium.newkey".into(), key)),
+            Variant::NewKeyCreate => {
+                key(Image::Before).map(|key| ("__debezium.oldkey".into(), key))
+            }
+            _ => None,
+        };
+        Draft {
+            topic: self.topic.clone(),
+            partition: None,
+            key: key(if has_after {
+                Image::After
+            } else {
+                Image::Before
+            }),
+            value: (variant.delete().is_none()).then(|| envelope.named(name("Envelope"), Some(2))),
+            headers: other_key.into_iter().chain(origin.headers()).collect(),
+        }
+    }
+}
+
+/// The `source` block. While streaming, `snapshot` is null, and its default shows.
+pub(crate) fn source(origin: &Origin, table: &TableId, streaming: bool) -> Node {
+    const MARKERS: &str =
+        "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
+    let mut snapshot = Node::from_source(Kind::String, Source::SnapshotMarker)
+        .named("io.debezium.data.Enum", Some(1))
+        .only_if(!streaming);
+    snapshot.schema = snapshot.schema.with_parameter("allowed", MARKERS);
+    snapshot.schema.default = Some(Constant::Text("false".into()));
+    let time = |unit| Node::from_source(Kind::Int64, Source::SourceTime(unit));
+    let position = |source| Node::from_source(Kind::String, source).optional();
+    Node::record([
+        ("version", Node::text(env!("CARGO_PKG_VERSION"))),
+        ("connector", Node::text("db2")),
+        ("name", Node::text(&origin.settings.topics.prefix)),
+        ("ts_ms", time(Millis)),
+        ("snapshot", snapshot),
+        ("db", Node::text(&origin.database)),
+        ("sequence", Node::null(Kind::String)),
+        ("ts_us", time(Micros).optional()),
+        ("ts_ns", time(Nanos).optional()),
+        ("schema", Node::text(&table.schema)),
+        ("table", Node::text(&table.name)),
+        ("change_lsn", position(Source::ChangeLsn)),
+        ("commit_lsn", position(Source::CommitLsn)),
+    ])
+    .named("io.debezium.connector.db2.Source", Some(1))
+}
+
+fn transaction_block() -> Node {
+    let order = |source| Node::from_source(Kind::Int64, source);
+    Node::record([
+        ("id", Node::from_source(Kind::String, Source::CommitLsn)),
+        ("total_order", order(Source::TotalOrder)),
+        ("data_collection_order", order(Source::TableOrder)),
+    ])
+    .named("event.block", Some(1))
+}

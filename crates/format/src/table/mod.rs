@@ -1,0 +1,161 @@
+//! A table as Debezium describes it: its topic, and the schemas of its keys and rows.
+
+mod defaults;
+mod envelope;
+mod jdbc;
+mod names;
+mod rules;
+mod types;
+
+use db2stream_config::FormatSettings;
+use db2stream_model::{Fault, Result, Table};
+
+pub(crate) use envelope::{Variant, source};
+pub(crate) use jdbc::Jdbc;
+pub(crate) use names::adjust_schema_name;
+pub(crate) use rules::Warnings;
+
+use crate::connect::{Expr, Node, Schema};
+use crate::value::{Cell, Constant, Event, Image, Op, Scalar, Scratch, Source};
+
+/// What the drafts of a table's records are made from.
+pub(crate) struct TableShape {
+    pub table: Table,
+    pub key_columns: Vec<usize>,
+    topic: String,
+    key: Vec<Field>,
+    row: Vec<Field>,
+}
+
+/// A column as a field of a key or a row.
+struct Field {
+    name: String,
+    schema: Schema,
+    before: Expr,
+    after: Expr,
+}
+
+/// What a column rule does to a field's values.
+enum Redaction {
+    None,
+    Fixed(Constant),
+    Apply(Op),
+}
+
+impl Field {
+    fn new(name: String, schema: Schema, cell: &Cell, redaction: &Redaction) -> Self {
+        let expr = |image| {
+            let cell = Box::new(Cell {
+                image,
+                ..cell.clone()
+            });
+            let scalar = Scalar::new(Source::Cell(cell));
+            match redaction {
+                Redaction::None => Expr::Scalar(scalar),
+                Redaction::Fixed(constant) => Expr::Constant(constant.clone()),
+                Redaction::Apply(op) => Expr::Scalar(scalar.then(op.clone())),
+            }
+        };
+        Self {
+            name,
+            schema,
+            before: expr(Image::Before),
+            after: expr(Image::After),
+        }
+    }
+
+    fn node(&self, image: Image) -> (&str, Node) {
+        let schema = self.schema.clone();
+        let expr = match image {
+            Image::Before => self.before.clone(),
+            Image::After => self.after.clone(),
+        };
+        (&self.name, Node { schema, expr })
+    }
+
+    /// Whether an update leaves the field as it was. In doubt, it does not.
+    #[inline]
+    fn is_unchanged(&self, event: &Event<'_>, scratches: &mut [Scratch; 2]) -> bool {
+        let (Expr::Scalar(before), Expr::Scalar(after)) = (&self.before, &self.after) else {
+            return true;
+        };
+        let column = after.column().unwrap_or_default();
+        let unavailable = db2stream_model::Value::Unavailable;
+        if event.before.raw(column) == event.after.raw(column) {
+            return event.after.get(column) != unavailable;
+        }
+        let [first, second] = scratches;
+        match (before.evaluate(event, first), after.evaluate(event, second)) {
+            (Ok(before), Ok(after)) => before.same_as(after),
+            _ => false,
+        }
+    }
+}
+
+impl TableShape {
+    pub fn new(
+        settings: &FormatSettings,
+        table: &Table,
+        key_columns: &[usize],
+        warnings: &mut Warnings,
+    ) -> Result<Self> {
+        let mut key: Vec<_> = key_columns.iter().map(|_| None).collect();
+        let mut row = Vec::new();
+        for (index, column) in table.columns.iter().enumerate() {
+            let in_key = key_columns.contains(&index);
+            let in_row = settings.filter.includes_column(&table.id, &column.name)?;
+            if !in_key && !in_row {
+                continue;
+            }
+            let name = names::adjust_field_name(&column.name, settings.field_name_adjustment);
+            let (mut schema, cell) = types::map_column(settings, column, index);
+            let mut notes = warnings.about(&table.id, column);
+            notes.of_conversion(cell.conversion);
+            if let Some(place) = key_columns.iter().position(|column| *column == index) {
+                let field = Field::new(name.clone(), schema.clone(), &cell, &Redaction::None);
+                key[place] = Some(field);
+            }
+            let redaction = rules::apply(settings, &mut schema, &cell, in_key, &mut notes)?;
+            if in_row {
+                row.push(Field::new(name, schema, &cell, &redaction));
+            }
+        }
+        let key = key.into_iter().collect::<Option<Vec<_>>>().ok_or_else(|| {
+            Fault::permanent(
+                "its key has a column twice, or one that the table lacks",
+                "Check message.key.columns.",
+            )
+        })?;
+        check_distinct(&key)?;
+        check_distinct(&row)?;
+        Ok(Self {
+            table: table.clone(),
+            key_columns: key_columns.to_vec(),
+            topic: names::topic(&settings.topics, &table.id),
+            key,
+            row,
+        })
+    }
+
+    /// Compares the keys as they are written, in which different cells can be the same.
+    #[inline]
+    pub fn keeps_key(&self, event: &Event<'_>, scratches: &mut [Scratch; 2]) -> bool {
+        event.before.agrees(event.after, &self.key_columns)
+            || self.key.iter().all(|f| f.is_unchanged(event, scratches))
+    }
+
+    pub fn keeps_row(&self, event: &Event<'_>, scratches: &mut [Scratch; 2]) -> bool {
+        self.row.iter().all(|f| f.is_unchanged(event, scratches))
+    }
+}
+
+fn check_distinct(fields: &[Field]) -> Result<()> {
+    let mut names = std::collections::HashSet::new();
+    match fields.iter().find(|field| !names.insert(&field.name)) {
+        None => Ok(()),
+        Some(field) => Err(Fault::permanent(
+            format!("two of its columns get the field name {}", field.name),
+            "Set field.name.adjustment.mode to avro_unicode, or exclude one of them.",
+        )),
+    }
+}

@@ -1,0 +1,157 @@
+//! The `column.*` rules that mask, hash, truncate or describe a column, and what is left undone.
+
+use std::collections::HashSet;
+
+use db2stream_config::{ColumnAction, FormatSettings};
+use db2stream_model::{Column, DataType, Fault, Result, TableId};
+
+use super::{Jdbc, Redaction};
+use crate::connect::{Kind, Schema};
+use crate::value::{Cell, Constant, Conversion, Digest, Op, TimeUnit};
+
+/// Logs each warning once, however often a table is defined.
+#[derive(Default)]
+pub(crate) struct Warnings(HashSet<String>);
+
+pub(super) struct ColumnNotes<'a> {
+    warnings: &'a mut Warnings,
+    table: &'a TableId,
+    column: &'a Column,
+}
+
+impl Warnings {
+    pub(super) fn about<'a>(
+        &'a mut self,
+        table: &'a TableId,
+        column: &'a Column,
+    ) -> ColumnNotes<'a> {
+        ColumnNotes {
+            warnings: self,
+            table,
+            column,
+        }
+    }
+
+    #[cfg(test)]
+    pub fn given(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+}
+
+impl ColumnNotes<'_> {
+    fn warn(&mut self, note: &str) {
+        let warning = format!("column {}.{}: {note}", self.table, self.column.name);
+        if !self.warnings.0.contains(&warning) {
+            tracing::warn!("{warning}");
+            self.warnings.0.insert(warning);
+        }
+    }
+
+    pub fn of_conversion(&mut self, conversion: Conversion) {
+        if conversion == Conversion::SinceEpoch(TimeUnit::Nanos) && self.column.nullable {
+            self.warn(
+                "as in Debezium, a timestamp outside 1677 to 2262 is written as null; \
+                 time.precision.mode=isostring keeps it",
+            );
+        }
+        if let DataType::Timestamp { precision: 10.. } = self.column.data_type {
+            self.warn("as in Debezium, fractional digits past the ninth are cut");
+        }
+    }
+}
+
+/// Applies the first rule that matches, as Debezium does, to the schema of a row's field.
+pub(super) fn apply(
+    settings: &FormatSettings,
+    schema: &mut Schema,
+    cell: &Cell,
+    in_key: bool,
+    notes: &mut ColumnNotes<'_>,
+) -> Result<Redaction> {
+    let column = notes.column;
+    let jdbc = Jdbc::of(column.data_type);
+    let actions = settings.column_actions(notes.table, &column.name, jdbc.name)?;
+    let Some((action, shadowed)) = actions.split_first() else {
+        return Ok(Redaction::None);
+    };
+    let hides = |action: &&ColumnAction| {
+        matches!(action, ColumnAction::Mask(_) | ColumnAction::Hash { .. })
+    };
+    if !hides(action) && shadowed.iter().any(hides) {
+        notes.warn(
+            "its values are NOT masked or hashed, because a truncate or propagate rule matches it \
+             too, and as in Debezium only that one applies; narrow that rule's pattern",
+        );
+    }
+    if in_key && !matches!(action, ColumnAction::PropagateSourceType) {
+        notes.warn("as in Debezium, keys hold it in clear: it is not masked, hashed or truncated");
+    }
+    let is_text = cell.conversion == Conversion::Text && column.data_type != DataType::Xml;
+    if hides(action) {
+        schema.parameters.push(("masked", "true".into()));
+        if !is_text {
+            notes.warn(
+                "as in Debezium, only character columns are masked or hashed, so it stays in \
+                 clear; add it to column.exclude.list to hide it",
+            );
+            return Ok(Redaction::None);
+        }
+    }
+    let op = match action {
+        ColumnAction::PropagateSourceType => {
+            propagate(column, jdbc, schema);
+            return Ok(Redaction::None);
+        }
+        ColumnAction::Mask(length) => {
+            return Ok(Redaction::Fixed(Constant::Text("*".repeat(*length))));
+        }
+        ColumnAction::Truncate(length) => {
+            let cuttable = matches!(schema.kind, Kind::String | Kind::Bytes);
+            if !cuttable || schema.logical().is_some() || column.data_type == DataType::Xml {
+                notes.warn("as in Debezium, values of its type are not truncated");
+            }
+            if jdbc.length as usize <= *length {
+                return Ok(Redaction::None);
+            }
+            schema
+                .parameters
+                .push(("truncateLength", length.to_string()));
+            Op::Truncate(*length)
+        }
+        ColumnAction::Hash {
+            algorithm,
+            salt,
+            version,
+        } => Digest::new(*algorithm, salt, *version, jdbc.length as usize)
+            .map(Op::Hash)
+            .map_err(|flaw| {
+                let cause = format!("column {} {}", column.name, flaw.cause());
+                Fault::permanent(cause, flaw.remedy())
+            })?,
+    };
+    // A consumer must still be able to tell the placeholder from data.
+    Ok(Redaction::Apply(if column.data_type.is_large_object() {
+        Op::Unless(cell.placeholder.clone(), Box::new(op))
+    } else {
+        op
+    }))
+}
+
+fn propagate(column: &Column, jdbc: Jdbc, schema: &mut Schema) {
+    let parameters = [
+        ("__debezium.source.column.type", Some(jdbc.name.to_owned())),
+        (
+            "__debezium.source.column.length",
+            Some(jdbc.length.to_string()),
+        ),
+        (
+            "__debezium.source.column.scale",
+            jdbc.scale.map(|scale| scale.to_string()),
+        ),
+        ("__debezium.source.column.name", Some(column.name.clone())),
+    ];
+    let present = parameters
+        .into_iter()
+        .filter_map(|(name, value)| Some((name, value?)));
+    schema.parameters.extend(present);
+}

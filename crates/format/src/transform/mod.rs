@@ -1,0 +1,169 @@
+//! Connect's transform chain, run on drafts. What a transform would do to each record of a kind
+//! is done once, to its schemas and expressions.
+
+mod fields;
+mod retype;
+mod router;
+mod unwrap;
+
+use db2stream_config::transforms::{Predicate, Side, Transform, TransformKind};
+use db2stream_model::{Fault, Result};
+
+use crate::connect::{Draft, Expr, Node};
+use crate::value::Scalar;
+
+/// What the chain makes of a draft.
+pub(crate) enum Outcome {
+    Kept(Box<Draft>),
+    Dropped,
+    /// The topic is this value of each record. Run the chain again with it among the routes.
+    RoutedBy(Scalar),
+}
+
+/// What one transform did.
+enum Effect {
+    /// It passed the very same record on.
+    None,
+    Rewritten,
+    Dropped,
+    RoutedBy(Scalar),
+}
+
+/// The values of the `route.by.field` fields, in the order in which the chain asks for them.
+type Routes<'a> = std::slice::Iter<'a, String>;
+
+/// `delete` is the draft of the delete that a tombstone follows.
+pub(crate) fn apply(
+    chain: &[Transform],
+    mut draft: Draft,
+    delete: Option<Draft>,
+    routes: &[String],
+) -> Result<Outcome> {
+    if let Some(delete) = delete {
+        draft.headers = headers_left_by(chain, delete)?;
+    }
+    let mut routes = routes.iter();
+    for transform in chain {
+        match apply_one(transform, &mut draft, &mut routes)? {
+            Effect::None | Effect::Rewritten => {}
+            Effect::Dropped => return Ok(Outcome::Dropped),
+            Effect::RoutedBy(scalar) => return Ok(Outcome::RoutedBy(scalar)),
+        }
+    }
+    Ok(Outcome::Kept(Box::new(draft)))
+}
+
+/// In Debezium a tombstone shares its list of headers with its delete. So it also gets those that
+/// `ExtractNewRecordState` adds to the delete, unless an earlier transform has copied the list.
+fn headers_left_by(chain: &[Transform], mut delete: Draft) -> Result<Vec<(String, Node)>> {
+    let shared = delete.headers.clone();
+    for transform in chain {
+        let unwraps = matches!(transform.kind, TransformKind::Unwrap(_));
+        match apply_one(transform, &mut delete, &mut [].iter())? {
+            Effect::None => {}
+            _ if unwraps => return Ok(delete.headers),
+            _ => break,
+        }
+    }
+    Ok(shared)
+}
+
+fn apply_one(transform: &Transform, draft: &mut Draft, routes: &mut Routes<'_>) -> Result<Effect> {
+    if let Some(condition) = &transform.condition
+        && holds(&condition.predicate, draft)? == condition.negate
+    {
+        return Ok(Effect::None);
+    }
+    let effect = match &transform.kind {
+        TransformKind::Filter => Ok(Effect::Dropped),
+        TransformKind::Unwrap(options) => unwrap::apply(options, draft, routes),
+        TransformKind::LogicalRouter(options) => router::route_logically(options, draft),
+        TransformKind::RegexRouter(rewrite) => router::route(rewrite, draft),
+        TransformKind::ValueToKey {
+            fields,
+            replace_null_with_default,
+        } => fields::value_to_key(fields, *replace_null_with_default, draft),
+        TransformKind::Edit {
+            side,
+            edit,
+            replace_null_with_default,
+        } => {
+            let context = fields::Context {
+                topic: &draft.topic,
+                partition: draft.partition,
+                defaults: *replace_null_with_default,
+            };
+            let payload = match side {
+                Side::Key => &mut draft.key,
+                Side::Value => &mut draft.value,
+            };
+            match payload {
+                Some(node) => fields::edit(edit, &context, node).map(|edited| {
+                    *node = edited;
+                    Effect::Rewritten
+                }),
+                None => Ok(Effect::None),
+            }
+        }
+    };
+    effect.map_err(|fault| fault.context(format_args!("transform {}", transform.name)))
+}
+
+fn holds(predicate: &Predicate, draft: &Draft) -> Result<bool> {
+    match predicate {
+        Predicate::TopicNameMatches(pattern) => pattern.matches(&draft.topic),
+        Predicate::HasHeaderKey(name) => Ok(draft.headers.iter().any(|(known, _)| known == name)),
+        Predicate::RecordIsTombstone => match draft.value.as_ref() {
+            Some(value) if value.schema.optional && matches!(value.expr, Expr::Scalar(_)) => {
+                Err(Fault::permanent(
+                    "RecordIsTombstone cannot test a value that is one nullable column",
+                    "Put the transform that has this predicate before ExtractField.",
+                ))
+            }
+            value => Ok(value.is_none_or(Node::is_null)),
+        },
+    }
+}
+
+/// The transform does not suit this kind of record.
+fn misapplied(cause: impl Into<String>) -> Fault {
+    Fault::permanent(
+        cause,
+        "Correct the transform, or keep it from these records with a predicate such as \
+         TopicNameMatches.",
+    )
+}
+
+fn fields_of(node: &Node) -> Result<Vec<(String, Node)>> {
+    node.fields().ok_or_else(|| {
+        let found = node.schema.name.as_deref();
+        let found = found.unwrap_or(node.schema.kind.name());
+        misapplied(format!("it needs a struct, but gets {found}"))
+    })
+}
+
+fn field_of(node: &Node, name: &str) -> Result<Node> {
+    let fields = fields_of(node)?;
+    node.field(name).ok_or_else(|| {
+        let names: Vec<_> = fields.iter().map(|(name, _)| name.as_str()).collect();
+        misapplied(format!(
+            "there is no field {name}, only {}",
+            names.join(", ")
+        ))
+    })
+}
+
+/// The struct with these fields, whose names must differ.
+fn rebuilt(node: &Node, fields: Vec<(String, Node)>) -> Result<Node> {
+    let mut names = std::collections::HashSet::new();
+    if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
+        return Err(misapplied(format!("it makes two fields named {name}")));
+    }
+    Ok(node.with_fields(fields))
+}
+
+/// Most of Kafka's transforms forget that the struct they rebuild was optional.
+fn required(mut node: Node) -> Node {
+    node.schema.optional = false;
+    node
+}

@@ -1,0 +1,60 @@
+//! `RegexRouter` and `ByLogicalTableRouter`.
+
+use db2stream_config::transforms::{LogicalRouter, Rewrite};
+use db2stream_model::Result;
+
+use super::unwrap::is_envelope;
+use super::{Effect, fields_of, rebuilt};
+use crate::connect::{Draft, Node};
+use crate::table::adjust_schema_name;
+
+fn rewritten(rewrite: &Rewrite, topic: &str) -> Result<Option<String>> {
+    rewrite
+        .regex
+        .replace_if_matches(topic, &rewrite.replacement)
+}
+
+pub(super) fn route(rewrite: &Rewrite, draft: &mut Draft) -> Result<Effect> {
+    let Some(topic) = rewritten(rewrite, &draft.topic)? else {
+        return Ok(Effect::None);
+    };
+    draft.topic = topic;
+    Ok(Effect::Rewritten)
+}
+
+pub(super) fn route_logically(options: &LogicalRouter, draft: &mut Draft) -> Result<Effect> {
+    let topic = rewritten(&options.topic, &draft.topic)?;
+    let Some(topic) = topic.filter(|topic| !topic.is_empty()) else {
+        return Ok(Effect::None);
+    };
+    let rename = |node: &mut Node, suffix: &str| {
+        let name = format!("{topic}.{suffix}");
+        node.schema.name = Some(adjust_schema_name(&name, options.schema_name_adjustment));
+    };
+    draft.key = draft.key.take().filter(|key| !key.is_null());
+    if let Some(key) = &mut draft.key {
+        let mut fields = fields_of(key)?;
+        if let Some(name) = &options.key_field {
+            let table = match &options.key_value {
+                Some(rewrite) => rewritten(rewrite, &draft.topic)?,
+                None => None,
+            };
+            let table = table.unwrap_or_else(|| draft.topic.clone());
+            fields.push((name.clone(), Node::text(table)));
+        }
+        *key = rebuilt(key, fields)?;
+        rename(key, "Key");
+    }
+    if let Some(envelope) = draft.value.as_mut().filter(|value| is_envelope(value)) {
+        let fields = fields_of(envelope)?.into_iter().map(|(name, mut field)| {
+            if name == "before" || name == "after" {
+                rename(&mut field, "Value");
+            }
+            (name, field.or_default(true))
+        });
+        *envelope = envelope.with_fields(fields.collect());
+        rename(envelope, "Envelope");
+    }
+    draft.topic = topic;
+    Ok(Effect::Rewritten)
+}

@@ -1,0 +1,115 @@
+//! `ExtractNewRecordState`.
+
+use db2stream_config::transforms::{DeleteHandling, EnvelopeField, Unwrap};
+use db2stream_model::Result;
+
+use super::fields::fields_with_defaults;
+use super::{Effect, Routes, field_of, fields_of, misapplied, rebuilt, required};
+use crate::connect::{Draft, Expr, Kind, Node};
+use crate::value::Constant;
+
+pub(super) fn is_envelope(value: &Node) -> bool {
+    let name = value.schema.name.as_deref();
+    !value.is_null() && name.is_some_and(|name| name.ends_with(".Envelope"))
+}
+
+pub(super) fn apply(
+    options: &Unwrap,
+    draft: &mut Draft,
+    routes: &mut Routes<'_>,
+) -> Result<Effect> {
+    let Some(envelope) = draft.value.clone().filter(|value| !value.is_null()) else {
+        return Ok(on_tombstone(options, draft));
+    };
+    if !is_envelope(&envelope) {
+        return Ok(Effect::None);
+    }
+    draft
+        .headers
+        .extend(picked(&options.add_headers, &envelope)?);
+
+    let after = field_of(&envelope, "after")?;
+    let deleted = after.is_null();
+    let row = if deleted {
+        field_of(&envelope, "before")?
+    } else {
+        after.clone()
+    };
+    if row.is_null() || (deleted && options.deletes == DeleteHandling::Drop) {
+        return Ok(Effect::Dropped);
+    }
+    if let Some(name) = &options.route_by_field {
+        match route_field(&row, name)? {
+            Expr::Scalar(scalar) => match routes.next() {
+                Some(topic) => set_topic(draft, topic),
+                None => return Ok(Effect::RoutedBy(scalar)),
+            },
+            Expr::Constant(Constant::Text(topic)) => set_topic(draft, &topic),
+            _ => {}
+        }
+    }
+    let mut fields = match (options.deletes, deleted) {
+        (DeleteHandling::Rewrite | DeleteHandling::RewriteWithTombstone, _) => {
+            let mut fields = fields_with_defaults(&row, options.replace_null_with_default)?;
+            fields.push((
+                "__deleted".into(),
+                Node::text(deleted.to_string()).optional(),
+            ));
+            fields
+        }
+        (_, false) => fields_of(&row)?,
+        (mode, true) => {
+            // In the mode `tombstone` the null keeps its schema, which JsonConverter writes out.
+            draft.value = (mode == DeleteHandling::Tombstone).then_some(after);
+            return Ok(Effect::Rewritten);
+        }
+    };
+    fields.extend(picked(&options.add_fields, &envelope)?);
+    draft.value = Some(required(rebuilt(&row, fields)?));
+    Ok(Effect::Rewritten)
+}
+
+fn on_tombstone(options: &Unwrap, draft: &mut Draft) -> Effect {
+    if options.deletes != DeleteHandling::RewriteWithTombstone {
+        return Effect::Dropped;
+    }
+    let ops = options
+        .add_headers
+        .iter()
+        .filter(|added| added.field == "op");
+    let headers = ops.map(|added| (added.new_name.clone(), Node::text("d")));
+    draft.headers.extend(headers);
+    Effect::None
+}
+
+fn route_field(row: &Node, name: &str) -> Result<Expr> {
+    let field = field_of(row, name)?.or_default(true);
+    match field.schema.kind {
+        Kind::String => Ok(field.expr),
+        _ => Err(misapplied(format!("route.by.field {name} is not text"))),
+    }
+}
+
+fn set_topic(draft: &mut Draft, topic: &str) {
+    if !topic.trim().is_empty() {
+        topic.clone_into(&mut draft.topic);
+    }
+}
+
+/// The envelope's fields that `add.fields` or `add.headers` names. Unknown ones are left out.
+fn picked(additions: &[EnvelopeField], envelope: &Node) -> Result<Vec<(String, Node)>> {
+    let mut fields = Vec::new();
+    for added in additions {
+        let parent = match &added.parent {
+            Some(parent) => field_of(envelope, parent)?,
+            None => envelope.clone(),
+        };
+        let found = parent.field(&added.field);
+        if let Some(field) = found.or_else(|| envelope.field(&added.field)) {
+            let mut field = field.only_if(!parent.is_null());
+            field.schema.default = None;
+            fields.push((added.new_name.clone(), field));
+        }
+    }
+    Ok(fields)
+}

@@ -1,0 +1,158 @@
+use db2stream_config::DecimalMode;
+use db2stream_model::Value;
+
+use super::temporal::write_iso;
+use super::{Constant, Datum, Decimal, Event, Flaw, Losses, TimeUnit};
+
+/// Which of a change's rows is read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Image {
+    Before,
+    After,
+}
+
+/// How a column's cells become Connect values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Conversion {
+    Boolean,
+    Integer,
+    Real,
+    Double,
+    Decimal(DecimalMode),
+    DecFloat(DecimalMode),
+    Text,
+    Bytes,
+    EpochDays,
+    SinceMidnight(TimeUnit),
+    SinceEpoch(TimeUnit),
+    IsoString,
+}
+
+/// Reads one column of one row.
+#[derive(Clone, Debug)]
+pub(crate) struct Cell {
+    pub image: Image,
+    pub column: usize,
+    pub conversion: Conversion,
+    /// Stands for a null or absent cell. It is null exactly when the column is nullable.
+    pub missing: Constant,
+    /// Stands for an unavailable large object.
+    pub placeholder: Constant,
+    /// Whether the user lets a value that cannot be converted become null.
+    pub tolerant: bool,
+}
+
+impl Conversion {
+    /// Converts a cell that holds a value.
+    #[inline(always)]
+    pub fn apply<'a>(self, value: Value<'a>, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+        Ok(match (self, value) {
+            (Self::Text, Value::Text(text)) => Datum::text(text)?,
+            (Self::Integer, Value::Integer(number)) => Datum::Int(number),
+            (Self::Boolean, Value::Boolean(flag)) => Datum::Boolean(flag),
+            (Self::Real, Value::Real(number)) => Datum::Float(number),
+            (Self::Double, Value::Double(number)) => Datum::Double(number),
+            (Self::Bytes, Value::Bytes(bytes)) => Datum::Bytes(bytes),
+            (Self::Decimal(mode), Value::Decimal { unscaled, scale }) => {
+                let scale = scale.into();
+                in_mode(Decimal { unscaled, scale }, mode, buffer)?
+            }
+            (Self::DecFloat(mode), Value::DecFloat(text)) => decfloat(text, mode, buffer)?,
+            (Self::EpochDays, Value::Date(date)) => Datum::Int(date.epoch_days().into()),
+            (Self::SinceMidnight(unit), Value::Time(time)) => Datum::Int(unit.since_midnight(time)),
+            (Self::SinceEpoch(unit), Value::Timestamp(date, time)) => {
+                Datum::Int(unit.since_epoch(date, time)?)
+            }
+            (Self::IsoString, value) => iso_string(value, buffer)?,
+            _ => return Err(Flaw::WrongType),
+        })
+    }
+}
+
+#[inline(always)]
+fn in_mode(number: Decimal, mode: DecimalMode, buffer: &mut Vec<u8>) -> Result<Datum<'_>, Flaw> {
+    match mode {
+        DecimalMode::Precise => Ok(Datum::Decimal(number)),
+        DecimalMode::Double => Ok(Datum::Double(number.nearest())),
+        DecimalMode::String => Datum::written(buffer, |out| number.write_plain(out)),
+    }
+}
+
+fn decfloat<'a>(
+    text: &[u8],
+    mode: DecimalMode,
+    buffer: &'a mut Vec<u8>,
+) -> Result<Datum<'a>, Flaw> {
+    if let Some(number) = Decimal::parse(text) {
+        return match mode {
+            DecimalMode::Precise => Ok(Datum::Decimal(number.without_trailing_zeros())),
+            _ => in_mode(number, mode, buffer),
+        };
+    }
+    // The spellings are those that Debezium has for the special values of other databases.
+    let (number, name) = match text {
+        [b'-', b'I' | b'i', ..] => (f64::NEG_INFINITY, "NEGATIVE_INFINITY"),
+        [b'I' | b'i', ..] | [b'+', b'I' | b'i', ..] => (f64::INFINITY, "POSITIVE_INFINITY"),
+        _ if text
+            .windows(3)
+            .any(|part| part.eq_ignore_ascii_case(b"nan")) =>
+        {
+            (f64::NAN, "NAN")
+        }
+        _ => return Err(Flaw::WrongType),
+    };
+    match mode {
+        DecimalMode::Precise => Err(Flaw::NotFinite),
+        DecimalMode::Double => Ok(Datum::Double(number)),
+        DecimalMode::String => Ok(Datum::Text(name)),
+    }
+}
+
+fn iso_string<'a>(value: Value<'_>, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+    let (date, time) = match value {
+        Value::Date(date) => (Some(date), None),
+        Value::Time(time) => (None, Some(time)),
+        Value::Timestamp(date, time) => (Some(date), Some(time)),
+        _ => return Err(Flaw::WrongType),
+    };
+    Datum::written(buffer, |out| write_iso(date, time, out))
+}
+
+impl Cell {
+    #[inline(always)]
+    pub fn read<'a>(
+        &'a self,
+        event: &Event<'a>,
+        buffer: &'a mut Vec<u8>,
+        losses: &mut Losses,
+    ) -> Result<Datum<'a>, Flaw> {
+        let row = match self.image {
+            Image::Before => event.before,
+            Image::After => event.after,
+        };
+        match row.get(self.column) {
+            Value::Null | Value::Absent => Ok(self.missing.datum()),
+            Value::Unavailable => {
+                losses.unavailable += 1;
+                Ok(self.placeholder.datum())
+            }
+            value => match self.conversion.apply(value, buffer) {
+                Ok(datum) => Ok(datum),
+                Err(flaw) => self.excuse(flaw, losses).map(|()| Datum::Null),
+            },
+        }
+    }
+
+    #[cold]
+    fn excuse(&self, flaw: Flaw, losses: &mut Losses) -> Result<(), Flaw> {
+        match (&self.missing, flaw) {
+            (Constant::Null, Flaw::BeyondNanoseconds) => losses.overflowed += 1,
+            (Constant::Null, _) if self.tolerant => {
+                losses.failed += 1;
+                losses.last_failure = Some((self.column, flaw));
+            }
+            _ => return Err(flaw),
+        }
+        Ok(())
+    }
+}

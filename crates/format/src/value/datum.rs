@@ -1,0 +1,141 @@
+use super::{Decimal, Op};
+
+/// A value on its way into a record. Dates and times are integers in their schema's unit.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Datum<'a> {
+    Null,
+    Boolean(bool),
+    Int(i64),
+    Float(f32),
+    Double(f64),
+    Decimal(Decimal),
+    Text(&'a str),
+    Bytes(&'a [u8]),
+}
+
+/// A value that is known when a plan is compiled.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Constant {
+    Null,
+    Boolean(bool),
+    Int(i64),
+    Float(f32),
+    Double(f64),
+    Decimal(Decimal),
+    Text(String),
+    Bytes(Vec<u8>),
+}
+
+/// Why a value cannot be written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    InvalidUtf8,
+    BeyondNanoseconds,
+    NotFinite,
+    WrongType,
+    WrongScale,
+    RequiredIsNull,
+    NotANumber,
+    NotATimestamp,
+    DigestFailed,
+}
+
+impl<'a> Datum<'a> {
+    #[inline(always)]
+    pub fn text(bytes: &'a [u8]) -> Result<Self, Flaw> {
+        str::from_utf8(bytes)
+            .map(Self::Text)
+            .map_err(|_| Flaw::InvalidUtf8)
+    }
+
+    /// The text that `write` puts into the emptied buffer.
+    #[inline]
+    pub fn written(
+        buffer: &'a mut Vec<u8>,
+        write: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<Self, Flaw> {
+        buffer.clear();
+        write(buffer);
+        Self::text(buffer)
+    }
+
+    /// Java's `equals`, which compares floating-point numbers by their bits.
+    pub fn same_as(self, other: Datum<'_>) -> bool {
+        match (self, other) {
+            (Self::Float(a), Datum::Float(b)) => a.to_bits() == b.to_bits(),
+            (Self::Double(a), Datum::Double(b)) => a.to_bits() == b.to_bits(),
+            _ => self == other,
+        }
+    }
+
+    pub fn to_constant(self) -> Constant {
+        match self {
+            Self::Null => Constant::Null,
+            Self::Boolean(flag) => Constant::Boolean(flag),
+            Self::Int(number) => Constant::Int(number),
+            Self::Float(number) => Constant::Float(number),
+            Self::Double(number) => Constant::Double(number),
+            Self::Decimal(number) => Constant::Decimal(number),
+            Self::Text(text) => Constant::Text(text.to_owned()),
+            Self::Bytes(bytes) => Constant::Bytes(bytes.to_vec()),
+        }
+    }
+}
+
+impl Constant {
+    pub fn datum(&self) -> Datum<'_> {
+        match self {
+            Self::Null => Datum::Null,
+            Self::Boolean(flag) => Datum::Boolean(*flag),
+            Self::Int(number) => Datum::Int(*number),
+            Self::Float(number) => Datum::Float(*number),
+            Self::Double(number) => Datum::Double(*number),
+            Self::Decimal(number) => Datum::Decimal(*number),
+            Self::Text(text) => Datum::Text(text),
+            Self::Bytes(bytes) => Datum::Bytes(bytes),
+        }
+    }
+
+    pub fn after(&self, op: &Op) -> Result<Self, Flaw> {
+        op.apply(self.datum(), &mut Vec::new())
+            .map(Datum::to_constant)
+    }
+}
+
+impl Flaw {
+    /// Continues a sentence about a field.
+    pub fn cause(self) -> &'static str {
+        match self {
+            Self::InvalidUtf8 => "holds text that is not valid UTF-8",
+            Self::BeyondNanoseconds => {
+                "holds a timestamp outside 1677 to 2262, the range of 64-bit nanoseconds"
+            }
+            Self::NotFinite => "holds NaN or Infinity, which a precise decimal cannot express",
+            Self::WrongType => "holds a value of another type than its schema has",
+            Self::WrongScale => "holds a decimal with more fractional digits than its schema has",
+            Self::RequiredIsNull => "is null, but its schema requires a value",
+            Self::NotANumber => "holds text that is not a number of the type asked for",
+            Self::NotATimestamp => "holds text that does not fit TimestampConverter's format",
+            Self::DigestFailed => "could not be hashed by OpenSSL",
+        }
+    }
+
+    pub fn remedy(self) -> &'static str {
+        match self {
+            Self::InvalidUtf8 => "Add the column to column.exclude.list.",
+            Self::BeyondNanoseconds => {
+                "Set time.precision.mode to isostring, which holds every year with nine \
+                 fractional digits, or to microseconds."
+            }
+            Self::NotFinite => "Set decimal.handling.mode to string or double.",
+            Self::WrongType | Self::WrongScale => {
+                "If the table was altered, give its CD table the same column types; otherwise \
+                 check the transforms of this field."
+            }
+            Self::RequiredIsNull => "Change the transform or the schema that makes it required.",
+            Self::NotANumber => "Change the transform's type or replacement for this field.",
+            Self::NotATimestamp => "Change the transform's format.",
+            Self::DigestFailed => "Choose an algorithm that this OpenSSL allows, such as SHA-256.",
+        }
+    }
+}

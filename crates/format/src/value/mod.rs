@@ -1,0 +1,18 @@
+//! The values that fill a plan's slots: where they come from, and what is done to them on the way.
+
+mod cast;
+mod cell;
+mod datum;
+mod decimal;
+mod op;
+mod redact;
+mod scalar;
+mod temporal;
+
+pub(crate) use cell::{Cell, Conversion, Image};
+pub(crate) use datum::{Constant, Datum, Flaw};
+pub(crate) use decimal::Decimal;
+pub(crate) use op::{Instant, Op};
+pub(crate) use redact::Digest;
+pub(crate) use scalar::{Event, Losses, Scalar, Scratch, Source, Stamps, TableCount};
+pub(crate) use temporal::{MILLIS_PER_DAY, TimeUnit, civil_date};

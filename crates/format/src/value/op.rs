@@ -1,0 +1,94 @@
+use db2stream_config::transforms::{CastType, DatePattern, UnixPrecision};
+
+use super::cast::cast;
+use super::redact::truncate;
+use super::{Constant, Datum, Digest, Flaw, MILLIS_PER_DAY};
+use crate::java;
+
+/// Something that a column rule or a transform does to one value. Only `OrElse` changes a null.
+#[derive(Clone, Debug)]
+pub(crate) enum Op {
+    OrElse(Constant),
+    Replace(Constant),
+    Truncate(usize),
+    Hash(Digest),
+    /// Applies the operation to any value but this one.
+    Unless(Constant, Box<Op>),
+    Cast(CastType),
+    /// Spells a Connect date or time with this many milliseconds to the unit, as `Cast` does.
+    SpellInstant(i64),
+    Timestamp {
+        from: Instant,
+        to: Instant,
+    },
+}
+
+/// A form in which `TimestampConverter` takes or gives a point in time.
+#[derive(Clone, Debug)]
+pub(crate) enum Instant {
+    Text(DatePattern),
+    Unix(UnixPrecision),
+    Date,
+    Time,
+    Timestamp,
+}
+
+impl Op {
+    pub fn apply<'a>(
+        &'a self,
+        datum: Datum<'a>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Datum<'a>, Flaw> {
+        match (self, datum) {
+            (Self::OrElse(default), Datum::Null) => Ok(default.datum()),
+            (Self::OrElse(_), _) | (_, Datum::Null) => Ok(datum),
+            (Self::Replace(replacement), _) => Ok(replacement.datum()),
+            (Self::Truncate(length), _) => Ok(truncate(datum, *length)),
+            (Self::Hash(digest), Datum::Text(text)) => digest.hash(text, buffer),
+            (Self::Unless(spared, _), _) if spared.datum() == datum => Ok(datum),
+            (Self::Unless(_, op), _) => op.apply(datum, buffer),
+            (Self::Cast(target), _) => cast(datum, *target, buffer),
+            (Self::SpellInstant(millis_per_unit), Datum::Int(units)) => {
+                Datum::written(buffer, |out| {
+                    java::write_connect_date(units.saturating_mul(*millis_per_unit), out);
+                })
+            }
+            (Self::Timestamp { from, to }, _) => to.write(from.read(datum)?, buffer),
+            (Self::Hash(_) | Self::SpellInstant(_), _) => Err(Flaw::WrongType),
+        }
+    }
+}
+
+// Java's `TimeUnit` rounds towards zero, and saturates.
+impl Instant {
+    fn read(&self, datum: Datum<'_>) -> Result<i64, Flaw> {
+        Ok(match (self, datum) {
+            (Self::Text(pattern), Datum::Text(text)) => {
+                java::parse_date(pattern, text).ok_or(Flaw::NotATimestamp)?
+            }
+            (Self::Unix(precision), Datum::Int(number)) => match precision {
+                UnixPrecision::Seconds => number.saturating_mul(1_000),
+                UnixPrecision::Milliseconds => number,
+                UnixPrecision::Microseconds => number / 1_000,
+                UnixPrecision::Nanoseconds => number / 1_000_000,
+            },
+            (Self::Date, Datum::Int(days)) => days.saturating_mul(MILLIS_PER_DAY),
+            (Self::Time | Self::Timestamp, Datum::Int(millis)) => millis,
+            _ => return Err(Flaw::WrongType),
+        })
+    }
+
+    fn write<'a>(&self, millis: i64, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+        Ok(Datum::Int(match self {
+            Self::Text(pattern) => {
+                return Datum::written(buffer, |out| java::write_date(&pattern.0, millis, out));
+            }
+            Self::Unix(UnixPrecision::Seconds) => millis / 1_000,
+            Self::Unix(UnixPrecision::Milliseconds) | Self::Timestamp => millis,
+            Self::Unix(UnixPrecision::Microseconds) => millis.saturating_mul(1_000),
+            Self::Unix(UnixPrecision::Nanoseconds) => millis.saturating_mul(1_000_000),
+            Self::Date => (millis.div_euclid(MILLIS_PER_DAY) as i32).into(),
+            Self::Time => millis.rem_euclid(MILLIS_PER_DAY),
+        }))
+    }
+}
