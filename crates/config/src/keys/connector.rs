@@ -124,6 +124,7 @@ pub(super) const OPERATION: Section = Section { title: "Signals, notifications a
     inert("notification.sink.topic.name", Text, "db2stream sends no notifications"),
     inert("{custom.metric.tags,statistics.metrics.enabled,internal.advanced.metrics.enable}", Text, "db2stream has no JMX metrics"),
     inert("openlineage.integration.{enabled,config.file.path,dataset.kafka.bootstrap.servers,job.description,job.namespace,job.owners,job.tags}", Text, "db2stream sends no OpenLineage events"),
+    inert("include.{query,unknown.datatypes}", Boolean, "it belongs to Debezium's connectors for other databases"),
     inert("custom.sanitize.pattern", Text, "the configuration's values are not logged"),
     inert("config.action.reload", Text, "config providers are read once, at the start"),
     inert("{executor.shutdown.timeout.ms,queue.provider.type,topic.cache.size,memory.management.schemas.class,memory.management.tables.class}", Text, JAVA_ONLY),

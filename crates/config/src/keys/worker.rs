@@ -28,6 +28,7 @@ pub(super) const WORKER: Section = Section { title: "Worker", scope: Scope::Work
     inert("connector.client.config.override.policy", Text, "connectors come from files only, and their overrides always apply"),
     inert("task.shutdown.graceful.timeout.ms", Number, "a stop waits for the offset's store, which `offset.flush.timeout.ms` bounds"),
     inert("internal.{key,value}.converter{,.schemas.enable}", Text, "offsets are always JSON without schemas, as in Connect 3.0 and later"),
+    inert("confluent.<property>", Text, "it belongs to Confluent Platform's own services"),
     inert("log4j.<property>", Text, "db2stream logs to standard error"),
     inert("{admin,consumer}.<property>", Text, "topics and offsets are reached with the worker's connection settings"),
 ]};

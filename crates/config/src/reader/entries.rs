@@ -87,10 +87,8 @@ impl Reader {
         ));
     }
 
-    /// Counts the keys under `prefix` as dealt with and reports nothing of them.
-    pub fn forget_under(&mut self, prefix: &str) {
-        for key in self.open_keys_under(prefix) {
-            self.entries.remove(&key);
-        }
+    /// Drops keys, with whatever has been said of them.
+    pub fn forget(&mut self, is_irrelevant: impl Fn(&str) -> bool) {
+        self.entries.retain(|key, _| !is_irrelevant(key));
     }
 }

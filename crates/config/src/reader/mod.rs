@@ -27,6 +27,8 @@ pub(crate) struct Entry {
     pub place: Place,
     /// The value came from a config provider, or the key's name suggests a credential.
     pub secret: bool,
+    /// The key may be the rest of a broken value, such as a password.
+    pub is_fragment: bool,
     read: bool,
     /// The value could not be resolved, so any further note would mislead.
     given_up: bool,
@@ -62,6 +64,7 @@ impl Entry {
             place,
             secret: lower.ends_with("keystore.key")
                 || credentials.iter().any(|word| lower.contains(word)),
+            is_fragment: false,
             read: false,
             given_up: false,
             notes: Vec::new(),

@@ -52,10 +52,17 @@ impl Reader {
         catch_all: Option<&Key>,
     ) -> (Verdict, String) {
         let of_transform = name.starts_with("transforms.") || name.starts_with("predicates.");
-        let table = keys::names(file).iter().filter(|known| {
-            let is_current = !matches!(known.key.support, Support::Renamed(_));
-            is_current && (!known.is_catch_all() || known.name.ends_with("<salt>"))
-        });
+        let other_file = match file {
+            Scope::Worker => Scope::Connector,
+            _ => Scope::Worker,
+        };
+        let table = keys::names(file)
+            .iter()
+            .chain(keys::names(other_file))
+            .filter(|known| {
+                let is_current = !matches!(known.key.support, Support::Renamed(_));
+                is_current && (!known.is_catch_all() || known.name.ends_with("<salt>"))
+            });
         let asked = self.asked.iter().map(String::as_str);
         let names = table
             .map(|known| known.name.as_str())
@@ -66,16 +73,12 @@ impl Reader {
             || "see docs/configuration.md".to_owned(),
             |nearest| format!("did you mean {}?", nearest.name),
         );
-        let other_file = match file {
-            Scope::Worker => Scope::Connector,
-            _ => Scope::Worker,
-        };
         let is_misplaced = catch_all.is_none() && keys::find(other_file, name).is_some();
         match catch_all {
             _ if is_misplaced => misplaced(name, file),
             _ if is_slip || of_transform => (Verdict::Refused, format!("is not a key; {hint}")),
             Some(key) => self.judge_known(name, key),
-            None if self.is_stray_text(name) => {
+            None if self.entries[name].is_fragment => {
                 if let Some(entry) = self.entries.get_mut(name) {
                     entry.written.clear();
                 }
@@ -89,14 +92,6 @@ impl Reader {
             }
             None => (Verdict::NoEffect, "db2stream knows no such key".into()),
         }
-    }
-
-    /// The rest of a broken value, which could be a password, reads as a key too.
-    fn is_stray_text(&self, name: &str) -> bool {
-        let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-        let entry = &self.entries[name];
-        let is_bare = entry.value.trim_matches(['=', ' ']).is_empty() && !name.contains('.');
-        entry.place.line.is_some() && (is_bare || !name.chars().all(is_name))
     }
 }
 

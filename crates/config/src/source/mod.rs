@@ -95,6 +95,7 @@ fn parse(path: &Path, source: &str) -> Result<Vec<Document>, Unreadable> {
     for property in properties {
         let place = Place::new(source, Some(property.line));
         let mut entry = Entry::new(&property.key, &property.value, place);
+        entry.is_fragment = property.is_fragment();
         if property.lost_backslash {
             let note = "a single backslash before a letter or digit is dropped, as in Java; \
                         write two to keep one";

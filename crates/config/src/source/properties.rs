@@ -10,6 +10,16 @@ pub(super) struct Property {
     pub line: usize,
     /// An escape such as `\d`, which Java reads as `d`.
     pub lost_backslash: bool,
+    has_separator: bool,
+}
+
+impl Property {
+    /// Whether the line looks more like the rest of a value than like a key.
+    pub fn is_fragment(&self) -> bool {
+        let is_name = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+        let is_bare = self.value.trim_matches(['=', ' ']).is_empty();
+        !self.has_separator || !self.key.chars().all(is_name) || is_bare && !self.key.contains('.')
+    }
 }
 
 struct Cursor<'a> {
@@ -70,12 +80,14 @@ impl Cursor<'_> {
         let line = self.line;
         let key = self.until(|c| c == '=' || c == ':' || BLANKS.contains(&c))?;
         self.skip_blanks();
-        if self.rest().starts_with(['=', ':']) {
+        let has_separator = self.rest().starts_with(['=', ':']);
+        if has_separator {
             self.take();
             self.skip_blanks();
         }
         Ok(Property {
             key,
+            has_separator,
             value: self.until(|_| false)?,
             line,
             lost_backslash: std::mem::take(&mut self.lost_backslash),

@@ -1,7 +1,7 @@
 //! Finds connectors in JSON or YAML: a REST body, flat keys, or Strimzi's resources.
 
 use super::{Document, Unreadable, check_size};
-use crate::keys::Scope;
+use crate::keys::{self, Scope};
 use crate::reader::{Entry, Reader};
 use crate::{Finding, Place, Verdict};
 
@@ -120,7 +120,10 @@ impl Builder<'_> {
                         "it is part of Connect's answer",
                     );
                 }
-                _ => self.judge(member, node, Verdict::Refused, "belongs inside `config`"),
+                _ if member.contains('.') || keys::find(Scope::Connector, member).is_some() => {
+                    self.judge(member, node, Verdict::Refused, "belongs inside `config`");
+                }
+                _ => self.judge(member, node, Verdict::NoEffect, "it is outside `config`"),
             }
         }
         Ok(())

@@ -89,16 +89,12 @@ pub(super) fn connection(layers: &mut Layers<'_>, brokers: &str) -> Connection {
     }
     pass_on(layers, Scope::Client, &mut connection);
     // Java lets a first wait exceed the longest, which librdkafka refuses.
-    for (first, longest, default) in [
-        (
-            "reconnect.backoff.ms",
-            "reconnect.backoff.max.ms",
-            (100, 10_000),
-        ),
-        ("retry.backoff.ms", "retry.backoff.max.ms", (100, 1_000)),
+    for (first, longest) in [
+        ("reconnect.backoff.ms", "reconnect.backoff.max.ms"),
+        ("retry.backoff.ms", "retry.backoff.max.ms"),
     ] {
-        let least = connection.number(first).unwrap_or(default.0);
-        if connection.number(longest).unwrap_or(default.1) < least {
+        let least = connection.number(first).unwrap_or(100);
+        if connection.number(longest).unwrap_or(1_000) < least {
             connection.set(longest, least.to_string());
         }
     }
@@ -150,8 +146,11 @@ pub(super) fn tune_producer(layers: &mut Layers<'_>, producer: &mut Connection) 
     if let Some(level) = most_level.and_then(|(name, most)| within(layers, name, -1, most)) {
         producer.set("compression.level", level.to_string());
     }
-    if let Some(bytes) = within(layers, "buffer.memory", 1 << 10, 1 << 40) {
-        producer.set("queue.buffering.max.kbytes", (bytes >> 10).to_string());
+    // A record that is larger than the buffer would wait for room without end.
+    let largest_record = producer.number("message.max.bytes").unwrap_or(1 << 20);
+    if let Some(bytes) = within(layers, "buffer.memory", largest_record, 1 << 40) {
+        let kibibytes = bytes.unsigned_abs().div_ceil(1024);
+        producer.set("queue.buffering.max.kbytes", kibibytes.to_string());
     }
     let (reader, key) = layers.at("enable.idempotence");
     if let Some(idempotent) = reader.boolean(&key) {

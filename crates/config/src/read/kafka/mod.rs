@@ -26,6 +26,8 @@ pub(super) fn read(
         return (without_kafka(sources), None);
     }
     let (brokers, from_history) = brokers(sources, purpose);
+    let for_records = producers_brokers(sources).unwrap_or_else(|| brokers.clone());
+    let is_one_cluster = brokers.is_empty() || overlap(&brokers, &for_records);
     let mut own = vec![WORKER];
     own.extend(from_history.then_some(HISTORY));
     let mut producers = vec![OVERRIDE, PRODUCER];
@@ -34,30 +36,14 @@ pub(super) fn read(
         producers.extend(&own);
     }
     // A protocol that only the producer names must protect the offsets as well.
-    if producer_has_protocol && !sources.layers(&own).is_set(PROTOCOL) {
+    if is_one_cluster && producer_has_protocol && !sources.layers(&own).is_set(PROTOCOL) {
         own.splice(0..0, [OVERRIDE, PRODUCER]);
     }
     let client = client::connection(&mut sources.layers(&own), &brokers);
-    let mut producer = client::connection(&mut sources.layers(&producers), &brokers);
+    let mut producer = client::connection(&mut sources.layers(&producers), &for_records);
     client::tune_producer(&mut sources.layers(&[OVERRIDE, PRODUCER]), &mut producer);
 
-    let unused = [
-        (Side::Worker, "admin."),
-        (Side::Worker, "consumer."),
-        (Side::Connector, "admin.override."),
-        (Side::Connector, "consumer.override."),
-        (Side::Connector, "producer."),
-        (Side::Connector, ""),
-    ];
-    for prefix in unused {
-        refuse_weaker(sources, prefix, &client, "the worker's security.protocol");
-    }
-    if let (Some(a), Some(b)) = (&client.oauth, &producer.oauth)
-        && (&a.token_url, &a.client_id, &a.scope) != (&b.token_url, &b.client_id, &b.scope)
-    {
-        let note = "the worker and its producer must use the same OAuth client";
-        sources.layers(&producers).refuse("sasl.jaas.config", note);
-    }
+    refuse_lost_security(sources, &producers, &client, &producer);
     let history = history(sources, &own, &brokers);
     let settings = KafkaSettings {
         oauth: producer.oauth.take().or(client.oauth.clone()),
@@ -66,13 +52,20 @@ pub(super) fn read(
         offsets: topics::offsets(sources, purpose),
         topic_creation: topics::creation(sources),
     };
+    if !is_one_cluster
+        && (settings.topic_creation.is_some() || sources.connector.is_set("offsets.storage.topic"))
+    {
+        let note = "names other brokers than the worker's, where `topic.creation.*` and \
+                    `offsets.storage.topic` would apply; use one list for both, or remove those keys";
+        sources.layers(&producers).refuse(BROKERS, note);
+    }
     (settings, history)
 }
 
 /// `tail` stores nothing, so it neither checks nor reports what concerns only Kafka.
 fn without_kafka(sources: &mut Sources) -> KafkaSettings {
     let offsets = topics::offsets(sources, Purpose::Tail);
-    sources.worker.forget_under("");
+    sources.worker.forget(|key| !key.contains("converter"));
     let of_kafka = [
         "schema.history.",
         "topic.creation.",
@@ -80,9 +73,9 @@ fn without_kafka(sources: &mut Sources) -> KafkaSettings {
         "admin.",
         "consumer.",
     ];
-    for prefix in of_kafka {
-        sources.connector.forget_under(prefix);
-    }
+    sources
+        .connector
+        .forget(|key| of_kafka.iter().any(|prefix| key.starts_with(prefix)));
     KafkaSettings {
         client: Vec::new(),
         producer: Vec::new(),
@@ -95,18 +88,11 @@ fn without_kafka(sources: &mut Sources) -> KafkaSettings {
 /// The brokers, and whether they are borrowed from the schema history.
 fn brokers(sources: &mut Sources, purpose: Purpose) -> (String, bool) {
     let own = sources.worker.parsed(BROKERS, client::brokers);
-    let producers = sources
-        .layers(&[OVERRIDE, PRODUCER])
-        .parsed(BROKERS, client::brokers);
-    if let (Some(own), Some(producers)) = (&own, &producers)
-        && !overlap(own, producers)
-    {
-        let note = "names other brokers than the worker's, but records and offsets must go to one \
-                    cluster; if it is the same, use one list for both";
-        sources.layers(&[OVERRIDE, PRODUCER]).refuse(BROKERS, note);
+    if let Some(own) = own.or_else(|| sources.worker.is_set(BROKERS).then(String::new)) {
+        return (own, false);
     }
-    if own.is_some() || producers.is_some() || sources.worker.is_set(BROKERS) {
-        return (own.or(producers).unwrap_or_default(), false);
+    if let Some(producers) = producers_brokers(sources) {
+        return (producers, false);
     }
     let reader = &mut sources.connector;
     let key = "schema.history.internal.kafka.bootstrap.servers";
@@ -130,9 +116,46 @@ fn brokers(sources: &mut Sources, purpose: Purpose) -> (String, bool) {
     (String::new(), false)
 }
 
+fn producers_brokers(sources: &mut Sources) -> Option<String> {
+    sources
+        .layers(&[OVERRIDE, PRODUCER])
+        .parsed(BROKERS, client::brokers)
+}
+
 fn overlap(a: &str, b: &str) -> bool {
     let a: BTreeSet<_> = a.split(',').collect();
     b.split(',').any(|broker| a.contains(broker))
+}
+
+fn refuse_lost_security(
+    sources: &mut Sources,
+    producers: &[Prefix<'_>],
+    client: &Connection,
+    producer: &Connection,
+) {
+    let unused = [
+        (Side::Worker, "admin."),
+        (Side::Worker, "consumer."),
+        (Side::Connector, "admin.override."),
+        (Side::Connector, "consumer.override."),
+        (Side::Connector, ""),
+    ];
+    for prefix in unused {
+        refuse_weaker(sources, prefix, client, "the worker's security.protocol");
+    }
+    let misplaced = (Side::Connector, "producer.");
+    refuse_weaker(
+        sources,
+        misplaced,
+        producer,
+        "producer.override.security.protocol",
+    );
+    if let (Some(a), Some(b)) = (&client.oauth, &producer.oauth)
+        && (&a.token_url, &a.client_id, &a.scope) != (&b.token_url, &b.client_id, &b.scope)
+    {
+        let note = "the worker and its producer must use the same OAuth client";
+        sources.layers(producers).refuse("sasl.jaas.config", note);
+    }
 }
 
 /// Settings for a client that db2stream lacks do no harm, unless they ask for more protection than

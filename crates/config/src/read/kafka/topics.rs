@@ -10,7 +10,6 @@ pub(super) fn offsets(sources: &mut Sources, purpose: Purpose) -> OffsetSettings
     let own = connector.parsed("offsets.storage.topic", topic_name);
     let shared = worker.parsed(key, topic_name).unwrap_or_default();
     if purpose != Purpose::Tail && !worker.is_set(key) {
-        let in_connector = worker.place().source.is_empty().then_some(&mut *connector);
         if worker.is_set(file) {
             let note = format!(
                 "db2stream keeps offsets in a topic and would start afresh; copy this connector's \
@@ -19,7 +18,7 @@ pub(super) fn offsets(sources: &mut Sources, purpose: Purpose) -> OffsetSettings
             );
             worker.refuse(file, note);
         } else if own.is_none() {
-            in_connector.unwrap_or(worker).assume(format!(
+            connector.assume(format!(
                 "{key} is not set, so offsets are kept in {shared}; to take over from Connect, \
                  name the topic that it used"
             ));

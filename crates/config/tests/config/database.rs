@@ -1,0 +1,98 @@
+use crate::support::{Pairs, assert_has, fault, settings};
+
+fn keywords(pairs: Pairs<'_>) -> String {
+    let keywords = settings(pairs).database.keywords;
+    let keywords = keywords
+        .iter()
+        .map(|(name, value)| format!("{name}={};", value.expose()));
+    keywords.collect()
+}
+
+#[test]
+fn jdbc_properties_become_cli_keywords() {
+    assert_eq!(keywords(&[("database.sslConnection", "false")]), "");
+    assert_eq!(
+        keywords(&[
+            ("driver.sslConnection", "TRUE"),
+            ("database.sslVersion", "TLSv1.3"),
+            ("database.sslClientHostnameValidation", "BASIC"),
+            ("database.securityMechanism", "9"),
+            ("database.encryptionAlgorithm", "2"),
+            ("database.currentSchema", "LOSES"),
+            ("driver.currentSchema", "WINS"),
+            ("database.loginTimeout", "20"),
+        ]),
+        "Security=SSL;TLSVersion=TLSV13;Authentication=SERVER_ENCRYPT;\
+         SSLClientHostnameValidation=Basic;ClientEncAlg=2;CurrentSchema=WINS;ConnectTimeout=20;"
+    );
+}
+
+#[test]
+fn a_semicolon_or_nul_is_refused_in_every_value() {
+    for name in [
+        "hostname",
+        "dbname",
+        "user",
+        "password",
+        "currentSchema",
+        "apiKey",
+    ] {
+        let key = format!("database.{name}");
+        assert_has(fault(&[(&key, "a;Security=NONE")]), "semicolon");
+        assert_has(fault(&[(&key, "a\0b")]), "NUL");
+    }
+    assert_has(
+        fault(&[("database.dbname", "DB:sslConnection=true;")]),
+        "database.sslConnection=true",
+    );
+}
+
+#[test]
+fn security_that_cannot_be_given_is_refused() {
+    let tls = ("database.sslConnection", "true");
+    let properties = [
+        ("database.sslKeyStoreLocation", "client.jks"),
+        ("database.sslCipherSuites", "TLS_AES_128_GCM_SHA256"),
+        ("database.sslVersion", "TLSv1"),
+        ("database.sslCertLocation", "/nowhere.pem"),
+        ("database.securityMechanism", "4"),
+        ("driver.sslConnection", "false"),
+    ];
+    for property in properties {
+        assert!(fault(&[tls, property]).starts_with("database.s"));
+    }
+    assert_has(
+        fault(&[("database.sslCertLocation", "db2.pem")]),
+        "set database.sslConnection",
+    );
+}
+
+#[test]
+fn the_control_schema_is_spelled_as_the_catalog_does() {
+    let schema = |text| {
+        settings(&[("cdc.control.schema", text)])
+            .capture
+            .control_schema
+    };
+    assert_eq!([schema("asn"), schema(r#""a""b""#)], ["ASN", "a\"b"]);
+    assert_has(
+        fault(&[("cdc.control.schema", "A; DROP")]),
+        "not a schema's name",
+    );
+}
+
+#[test]
+fn zero_and_minus_one_mean_no_limit() {
+    let unlimited = settings(&[
+        ("database.query.timeout.ms", "0"),
+        ("snapshot.fetch.size", "0"),
+    ]);
+    assert_eq!(unlimited.database.query_timeout, None);
+    assert_eq!(unlimited.snapshot.fetch_size, None);
+    assert_eq!(unlimited.retry.max_retries, None);
+    assert_eq!(unlimited.heartbeat.interval, None);
+    assert_eq!(
+        settings(&[("errors.max.retries", "0")]).retry.max_retries,
+        Some(0)
+    );
+}

@@ -1,0 +1,13 @@
+//! The crate as its users meet it: files and keys in, settings and verdicts out.
+#![cfg(test)]
+
+mod converters;
+mod database;
+mod files;
+mod filters;
+mod kafka;
+mod published;
+mod sources;
+mod stores;
+mod support;
+mod verdicts;
