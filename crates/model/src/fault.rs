@@ -24,6 +24,7 @@ struct Parts {
     kind: FaultKind,
     cause: String,
     remedy: String,
+    too_large: bool,
 }
 
 impl Fault {
@@ -33,6 +34,7 @@ impl Fault {
             kind,
             cause: cause.into(),
             remedy: remedy.into(),
+            too_large: false,
         }))
     }
 
@@ -44,6 +46,13 @@ impl Fault {
     /// A fault that stops the connector.
     pub fn permanent(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::new(FaultKind::Permanent, cause, remedy)
+    }
+
+    /// A permanent fault of a sink that has refused just this record for its size, and takes others.
+    pub fn too_large(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        let mut fault = Self::permanent(cause, remedy);
+        fault.0.too_large = true;
+        fault
     }
 
     /// The answer of a wait or a call that a shutdown cut short.
@@ -60,6 +69,11 @@ impl Fault {
 
     pub fn kind(&self) -> FaultKind {
         self.0.kind
+    }
+
+    /// Whether this came from [`Fault::too_large`].
+    pub fn is_too_large(&self) -> bool {
+        self.0.too_large
     }
 
     pub fn cause(&self) -> &str {
