@@ -13,6 +13,8 @@ mod engine;
 mod error;
 mod settings;
 mod sql;
+#[cfg(test)]
+mod testing;
 mod types;
 
 use std::error::Error;

@@ -8,6 +8,8 @@ mod predicate;
 mod query;
 pub mod runtime;
 mod scope;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

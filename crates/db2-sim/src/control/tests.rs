@@ -1,1 +1,111 @@
+use super::statements::{MAX_ENTRIES, Statements};
+use crate::engine::Database;
+use crate::settings::Settings;
+use crate::testing::{Client, database};
 
+#[test]
+fn a_scenario_publishes_its_own_positions() {
+    let row = |intent: &str, op: &str, values: &[&str]| serde_json::json!({"table": "S.T", "intent_lsn": intent, "op": op, "values": values});
+    let scenario = serde_json::json!({
+        "database": "SHOP", "initial_lsn": "0100", "advance_cd_new_synchpoint": false,
+        "tables": [{"schema": "S", "name": "T", "cd_table": "CHANGES", "rows": [["1", "a"], ["2", null]],
+                    "ddl": ["CREATE TABLE S.T (ID INT NOT NULL PRIMARY KEY, V VARCHAR(30))"]}],
+        "transactions": [
+            {"commit_lsn": "0200", "rows": [row("05", "U", &["1", "b"])]},
+            {"commit_lsn": "0300", "rows": [row("07", "D", &["1", "b", "0"]), row("09", "I", &["3", "c", "8"])]},
+        ],
+        "steps": [
+            {"do": "start"}, {"do": "publish", "through": 1}, {"do": "prune", "through_lsn": "0200"},
+            {"do": "add_column", "table": "S.T", "ddl": "ALTER TABLE S.T ADD COLUMN N INT"},
+            {"do": "publish_in_window", "transaction": 2},
+        ],
+    });
+    let database = Database::open(
+        None,
+        Settings::default(),
+        serde_json::from_value(scenario).unwrap(),
+    )
+    .unwrap();
+    let short = |column: &str| format!("SUBSTR({column}, 15)");
+    let changes = format!(
+        "SELECT {}, {}, IBMSNAP_OPERATION, ID FROM ASNCDC.CHANGES",
+        short("IBMSNAP_COMMITSEQ"),
+        short("IBMSNAP_INTENTSEQ")
+    );
+    let register = format!(
+        "SELECT {}, {}, CD_NEW_SYNCHPOINT FROM ASNCDC.IBMSNAP_REGISTER",
+        short("SYNCHPOINT"),
+        short("CD_OLD_SYNCHPOINT")
+    );
+    let mut client = Client::new(&database);
+    client.expect(&[
+        (&format!("CALL SIM.STEP(0); {register}"), "0100|-|-;-|-|-"),
+        (&format!("CALL SIM.STEP(1); {changes}"), "0200|0005|U|1"),
+        ("SELECT * FROM S.T", "2|-;1|b"),
+        (
+            &format!("CALL SIM.STEP(2); CALL SIM.STEP(3); CALL SIM.STEP(4); {register}"),
+            "0200|-|-;-|0200|-",
+        ),
+        (
+            &format!("INSERT INTO S.T VALUES (9, 'snapshot-window-close', 0); {changes}"),
+            "0300|0007|D|1;0300|0009|I|3;0310|0019|I|9",
+        ),
+        ("SELECT N FROM ASNCDC.CHANGES WHERE ID = 3", "8"),
+    ]);
+    client.refuses(&[(-438, "CALL SIM.STEP(5)")]);
+}
+
+#[test]
+fn load_cycles_the_template_in_transactions() {
+    let database = database();
+    let mut client = Client::new(&database);
+    client.expect(&[
+        ("CREATE TABLE S.T (V CHAR(1), ID BIGINT NOT NULL PRIMARY KEY); INSERT INTO S.T VALUES ('z', 10); CALL ASNCDC.ADDTABLE('S', 'T');
+          CREATE TABLE S.SAMPLE LIKE S.T; INSERT INTO S.SAMPLE VALUES ('a', 0), ('b', 0);
+          CALL SIM.LOAD('S', 'T', 'S', 'SAMPLE', 5, 2); SELECT * FROM S.T", "z|10;a|11;b|12;a|13;b|14;a|15"),
+        ("SELECT COUNT(*) FROM ASNCDC.CDC_S_T GROUP BY IBMSNAP_COMMITSEQ ORDER BY IBMSNAP_COMMITSEQ", "2;2;1"),
+        ("SELECT COUNT(*) FROM ASNCDC.IBMSNAP_UOW", "3"),
+    ]);
+    client.refuses(&[
+        (-438, "CALL SIM.LOAD('S', 'SAMPLE', 'S', 'T', 1, 1)"),
+        (-438, "CALL SIM.LOAD('S', 'T', 'S', 'T', 1, 0)"),
+    ]);
+}
+
+#[test]
+fn faults_hit_only_matching_statements_and_wear_off() {
+    let database = database();
+    let mut client = Client::new(&database);
+    client.expect(&[(
+        "CALL SIM.DEADLOCK('%1, 2%', 2); CALL SIM.CUT_AFTER_ROWS('%1, 2%', 1); VALUES 3",
+        "3",
+    )]);
+    client.refuses(&[(-911, "VALUES 1, 2"), (-911, "VALUES 1, 2")]);
+    client.expect(&[
+        ("VALUES 1, 2", "1;cut"),
+        (
+            "CALL SIM.FAIL('%', 9, -904, '57011'); CALL SIM.CLEAR_FAULTS();VALUES 1, 2",
+            "1;2",
+        ),
+        (
+            "SELECT TEXT, EXECUTIONS FROM SIM.STATEMENTS WHERE TEXT LIKE '%1, 2%'",
+            "VALUES 1, 2|4",
+        ),
+        (
+            "CALL SIM.RESET_STATEMENTS(); SELECT COUNT(*) FROM SIM.STATEMENTS",
+            "0",
+        ),
+    ]);
+}
+
+#[test]
+fn statement_counts_are_bounded_and_keep_the_recent() {
+    let statements = Statements::default();
+    for number in 0..2 * MAX_ENTRIES {
+        statements.count(&number.to_string());
+        statements.count("hot");
+    }
+    let counts: serde_json::Map<_, _> = serde_json::from_str(&statements.json()).unwrap();
+    assert!(counts.len() <= MAX_ENTRIES);
+    assert_eq!(counts["hot"][0], 2 * MAX_ENTRIES);
+}

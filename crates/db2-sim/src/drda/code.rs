@@ -74,6 +74,7 @@ pub const QRYBLKSZ: u16 = 0x2114;
 pub const UOWDSP: u16 = 0x2115;
 pub const RTNSQLDA: u16 = 0x2116;
 pub const SQLCSRHLD: u16 = 0x211F;
+pub const PRCNAM: u16 = 0x2138;
 pub const TYPSQLDA: u16 = 0x2146;
 pub const DYNDTAFMT: u16 = 0x214B;
 pub const QRYATTUPD: u16 = 0x2150;

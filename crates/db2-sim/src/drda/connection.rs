@@ -9,9 +9,9 @@ use super::frame::{self, Command, Reply, Severity, big_endian, ddm};
 use super::parameters::{self, CodePage};
 use super::{describe, rows};
 use crate::compile::{Action, Field, Plan};
-use crate::engine::{Block, Cursor, Output, Piece, Session};
+use crate::engine::{Arguments, Block, Cursor, Output, Piece, Session};
 use crate::error::{Result, SqlError, error};
-use crate::types::{Type, Value};
+use crate::types::Type;
 
 const TRUE: u8 = 0xF1;
 const FALSE: u8 = 0xF0;
@@ -120,7 +120,7 @@ impl<'a> Connection<'a> {
         command: &Command,
         texts: &[String],
         with_hold: bool,
-        arguments: Vec<(Value, Type)>,
+        mut batch: Vec<Arguments>,
     ) -> Result<()> {
         let key = command.parameter(PKGNAMCSN);
         let text = texts.first().map_or("", String::as_str);
@@ -128,7 +128,7 @@ impl<'a> Connection<'a> {
             EXCSQLSET => {
                 for text in texts {
                     self.session
-                        .execute(&mut self.session.prepare(text)?, Vec::new())?;
+                        .execute(&mut self.session.prepare(text)?, vec![Vec::new()])?;
                 }
                 self.sqlcard(None, 0);
             }
@@ -153,16 +153,27 @@ impl<'a> Connection<'a> {
             DSCSQLSTT => self.describe(command)?,
             EXCSQLIMM => {
                 let mut plan = self.session.prepare(text)?;
-                let rows = self.session.execute(&mut plan, Vec::new())?;
+                let rows = self.session.execute(&mut plan, batch)?;
                 self.executed(&plan, rows);
+            }
+            // When a CALL cannot be prepared, the driver tries again with the bare name.
+            EXCSQLSTT if !command.parameter(PRCNAM).is_empty() => {
+                return Err(error(
+                    -440,
+                    "42884",
+                    &[
+                        &String::from_utf8_lossy(command.parameter(PRCNAM)),
+                        "PROCEDURE",
+                    ],
+                ));
             }
             EXCSQLSTT => {
                 let plan = &mut self.sections.get_mut(key).ok_or_else(not_prepared)?.plan;
-                let rows = self.session.execute(plan, arguments)?;
+                let rows = self.session.execute(plan, batch)?;
                 let plan = plan.clone();
                 self.executed(&plan, rows);
             }
-            OPNQRY => self.open(command, arguments)?,
+            OPNQRY => self.open(command, batch.pop().unwrap_or_default())?,
             CNTQRY | CLSQRY => match self.sections.get_mut(key) {
                 Some(
                     section @ Section {
@@ -299,7 +310,7 @@ impl<'a> Connection<'a> {
         self.sqlcard((changes_rows && rows == 0).then(no_data).as_ref(), rows);
     }
 
-    fn open(&mut self, command: &Command, arguments: Vec<(Value, Type)>) -> Result<()> {
+    fn open(&mut self, command: &Command, arguments: Arguments) -> Result<()> {
         let key = command.parameter(PKGNAMCSN);
         let section = self.sections.get_mut(key).ok_or_else(not_prepared)?;
         (section.cursor, section.unsent) = (None, None);

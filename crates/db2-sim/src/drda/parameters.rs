@@ -4,6 +4,7 @@ use std::io;
 
 use super::frame::{Command, big_endian, find, malformed, split, take};
 use super::{code, decimal};
+use crate::engine::Arguments;
 use crate::types::{Family, MAX_LOB, Shape, Type, Value};
 
 /// The code page that the client declared for its text.
@@ -20,6 +21,16 @@ impl CodePage {
             CodePage::Latin1 => bytes.iter().copied().map(char::from).collect(),
         }
     }
+}
+
+fn utf16(bytes: &[u8]) -> String {
+    let units: Vec<u16> = bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&pair| u16::from_be_bytes(pair))
+        .collect();
+    String::from_utf16_lossy(&units)
 }
 
 /// The texts of the command's SQLSTT or SQLATTR objects.
@@ -39,11 +50,13 @@ pub fn texts(command: &Command, wanted: u16, code_page: CodePage) -> io::Result<
         .collect()
 }
 
-pub fn arguments(command: &Command, code_page: CodePage) -> io::Result<Vec<(Value, Type)>> {
+/// One set of arguments, or several if the client bound arrays.
+pub fn arguments(command: &Command, code_page: CodePage) -> io::Result<Vec<Arguments>> {
     let Some(sqldta) = find(&command.objects, code::SQLDTA) else {
-        return Ok(Vec::new());
+        return Ok(vec![Vec::new()]);
     };
     let parts = split(sqldta)?;
+    let overrides = split(find(&command.objects, code::TYPDEFOVR).unwrap_or_default())?;
     let mut reader = Reader {
         data: find(&parts, code::FDODTA).unwrap_or_default(),
         external: command
@@ -53,24 +66,31 @@ pub fn arguments(command: &Command, code_page: CodePage) -> io::Result<Vec<(Valu
             .map(|(_, body)| &body[..])
             .collect(),
         code_page,
+        xml_is_utf16: find(&overrides, code::CCSIDXML).map(big_endian) == Some(1200),
     };
-    take(&mut reader.data, 1)?;
     let mut descriptor = find(&parts, code::FDODSC).unwrap_or_default();
-    let mut arguments = Vec::new();
+    let mut fields: Vec<[u8; 3]> = Vec::new();
     while let Some(&size) = descriptor.first() {
-        if let [_, 0x76 | 0x7F, _, fields @ ..] = take(&mut descriptor, size.max(1).into())? {
-            for &[wire, high, low] in fields.as_chunks().0 {
-                arguments.push(reader.argument(wire, u16::from_be_bytes([high, low]).into())?);
-            }
+        if let [_, 0x76 | 0x7F, _, group @ ..] = take(&mut descriptor, size.max(1).into())? {
+            fields.extend(group.as_chunks().0);
         }
     }
-    Ok(arguments)
+    let mut batch = Vec::new();
+    // Each row starts with a zero, and an array ends with another byte.
+    while reader.data.split_off_first() == Some(&0) {
+        let row = fields.iter().map(|&[wire, high, low]| {
+            reader.argument(wire, u16::from_be_bytes([high, low]).into())
+        });
+        batch.push(row.collect::<io::Result<_>>()?);
+    }
+    Ok(batch)
 }
 
 struct Reader<'a> {
     data: &'a [u8],
     external: std::collections::VecDeque<&'a [u8]>,
     code_page: CodePage,
+    xml_is_utf16: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -111,21 +131,12 @@ impl<'a> Reader<'a> {
             (0x26 | 0x28 | 0x2A | 0xC0 | 0xC2 | 0xC4 | 0xC8, _) => {
                 (Value::Blob(bytes.to_vec()), string(Family::Binary))
             }
-            (0x30 | 0x32 | 0x34 | 0x3C | 0x3E | 0x40 | 0xC6 | 0xCA | 0xCE, _) => {
+            (0x30 | 0x32 | 0x34 | 0x3C | 0x3E | 0x40 | 0xCA | 0xCE, _) => {
                 (self.code_page.decode(bytes).into(), string(Family::Char))
             }
-            (0x36 | 0x38 | 0x3A | 0xCC, _) => {
-                let units: Vec<u16> = bytes
-                    .as_chunks()
-                    .0
-                    .iter()
-                    .map(|&pair| u16::from_be_bytes(pair))
-                    .collect();
-                (
-                    String::from_utf16_lossy(&units).into(),
-                    string(Family::Graphic),
-                )
-            }
+            (0x36 | 0x38 | 0x3A | 0xCC, _) => (utf16(bytes).into(), string(Family::Graphic)),
+            (0xC6, _) if self.xml_is_utf16 => (utf16(bytes).into(), string(Family::Graphic)),
+            (0xC6, _) => (self.code_page.decode(bytes).into(), string(Family::Char)),
             _ => {
                 return Err(malformed(&format!(
                     "a parameter has the unknown FD:OCA type {wire:02X}"

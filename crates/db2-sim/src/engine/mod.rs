@@ -12,7 +12,7 @@ mod session;
 mod store;
 mod syscat;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod transaction;
 
 use std::collections::BTreeMap;
@@ -24,7 +24,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 pub use cursor::{Block, Cursor, Output, Piece};
 pub use gate::Interrupt;
 use serde::{Deserialize, Serialize};
-pub use session::Session;
+pub use session::{Arguments, Session};
 use store::{Store, Writer};
 pub use transaction::Transaction;
 

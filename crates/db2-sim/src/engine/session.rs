@@ -12,6 +12,9 @@ use crate::error::{Result, error, fail};
 use crate::types::cast::{self, Mode};
 use crate::types::{Row, Type, Value};
 
+/// Values for a statement's markers, in the types that the client bound.
+pub type Arguments = Vec<(Value, Type)>;
+
 pub struct Session<'a> {
     pub database: &'a Arc<Database>,
     pub id: u64,
@@ -65,12 +68,8 @@ impl<'a> Session<'a> {
         self.transaction = None;
     }
 
-    /// Runs a statement that is not a query, and returns the number of rows changed.
-    pub fn execute(
-        &mut self,
-        plan: &mut Arc<Plan>,
-        arguments: Vec<(Value, Type)>,
-    ) -> Result<usize> {
+    /// Runs a statement that is not a query once for each set of arguments, and counts the rows changed.
+    pub fn execute(&mut self, plan: &mut Arc<Plan>, batch: Vec<Arguments>) -> Result<usize> {
         match self.admit(plan)? {
             Some((_, Ending::Cut)) => {
                 self.is_cut = true;
@@ -89,10 +88,14 @@ impl<'a> Session<'a> {
             }
             Action::Commit => self.commit()?,
             Action::Rollback => self.rollback(),
-            Action::Call(procedure, sql) => procedure.call(
-                self,
-                &self.routine_arguments(sql, &parameters(plan, arguments)?)?,
-            )?,
+            Action::Call(procedure, sql) => {
+                for arguments in batch {
+                    procedure.call(
+                        self,
+                        &self.routine_arguments(sql, &parameters(plan, arguments)?)?,
+                    )?;
+                }
+            }
             Action::Query(_) | Action::Service(_) => return fail(-84, "42612", &[]),
             _ => {
                 return self.in_transaction(|transaction| {
@@ -103,7 +106,10 @@ impl<'a> Session<'a> {
                             &transaction.database.settings,
                         )?);
                     }
-                    transaction.execute(plan, &parameters(plan, arguments)?)
+                    batch
+                        .into_iter()
+                        .map(|arguments| transaction.execute(plan, &parameters(plan, arguments)?))
+                        .sum()
                 });
             }
         }
@@ -111,12 +117,7 @@ impl<'a> Session<'a> {
     }
 
     /// Opens a query, whose plan the caller has refreshed.
-    pub fn open(
-        &mut self,
-        plan: &Plan,
-        arguments: Vec<(Value, Type)>,
-        output: Output,
-    ) -> Result<Cursor> {
+    pub fn open(&mut self, plan: &Plan, arguments: Arguments, output: Output) -> Result<Cursor> {
         let fault = self.admit(plan)?;
         let parameters = parameters(plan, arguments)?;
         let sql = match &plan.action {
@@ -209,7 +210,7 @@ impl<'a> Session<'a> {
 }
 
 /// Converts what the client bound to the types of the markers.
-fn parameters(plan: &Plan, arguments: Vec<(Value, Type)>) -> Result<Row> {
+fn parameters(plan: &Plan, arguments: Arguments) -> Result<Row> {
     if arguments.len() != plan.markers.len() {
         return fail(-313, "07001", &[]);
     }

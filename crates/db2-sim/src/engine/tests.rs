@@ -1,1 +1,149 @@
+use super::{Database, Piece};
+use crate::settings::Settings;
+use crate::testing::{Client, database};
 
+const ACCOUNTS: &str = "CREATE TABLE A (ID INT NOT NULL PRIMARY KEY, CODE VARCHAR(4)); INSERT INTO A VALUES (1, 'x'), (2, NULL)";
+
+#[test]
+fn uniqueness_is_checked_at_the_end_and_a_failed_statement_leaves_nothing() {
+    let database = database();
+    let mut client = Client::new(&database);
+    client.run(ACCOUNTS);
+    client.run("CREATE UNIQUE INDEX CODES ON A (CODE)");
+    client.attempt("UPDATE A SET ID = ID + 1").unwrap();
+    client.refuses(&[
+        (-803, "INSERT INTO A VALUES (7, 'y'), (2, 'z')"),
+        (-803, "INSERT INTO A VALUES (7, 'x ')"),
+        (-803, "INSERT INTO A VALUES (7, NULL)"),
+        (-803, "UPDATE A SET ID = 9"),
+        (-407, "UPDATE A SET ID = NULLIF(ID, 3) * 10"),
+    ]);
+    assert_eq!(client.run("SELECT * FROM A"), "2|x;3|-");
+}
+
+#[test]
+fn defaults_identity_and_hidden_columns() {
+    let database = database();
+    let mut client = Client::new(&database);
+    client.expect(&[
+        ("CREATE TABLE D (ID INT GENERATED ALWAYS AS IDENTITY (START WITH 10, INCREMENT BY 5), A CHAR(2) NOT NULL DEFAULT,
+            B DECIMAL(3,1) DEFAULT -1, C VARCHAR(9) DEFAULT USER, H INT DEFAULT 7 IMPLICITLY HIDDEN);
+          INSERT INTO D (B) VALUES 2, DEFAULT; INSERT INTO D VALUES (DEFAULT, 'a', NULL, 'c'); SELECT * FROM D",
+         "10|  |2.0|DB2INST1;15|  |-1.0|DB2INST1;20|a |-|c"),
+        ("SELECT SUM(H) FROM D", "21"),
+        ("SELECT \"DEFAULT\", IDENTITY, GENERATED, HIDDEN FROM SYSCAT.COLUMNS WHERE TABNAME = 'D'", "-|Y|A| ;' '|N| | ;-1|N| | ;USER|N| | ;7|N| |I"),
+    ]);
+    client.refuses(&[
+        (-798, "INSERT INTO D (ID) VALUES 1"),
+        (-574, "CREATE TABLE E (A CHAR(1) DEFAULT 'ab')"),
+        (-542, "CREATE TABLE E (A INT PRIMARY KEY)"),
+    ]);
+}
+
+#[test]
+fn the_catalog_describes_types_and_keys() {
+    Client::new(&database()).expect(&[
+        ("CREATE DISTINCT TYPE S.MONEY AS DECIMAL(9,2) WITH COMPARISONS;
+          CREATE TABLE S.T (A CHAR(2) FOR BIT DATA NOT NULL, B VARCHAR(5 CODEUNITS32) NOT NULL, C S.MONEY, D TIMESTAMP(12), CONSTRAINT K PRIMARY KEY (B, A));
+          SELECT TYPESCHEMA, TYPENAME, LENGTH, SCALE, CODEPAGE, STRINGUNITSLENGTH, KEYSEQ FROM SYSCAT.COLUMNS WHERE TABSCHEMA = 'S' ORDER BY COLNO",
+         "SYSIBM  |CHARACTER|2|0|0|2|2;SYSIBM  |VARCHAR|20|0|1208|5|1;S       |MONEY|0|0|0|-|-;SYSIBM  |TIMESTAMP|13|12|0|-|-"),
+        ("SELECT SOURCENAME, LENGTH, SCALE FROM SYSCAT.DATATYPES WHERE TYPENAME = 'MONEY'", "DECIMAL|9|2"),
+        ("SELECT TYPE, COLNAME FROM SYSCAT.TABCONST C JOIN SYSCAT.KEYCOLUSE K ON C.CONSTNAME = K.CONSTNAME ORDER BY COLSEQ", "P|B;P|A"),
+        ("CREATE UNIQUE INDEX S.U ON S.T (D DESC) INCLUDE (C);
+          SELECT UNIQUERULE, UNIQUE_COLCOUNT, COLNAME, COLORDER FROM SYSCAT.INDEXES I JOIN SYSCAT.INDEXCOLUSE C ON I.INDNAME = C.INDNAME
+          WHERE I.INDNAME = 'U' ORDER BY COLSEQ", "U|1|D|D;U|1|C|I"),
+        ("COMMENT ON COLUMN S.T.C IS 'net'; SELECT COLNAME FROM SYSCAT.COLUMNS WHERE REMARKS = 'net'", "C"),
+        ("DROP TABLE S.T; SELECT COUNT(*) FROM SYSCAT.INDEXCOLUSE WHERE INDSCHEMA = 'S'", "0"),
+    ]);
+}
+
+#[test]
+fn alter_table_converts_the_stored_rows() {
+    let database = database();
+    let mut client = Client::new(&database);
+    client.run(ACCOUNTS);
+    client.expect(&[
+        ("ALTER TABLE A ADD COLUMN N INT NOT NULL DEFAULT 5 ALTER COLUMN ID SET DATA TYPE DECIMAL(5,1); SELECT * FROM A", "1.0|x|5;2.0|-|5"),
+        ("CREATE INDEX BY_N ON A (N); ALTER TABLE A DROP COLUMN CODE; SELECT * FROM A WHERE ID = 2", "2.0|5"),
+        ("SELECT COLNAMES FROM SYSCAT.INDEXES WHERE TABNAME = 'A' ORDER BY IID", "+ID;+N"),
+        ("SELECT COUNT(*) FROM SYSCAT.TABLES WHERE ALTER_TIME > CREATE_TIME", "1"),
+    ]);
+    client.refuses(&[
+        (-803, "INSERT INTO A VALUES (2, 0)"),
+        (
+            -190,
+            "ALTER TABLE A ALTER COLUMN N SET DATA TYPE DECIMAL(1,1)",
+        ),
+        (-193, "ALTER TABLE A ADD M INT NOT NULL"),
+        (-603, "CREATE UNIQUE INDEX U ON A (N)"),
+    ]);
+}
+
+#[test]
+fn others_see_only_what_is_committed() {
+    let database = database();
+    let (mut writer, mut reader) = (Client::new(&database), Client::new(&database));
+    writer.run(ACCOUNTS);
+    writer.attempt("DELETE FROM A").unwrap();
+    writer.attempt("CREATE TABLE B (ID INT)").unwrap();
+    assert_eq!(writer.attempt("SELECT COUNT(*) FROM A").unwrap(), "0");
+    assert_eq!(
+        reader.run("SET CURRENT LOCK TIMEOUT NOT WAIT; SELECT COUNT(*) FROM A"),
+        "2"
+    );
+    reader.refuses(&[
+        (-204, "SELECT * FROM B"),
+        (-911, "INSERT INTO A (ID) VALUES 3"),
+    ]);
+    writer.0.rollback();
+    writer.refuses(&[(-204, "SELECT * FROM B")]);
+    assert_eq!(writer.run("SELECT COUNT(*) FROM A"), "2");
+}
+
+#[test]
+fn a_cursor_streams_and_blocks_no_writer() {
+    let database = database();
+    let (mut writer, mut reader) = (Client::new(&database), Client::new(&database));
+    writer.run(ACCOUNTS);
+    let endless = "WITH N(I) AS (SELECT MAX(ID) FROM A UNION ALL SELECT I FROM N) SELECT I FROM N";
+    let cursor = reader.open(endless, &[]).unwrap();
+    assert!(matches!(cursor.next(&reader.0.interrupt), Piece::More(block) if block.data == b"2;"));
+    assert_eq!(writer.run("DELETE FROM A; SELECT COUNT(*) FROM A"), "0");
+    reader.0.interrupt.set(true);
+    reader.refuses(&[(-952, &format!("{endless} WHERE I < 0"))]);
+}
+
+#[test]
+fn concurrent_writers_lose_no_update() {
+    let database = database();
+    Client::new(&database).run("CREATE TABLE C (N INT); INSERT INTO C VALUES 0");
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| Client::new(&database).run(&["UPDATE C SET N = N + 1"; 25].join(";")));
+        }
+    });
+    assert_eq!(Client::new(&database).run("SELECT N FROM C"), "100");
+}
+
+#[test]
+fn a_directory_keeps_data_definitions_and_uncaptured_work() {
+    let directory = tempfile::tempdir().unwrap();
+    let open = || Database::open(Some(directory.path()), Settings::default(), None);
+    let first = open().unwrap();
+    Client::new(&first).run(
+        "CREATE TYPE RATE AS DOUBLE; CREATE TABLE T (ID INT GENERATED ALWAYS AS IDENTITY, R RATE);
+         CALL ASNCDC.ADDTABLE('DB2INST1', 'T'); CALL SIM.STOP_CAPTURE(); INSERT INTO T (R) VALUES 1E0 / 3",
+    );
+    assert!(open().is_err_and(|cause| cause.to_string().contains("another db2-sim")));
+    drop(first);
+    Client::new(&open().unwrap()).expect(&[
+        (
+            "INSERT INTO T (R) VALUES RATE(2); SELECT COUNT(*) FROM ASNCDC.CDC_DB2INST1_T",
+            "0",
+        ),
+        (
+            "CALL SIM.START_CAPTURE(); SELECT ID, R FROM ASNCDC.CDC_DB2INST1_T",
+            "1|0.3333333333333333;2|2.0",
+        ),
+    ]);
+}
