@@ -14,8 +14,9 @@ pub(super) const IDENTITY: Section = Section { title: "Connector", scope: Scope:
     inert("tasks.max{,.enforce}", Text, "a Db2 connector always has one task"),
     inert("connector.plugin.version", Text, "db2stream loads no plugins"),
     only("initial_state", Text, &["RUNNING"], "a connector starts running", "db2stream cannot hold a connector paused or stopped; leave its file off the command line"),
-    only("exactly.once.support", Text, &["requested"], "delivery is at least once", "delivery is at least once; use `requested` if your consumers can take a change twice"),
-    inert("transaction.boundary{,.interval.ms}", Text, "db2stream uses no Kafka transactions"),
+    honoured("exactly.once.support", Choice(&["requested", "required"]), "requested", "`required` refuses to start unless the worker has `exactly.once.source.support=enabled`."),
+    honoured("transaction.boundary", Choice(&["poll", "interval", "connector"]), "poll", "With exactly-once, when a Kafka transaction is committed: after each batch, by time, or where a Db2 transaction ends."),
+    honoured("transaction.boundary.interval.ms", Number, "", "The time for `interval`; `offset.flush.interval.ms` if unset."),
 ]};
 
 #[rustfmt::skip]
@@ -29,7 +30,7 @@ pub(super) const DATABASE: Section = Section { title: "Database", scope: Scope::
     honoured("cdc.control.schema", Text, "ASNCDC", "The schema of Capture's control tables. Folded to upper case unless it is in double quotes."),
     inert("cdc.change.tables.schema", Text, "each CD table's schema is read from IBMSNAP_REGISTER"),
     inert("database.cdcschema", Text, "Debezium ignores it too; the control tables' schema is `cdc.control.schema`"),
-    only("db2.platform", Text, &["LUW"], "db2stream always reads Db2 for Linux, UNIX and Windows", "db2stream reads only Db2 for Linux, UNIX and Windows; keep Debezium for z/OS"),
+    honoured("db2.platform", Choice(&["LUW", "ZOS"]), "LUW", "Which catalog and capture SQL to use. ZOS has not been tried on z/OS."),
     inert("z.stop.lsn.ignore", Boolean, "CD_OLD_SYNCHPOINT never stops a table's changes"),
     inert("connection.validation.timeout.ms", Number, "a connection that fails is replaced, and none is tested beforehand"),
     inert("database.connection.timeout.ms", Number, "use `database.loginTimeout`, in seconds"),
@@ -73,6 +74,15 @@ pub(super) const STREAMING: Section = Section { title: "Streaming and retries", 
 ]};
 
 #[rustfmt::skip]
+pub(super) const PRUNING: Section = Section { title: "Pruning", scope: Scope::Connector, keys: &[
+    honoured("update.capture.table.prune.ind", Boolean, "false", "Tell Capture, through IBMSNAP_PRUNE_SET, that it may delete the changes up to the offset stored in Kafka."),
+    honoured("update.capture.table.prune.{set.name,apply.qual,target.server}", Text, "", "SET_NAME, APPLY_QUAL and TARGET_SERVER of this connector's row there. Required for pruning."),
+    honoured("update.capture.table.prune.min.interval.ms", Number, "10000", "The least time between two updates."),
+    honoured("update.capture.table.prune.lsn.decrement", Boolean, "true", "Write the position just before the stored one, which keeps that commit's rows."),
+    honoured("update.capture.table.prune.procedure.override.name", Text, "", "A procedure to call in place of the update. Without a schema, it is in `cdc.control.schema`."),
+]};
+
+#[rustfmt::skip]
 pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope::Connector, keys: &[
     honoured("snapshot.mode", Choice(&["initial", "initial_only", "no_data", "schema_only", "always", "when_needed"]), "initial", "When the tables' rows are read. `recovery`, `configuration_based` and `custom` are refused."),
     honoured("snapshot.isolation.mode", Choice(&["repeatable_read", "read_committed", "read_uncommitted", "exclusive"]), "repeatable_read", "The isolation of a snapshot's reads."),
@@ -98,6 +108,7 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
 #[rustfmt::skip]
 pub(super) const STORAGE: Section = Section { title: "Offsets, schema history and new topics", scope: Scope::Connector, keys: &[
     honoured("offsets.storage.topic", Text, "", "An offsets topic of this connector's own, in place of the worker's."),
+    honoured("takeover.clean.stop", Boolean, "false", "db2stream's own key. `true` says that Debezium stopped cleanly, so the transaction at its offset is not sent again. After a crash of Debezium, it can lose changes."),
     honoured("schema.history.internal", Class, "io.debezium.storage.kafka.history.KafkaSchemaHistory", "`KafkaSchemaHistory`, `FileSchemaHistory` or `MemorySchemaHistory`. The history is written so that Debezium could take over again."),
     honoured("schema.history.internal.kafka.topic", Text, "", "The history's topic. Without it no history is written."),
     honoured("schema.history.internal.kafka.bootstrap.servers", List, "", "The history's brokers; the worker's if unset. They also stand in for a missing `bootstrap.servers`."),

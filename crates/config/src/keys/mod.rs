@@ -87,6 +87,7 @@ pub(crate) const SECTIONS: &[Section] = &[
     jdbc::PROPERTIES,
     connector::SELECTION,
     connector::STREAMING,
+    connector::PRUNING,
     connector::SNAPSHOTS,
     records::TOPICS,
     records::VALUES,

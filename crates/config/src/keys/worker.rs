@@ -1,6 +1,6 @@
 //! A worker's keys, apart from converters and Kafka's client settings.
 
-use super::Kind::{Boolean, Class, List, Number, Path, Text};
+use super::Kind::{Boolean, Choice, Class, List, Number, Path, Text};
 use super::{Scope, Section, honoured, inert, only};
 
 const ALONE: &str = "each db2stream process runs alone, with the connectors on its command line";
@@ -17,8 +17,8 @@ pub(super) const WORKER: Section = Section { title: "Worker", scope: Scope::Work
     inert("offset.storage.file.filename", Path, "offsets are kept in `offset.storage.topic`, without which this key is refused"),
     only("offset.storage", Class, &["org.apache.kafka.connect.storage.KafkaOffsetBackingStore"], "offsets are always kept in a topic", "offsets are kept in a topic; copy the stored offset to one, name it in `offset.storage.topic`, and remove this key"),
     inert("offset.storage.<property>", Text, "the offsets topic is created compacted, and otherwise with the broker's defaults"),
-    only("exactly.once.source.support", Text, &["disabled", "preparing"], "delivery is at least once", "delivery is at least once; use `disabled` if your consumers can take a change twice"),
-    inert("group.id", Text, "db2stream joins no group, so stop Connect's connector first and run each connector in one process only"),
+    honoured("exactly.once.source.support", Choice(&["disabled", "preparing", "enabled"]), "disabled", "`enabled` writes records and their offset in one Kafka transaction. Otherwise delivery is at least once."),
+    honoured("group.id", Text, "connect-cluster", "With exactly-once, the transactional id is `<group.id>-<name>-0`, as in Connect. db2stream joins no group."),
     inert("{config,status}.storage.<property>", Text, ALONE),
     inert("{session.timeout.ms,heartbeat.interval.ms,rebalance.timeout.ms,scheduled.rebalance.max.delay.ms,connect.protocol,worker.sync.timeout.ms,worker.unsync.backoff.ms}", Text, ALONE),
     inert("inter.worker.<property>", Text, ALONE),

@@ -5,27 +5,85 @@ use db2stream_model::TableId;
 use super::filter::{identifier, table_id};
 use crate::reader::{Reader, choose};
 use crate::{
-    CaptureSettings, HeartbeatSettings, PatternList, RetrySettings, SnapshotIsolation,
-    SnapshotMode, SnapshotSettings,
+    CaptureSettings, HeartbeatSettings, PatternList, PruneSettings, Purpose, RetrySettings,
+    SnapshotIsolation, SnapshotMode, SnapshotSettings,
 };
 
 const MOST_ROWS: usize = i32::MAX as usize;
 
-pub(super) fn capture(reader: &mut Reader) -> CaptureSettings {
-    let control_schema = reader.parsed("cdc.control.schema", |text| {
-        let is_plain = |c: char| c.is_alphanumeric() || "_@#$".contains(c);
-        match identifier(text) {
-            Some((name, "")) if text.starts_with('"') => Ok(name),
-            _ if text.chars().all(is_plain) => Ok(text.to_ascii_uppercase()),
-            _ => Err(format!(
-                "`{text}` is not a schema's name; put an unusual one in double quotes"
-            )),
-        }
+pub(super) fn capture(reader: &mut Reader, purpose: Purpose) -> CaptureSettings {
+    let control_schema = reader.parsed("cdc.control.schema", |text| match sql_name(text) {
+        Some((name, "")) => Ok(name),
+        _ => Err(format!(
+            "`{text}` is not a schema's name; put an unusual one in double quotes"
+        )),
     });
+    let control_schema = control_schema.unwrap_or_default();
     CaptureSettings {
-        control_schema: control_schema.unwrap_or_default(),
         poll_interval: reader.millis("poll.interval.ms", 1).unwrap_or_default(),
         max_batch_size: reader.number("max.batch.size", 1..=MOST_ROWS).unwrap_or(1),
+        prune: prune(reader, &control_schema, purpose),
+        control_schema,
+    }
+}
+
+/// The name at the start of `text`, folded as SQL folds it, and what follows it.
+fn sql_name(text: &str) -> Option<(String, &str)> {
+    let (name, rest) = identifier(text)?;
+    if text.starts_with('"') {
+        return Some((name, rest));
+    }
+    let is_plain = |c: char| c.is_alphanumeric() || "_@#$".contains(c);
+    name.chars()
+        .all(is_plain)
+        .then(|| (name.to_ascii_uppercase(), rest))
+}
+
+fn prune(reader: &mut Reader, control_schema: &str, purpose: Purpose) -> Option<PruneSettings> {
+    const PREFIX: &str = "update.capture.table.prune.";
+    let key = |name| format!("{PREFIX}{name}");
+    if purpose == Purpose::Tail {
+        reader.no_effect_under(PREFIX, "`tail` stores no position, so it allows no pruning");
+        return None;
+    }
+    if reader.boolean(&key("ind")) != Some(true) {
+        reader.no_effect_under(PREFIX, "`update.capture.table.prune.ind` is not true");
+        return None;
+    }
+    // A guess at the row could let Capture delete what another subscriber still needs.
+    let mut column = |name, column: &str| {
+        let what = format!("the {column} of this connector's row in IBMSNAP_PRUNE_SET");
+        let text = reader.required(&key(name), &what).unwrap_or_default();
+        if text.len() > 18 {
+            reader.refuse(
+                &key(name),
+                format!("`{text}` is longer than {column}'s 18 bytes"),
+            );
+        }
+        text
+    };
+    Some(PruneSettings {
+        set_name: column("set.name", "SET_NAME"),
+        apply_qual: column("apply.qual", "APPLY_QUAL"),
+        target_server: column("target.server", "TARGET_SERVER"),
+        min_interval: reader
+            .millis(&key("min.interval.ms"), 0)
+            .unwrap_or_default(),
+        decrement: reader.boolean(&key("lsn.decrement")).unwrap_or_default(),
+        procedure: reader.parsed(&key("procedure.override.name"), |text| {
+            procedure(text, control_schema)
+                .ok_or_else(|| format!("`{text}` is not of the form SCHEMA.PROCEDURE or PROCEDURE"))
+        }),
+    })
+}
+
+fn procedure(text: &str, control_schema: &str) -> Option<TableId> {
+    match sql_name(text)? {
+        (name, "") => Some(TableId::new(control_schema, name)),
+        (schema, rest) => {
+            let (name, rest) = sql_name(rest.strip_prefix('.')?)?;
+            rest.is_empty().then(|| TableId::new(schema, name))
+        }
     }
 }
 

@@ -156,6 +156,9 @@ fn avro(sources: &mut Sources, side: Side, part: &str, purpose: Purpose) -> Avro
         auto_register: flag("auto.register.schemas"),
         use_latest: flag("use.latest.version"),
         normalize: flag("normalize.schemas"),
+        scrub_invalid_names: flag("scrub.invalid.names"),
+        connect_meta_data: flag("connect.meta.data"),
+        ignore_default_for_nullables: flag("ignore.default.for.nullables"),
     };
     if settings.auto_register && settings.use_latest {
         let reason = "as with Confluent's converter, it needs auto.register.schemas=false";

@@ -3,8 +3,9 @@
 use super::stores::{self, STORE_TYPES};
 use crate::keys::{self, JDBC_PREFIXES, Key, Kind, Scope, Support};
 use crate::reader::{Reader, choose};
-use crate::{DatabaseSettings, Secret};
+use crate::{DatabaseSettings, Platform, Secret};
 
+const PLATFORMS: [(&str, Platform); 2] = [("LUW", Platform::Luw), ("ZOS", Platform::Zos)];
 const AUTHENTICATIONS: [(&str, &str); 8] = [
     ("3", "SERVER"),
     ("7", "SERVER_ENCRYPT"),
@@ -33,6 +34,9 @@ pub(super) fn read(reader: &mut Reader) -> DatabaseSettings {
     let (keywords, trusted_certificates) = jdbc_properties(reader);
     let timeout = reader.millis("database.query.timeout.ms", 0);
     DatabaseSettings {
+        platform: reader
+            .choice("db2.platform", &PLATFORMS)
+            .unwrap_or_default(),
         host,
         port: reader
             .number("database.port", 1..=u16::MAX)

@@ -41,12 +41,13 @@ pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSet
     let name = name(reader, purpose);
     let database = database::read(reader);
     let tables = filter::read(reader, &database.name);
-    let (capture, snapshot) = (capture::capture(reader), capture::snapshot(reader));
+    let (capture, snapshot) = (capture::capture(reader, purpose), capture::snapshot(reader));
     let (retry, heartbeat) = (capture::retry(reader), capture::heartbeat(reader));
     let format = format::read(sources, &tables, &database.name, purpose);
-    let (kafka, history) = kafka::read(sources, purpose);
+    let name = name.unwrap_or_else(|| format.topics.prefix.clone());
+    let (kafka, history) = kafka::read(sources, &name, purpose);
     ConnectorSettings {
-        name: name.unwrap_or_else(|| format.topics.prefix.clone()),
+        name,
         database,
         tables,
         capture,

@@ -11,6 +11,22 @@ pub struct CaptureSettings {
     pub poll_interval: Duration,
     /// `max.batch.size`: the most rows in one batch, at least 1.
     pub max_batch_size: usize,
+    /// `None` leaves IBMSNAP_PRUNE_SET alone, as `tail` always does.
+    pub prune: Option<PruneSettings>,
+}
+
+/// The row of IBMSNAP_PRUNE_SET that tells Capture what it may delete.
+#[derive(Clone, Debug)]
+pub struct PruneSettings {
+    pub set_name: String,
+    pub apply_qual: String,
+    pub target_server: String,
+    /// The least time between two updates.
+    pub min_interval: Duration,
+    /// Write the position just before the stored one, which keeps that commit's rows.
+    pub decrement: bool,
+    /// A procedure to call in place of the update, as the catalog spells it.
+    pub procedure: Option<TableId>,
 }
 
 #[derive(Clone, Debug)]

@@ -34,6 +34,12 @@ pub struct AvroSettings {
     pub use_latest: bool,
     /// `normalize.schemas`: ask the registry to normalise when registering and looking up.
     pub normalize: bool,
+    /// `scrub.invalid.names`: replace what Avro does not take in a name.
+    pub scrub_invalid_names: bool,
+    /// `connect.meta.data`: keep the `connect.*` attributes in schemas.
+    pub connect_meta_data: bool,
+    /// `ignore.default.for.nullables`: write NULL, and not the column's default.
+    pub ignore_default_for_nullables: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

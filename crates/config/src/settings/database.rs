@@ -2,9 +2,18 @@ use std::time::Duration;
 
 use super::Secret;
 
+/// `db2.platform`, which decides the catalog's and Capture's SQL.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Platform {
+    #[default]
+    Luw,
+    Zos,
+}
+
 /// How to reach Db2. No value that goes into a connection string holds a `;` or a NUL.
 #[derive(Clone, Debug)]
 pub struct DatabaseSettings {
+    pub platform: Platform,
     pub host: String,
     pub port: u16,
     /// `database.dbname`, as written.

@@ -21,6 +21,26 @@ pub struct KafkaSettings {
     pub offsets: OffsetSettings,
     /// `None` leaves the creation of data topics to the broker.
     pub topic_creation: Option<TopicCreation>,
+    /// `None` delivers at least once.
+    pub exactly_once: Option<ExactlyOnceSettings>,
+}
+
+/// Records and their offset go out in one Kafka transaction.
+#[derive(Clone, Debug)]
+pub struct ExactlyOnceSettings {
+    /// That of Connect's task, `<group.id>-<connector>-0`, so that the task is fenced too.
+    pub transactional_id: String,
+    pub boundary: TransactionBoundary,
+}
+
+/// When a Kafka transaction is committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionBoundary {
+    /// After each batch.
+    Poll,
+    Interval(Duration),
+    /// Where a Db2 transaction ends.
+    Connector,
 }
 
 /// OAuth's client credentials grant.
@@ -47,6 +67,9 @@ pub struct OffsetSettings {
     pub replication_factor: i32,
     pub flush_interval: Duration,
     pub flush_timeout: Duration,
+    /// `takeover.clean.stop`: an offset that Debezium wrote follows a whole change, so its
+    /// transaction is not sent again.
+    pub clean_takeover: bool,
 }
 
 /// The `topic.creation.*` groups.

@@ -12,20 +12,22 @@ mod tls;
 
 use std::time::Duration;
 
-pub use capture::{CaptureSettings, SnapshotIsolation, SnapshotMode, SnapshotSettings};
+pub use capture::{
+    CaptureSettings, PruneSettings, SnapshotIsolation, SnapshotMode, SnapshotSettings,
+};
 pub use converter::{
     AvroSettings, Converter, DecimalFormat, JsonSettings, RegistryAuth, RegistrySettings,
     SubjectStrategy,
 };
-pub use database::DatabaseSettings;
+pub use database::{DatabaseSettings, Platform};
 pub use filter::{KeyRule, PatternList, Selection, TableFilter};
 pub use format::{
     ColumnAction, ColumnRule, DecimalMode, FailureMode, FormatSettings, HashAlgorithm, HashVersion,
     NameAdjustment, SkippedOperations, TimeMode, TopicNaming, TopicSettings,
 };
 pub use kafka::{
-    ClientProperties, HistorySettings, KafkaSettings, OAuthSettings, OffsetSettings, TopicCreation,
-    TopicGroup,
+    ClientProperties, ExactlyOnceSettings, HistorySettings, KafkaSettings, OAuthSettings,
+    OffsetSettings, TopicCreation, TopicGroup, TransactionBoundary,
 };
 pub use regex::{JavaRegex, Replacement};
 pub use secret::Secret;

@@ -65,6 +65,7 @@ fn avros_options_are_read() {
         ),
         ("value.converter.auto.register.schemas", "false"),
         ("value.converter.use.latest.version", "true"),
+        ("value.converter.scrub.invalid.names", "true"),
         (
             "value.converter.schema.registry.ssl.endpoint.identification.algorithm",
             "",
@@ -74,6 +75,7 @@ fn avros_options_are_read() {
         avro.registry.urls,
         ["https://a.test", "http://b.test:8081/apis"]
     );
+    assert!(avro.connect_meta_data && avro.scrub_invalid_names);
     assert_eq!(avro.subject_strategy, SubjectStrategy::RecordName);
     assert!(avro.use_latest && !avro.auto_register && !avro.registry.verify_hostname);
 }
@@ -117,8 +119,8 @@ fn what_cannot_be_written_is_refused() {
         "ccompat",
     );
     assert_has(
-        fault(&[AVRO, URL, ("value.converter.connect.meta.data", "false")]),
-        "metadata",
+        fault(&[AVRO, URL, ("value.converter.use.schema.id", "7")]),
+        "by subject",
     );
     let mock = Setup::with("", "")
         .set(AVRO.0, AVRO.1)

@@ -1,4 +1,7 @@
-use crate::support::{Pairs, assert_has, fault, settings};
+use db2stream_config::{Platform, Purpose};
+use db2stream_model::TableId;
+
+use crate::support::{PRUNING, Pairs, Setup, assert_has, fault, settings};
 
 fn keywords(pairs: Pairs<'_>) -> String {
     let keywords = settings(pairs).database.keywords;
@@ -95,4 +98,68 @@ fn zero_and_minus_one_mean_no_limit() {
         settings(&[("errors.max.retries", "0")]).retry.max_retries,
         Some(0)
     );
+}
+
+#[test]
+fn the_platform_is_luw_unless_it_is_named() {
+    assert_eq!(settings(&[]).database.platform, Platform::Luw);
+    assert_eq!(
+        settings(&[("db2.platform", "zos")]).database.platform,
+        Platform::Zos
+    );
+}
+
+#[test]
+fn pruning_needs_its_row_and_is_never_for_tail() {
+    let setup = Setup::with("", PRUNING);
+    let prune = setup.run().capture.prune.unwrap();
+    assert_eq!(
+        [prune.set_name, prune.apply_qual, prune.target_server],
+        ["SET1", "Qual", "KAFKA"]
+    );
+    assert_eq!(
+        (
+            prune.min_interval.as_secs(),
+            prune.decrement,
+            prune.procedure
+        ),
+        (10, true, None)
+    );
+    assert!(
+        setup.load(Purpose::Tail).unwrap().connectors[0]
+            .capture
+            .prune
+            .is_none()
+    );
+    assert!(
+        setup
+            .set("update.capture.table.prune.ind", "false")
+            .run()
+            .capture
+            .prune
+            .is_none()
+    );
+    assert_eq!(
+        Setup::with("", "update.capture.table.prune.ind=true")
+            .problems()
+            .faults()
+            .len(),
+        3
+    );
+}
+
+#[test]
+fn the_pruning_procedure_is_spelled_as_the_catalog_does() {
+    let with = |name| {
+        Setup::with("", PRUNING).set("update.capture.table.prune.procedure.override.name", name)
+    };
+    let procedure = |name| with(name).run().capture.prune.unwrap().procedure.unwrap();
+    assert_eq!(procedure("prune"), TableId::new("ASNCDC", "PRUNE"));
+    assert_eq!(
+        procedure(r#"dba."Prune.It""#),
+        TableId::new("DBA", "Prune.It")
+    );
+    for faulty in ["a.b.c", "p(); DROP", "a."] {
+        assert_has(with(faulty).problems(), "SCHEMA.PROCEDURE");
+    }
 }

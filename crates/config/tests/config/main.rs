@@ -3,6 +3,7 @@
 
 mod converters;
 mod database;
+mod exactly_once;
 mod files;
 mod filters;
 mod kafka;

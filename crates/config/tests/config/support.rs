@@ -12,6 +12,10 @@ pub const CONNECTOR: &str = "name=ledger\ntopic.prefix=bank\ndatabase.hostname=d
     database.dbname=LEDGER\ndatabase.user=reader\ndatabase.password=hunter2\n";
 pub const WORKER: &str = "bootstrap.servers=kafka.test:9092\noffset.storage.topic=offsets\n";
 
+pub const PRUNING: &str = "update.capture.table.prune.ind=true\n\
+    update.capture.table.prune.set.name=SET1\nupdate.capture.table.prune.apply.qual=Qual\n\
+    update.capture.table.prune.target.server=KAFKA\n";
+
 pub fn settings(pairs: Pairs<'_>) -> ConnectorSettings {
     ConnectorSettings::from_pairs(pairs).unwrap_or_else(|problems| panic!("{problems}"))
 }

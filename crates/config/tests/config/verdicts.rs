@@ -1,6 +1,6 @@
 use db2stream_config::{Verdict, reference_markdown};
 
-use crate::support::{Setup, assert_has, fault, finding, settings, verdict};
+use crate::support::{PRUNING, Setup, assert_has, fault, finding, settings, verdict};
 
 #[test]
 fn every_key_of_debezium_has_a_verdict_of_its_own() {
@@ -38,8 +38,11 @@ fn every_documented_choice_and_default_is_honoured() {
             .filter(|value| !value.is_empty())
         {
             assert_eq!(documented, "honoured", "{key}");
-            let report = Setup::with("", "").set(&key, value).report();
-            assert_eq!(verdict(&report, &key), Verdict::Honoured, "{report}");
+            let report = Setup::with("exactly.once.source.support=enabled", PRUNING)
+                .set(&key, value)
+                .report();
+            let set = report.findings().iter().find(|f| f.place.source == "--set");
+            assert_eq!(set.unwrap().verdict, Verdict::Honoured, "{report}");
             checked += 1;
         }
     }
@@ -114,9 +117,6 @@ fn an_unknown_key_is_reported_and_an_unknown_protection_refused() {
 #[test]
 fn a_missing_feature_is_refused_only_when_it_is_switched_on() {
     let features = [
-        ("db2.platform", "luw", "ZOS"),
-        ("exactly.once.support", "requested", "required"),
-        ("exactly.once.source.support", "disabled", "enabled"),
         ("notification.enabled.channels", "log, jmx", "log,sink"),
         ("snapshot.mode", "schema_only", "recovery"),
         ("snapshot.query.mode", "select_all", "custom"),

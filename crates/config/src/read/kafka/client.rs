@@ -161,6 +161,27 @@ pub(super) fn tune_producer(layers: &mut Layers<'_>, producer: &mut Connection) 
     }
 }
 
+/// Makes a tuned producer fit for transactions.
+pub(super) fn allow_transactions(layers: &mut Layers<'_>, producer: &mut Connection) {
+    if producer.get("enable.idempotence") == Some("false") {
+        let (reader, key) = layers.at("enable.idempotence");
+        reader.no_effect(&key, "transactions need idempotence, so it stays on");
+        producer.properties.remove("enable.idempotence");
+        producer
+            .properties
+            .remove("max.in.flight.requests.per.connection");
+    }
+    let timeout = within(layers, "transaction.timeout.ms", 2_000, i32::MAX.into());
+    if let Some(timeout) = timeout {
+        producer.set("transaction.timeout.ms", timeout.to_string());
+    }
+    // librdkafka refuses a request that could outlast its transaction.
+    let timeout = timeout.unwrap_or(60_000);
+    if producer.number("socket.timeout.ms") > Some(timeout) {
+        producer.set("socket.timeout.ms", timeout.to_string());
+    }
+}
+
 /// The properties that the table maps one to one.
 fn pass_on(layers: &mut Layers<'_>, scope: Scope, connection: &mut Connection) {
     for key in keys::in_scope(scope) {

@@ -1,6 +1,7 @@
 //! Decides which prefixes make up each Kafka client, and where the schema history goes.
 
 mod client;
+mod exactly_once;
 mod jaas;
 mod sasl;
 mod topics;
@@ -20,6 +21,7 @@ const BROKERS: &str = "bootstrap.servers";
 
 pub(super) fn read(
     sources: &mut Sources,
+    name: &str,
     purpose: Purpose,
 ) -> (KafkaSettings, Option<HistorySettings>) {
     if purpose == Purpose::Tail {
@@ -45,18 +47,26 @@ pub(super) fn read(
 
     refuse_lost_security(sources, &producers, &client, &producer);
     let history = history(sources, &own, &brokers);
+    let offsets = topics::offsets(sources, purpose);
+    let exactly_once = exactly_once::read(sources, name, offsets.flush_interval, purpose);
+    if exactly_once.is_some() {
+        client::allow_transactions(&mut sources.layers(&[OVERRIDE, PRODUCER]), &mut producer);
+    }
     let settings = KafkaSettings {
         oauth: producer.oauth.take().or(client.oauth.clone()),
         client: client.into_properties(),
         producer: producer.into_properties(),
-        offsets: topics::offsets(sources, purpose),
+        offsets,
+        exactly_once,
         topic_creation: topics::creation(sources),
     };
     if !is_one_cluster
-        && (settings.topic_creation.is_some() || sources.connector.is_set("offsets.storage.topic"))
+        && (settings.topic_creation.is_some()
+            || settings.exactly_once.is_some()
+            || sources.connector.is_set("offsets.storage.topic"))
     {
-        let note = "names other brokers than the worker's, where `topic.creation.*` and \
-                    `offsets.storage.topic` would apply; use one list for both, or remove those keys";
+        let note = "names other brokers than the worker's, which exactly-once, `topic.creation.*` \
+                    and `offsets.storage.topic` do not allow; use one list for both";
         sources.layers(&producers).refuse(BROKERS, note);
     }
     (settings, history)
@@ -69,6 +79,8 @@ fn without_kafka(sources: &mut Sources) -> KafkaSettings {
     let of_kafka = [
         "schema.history.",
         "topic.creation.",
+        "exactly.once.",
+        "transaction.boundary",
         "producer.",
         "admin.",
         "consumer.",
@@ -82,6 +94,7 @@ fn without_kafka(sources: &mut Sources) -> KafkaSettings {
         oauth: None,
         offsets,
         topic_creation: None,
+        exactly_once: None,
     }
 }
 

@@ -31,6 +31,7 @@ pub(super) fn offsets(sources: &mut Sources, purpose: Purpose) -> OffsetSettings
     }
     let has_fallback = worker.is_set(key) && own.as_ref().is_some_and(|own| *own != shared);
     OffsetSettings {
+        clean_takeover: connector.boolean("takeover.clean.stop").unwrap_or_default(),
         fallback_topic: has_fallback.then(|| shared.clone()),
         topic: own.unwrap_or(shared),
         partitions: count(worker, "offset.storage.partitions").unwrap_or(-1),
