@@ -13,6 +13,7 @@ mod capture;
 mod commit_times;
 mod evidence;
 mod gap;
+mod guard;
 mod key_shifts;
 mod large_objects;
 mod merge;
@@ -20,6 +21,7 @@ mod pairing;
 mod roster;
 mod spill_map;
 mod watch;
+mod window;
 
 pub use capture::Capture;
 pub use watch::OnGap;

@@ -39,6 +39,12 @@ pub(crate) struct Stream {
 }
 
 impl Entry {
+    pub(crate) fn is_capturing(&self) -> bool {
+        self.registration
+            .as_ref()
+            .is_some_and(Registration::is_capturing)
+    }
+
     /// Whether the register proves that the CD table has nothing past the position.
     pub(crate) fn is_quiet(&self, position: Position) -> bool {
         let newest = self
@@ -78,6 +84,16 @@ impl Roster {
 
     pub(crate) fn contains(&self, id: &TableId) -> bool {
         self.slots.contains_key(id)
+    }
+
+    /// Whether a known table has changed since it was loaded.
+    pub(crate) fn is_behind(&self, evidence: &Evidence) -> bool {
+        self.entries.iter().any(|entry| {
+            !has_same_shape(
+                entry.registration.as_ref(),
+                evidence.registrations.get(&entry.source.table.id),
+            )
+        })
     }
 
     /// Takes on new tables, and reloads those whose registration or definition has changed.

@@ -15,7 +15,7 @@ use crate::gap::{self, Facts, Gap};
 use crate::roster::{Entry, Roster};
 
 const CHOICES: &str = "Start once with snapshot.mode=when_needed to snapshot again what is affected (rows deleted in \
-    the gap then stay in Kafka), or accept the loss with `db2stream offsets set`.";
+    the gap then stay in Kafka), or accept the loss with `db2stream offsets set --accept-gaps`.";
 
 /// What capture does when changes may have been missed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -204,7 +204,12 @@ impl Watch {
     }
 
     /// The database is behind the offset, so that its coming changes would be taken for old ones.
-    pub(crate) fn settle_restore(&mut self, position: Position, bound: Bound) -> Result<()> {
+    pub(crate) fn settle_restore(
+        &mut self,
+        roster: &Roster,
+        position: Position,
+        bound: Bound,
+    ) -> Result<()> {
         let cause = format!(
             "gap in every table: the connector's position is {position}, but Capture's is only {}. \
              The database was restored to an earlier state, or is another one",
@@ -219,9 +224,9 @@ impl Watch {
         tracing::warn!(
             "There is a {cause}. All tables get a new snapshot. Rows that no longer exist stay in Kafka."
         );
-        Arc::make_mut(&mut self.memories)
-            .values_mut()
-            .for_each(|memory| memory.has_gap = true);
+        for entry in &roster.entries {
+            self.update(&entry.source.table.id, |memory| memory.has_gap = true);
+        }
         Ok(())
     }
 

@@ -3,19 +3,20 @@
 use std::io::Write;
 use std::time::Duration;
 
-use db2stream_config::DatabaseSettings;
+use db2stream_config::{DatabaseSettings, Platform};
 use db2stream_model::{Fault, Result, Rows, Shutdown, ShutdownHook, Value};
 use tempfile::NamedTempFile;
 
-use crate::cli::{Canceller, Driver, Session, Statement};
+use crate::cli::{Canceller, Driver, Parameter, Session, Statement};
 use crate::diagnosis::diagnose;
-use crate::parameter::parameter;
+use crate::parameter::{integer_output, parameter};
 use crate::{Cursor, connection_string};
 
 /// A connection in autocommit mode. After an environment fault it must be replaced, not reused:
 /// the driver may have reconnected on its own and lost the session's state.
 pub struct Connection {
     session: Session,
+    platform: Platform,
     shutdown: Shutdown,
     timeout_seconds: u32,
     _cancel_on_shutdown: ShutdownHook,
@@ -52,6 +53,7 @@ impl Connection {
             .map_or(0, |timeout| timeout.as_millis().div_ceil(1000));
         Ok(Self {
             session,
+            platform: settings.platform,
             shutdown: shutdown.clone(),
             timeout_seconds: timeout_seconds.min(i32::MAX as u128) as u32,
             _cancel_on_shutdown: shutdown.on_request(move || cancel_in_background(canceller)),
@@ -65,6 +67,24 @@ impl Connection {
         statement
             .row_count()
             .map_err(|error| diagnose(&error, shutdown))
+    }
+
+    /// Calls a procedure whose last parameter, after these, gives back a count.
+    pub(crate) fn call_for_count(&mut self, sql: &str, inputs: &[Value<'_>]) -> Result<u64> {
+        let parameters = inputs
+            .iter()
+            .copied()
+            .map(parameter)
+            .chain([integer_output()]);
+        let (statement, _) = self.run_with(sql, parameters)?;
+        Ok(statement
+            .integer_output()
+            .and_then(|count| count.try_into().ok())
+            .unwrap_or(0))
+    }
+
+    pub(crate) fn platform(&self) -> Platform {
+        self.platform
     }
 
     /// Runs a query whose result is small enough to hold.
@@ -102,13 +122,21 @@ impl Connection {
     }
 
     fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<(Statement<'_>, &Shutdown)> {
+        self.run_with(sql, parameters.iter().copied().map(parameter))
+    }
+
+    fn run_with(
+        &mut self,
+        sql: &str,
+        parameters: impl Iterator<Item = Parameter>,
+    ) -> Result<(Statement<'_>, &Shutdown)> {
         let shutdown = &self.shutdown;
         let mut statement = Statement::new(&mut self.session, self.timeout_seconds)
             .map_err(|error| diagnose(&error, shutdown))?;
         // Checked once the statement exists, so that a later request finds it and cancels it.
         shutdown.check()?;
         statement
-            .execute(sql, parameters.iter().copied().map(parameter))
+            .execute(sql, parameters)
             .map_err(|error| diagnose(&error, shutdown))?;
         Ok((statement, shutdown))
     }

@@ -75,6 +75,7 @@ mod tests {
             name: "LEDGER".into(),
             user: "reader".into(),
             password: Secret::new(password),
+            platform: db2stream_config::Platform::Luw,
             query_timeout: None,
             keywords: vec![
                 ("connecttimeout".into(), Secret::new("3")),

@@ -46,7 +46,7 @@ impl Form {
             BOOLEAN | BIT => Self::Boolean,
             CHAR | VARCHAR | LONG_VARCHAR | GRAPHIC | VARGRAPHIC | LONG_VARGRAPHIC | WCHAR
             | WVARCHAR | LONG_WVARCHAR => Self::Text,
-            BINARY | VARBINARY | LONG_VARBINARY => Self::Bytes,
+            BINARY | VARBINARY | LONG_VARBINARY | ROWID => Self::Bytes,
             DATE => Self::Date,
             TIME => Self::Time,
             TIMESTAMP => Self::Timestamp,

@@ -50,7 +50,7 @@ fn meaning(code: i32) -> Option<(FaultKind, &'static str)> {
         ),
         -204 | -206 => (
             Permanent,
-            "Check that the table or column exists, and that cdc.control.schema is Capture's schema.",
+            "Check that the table or column exists, that cdc.control.schema is Capture's schema, and that db2.platform is right.",
         ),
         -805 => (
             Permanent,

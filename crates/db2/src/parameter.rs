@@ -43,8 +43,16 @@ pub(crate) fn parameter(value: Value<'_>) -> Parameter {
     }
 }
 
+pub(crate) fn integer_output() -> Parameter {
+    Parameter {
+        is_output: true,
+        ..number(CType::Int32, sql_type::INTEGER, &[0; 4])
+    }
+}
+
 fn number(c_type: CType, sql_type: i16, bytes: &[u8]) -> Parameter {
     Parameter {
+        is_output: false,
         c_type,
         sql_type,
         precision: 0,
@@ -69,6 +77,7 @@ fn string(c_type: CType, [short, long]: [i16; 2], bytes: Vec<u8>) -> Parameter {
         long
     };
     Parameter {
+        is_output: false,
         c_type,
         sql_type,
         precision,

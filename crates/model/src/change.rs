@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use crate::{Lsn, Row, Rows};
 
 /// A snapshot row's place in the snapshot, as `source.snapshot` tells it.
@@ -129,6 +131,17 @@ impl ChangeBatch {
         self.changes
             .iter()
             .map(|change| change.map(|index| self.rows.row(index)))
+    }
+
+    /// For each table in the batch, the commit of its last change.
+    pub fn newest_commits(&self) -> BTreeMap<usize, Lsn> {
+        let runs = self.changes.chunk_by(|one, next| one.table == next.table);
+        let mut newest = BTreeMap::new();
+        newest.extend(
+            runs.filter_map(<[_]>::last)
+                .map(|change| (change.table, change.commit)),
+        );
+        newest
     }
 
     pub fn len(&self) -> usize {

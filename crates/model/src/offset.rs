@@ -43,6 +43,8 @@ impl fmt::Display for Position {
 pub enum SnapshotState {
     Running,
     Completed,
+    /// Debezium was inside an incremental or a blocking snapshot. Only its offsets say this.
+    Signalled,
 }
 
 /// The counters of the transaction that a position lies in, when transaction metadata is on.

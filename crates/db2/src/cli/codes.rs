@@ -16,6 +16,9 @@ pub(super) const ATTR_AUTOCOMMIT: i32 = 102;
 pub(super) const ATTR_ODBC_VERSION: i32 = 200;
 pub(super) const ATTR_CLIENT_CODEPAGE: i32 = 3002;
 
+pub(super) const PARAMETER_INPUT: i16 = 1;
+pub(super) const PARAMETER_OUTPUT: i16 = 4;
+
 pub(super) const NULL_DATA: i32 = -1;
 pub(super) const NO_TOTAL: i32 = -4;
 
@@ -48,6 +51,7 @@ pub(crate) mod sql_type {
     pub const LONG_VARGRAPHIC: i16 = -97;
     pub const BLOB: i16 = -98;
     pub const CLOB: i16 = -99;
+    pub const ROWID: i16 = -100;
     pub const DBCLOB: i16 = -350;
     pub const DECFLOAT: i16 = -360;
     pub const XML: i16 = -370;

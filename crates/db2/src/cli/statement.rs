@@ -6,8 +6,10 @@ use super::codes::{self, CType};
 use super::driver::{Handle, integer, text_before_nul};
 use super::{Block, Called, Diagnostic, Session};
 
-/// An input parameter.
+/// The value for a parameter marker.
 pub(crate) struct Parameter {
+    /// Whether a procedure writes it. Only fixed-size types can be outputs.
+    pub is_output: bool,
     pub c_type: CType,
     pub sql_type: i16,
     pub precision: u32,
@@ -84,7 +86,11 @@ impl<'s> Statement<'s> {
     }
 
     fn bind_parameter(&mut self, number: u16, parameter: &Parameter) -> Called<()> {
-        const INPUT: i16 = 1;
+        let direction = if parameter.is_output {
+            codes::PARAMETER_OUTPUT
+        } else {
+            codes::PARAMETER_INPUT
+        };
         let bytes = parameter.bytes.as_deref().unwrap_or_default();
         let size = length_of(bytes.len())?;
         let mut words = vec![0; bytes.len().max(parameter.c_type.fixed_size()) / 8 + 1];
@@ -106,7 +112,7 @@ impl<'s> Statement<'s> {
             (self.session.driver.call.bind_parameter)(
                 self.handle,
                 number,
-                INPUT,
+                direction,
                 parameter.c_type as i16,
                 parameter.sql_type,
                 parameter.precision,
@@ -117,6 +123,17 @@ impl<'s> Statement<'s> {
             )
         };
         self.check("SQLBindParameter", code)
+    }
+
+    /// What a procedure left in its last parameter, a 32-bit integer. `None` is NULL.
+    pub(crate) fn integer_output(&self) -> Option<i32> {
+        let last = self
+            .parameters
+            .last()
+            .filter(|last| last.length != [codes::NULL_DATA])?;
+        Some(i32::from_ne_bytes(
+            *last.words.first()?.to_ne_bytes().first_chunk()?,
+        ))
     }
 
     /// The number of rows that the statement changed.

@@ -111,10 +111,12 @@ impl ChangeTable {
         registration: &Registration,
         source: &SourceTable,
     ) -> Result<Self> {
-        let id = &registration.change_table;
-        let columns = catalog::columns(connection, id, |_| Ok(false))
-            .map_err(|fault| fault.context(format!("cannot read the definition of {id}")))?;
-        Self::map(registration, &columns, source)
+        let change_table = catalog::table(connection, &registration.change_table, |_| Ok(false))?;
+        Self::map(
+            registration,
+            &change_table.map(|table| table.columns).unwrap_or_default(),
+            source,
+        )
     }
 
     /// Matches columns by name, since a registration may omit some and add before images.

@@ -6,6 +6,7 @@ use std::time::Duration;
 use db2stream_model::{Fault, Lsn, Result, Row, Rows, TableId, Value};
 
 use super::at_width;
+use crate::catalog::Dialect;
 use crate::sql::{COMMITTED, integer, name, nanoseconds, position};
 use crate::{Connection, qualified};
 
@@ -101,13 +102,21 @@ impl Control {
 
     /// The registered tables. Views are left out.
     pub fn registrations(&self, connection: &mut Connection) -> Result<Vec<Registration>> {
+        let Dialect {
+            tables,
+            schema,
+            name,
+            created,
+            altered,
+            ..
+        } = Dialect::of(connection);
         let sql = format!(
             "SELECT R.SOURCE_OWNER, R.SOURCE_TABLE, R.CD_OWNER, R.CD_TABLE, R.STATE, R.STATE_INFO, \
                     R.BEFORE_IMG_PREFIX, R.CD_OLD_SYNCHPOINT, R.CD_NEW_SYNCHPOINT, \
-                    C.CREATE_TIME, S.ALTER_TIME, C.ALTER_TIME, R.CHG_UPD_TO_DEL_INS \
+                    C.{created}, S.{altered}, C.{altered}, R.CHG_UPD_TO_DEL_INS \
              FROM {} R \
-             LEFT JOIN SYSCAT.TABLES S ON S.TABSCHEMA = R.SOURCE_OWNER AND S.TABNAME = R.SOURCE_TABLE \
-             LEFT JOIN SYSCAT.TABLES C ON C.TABSCHEMA = R.CD_OWNER AND C.TABNAME = R.CD_TABLE \
+             LEFT JOIN {tables} S ON S.{schema} = R.SOURCE_OWNER AND S.{name} = R.SOURCE_TABLE \
+             LEFT JOIN {tables} C ON C.{schema} = R.CD_OWNER AND C.{name} = R.CD_TABLE \
              WHERE R.GLOBAL_RECORD <> 'Y' AND R.SOURCE_VIEW_QUAL = 0 AND R.CD_TABLE IS NOT NULL {COMMITTED}",
             qualified(&self.register)
         );

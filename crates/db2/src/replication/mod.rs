@@ -3,9 +3,11 @@
 
 mod change_table;
 mod control;
+mod prune_set;
 
 pub use change_table::{CdOperation, CdRow, ChangeTable, Page, PageLimit, PageStart};
 pub use control::{Bound, CommitTime, Control, Registration};
+pub use prune_set::allow_pruning;
 
 use db2stream_model::{Fault, Lsn, Result};
 

@@ -1,0 +1,121 @@
+//! What stands between changes that were read and the checkpoint that covers them.
+
+use std::sync::Arc;
+
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Bound, Control};
+use db2stream_model::{ChangeBatch, Checkpoint, Fault, Offset, Outlet, Result};
+
+use crate::evidence::{Evidence, EvidenceReader};
+use crate::roster::Roster;
+use crate::watch::{OnGap, Watch};
+
+pub(crate) struct Guard {
+    /// The last checkpoint that was handed on.
+    pub checkpoint: Checkpoint,
+    pub watch: Watch,
+    pub evidence: Evidence,
+    /// Whether a check has failed, as opposed to a statement.
+    pub has_stopped: bool,
+    reader: EvidenceReader,
+}
+
+impl Guard {
+    pub(crate) fn new(checkpoint: Checkpoint, on_gap: OnGap) -> Self {
+        Self {
+            watch: Watch {
+                memories: checkpoint.tables.clone(),
+                on_gap,
+            },
+            checkpoint,
+            evidence: Evidence::default(),
+            has_stopped: false,
+            reader: EvidenceReader::default(),
+        }
+    }
+
+    pub(crate) fn gather_evidence(
+        &mut self,
+        connection: &mut Connection,
+        control: &Control,
+    ) -> Result<()> {
+        self.evidence = self.reader.read(connection, control)?;
+        Ok(())
+    }
+
+    /// Checks the evidence at hand against the last checkpoint.
+    pub(crate) fn check(
+        &mut self,
+        connection: &mut Connection,
+        roster: &Roster,
+        bound: Bound,
+        is_due: impl Fn(usize) -> bool,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        let offset = self.checkpoint.offset.clone();
+        let gaps = self.watch.check(
+            connection,
+            roster,
+            &self.evidence,
+            (offset.position, bound),
+            is_due,
+        )?;
+        let settled = self.watch.settle(&gaps, offset.position, bound);
+        if settled.is_err() {
+            self.has_stopped = true;
+            self.hand_on(&mut ChangeBatch::default(), offset, outlet)?;
+        }
+        settled
+    }
+
+    /// Pruning can run while pages are read, and the driver can reconnect to another server.
+    pub(crate) fn check_again(
+        &mut self,
+        connection: &mut Connection,
+        control: &Control,
+        roster: &Roster,
+        bound: Bound,
+        queried: &[usize],
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        self.gather_evidence(connection, control)?;
+        if control
+            .bound(connection)?
+            .is_none_or(|now| now.commit < bound.commit)
+        {
+            return Err(Fault::environment(
+                format!(
+                    "Capture's position fell back from {} while changes were read",
+                    bound.commit
+                ),
+                "Check whether Db2 failed over. The rows are read again from the server that answers now.",
+            ));
+        }
+        self.check(
+            connection,
+            roster,
+            bound,
+            |slot| queried.binary_search(&slot).is_ok(),
+            outlet,
+        )
+    }
+
+    /// Delivers the batch with a checkpoint at `offset`, unless there is nothing new in either.
+    pub(crate) fn hand_on(
+        &mut self,
+        batch: &mut ChangeBatch,
+        offset: Offset,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        let remembers_more = !Arc::ptr_eq(&self.checkpoint.tables, &self.watch.memories);
+        if !batch.is_empty() || offset != self.checkpoint.offset || remembers_more {
+            let checkpoint = Checkpoint {
+                offset,
+                tables: self.watch.memories.clone(),
+            };
+            outlet.deliver(batch, Some(checkpoint.clone()))?;
+            self.checkpoint = checkpoint;
+        }
+        Ok(())
+    }
+}

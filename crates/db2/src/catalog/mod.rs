@@ -1,0 +1,137 @@
+//! Table definitions from the catalog, whose shape depends on the platform.
+
+mod luw;
+mod zos;
+
+use std::collections::BTreeMap;
+
+use db2stream_config::Platform;
+use db2stream_model::{Column, Fault, Result, Row, Table, TableId, Value};
+
+use crate::Connection;
+use crate::sql::{COMMITTED, integer, name};
+
+/// What differs between the catalogs. Each query takes a table's schema and name.
+pub(crate) struct Dialect {
+    /// The catalog's list of tables, and the names of its columns.
+    pub tables: &'static str,
+    pub schema: &'static str,
+    pub name: &'static str,
+    pub created: &'static str,
+    pub altered: &'static str,
+    /// A row per column: its name, its place in the primary key, and what `column` reads.
+    columns: &'static str,
+    column: fn(Row<'_>) -> Described,
+    /// A row per column of a unique index other than the primary key's: index, schema, column.
+    unique_indexes: &'static str,
+}
+
+/// A column, or the name of its type if that cannot be read.
+type Described = Result<Column, String>;
+
+impl Dialect {
+    pub(crate) fn of(connection: &Connection) -> &'static Self {
+        match connection.platform() {
+            Platform::Luw => &luw::DIALECT,
+            Platform::Zos => &zos::DIALECT,
+        }
+    }
+}
+
+/// Every ordinary table. Views, aliases, nicknames and materialized query tables are left out.
+pub fn tables(connection: &mut Connection) -> Result<Vec<TableId>> {
+    let Dialect {
+        tables,
+        schema,
+        name: table,
+        ..
+    } = Dialect::of(connection);
+    let sql = format!("SELECT {schema}, {table} FROM {tables} WHERE TYPE = 'T' {COMMITTED}");
+    let rows = connection
+        .query(&sql, &[])
+        .map_err(|fault| fault.context("cannot list the tables"))?;
+    Ok(rows
+        .iter()
+        .map(|row| TableId::new(name(row, 0), name(row, 1)))
+        .collect())
+}
+
+/// A table with its columns and keys; `None` if it does not exist.
+///
+/// A column of a type that cannot be read is an error, unless `is_wanted` declines it and it is no
+/// part of the primary key. It is then left out of the definition.
+pub fn table(
+    connection: &mut Connection,
+    id: &TableId,
+    is_wanted: impl Fn(&str) -> Result<bool>,
+) -> Result<Option<Table>> {
+    read_table(connection, id, is_wanted)
+        .map_err(|fault| fault.context(format!("cannot read the definition of {id}")))
+}
+
+fn read_table(
+    connection: &mut Connection,
+    id: &TableId,
+    is_wanted: impl Fn(&str) -> Result<bool>,
+) -> Result<Option<Table>> {
+    let dialect = Dialect::of(connection);
+    let names = [
+        Value::Text(id.schema.as_bytes()),
+        Value::Text(id.name.as_bytes()),
+    ];
+    let mut columns = Vec::new();
+    let mut primary_key = BTreeMap::new();
+    for row in connection
+        .query(&format!("{} {COMMITTED}", dialect.columns), &names)?
+        .iter()
+    {
+        let place_in_key = integer(row, 1).filter(|place| *place > 0);
+        match (dialect.column)(row) {
+            Ok(column) => {
+                primary_key.extend(place_in_key.map(|place| (place, columns.len())));
+                columns.push(column);
+            }
+            Err(type_name) if place_in_key.is_some() || is_wanted(&name(row, 0))? => {
+                return Err(Fault::permanent(
+                    format!(
+                        "column {} has the type {type_name}, which cannot be read",
+                        name(row, 0)
+                    ),
+                    "Leave the column out with column.exclude.list, or if it is in the key, the table with table.exclude.list.",
+                ));
+            }
+            Err(_) => {}
+        }
+    }
+    if columns.is_empty() {
+        return Ok(None);
+    }
+
+    // By name, as JDBC lists them to Debezium, which takes the first for a missing primary key.
+    let mut indexes = BTreeMap::<_, Vec<_>>::new();
+    for row in connection
+        .query(&format!("{} {COMMITTED}", dialect.unique_indexes), &names)?
+        .iter()
+    {
+        let column = columns
+            .iter()
+            .position(|column| column.name == name(row, 2));
+        indexes
+            .entry((name(row, 0), name(row, 1)))
+            .or_default()
+            .push(column);
+    }
+    // An index on an expression names columns that the table does not have, and is passed over.
+    let indexes = indexes
+        .into_values()
+        .filter_map(|index| index.into_iter().collect());
+    let unique_keys: Vec<Vec<usize>> = std::iter::once(primary_key.into_values().collect())
+        .chain(indexes)
+        .filter(|key: &Vec<_>| !key.is_empty())
+        .collect();
+    let key = unique_keys.first().cloned().unwrap_or_default();
+    Ok(Some(Table {
+        unique_keys,
+        ..Table::new(id.clone(), columns, key)
+    }))
+}
