@@ -99,7 +99,10 @@ setup_build() {
 
 setup_driver() {
     packages ca-certificates libpam0g
-    [[ -n ${IBM_DB_HOME:-} ]] || "${DB2STREAM:?must name a built db2stream}" driver install
+    [[ -z ${IBM_DB_HOME:-} ]] || return 0
+    # The download follows pip's index settings, which pip itself knows best.
+    have pip || have pip3 || packages python3-pip
+    "${DB2STREAM:?must name a built db2stream}" driver install
 }
 
 setup_kafka() {

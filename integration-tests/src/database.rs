@@ -1,7 +1,7 @@
 use std::ffi::OsStr;
 
 use anyhow::{Context, Result, bail};
-use db2stream_config::DatabaseSettings;
+use db2stream_config::{DatabaseSettings, Platform};
 use db2stream_db2::Connection;
 use db2stream_model::{Lsn, Shutdown, Value};
 use percent_encoding::percent_decode_str;
@@ -51,6 +51,7 @@ impl Database {
                 name: name.into(),
                 user: user.into(),
                 password: (*percent_decode_str(password).decode_utf8().ok()?).into(),
+                platform: Platform::Luw,
                 query_timeout: None,
                 keywords: Vec::new(),
                 trusted_certificates: None,

@@ -138,8 +138,12 @@ impl Process {
         Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn usage(&self) -> Result<Usage> {
-        Usage::of(self.child.id())
+        Usage::of(self.id())
     }
 
     /// The name and the end of the log, for a failure's message.
