@@ -1,6 +1,6 @@
 //! The manual's page on configuration.
 
-use super::{Key, Kind, SECTIONS, Scope, Support};
+use super::{Key, Kind, SECTIONS, Scope, Support, alternatives};
 
 /// The text of `docs/configuration.md`.
 pub fn reference_markdown() -> String {
@@ -52,8 +52,8 @@ fn row(key: &Key) -> String {
         Support::Refused => "refused",
         _ => "honoured",
     };
-    // The spaces let a long list of alternatives wrap.
-    let name = key.name.replace(',', ", ");
+    let name =
+        alternatives(&key.name.replace("{key,value}.converter", "*.converter")).join("`<br>`");
     format!(
         "| `{name}` | {kind} | {default} | {verdict} | {} |\n",
         describe(key)

@@ -63,13 +63,20 @@ pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSet
 fn name(reader: &mut Reader, purpose: Purpose) -> Option<String> {
     let what = "the connector's name in Connect, by which its stored offset is found";
     match purpose {
-        Purpose::Run => return reader.required("name", what),
+        Purpose::Run => _ = reader.required("name", what),
         Purpose::Validate if !reader.is_set("name") => {
             reader.assume(format!("`run` also needs `name`: {what}"));
         }
         _ => {}
     }
-    reader.text("name")
+    reader.parsed("name", |name| {
+        if name.contains(char::is_control) {
+            return Err(format!(
+                "`{name}` holds a control character, which Connect refuses too"
+            ));
+        }
+        Ok(name.to_owned())
+    })
 }
 
 /// One of `classes` by its whole name, or by the last part alone as Connect allows.

@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use jks::{KeyStore, KeyStoreError, KeyStoreOptions};
+use jks::{KeyStore, KeyStoreOptions};
 use openssl::pkey::{PKey, Private};
 use openssl::x509::X509;
 use p12_keystore::Pkcs12Archive;
@@ -208,39 +208,35 @@ fn chain_of(key: &PKey<Private>, mut certificates: Vec<X509>) -> Result<Vec<X509
 }
 
 fn open_jks(bytes: &[u8], password: Option<&str>) -> Result<KeyStore, String> {
-    // The password signs the whole store. Checking first also keeps damaged lengths from the
-    // reader, which allocates what they say.
+    // The password signs the whole store. Java reads certificates without it too.
     let (content, signature) = bytes.split_at(bytes.len().saturating_sub(20));
-    let password_bytes = |password: &[u8]| {
-        let text = String::from_utf8_lossy(password);
-        text.encode_utf16()
-            .flat_map(u16::to_be_bytes)
-            .collect::<Vec<_>>()
+    let sign = |password: &str| {
+        let password = utf16(password.as_bytes());
+        openssl::sha::sha1(&[&password, b"Mighty Aphrodite".as_slice(), content].concat())
     };
-    let signed = password_bytes(password.unwrap_or_default().as_bytes());
-    let expected = openssl::sha::sha1(&[&signed, b"Mighty Aphrodite".as_slice(), content].concat());
-    if password.is_some() && signature != expected {
+    if password.is_some_and(|password| signature != sign(password)) {
         return Err("the store's password is wrong, or the file is damaged".into());
-    } else if password.is_none() && !has_sound_lengths(content) {
+    } else if !has_sound_lengths(content) {
         return Err("the JKS file is damaged".into());
     }
     let mut store = KeyStore::with_options(KeyStoreOptions {
         ordered_aliases: true,
         case_exact_aliases: true,
-        password_bytes,
+        password_bytes: utf16,
         ..KeyStoreOptions::default()
     });
-    // Java reads certificates without the password, and then skips the signature.
-    let signed_store = [content, &expected].concat();
-    let loaded = store.load(
-        signed_store.as_slice(),
-        password.unwrap_or_default().as_bytes(),
-    );
-    loaded.map_err(|error: KeyStoreError| format!("the JKS file is damaged: {error}"))?;
+    // The crate's own check fails without a password and with one that is not ASCII.
+    let loaded = store.load([content, &sign("")].concat().as_slice(), b"");
+    loaded.map_err(|error| format!("the JKS file is damaged: {error}"))?;
     Ok(store)
 }
 
-/// Walks a JKS file of version 2 and checks that every length stays inside it.
+fn utf16(password: &[u8]) -> Vec<u8> {
+    let text = String::from_utf8_lossy(password);
+    text.encode_utf16().flat_map(u16::to_be_bytes).collect()
+}
+
+/// Whether every length in a JKS file stays inside it. The crate allocates what they say.
 fn has_sound_lengths(content: &[u8]) -> bool {
     fn number(rest: &mut &[u8], width: usize) -> Option<usize> {
         let bytes = rest.split_off(..width)?;

@@ -41,10 +41,7 @@ impl Unreadable {
     }
 
     fn at(line: usize, column: usize, cause: &str) -> Self {
-        Self {
-            line: Some(line),
-            cause: format!("line {line}, column {column}: {cause}"),
-        }
+        Self::new(format!("line {line}, column {column}: {cause}"))
     }
 
     /// `offset` counts bytes of `text`.

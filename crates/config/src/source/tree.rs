@@ -50,7 +50,7 @@ impl Node {
 }
 
 pub(super) fn connectors(roots: Vec<Node>, source: &str) -> Result<Vec<Document>, Unreadable> {
-    let mut documents = Vec::new();
+    let (mut documents, mut skipped) = (Vec::new(), Vec::new());
     for root in &roots {
         let resources = match root.get("items").map(|items| &items.value) {
             Some(Value::List(items)) => items.as_slice(),
@@ -70,7 +70,10 @@ pub(super) fn connectors(roots: Vec<Node>, source: &str) -> Result<Vec<Document>
                     ));
                 }
                 // Topics, users and secrets often share the file, and hold no connector's keys.
-                Some(_) => continue,
+                Some(_) => {
+                    skipped.push(resource);
+                    continue;
+                }
                 None if resource.get("config").is_some() => builder.rest_body(resource)?,
                 None => builder.flat(resource)?,
             }
@@ -80,8 +83,15 @@ pub(super) fn connectors(roots: Vec<Node>, source: &str) -> Result<Vec<Document>
             });
         }
     }
-    if documents.is_empty() {
-        return Err(Unreadable::new("the file holds no KafkaConnector"));
+    let first = documents.first_mut();
+    let first = first
+        .ok_or_else(|| Unreadable::new("the file holds no resource of kind KafkaConnector"))?;
+    for resource in skipped {
+        let place = Place::new(source, Some(resource.line));
+        let note = "this resource's kind is not KafkaConnector";
+        first
+            .reader
+            .report(Finding::new(place, "", Verdict::NoEffect, note));
     }
     Ok(documents)
 }

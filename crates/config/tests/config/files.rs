@@ -199,6 +199,7 @@ fn a_manifest_may_hold_several_connectors_and_other_resources() {
     let loaded = alone("c.yaml", text).load(Purpose::Run).unwrap();
     let names: Vec<_> = loaded.connectors.iter().map(|c| &c.name).collect();
     assert_eq!(names, ["ledger", "cards"]);
+    assert_has(&loaded.report, "kind is not KafkaConnector");
     assert_eq!(
         verdict(&loaded.report, "spec.autoRestart"),
         Verdict::NoEffect

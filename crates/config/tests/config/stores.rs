@@ -193,6 +193,20 @@ fn every_kind_of_key_store_gives_the_key_and_its_chain() {
 }
 
 #[test]
+fn a_jks_password_need_not_be_ascii() {
+    let (ca, folder) = (Party::new("ca", None), Setup::new());
+    let mut bytes = ca.jks_truststore();
+    bytes.truncate(bytes.len() - 20);
+    let signed = [b"\x00\xE4\x20\xACMighty Aphrodite", bytes.as_slice()].concat();
+    bytes.extend(openssl::sha::sha1(&signed));
+    let location = ("ssl.truststore.location", &*folder.write("store", bytes));
+    let client = settings(&[TLS, location, ("ssl.truststore.password", "ä€")])
+        .kafka
+        .client;
+    assert_eq!(property(&client, "ssl.ca.pem"), Some(&*ca.pem()));
+}
+
+#[test]
 fn a_store_that_cannot_be_used_says_why() {
     let (ca, folder) = (Party::new("ca", None), Setup::new());
     let client = Party::new("client", Some(&ca));

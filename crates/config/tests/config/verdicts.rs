@@ -184,6 +184,7 @@ fn secrets_are_in_no_message_and_no_debug_output() {
 
 #[test]
 fn a_users_text_cannot_break_a_line() {
+    assert_has(fault(&[("name", "a\nb")]), "control character");
     assert_has(
         fault(&[("snapshot.mode", "a\nb\x1B[2J")]),
         r"`a\nb\u{1b}[2J`",
