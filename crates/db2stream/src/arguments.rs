@@ -1,0 +1,122 @@
+//! Commands and flags. The doc comments here are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use db2stream_model::Lsn;
+use db2stream_worker::Target;
+use tracing::Level;
+
+/// Streams Db2 changes to Kafka as Debezium events.
+#[derive(Parser)]
+#[command(name = "db2stream", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+
+    /// The least severe log lines to write: error, warn, info or debug
+    #[arg(
+        long,
+        global = true,
+        env = "DB2STREAM_LOG_LEVEL",
+        default_value = "info",
+        value_name = "LEVEL"
+    )]
+    pub log_level: Level,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run connectors: a snapshot, then live changes, into Kafka
+    Run(Files),
+
+    /// Print a connector's records as lines of JSON, without Kafka; nothing is stored
+    Tail {
+        #[command(flatten)]
+        files: Files,
+
+        /// Where to begin [default: as snapshot.mode says for a first start]
+        #[arg(long, ignore_case = true)]
+        from: Option<TailStart>,
+
+        /// End when there are no more changes
+        #[arg(long)]
+        until_idle: bool,
+    },
+
+    /// Say for each key whether it is honoured, without effect or refused; needs no connection
+    Validate(Files),
+
+    /// Show or change where a connector continues; stop it before changing
+    #[command(subcommand)]
+    Offsets(OffsetsCommand),
+
+    /// Manage IBM's Db2 driver
+    #[command(subcommand)]
+    Driver(DriverCommand),
+}
+
+#[derive(Args)]
+pub struct Files {
+    /// A worker's .properties, if there is one, and connector files (JSON, .properties or YAML)
+    #[arg(required = true, value_name = "FILE")]
+    pub paths: Vec<PathBuf>,
+
+    /// Override a key; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub overrides: Vec<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum TailStart {
+    /// A snapshot, then changes
+    Full,
+    /// The oldest change that the CD tables hold
+    Head,
+    /// New changes only
+    Tail,
+}
+
+#[derive(Subcommand)]
+pub enum OffsetsCommand {
+    /// Print the stored offset as JSON, or null
+    Show(Files),
+
+    /// Store another position, or accept a gap
+    Set {
+        #[command(flatten)]
+        files: Files,
+
+        /// head (the oldest change kept), tail (new changes only), or the commit LSN to continue after
+        #[arg(long, value_name = "POSITION", value_parser = target, required_unless_present = "accept_gaps")]
+        to: Option<Target>,
+
+        /// Go on although changes past the position have been lost
+        #[arg(long)]
+        accept_gaps: bool,
+    },
+
+    /// Forget the offset, so that the next start is a first one
+    Reset(Files),
+}
+
+fn target(text: &str) -> Result<Target, &'static str> {
+    match text.to_ascii_lowercase().as_str() {
+        "head" => Ok(Target::Head),
+        "tail" => Ok(Target::Tail),
+        commit => Lsn::parse(commit)
+            .filter(|commit| matches!(commit.as_bytes().len(), 10 | 16))
+            .map(Target::After)
+            .ok_or("write head, tail, or an LSN of 20 or 32 hex digits, with or without colons"),
+    }
+}
+
+#[derive(Subcommand)]
+pub enum DriverCommand {
+    /// Unpack the driver from IBM's ibm_db 3.3.0 wheel into a per-user folder
+    Install {
+        /// A wheel that is already downloaded [default: fetch it as pip would]
+        #[arg(long, value_name = "FILE")]
+        from: Option<PathBuf>,
+    },
+}

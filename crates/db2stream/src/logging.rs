@@ -1,0 +1,39 @@
+//! Log lines on standard error.
+
+use std::fmt;
+use std::io::Write as _;
+
+use tracing::Level;
+use tracing::field::Field;
+use tracing_subscriber::field::MakeExt;
+use tracing_subscriber::fmt::format::{Writer, debug_fn};
+
+pub fn start(level: Level) {
+    let subscriber = tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(level)
+        .with_target(false)
+        .log_internal_errors(false)
+        .fmt_fields(debug_fn(write_field).delimited(" "));
+    // It fails only if a subscriber is set already, which then does the work.
+    drop(subscriber.try_init());
+}
+
+/// Names come from users and from Db2. With control characters escaped, none can forge a line.
+fn write_field(writer: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {
+    if field.name() != "message" {
+        write!(writer, "{field}=")?;
+    }
+    format!("{value:?}")
+        .chars()
+        .try_for_each(|character| match character {
+            _ if character.is_control() => write!(writer, "{}", character.escape_default()),
+            _ => writer.write_char(character),
+        })
+}
+
+/// Text for a person, which may have several lines.
+pub fn say(text: &str) {
+    // With standard error closed there is nobody to tell.
+    drop(writeln!(std::io::stderr(), "{}", text.trim_end()));
+}

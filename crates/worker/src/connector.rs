@@ -1,0 +1,158 @@
+//! One connector from start to end, writing to Kafka or to a terminal.
+
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use db2stream_config::{ConnectorSettings, SnapshotMode};
+use db2stream_format::Formatter;
+use db2stream_model::{Checkpoint, Fault, FaultKind, Result, Shutdown};
+use db2stream_snapshot::Start;
+
+use crate::destination::{Destination, Kafka};
+use crate::link::link;
+use crate::printer::Printer;
+use crate::registries;
+use crate::retry::Retry;
+use crate::sink::Sink;
+use crate::source::{Origin, Source, Task};
+
+/// A run that lasted this long was a success, whatever ended it.
+const HEALTHY_RUN: Duration = Duration::from_secs(60);
+/// How long the reading thread gets to close its connection. A dead network can hold it for longer.
+const READER_GRACE: Duration = Duration::from_secs(5);
+
+/// Where `tail` begins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TailFrom {
+    /// A snapshot, then changes.
+    Full,
+    /// The oldest change that the CD tables hold.
+    Head,
+    /// New changes only.
+    Tail,
+}
+
+/// Writes to Kafka until a stop is requested, a lasting fault occurs, or `initial_only` is done.
+pub fn run(settings: &ConnectorSettings, shutdown: &Shutdown) -> Result<()> {
+    let mut retry = Retry::new(&settings.retry, shutdown);
+    loop {
+        let started = Instant::now();
+        let Err(fault) = run_once(settings, shutdown) else {
+            return Ok(());
+        };
+        if started.elapsed() >= HEALTHY_RUN {
+            retry.succeeded();
+        }
+        if let Err(fault) = retry.wait_after(fault) {
+            return unless_interrupted(Err(fault));
+        }
+    }
+}
+
+fn run_once(settings: &ConnectorSettings, shutdown: &Shutdown) -> Result<()> {
+    let (mut kafka, stored) = Kafka::open(settings, shutdown)?;
+    let task = Task {
+        start: Start::choose(
+            settings.snapshot.mode,
+            stored.as_ref().map(|stored| &stored.offset),
+        ),
+        origin: stored.clone().map_or(Origin::Now, Origin::Stored),
+        until_idle: false,
+    };
+    pump(settings, task, stored, &mut kafka, shutdown)
+}
+
+/// Prints records in place of sending them. It stores nothing, and writes nothing to Db2.
+pub fn tail(
+    settings: &ConnectorSettings,
+    from: Option<TailFrom>,
+    until_idle: bool,
+    out: impl Write,
+    shutdown: &Shutdown,
+) -> Result<()> {
+    let mut settings = settings.clone();
+    // Somebody is watching, and would rather be told than kept waiting.
+    settings.retry.max_retries = Some(0);
+    settings.heartbeat.action_query = None;
+    settings.capture.prune = None;
+    let (start, origin) = match from {
+        None => (Start::choose(settings.snapshot.mode, None), Origin::Now),
+        Some(TailFrom::Full) => (Start::Snapshot, Origin::Now),
+        Some(TailFrom::Head) => (Start::NoSnapshot, Origin::Oldest),
+        Some(TailFrom::Tail) => (Start::NoSnapshot, Origin::Now),
+    };
+    if from.is_some() && settings.snapshot.mode == SnapshotMode::InitialOnly {
+        settings.snapshot.mode = SnapshotMode::Initial;
+    }
+    let mut printer = Printer::new(out, &settings.format);
+    unless_interrupted(pump(
+        &settings,
+        Task {
+            start,
+            origin,
+            until_idle,
+        },
+        None,
+        &mut printer,
+        shutdown,
+    ))
+}
+
+/// Starts the reading thread, sends on this one, and flushes whatever the outcome.
+fn pump(
+    settings: &ConnectorSettings,
+    task: Task,
+    stored: Option<Checkpoint>,
+    destination: &mut impl Destination,
+    shutdown: &Shutdown,
+) -> Result<()> {
+    let formatter = Formatter::new(
+        &settings.format,
+        &settings.database.name,
+        registries::connect(settings, shutdown)?,
+    )?;
+    let (upstream, downstream) = link();
+    let (stop_reader, reader_ended) = (Shutdown::default(), Shutdown::default());
+    let source = Source::new(settings, task, upstream, &stop_reader);
+    let (span, ended) = (tracing::Span::current(), reader_ended.clone());
+    let read = move || {
+        span.in_scope(|| source.run());
+        ended.request();
+    };
+    std::thread::Builder::new()
+        .name("db2-reader".into())
+        .spawn(read)
+        .map_err(|error| {
+            Fault::environment(
+                format!("cannot start a thread: {error}"),
+                "Raise the limit on processes or memory.",
+            )
+        })?;
+
+    let outcome = Sink::new(formatter, destination, stored).run(&downstream, shutdown);
+    drop(downstream);
+    stop_reader.request();
+    let flushed = destination.flush();
+    if reader_ended.sleep(READER_GRACE).is_ok() {
+        tracing::warn!("Db2 does not answer a cancel, so its connection is abandoned.");
+    }
+    match (outcome, flushed) {
+        (Err(fault), flushed) if fault.kind() != FaultKind::Interrupted => {
+            if let Some(second) = flushed.err().filter(|second| *second != fault) {
+                tracing::debug!("The last offset was not stored either: {second}");
+            }
+            Err(fault)
+        }
+        (outcome, flushed) => flushed.and(outcome),
+    }
+}
+
+fn unless_interrupted(outcome: Result<()>) -> Result<()> {
+    outcome.or_else(|fault| {
+        if fault.kind() == FaultKind::Interrupted {
+            Ok(())
+        } else {
+            Err(fault)
+        }
+    })
+}

@@ -1,0 +1,133 @@
+//! Opt-in pruning: tells Capture how far Kafka has durably got.
+
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use db2stream_config::CaptureSettings;
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Bound, allow_pruning};
+use db2stream_model::{Fault, FaultKind, Lsn, Position, Result};
+
+/// The position that is stored in Kafka, written by the sending thread and read by the other.
+#[derive(Clone, Default)]
+pub(crate) struct StoredPosition(Arc<Mutex<Option<Position>>>);
+
+impl StoredPosition {
+    pub(crate) fn set(&self, position: Position) {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = Some(position);
+    }
+
+    fn get(&self) -> Option<Position> {
+        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(crate) struct Pruner {
+    settings: CaptureSettings,
+    stored: StoredPosition,
+    last_try: Option<Instant>,
+    allowed: Option<Lsn>,
+    last_fault: Option<Fault>,
+}
+
+impl Pruner {
+    pub(crate) fn new(settings: &CaptureSettings, stored: StoredPosition) -> Self {
+        Self {
+            settings: settings.clone(),
+            stored,
+            last_try: None,
+            allowed: None,
+            last_fault: None,
+        }
+    }
+
+    /// A failure here loses nothing, so it is reported once and streaming goes on.
+    pub(crate) fn advance_if_due(
+        &mut self,
+        connection: &mut Connection,
+        bound: Bound,
+    ) -> Result<()> {
+        let Some(set) = &self.settings.prune else {
+            return Ok(());
+        };
+        let point = self
+            .stored
+            .get()
+            .and_then(|position| prune_point(position, set.decrement));
+        let is_due = self
+            .last_try
+            .is_none_or(|last| last.elapsed() >= set.min_interval);
+        // After a restore, the stored position is from a log that no longer exists.
+        let Some(point) =
+            point.filter(|point| is_due && Some(*point) != self.allowed && *point <= bound.commit)
+        else {
+            return Ok(());
+        };
+        self.last_try = Some(Instant::now());
+        let fault = match allow_pruning(
+            connection,
+            &self.settings.control_schema,
+            set,
+            point,
+            bound,
+        ) {
+            Ok(true) => {
+                (self.allowed, self.last_fault) = (Some(point), None);
+                return Ok(());
+            }
+            Ok(false) => Fault::permanent(
+                format!(
+                    "IBMSNAP_PRUNE_SET has no row with APPLY_QUAL '{}', SET_NAME '{}' and TARGET_SERVER '{}'",
+                    set.apply_qual, set.set_name, set.target_server
+                ),
+                "Insert it, or correct update.capture.table.prune.*.",
+            ),
+            Err(fault) if fault.kind() == FaultKind::Permanent => fault,
+            Err(fault) => return Err(fault),
+        };
+        if self.last_fault.as_ref() != Some(&fault) {
+            tracing::warn!("CD tables are not pruned behind this connector: {fault}");
+        }
+        self.last_fault = Some(fault);
+        Ok(())
+    }
+}
+
+/// Capture prunes the named commit too, so it is named only when it is wholly stored.
+fn prune_point(stored: Position, decrement: bool) -> Option<Lsn> {
+    let commit = stored.commit();
+    if decrement || stored.owes(commit) {
+        commit.value().checked_sub(1).map(Lsn::new)
+    } else {
+        Some(commit)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_that_is_only_partly_stored_is_never_given_up() {
+        let commit = Lsn::new(256);
+        assert_eq!(
+            prune_point(Position::AfterCommit(commit), false),
+            Some(commit)
+        );
+        assert_eq!(
+            prune_point(Position::AfterCommit(commit), true),
+            Some(Lsn::new(255))
+        );
+        assert_eq!(
+            prune_point(
+                Position::AfterChange {
+                    commit,
+                    intent: Lsn::new(9)
+                },
+                false
+            ),
+            Some(Lsn::new(255))
+        );
+        assert_eq!(prune_point(Position::BeforeCommit(Lsn::ZERO), false), None);
+    }
+}

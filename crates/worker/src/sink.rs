@@ -1,0 +1,159 @@
+//! The sending thread: events to records, and checkpoints behind them.
+
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::{Duration, Instant};
+
+use db2stream_format::{Counters, Formatter};
+use db2stream_model::{
+    ChangeBatch, Checkpoint, Fault, Position, Result, SchemaChange, Shutdown, SnapshotState,
+};
+
+use crate::destination::Destination;
+use crate::link::{Downstream, Event};
+
+const IDLE_POLL: Duration = Duration::from_millis(50);
+const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
+
+pub(crate) struct Sink<'d, D> {
+    formatter: Formatter,
+    destination: &'d mut D,
+    /// The last checkpoint given to the destination, or the stored one.
+    checkpoint: Option<Checkpoint>,
+    reported: (Counters, Instant),
+}
+
+impl<'d, D: Destination> Sink<'d, D> {
+    pub(crate) fn new(
+        mut formatter: Formatter,
+        destination: &'d mut D,
+        stored: Option<Checkpoint>,
+    ) -> Self {
+        if let Some(progress) = stored
+            .as_ref()
+            .and_then(|stored| stored.offset.transaction.clone())
+        {
+            formatter.resume_transaction(progress);
+        }
+        Self {
+            reported: (formatter.counters(), Instant::now()),
+            formatter,
+            destination,
+            checkpoint: stored,
+        }
+    }
+
+    /// Runs until the reading thread ends, a fault occurs or a stop is requested. It does not flush.
+    pub(crate) fn run(mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
+        let outcome = self.take_events(downstream, shutdown);
+        self.report_counters();
+        outcome
+    }
+
+    fn take_events(&mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
+        loop {
+            shutdown.check()?;
+            match downstream.events.recv_timeout(IDLE_POLL) {
+                Ok(Event::Define { slot, table, key }) => {
+                    self.formatter.define_table(slot, &table, &key)?
+                }
+                Ok(Event::Announce(changes)) => self.announce(&changes)?,
+                Ok(Event::Recall(changes)) => {
+                    if self
+                        .destination
+                        .history()
+                        .map(|history| history.is_empty())
+                        .transpose()?
+                        == Some(true)
+                    {
+                        self.write_history(&changes)?;
+                    }
+                }
+                Ok(Event::Changes { batch, checkpoint }) => {
+                    self.write(&batch, checkpoint)?;
+                    downstream.recycle(batch);
+                }
+                Ok(Event::Heartbeat) => {
+                    self.formatter.heartbeat(self.destination)?;
+                    self.repeat_checkpoint();
+                }
+                Ok(Event::End(outcome)) => return outcome,
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => {
+                    return Err(Fault::permanent(
+                        "the thread that reads Db2 ended without a word",
+                        "Report this with the log above it.",
+                    ));
+                }
+            }
+            self.destination.poll()?;
+            if let Some(stored) = self.destination.stored() {
+                downstream.stored.set(stored.offset.position);
+            }
+            if self.reported.1.elapsed() >= COUNTER_INTERVAL {
+                self.report_counters();
+            }
+        }
+    }
+
+    fn announce(&mut self, changes: &[(usize, SchemaChange)]) -> Result<()> {
+        self.write_history(changes)?;
+        changes.iter().try_for_each(|(slot, change)| {
+            self.formatter
+                .schema_change(*slot, change, self.destination)
+        })
+    }
+
+    fn write_history(&mut self, changes: &[(usize, SchemaChange)]) -> Result<()> {
+        let Some(history) = self.destination.history().filter(|_| !changes.is_empty()) else {
+            return Ok(());
+        };
+        let documents = changes
+            .iter()
+            .map(|(slot, change)| self.formatter.history_record(*slot, change));
+        history.append(&documents.collect::<Result<Vec<_>>>()?)
+    }
+
+    fn write(&mut self, batch: &ChangeBatch, checkpoint: Option<Checkpoint>) -> Result<()> {
+        for change in batch.iter() {
+            self.formatter.write(&change, self.destination)?;
+        }
+        let Some(mut checkpoint) = checkpoint else {
+            self.repeat_checkpoint();
+            return Ok(());
+        };
+        if matches!(checkpoint.offset.position, Position::AfterCommit(_)) {
+            self.formatter.end_transaction(self.destination)?;
+        }
+        checkpoint.offset.transaction = self.formatter.transaction();
+        // A snapshot's position must be durable before its first row, and its end should be at once.
+        let state = checkpoint.offset.snapshot;
+        let must_be_durable = state == Some(SnapshotState::Running)
+            || (state.is_some()
+                && self
+                    .checkpoint
+                    .as_ref()
+                    .is_none_or(|last| last.offset.snapshot != state));
+        self.checkpoint = Some(checkpoint);
+        self.repeat_checkpoint();
+        if must_be_durable {
+            self.destination.flush()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Records that do not move the position still need a checkpoint to end their Kafka transaction.
+    fn repeat_checkpoint(&mut self) {
+        if let Some(checkpoint) = &self.checkpoint {
+            self.destination.checkpoint(checkpoint.clone());
+        }
+    }
+
+    fn report_counters(&mut self) {
+        let counters = self.formatter.counters();
+        if counters != self.reported.0 {
+            tracing::info!("Left out since the start: {counters}.");
+        }
+        self.reported = (counters, Instant::now());
+    }
+}
