@@ -7,7 +7,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 
-use crate::faults::{self, Rejection};
+use crate::faults;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::properties::Properties;
@@ -18,7 +18,7 @@ const WAIT_FOR_FIRST_CAUSE: Duration = Duration::from_secs(1);
 
 /// Sends records in order and tells which checkpoint of type `T` they have made safe.
 pub(crate) struct Channel<T> {
-    client: BaseProducer<Observer>,
+    pub client: BaseProducer<Observer>,
     servers: String,
     pub ledger: Ledger<T>,
     progress: u64,
@@ -84,16 +84,48 @@ impl<T> Channel<T> {
         if code == Code::QueueFull && !self.ledger.is_settled() {
             return Ok(false);
         }
-        if code == Code::Fatal {
-            return Err(self.break_down(None));
+        let topic = record.topic;
+        let bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
+        Err(match code {
+            // The client has failed for good, or its transaction has.
+            Code::Fatal | Code::State => self.break_down(None),
+            Code::MessageSizeTooLarge => faults::too_large(
+                topic,
+                bytes,
+                "the producer's max.request.size",
+                "Raise producer.override.max.request.size, and the topic's max.message.bytes with it.",
+            ),
+            Code::QueueFull => faults::too_large(
+                topic,
+                bytes,
+                "the producer's buffer",
+                "Raise producer.override.buffer.memory.",
+            ),
+            code => faults::topic_fault(topic, "Write", code),
+        })
+    }
+
+    /// Queues the record, waiting for room for as long as `may_wait` allows.
+    pub fn put(
+        &mut self,
+        record: &Record<'_>,
+        mut may_wait: impl FnMut() -> Result<()>,
+    ) -> Result<()> {
+        while !self.offer(record)? {
+            may_wait()?;
+            self.wait()?;
         }
-        let rejection = Rejection {
-            code,
-            topic: record.topic.to_owned(),
-            has_key: record.key.is_some(),
-            bytes: record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len),
-        };
-        Err(rejection.fault())
+        Ok(())
+    }
+
+    /// Waits until all is acknowledged, for as long as `may_wait` allows.
+    pub fn settle(&mut self, mut may_wait: impl FnMut() -> Result<()>) -> Result<()> {
+        self.serve()?;
+        while !self.ledger.is_settled() {
+            may_wait()?;
+            self.wait()?;
+        }
+        Ok(())
     }
 
     /// Takes the acknowledgements that have come, without waiting.
@@ -166,7 +198,7 @@ impl<T> Channel<T> {
         Ok(())
     }
 
-    fn note_answer(&mut self) {
+    pub fn note_answer(&mut self) {
         self.observer().forget_trouble();
         if let Some(lasted) = self.stall.end(Instant::now())
             && std::mem::take(&mut self.warned)
@@ -238,7 +270,7 @@ impl<T> Channel<T> {
         }
     }
 
-    fn take_events(&mut self) {
+    pub fn take_events(&mut self) {
         self.observer().drain(|| self.client.poll(Duration::ZERO));
         self.ledger.settle();
     }

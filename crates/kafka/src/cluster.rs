@@ -2,7 +2,7 @@
 //!
 //! Each call gives up after [`PATIENCE`], and sooner on a shutdown or a refused login.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -151,6 +151,8 @@ pub(crate) struct Cluster {
     pub reader: Reader,
     properties: Properties,
     admin: OnceCell<AdminClient<DefaultClientContext>>,
+    /// Set when the cluster, though up, has left a question about settings unanswered.
+    pub ignores_settings: Cell<bool>,
 }
 
 impl Cluster {
@@ -162,6 +164,7 @@ impl Cluster {
             reader: Reader::connect(uncommitted, shutdown)?,
             properties: properties.clone(),
             admin: OnceCell::new(),
+            ignores_settings: Cell::new(false),
         })
     }
 
@@ -244,6 +247,7 @@ impl Cluster {
         if answer.is_err() {
             // An outage must not pass for a broker that keeps its settings to itself.
             self.reader.partitions(topic)?;
+            self.ignores_settings.set(true);
         }
         let mut resources = answer.into_iter().flatten().flatten();
         Ok(resources.find_map(|resource| resource.get(name)?.value.clone()))

@@ -100,15 +100,10 @@ impl Rejection {
         let Self { topic, bytes, .. } = self;
         match self.code {
             Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Fault::permanent(
-                format!("a record of {bytes} bytes, or its batch, is too large for topic {topic}"),
-                "Raise the topic's max.message.bytes and producer.override.max.request.size, or \
-                 keep producer.override.batch.size below the topic's limit.",
-            ),
-            Code::QueueFull => Fault::permanent(
                 format!(
-                    "a record of {bytes} bytes for topic {topic} is larger than the producer's buffer"
+                    "Kafka finds the batch with a record of {bytes} bytes too large for topic {topic}"
                 ),
-                "Raise producer.override.buffer.memory.",
+                "Raise the topic's max.message.bytes, or keep producer.override.batch.size and producer.override.max.request.size below it.",
             ),
             Code::InvalidRecord | Code::InvalidMessage if !self.has_key => Fault::permanent(
                 format!("topic {topic} refuses a record without a key, as a compacted topic does"),
@@ -118,6 +113,14 @@ impl Rejection {
             code => topic_fault(topic, "Write", code),
         }
     }
+}
+
+/// For a record that is refused before it is queued. `limit` is the setting that it exceeds.
+pub(crate) fn too_large(topic: &str, bytes: usize, limit: &str, remedy: &str) -> Fault {
+    Fault::too_large(
+        format!("a record of {bytes} bytes for topic {topic} is larger than {limit}"),
+        remedy,
+    )
 }
 
 /// `operation` is the ACL that the request needs.
@@ -158,10 +161,8 @@ pub(crate) fn topic_fault(topic: &str, operation: &str, code: Code) -> Fault {
              this machine's clock.",
         ),
         Code::MessageTimedOut => Fault::environment(
-            format!(
-                "Kafka did not acknowledge a record for topic {topic} within delivery.timeout.ms"
-            ),
-            "Check the brokers. Without that setting, the connector waits for them.",
+            format!("Kafka did not acknowledge a record for topic {topic} in time"),
+            "Check the brokers. The record is sent again.",
         ),
         _ => Fault::environment(
             format!("a request for topic {topic} failed: {code}"),

@@ -7,7 +7,8 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-const SLOTS: usize = 1024;
+/// Few, because each may hold a checkpoint of thousands of tables. A power of two.
+const SLOTS: usize = 32;
 
 /// The acknowledged records of each slot. Atomic only because librdkafka's callback must be `Sync`.
 #[derive(Clone)]
@@ -36,7 +37,6 @@ pub(crate) struct Ledger<T> {
     closed: VecDeque<Segment<T>>,
     /// The segment that records join. It has a checkpoint only while no slot is free to close it.
     open: Segment<Option<T>>,
-    sealed: bool,
     safe: Option<T>,
     settled_records: u64,
 }
@@ -51,7 +51,6 @@ impl<T> Ledger<T> {
                 sent: 0,
                 checkpoint: None,
             },
-            sealed: false,
             safe: None,
             settled_records: 0,
         }
@@ -74,9 +73,6 @@ impl<T> Ledger<T> {
 
     /// `checkpoint` becomes safe when every record counted so far is acknowledged.
     pub fn checkpoint(&mut self, checkpoint: T) {
-        if self.sealed {
-            return;
-        }
         match self.closed.back_mut() {
             Some(last) if self.open.sent == 0 => {
                 last.checkpoint = checkpoint;
@@ -96,11 +92,6 @@ impl<T> Ledger<T> {
             let sent = std::mem::take(&mut self.open.sent);
             self.closed.push_back(Segment { sent, checkpoint });
         }
-    }
-
-    /// Ignores all later checkpoints, because they would cover a record that was never sent.
-    pub fn seal(&mut self) {
-        self.sealed = true;
     }
 
     /// Takes the acknowledgements so far into account.
@@ -165,7 +156,7 @@ mod tests {
     impl Trial {
         fn new() -> Self {
             let mut ledger = Ledger::new();
-            ledger.oldest = usize::MAX - 100;
+            ledger.oldest = usize::MAX - 10;
             Self {
                 ledger,
                 in_flight: Vec::new(),
@@ -211,10 +202,10 @@ mod tests {
 
     #[test]
     fn the_safe_checkpoint_is_the_newest_behind_all_acknowledgements() {
-        for seed in 0..200 {
+        for seed in 0..1000 {
             let mut random = fastrand::Rng::with_seed(seed);
             let mut trial = Trial::new();
-            for _ in 0..1000 {
+            for _ in 0..200 {
                 match random.u8(..8) {
                     0..=1 => trial.send(),
                     2 => trial.checkpoint(),
@@ -259,18 +250,6 @@ mod tests {
         }
         trial.acknowledge(0);
         (1..trial.in_flight.len()).for_each(|_| trial.acknowledge(1));
-        trial.settle();
-        assert_eq!(trial.safe, Some(1));
-    }
-
-    #[test]
-    fn a_sealed_ledger_settles_only_what_came_before() {
-        let mut trial = Trial::new();
-        trial.send();
-        trial.checkpoint();
-        trial.ledger.seal();
-        trial.ledger.checkpoint(99);
-        trial.acknowledge(0);
         trial.settle();
         assert_eq!(trial.safe, Some(1));
     }

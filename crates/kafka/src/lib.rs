@@ -2,6 +2,7 @@
 //!
 //! - An offset is stored only when Kafka has acknowledged every record that it covers.
 //! - After a record fails, no later record is taken and no later offset is stored.
+//! - Under exactly-once a transaction is committed only at a checkpoint, together with it.
 //! - An offset that cannot be read is a fault, never a fresh start.
 //! - A running [`Producer`] waits out an outage in bounded memory; opening and loading give up
 //!   after ten seconds, so that the caller can retry.
@@ -16,7 +17,7 @@ mod offsets;
 mod producer;
 mod properties;
 mod stall;
-mod topics;
+mod transactions;
 
 pub use history::History;
 pub use offsets::OffsetStore;

@@ -1,6 +1,7 @@
 //! The properties of each librdkafka client: our defaults, with the user's on top.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use db2stream_config::{ClientProperties, KafkaSettings, OAuthSettings, Secret};
 use db2stream_model::{Fault, Result};
@@ -69,7 +70,30 @@ impl Properties {
 
     /// For a connector's records.
     pub fn for_records(settings: &KafkaSettings) -> Self {
-        Self::new(&settings.producer, settings.oauth.as_ref()).idempotent_if_possible()
+        let user = Self::new(&settings.producer, settings.oauth.as_ref());
+        let Some(exactly_once) = &settings.exactly_once else {
+            return user.idempotent_if_possible();
+        };
+        let timeout = user.transaction_timeout().as_millis().to_string();
+        user.with("transactional.id", &exactly_once.transactional_id)
+            .with(IDEMPOTENCE, "true")
+            .or("message.timeout.ms", &timeout)
+            .for_writing()
+    }
+
+    pub fn transaction_timeout(&self) -> Duration {
+        Duration::from_millis(self.number("transaction.timeout.ms").unwrap_or(60_000))
+    }
+
+    /// The most bytes that librdkafka puts into one batch of several records.
+    pub fn batch_size(&self) -> usize {
+        self.number("batch.size").unwrap_or(1_000_000) as usize
+    }
+
+    pub fn compresses(&self) -> bool {
+        self.get("compression.type")
+            .or(self.get("compression.codec"))
+            .is_some_and(|codec| codec != "none")
     }
 
     fn idempotent_if_possible(self) -> Self {
@@ -85,6 +109,13 @@ impl Properties {
         self.or(IDEMPOTENCE, "false")
             .or("allow.auto.create.topics", "false")
             .for_writing()
+    }
+
+    pub fn for_offsets(self) -> Self {
+        self.with("linger.ms", "0")
+            .with("acks", "all")
+            .with("partitioner", "murmur2_random")
+            .for_bookkeeping()
     }
 
     fn for_writing(self) -> Self {

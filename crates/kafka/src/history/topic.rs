@@ -42,7 +42,6 @@ impl HistoryTopic {
     /// Blocks while Kafka is away.
     pub fn append(&self, documents: impl Iterator<Item = Result<Value>>) -> Result<()> {
         let mut channel = Channel::<()>::connect(&self.producer)?;
-        let wait = |channel: &mut Channel<()>| self.shutdown.check().and_then(|()| channel.wait());
         for document in documents {
             let mut text = String::new();
             lay_out(&document?, 0, &mut text);
@@ -53,14 +52,9 @@ impl HistoryTopic {
                 value: Some(text.as_bytes()),
                 headers: &[],
             };
-            while !channel.offer(&record)? {
-                wait(&mut channel)?;
-            }
+            channel.put(&record, || self.shutdown.check())?;
         }
-        while !channel.ledger.is_settled() {
-            wait(&mut channel)?;
-        }
-        Ok(())
+        channel.settle(|| self.shutdown.check())
     }
 
     pub fn is_empty(&self) -> Result<bool> {

@@ -1,12 +1,53 @@
-//! The key of a connector's offset, and its partition, exactly as Connect makes them.
+//! A connector's keys in the offsets topic, and their partitions, exactly as Connect makes them.
 
-/// `["connector",{"server":"prefix"}]`
-pub(super) fn of(connector: &str, topic_prefix: &str) -> String {
-    format!(
-        r#"["{}",{{"server":"{}"}}]"#,
-        escaped(connector),
-        escaped(topic_prefix)
-    )
+use db2stream_model::TableId;
+use serde_json::Value;
+
+pub(super) const SCHEMA: &str = "db2stream_schema";
+pub(super) const TABLE: &str = "db2stream_table";
+
+/// The keys of one connector.
+#[derive(Clone)]
+pub(super) struct Keys {
+    /// `["connector",{"server":"prefix"`
+    start: String,
+}
+
+impl Keys {
+    pub fn new(connector: &str, topic_prefix: &str) -> Self {
+        Self {
+            start: format!(
+                r#"["{}",{{"server":"{}""#,
+                escaped(connector),
+                escaped(topic_prefix)
+            ),
+        }
+    }
+
+    pub fn offset(&self) -> String {
+        format!("{}}}]", self.start)
+    }
+
+    /// To Connect this is one more source partition of the connector, which Debezium never asks for.
+    pub fn table(&self, table: &TableId) -> String {
+        let (schema, name) = (escaped(&table.schema), escaped(&table.name));
+        format!(
+            r#"{},"{SCHEMA}":"{schema}","{TABLE}":"{name}"}}]"#,
+            self.start
+        )
+    }
+
+    /// Whether the key may be this connector's.
+    pub fn include(&self, key: &[u8]) -> bool {
+        key.starts_with(self.start.as_bytes())
+    }
+
+    /// The table whose key this is.
+    pub fn table_of(&self, key: &str) -> Option<TableId> {
+        let partition = &serde_json::from_str::<Value>(key).ok()?[1];
+        let table = TableId::new(partition[SCHEMA].as_str()?, partition[TABLE].as_str()?);
+        (self.table(&table) == key).then_some(table)
+    }
 }
 
 /// Jackson's escapes, which differ from serde_json's in letter case and above U+FFFF.
@@ -61,7 +102,20 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_tables_key_leads_back_to_it_for_its_own_connector_only() {
+        let (keys, table) = (Keys::new("ledger", "bank"), TableId::new("A.\"B", "😀"));
+        let key = keys.table(&table);
+        assert!(keys.include(key.as_bytes()));
+        assert_eq!(keys.table_of(&key), Some(table));
+        assert_eq!(keys.table_of(&keys.offset()), None);
+        let other = Keys::new("ledger", "ban");
+        assert!(!other.include(key.as_bytes()));
+        assert_eq!(other.table_of(&key), None);
+    }
+
+    #[test]
     fn the_key_is_compact_json_with_jacksons_escapes() {
+        let of = |connector, prefix| Keys::new(connector, prefix).offset();
         assert_eq!(of("ledger", "bank"), r#"["ledger",{"server":"bank"}]"#);
         assert_eq!(
             of("a\"\\/é\t\u{1f}😀", "b"),

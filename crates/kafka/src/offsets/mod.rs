@@ -1,27 +1,49 @@
-//! A connector's offset in Connect's offsets topic.
+//! A connector's checkpoint in Connect's offsets topic: Debezium's key for the offset, and a key
+//! of ours for each table.
 
+mod baseline;
 mod codec;
 mod key;
 mod scan;
 #[cfg(test)]
 mod schema;
+mod table_codec;
 mod writer;
 
-use db2stream_config::{KafkaSettings, OffsetSettings};
-use db2stream_model::{Fault, Offset, Result, Shutdown};
+use std::sync::Arc;
+use std::time::Instant;
 
-use crate::cluster::{Blueprint, Cluster};
+use db2stream_config::KafkaSettings;
+use db2stream_model::{Checkpoint, Fault, Result, Shutdown, TableId, TableMemories};
+
+use crate::channel::Channel;
+use crate::cluster::{Blueprint, Cluster, PATIENCE};
 use crate::properties::Properties;
-use scan::Scan;
-pub(crate) use writer::OffsetWriter;
+use crate::transactions;
+pub(crate) use baseline::Baseline;
+use baseline::Update;
+use codec::Author;
+use key::Keys;
+use scan::{Entries, Entry, Scan};
+pub(crate) use writer::{OffsetWriter, storing};
 
-/// Where one connector's offset is kept. It holds no connection between calls.
+/// Where one connector's checkpoint is kept. It holds no connection between calls.
+#[derive(Clone)]
 pub struct OffsetStore {
+    settings: KafkaSettings,
     properties: Properties,
-    settings: OffsetSettings,
     connector: String,
-    key: String,
+    keys: Keys,
+    /// Whether the cluster has left a question about a topic's settings unanswered.
+    pub(crate) ignores_settings: bool,
     shutdown: Shutdown,
+}
+
+/// The connector's records in the topics that may hold them.
+struct Contents {
+    own: Entries,
+    /// The worker's topic, if the connector has one of its own and no offset there.
+    fallback: Option<(String, Entries)>,
 }
 
 impl OffsetStore {
@@ -32,30 +54,32 @@ impl OffsetStore {
         topic_prefix: &str,
         shutdown: &Shutdown,
     ) -> Result<Self> {
-        let store = Self {
+        let mut store = Self {
+            settings: settings.clone(),
             properties: Properties::new(&settings.client, settings.oauth.as_ref())
                 .or("client.id", "db2stream-offsets"),
-            settings: settings.offsets.clone(),
             connector: connector.to_owned(),
-            key: key::of(connector, topic_prefix),
+            keys: Keys::new(connector, topic_prefix),
+            ignores_settings: false,
             shutdown: shutdown.clone(),
         };
         let cluster = Cluster::connect(&store.properties, shutdown)?;
         let created = cluster.ensure(&Blueprint {
-            name: &store.settings.topic,
-            partitions: store.settings.partitions,
-            replication_factor: store.settings.replication_factor,
+            name: &settings.offsets.topic,
+            partitions: settings.offsets.partitions,
+            replication_factor: settings.offsets.replication_factor,
             configs: vec![("cleanup.policy", "compact")],
             source: "offset.storage.replication.factor and offset.storage.partitions",
         })?;
         if !created {
             store.check_compaction(&cluster)?;
         }
+        store.ignores_settings = cluster.ignores_settings.get();
         Ok(store)
     }
 
     fn check_compaction(&self, cluster: &Cluster) -> Result<()> {
-        let topic = &self.settings.topic;
+        let topic = &self.settings.offsets.topic;
         match cluster.setting(topic, "cleanup.policy")? {
             Some(policy) if policy.split(',').all(|part| part.trim() == "compact") => Ok(()),
             Some(policy) => Err(Fault::permanent(
@@ -78,37 +102,172 @@ impl OffsetStore {
         }
     }
 
-    /// The stored offset. `None` means that there is none, or that it was reset with a tombstone.
-    pub fn load(&self) -> Result<Option<Offset>> {
-        let scan = Scan::connect(&self.properties, &self.key, &self.shutdown)?;
-        let own = &self.settings.topic;
-        for topic in [own].into_iter().chain(&self.settings.fallback_topic) {
-            let Some(partitions) = scan.partitions(topic)? else {
-                if topic != own {
-                    continue;
-                }
-                return Err(Fault::environment(
-                    format!("the offsets topic {topic} has disappeared"),
-                    "Check whether it was deleted.",
-                ));
-            };
-            if let Some(entry) = scan.latest(topic, partitions)? {
-                let offset = entry.value.as_deref().map(codec::decode).transpose();
-                return offset.map_err(|reason| self.unreadable(topic, &entry, &reason));
-            }
-        }
-        Ok(None)
+    /// The stored checkpoint. `None` means that there is none, or that it was reset.
+    pub fn load(&self) -> Result<Option<Checkpoint>> {
+        Ok(self.load_with_baseline()?.0)
     }
 
-    fn unreadable(&self, topic: &str, entry: &scan::Entry, reason: &str) -> Fault {
-        Fault::permanent(
-            format!(
-                "the stored offset of {} (topic {topic}, partition {}, offset {}) cannot be used: {reason}",
-                self.key, entry.partition, entry.offset
-            ),
-            "Run the version of db2stream that wrote it, or write a valid offset under that key. \
-             A tombstone under the key starts the connector afresh.",
-        )
+    /// The offset's value as it is stored, even if it cannot be used.
+    pub fn stored_text(&self) -> Result<Option<String>> {
+        let contents = self.read()?;
+        let value = self
+            .deciding(&contents)
+            .1
+            .get(&self.keys.offset())
+            .and_then(|entry| entry.value.as_deref());
+        Ok(value.map(|value| String::from_utf8_lossy(value).into_owned()))
+    }
+
+    /// Puts the checkpoint, or nothing, in the place of whatever is stored. The connector must be
+    /// stopped; under exactly-once, one that still runs is fenced.
+    pub fn replace(&self, checkpoint: Option<Checkpoint>) -> Result<()> {
+        if let Some(exactly_once) = &self.settings.exactly_once {
+            let mut channel = Channel::<()>::connect(&Properties::for_records(&self.settings))?;
+            transactions::fence(&mut channel, &exactly_once.transactional_id, &self.shutdown)?;
+        }
+        let scan = Scan::connect(&self.properties, &self.keys, &self.shutdown)?;
+        let mut baseline = self.baseline(&self.read_own(&scan)?);
+        let topic = &self.settings.offsets.topic;
+        if let Some(checkpoint) = checkpoint {
+            let updates = baseline.advance(&checkpoint);
+            return self.write(&[(topic, &updates.tables), (topic, updates.offset.as_slice())]);
+        }
+        let tombstone = [Update {
+            key: self.keys.offset(),
+            value: None,
+        }];
+        // Left in the worker's topic, an offset would count again once our tombstone is compacted.
+        if let Some((worker_topic, entries)) = self.read_fallback(&scan)?
+            && entries.contains_key(&self.keys.offset())
+        {
+            self.write(&[(&worker_topic, &tombstone)])?;
+        }
+        self.write(&[
+            (topic, &tombstone),
+            (topic, &baseline.advance_tables(&Arc::default())),
+        ])
+    }
+
+    /// Each step is acknowledged before the next is sent.
+    fn write(&self, steps: &[(&str, &[Update])]) -> Result<()> {
+        let mut channel = Channel::<()>::connect(&self.properties.clone().for_offsets())?;
+        channel.quiet = true;
+        let deadline = Instant::now() + PATIENCE;
+        let may_wait = || {
+            self.shutdown.check()?;
+            if Instant::now() < deadline {
+                return Ok(());
+            }
+            Err(Fault::environment(
+                format!(
+                    "Kafka at {} did not acknowledge it in time",
+                    self.properties.servers()
+                ),
+                "It may or may not be stored: check the brokers, and try again.",
+            ))
+        };
+        let written = steps.iter().try_for_each(|(topic, updates)| {
+            updates
+                .iter()
+                .try_for_each(|update| channel.put(&update.record(topic), may_wait))?;
+            channel.settle(may_wait)
+        });
+        written.map_err(storing)
+    }
+
+    pub(crate) fn load_with_baseline(&self) -> Result<(Option<Checkpoint>, Baseline)> {
+        let contents = self.read()?;
+        let mut baseline = self.baseline(&contents.own);
+        let (topic, entries) = self.deciding(&contents);
+        let key = self.keys.offset();
+        let Some((entry, value)) = entries
+            .get(&key)
+            .and_then(|entry| Some((entry, entry.value.as_deref()?)))
+        else {
+            return Ok((None, baseline));
+        };
+        let (offset, author) = codec::decode(value, self.settings.offsets.clean_takeover)
+            .map_err(|reason| unreadable(topic, &key, entry, &reason))?;
+        if author == Author::Debezium {
+            return Ok((Some(offset.into()), baseline));
+        }
+        let tables = self.tables(entries).map(|(table, key, entry, value)| {
+            let memory = table_codec::decode(value)
+                .map_err(|reason| unreadable(topic, key, entry, &reason))?;
+            Ok((table, memory))
+        });
+        let tables = Arc::new(tables.collect::<Result<TableMemories>>()?);
+        if contents.fallback.is_none() {
+            baseline.offset = Some(offset.clone());
+            baseline.tables = Arc::clone(&tables);
+            baseline.stale.clear();
+        }
+        Ok((Some(Checkpoint { offset, tables }), baseline))
+    }
+
+    fn read(&self) -> Result<Contents> {
+        let scan = Scan::connect(&self.properties, &self.keys, &self.shutdown)?;
+        let own = self.read_own(&scan)?;
+        let fallback = if own.contains_key(&self.keys.offset()) {
+            None
+        } else {
+            self.read_fallback(&scan)?
+        };
+        Ok(Contents { own, fallback })
+    }
+
+    fn read_own(&self, scan: &Scan<'_>) -> Result<Entries> {
+        let topic = &self.settings.offsets.topic;
+        scan.read(topic)?.ok_or_else(|| {
+            Fault::environment(
+                format!("the offsets topic {topic} has disappeared"),
+                "Check whether it was deleted.",
+            )
+        })
+    }
+
+    fn read_fallback(&self, scan: &Scan<'_>) -> Result<Option<(String, Entries)>> {
+        let Some(topic) = &self.settings.offsets.fallback_topic else {
+            return Ok(None);
+        };
+        Ok(scan.read(topic)?.map(|entries| (topic.clone(), entries)))
+    }
+
+    fn deciding<'a>(&'a self, contents: &'a Contents) -> (&'a str, &'a Entries) {
+        match &contents.fallback {
+            Some((topic, entries)) => (topic, entries),
+            None => (&self.settings.offsets.topic, &contents.own),
+        }
+    }
+
+    /// Each table that has a value, with its key and its record.
+    fn tables<'a>(
+        &self,
+        entries: &'a Entries,
+    ) -> impl Iterator<Item = (TableId, &'a str, &'a Entry, &'a [u8])> {
+        entries.iter().filter_map(|(key, entry)| {
+            Some((
+                self.keys.table_of(key)?,
+                key.as_str(),
+                entry,
+                entry.value.as_deref()?,
+            ))
+        })
+    }
+
+    /// A baseline that trusts none of the entries.
+    fn baseline(&self, entries: &Entries) -> Baseline {
+        Baseline {
+            topic: self.settings.offsets.topic.clone(),
+            keys: self.keys.clone(),
+            offset: None,
+            tables: Arc::default(),
+            stale: self.tables(entries).map(|(table, ..)| table).collect(),
+        }
+    }
+
+    pub(crate) fn empty_baseline(&self) -> Baseline {
+        self.baseline(&Entries::new())
     }
 
     pub(crate) fn connector(&self) -> &str {
@@ -116,6 +275,16 @@ impl OffsetStore {
     }
 
     pub(crate) fn writer(&self) -> Result<OffsetWriter> {
-        OffsetWriter::connect(self.properties.clone(), &self.settings.topic, &self.key)
+        OffsetWriter::connect(self.properties.clone(), &self.settings.offsets.topic)
     }
+}
+
+fn unreadable(topic: &str, key: &str, entry: &Entry, reason: &str) -> Fault {
+    Fault::permanent(
+        format!(
+            "the stored offset under {key} (topic {topic}, partition {}, offset {}) cannot be used: {reason}",
+            entry.partition, entry.offset
+        ),
+        "Run the version of db2stream that wrote it, or replace it with `db2stream offsets set` or `reset`.",
+    )
 }

@@ -1,6 +1,6 @@
-//! Finds the last committed record under one key of a compacted topic.
+//! Finds the last committed record under each of a connector's keys.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use db2stream_model::{Fault, Result, Shutdown};
@@ -8,7 +8,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, TopicPartitionList};
 
-use super::key;
+use super::key::{self, Keys};
 use crate::cluster::{LOOK_AGAIN, PATIENCE, Reader};
 use crate::faults;
 use crate::properties::Properties;
@@ -25,15 +25,23 @@ pub(super) struct Entry {
     pub value: Option<Vec<u8>>,
 }
 
+pub(super) type Entries = BTreeMap<String, Entry>;
+
+type ByPartition = BTreeMap<(String, i32), Entry>;
+
 pub(super) struct Scan<'a> {
     uncommitted: Reader,
     committed: Reader,
-    key: &'a str,
+    keys: &'a Keys,
     shutdown: &'a Shutdown,
 }
 
 impl<'a> Scan<'a> {
-    pub fn connect(properties: &Properties, key: &'a str, shutdown: &'a Shutdown) -> Result<Self> {
+    pub fn connect(
+        properties: &Properties,
+        keys: &'a Keys,
+        shutdown: &'a Shutdown,
+    ) -> Result<Self> {
         let uncommitted = properties
             .clone()
             .with("isolation.level", "read_uncommitted");
@@ -52,32 +60,39 @@ impl<'a> Scan<'a> {
         Ok(Self {
             uncommitted: Reader::connect(uncommitted, shutdown)?,
             committed: Reader::connect(committed, shutdown)?,
-            key,
+            keys,
             shutdown,
         })
     }
 
-    pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
-        self.uncommitted.partitions(topic)
+    /// `None` if the topic does not exist.
+    pub fn read(&self, topic: &str) -> Result<Option<Entries>> {
+        let Some(partitions) = self.uncommitted.partitions(topic)? else {
+            return Ok(None);
+        };
+        let mut found: Vec<_> = self
+            .read_partitions(topic, partitions)?
+            .into_iter()
+            .collect();
+        // A key is also in other partitions than its own if the topic has gained partitions.
+        found.sort_by_key(|((key, partition), entry)| {
+            (
+                *partition == key::partition(key, partitions),
+                entry.timestamp,
+            )
+        });
+        Ok(Some(found.into_iter().fold(
+            Entries::new(),
+            |mut entries, ((key, _), entry)| {
+                entries.insert(key, entry);
+                entries
+            },
+        )))
     }
 
-    /// Looks in the key's own partition, and only then in the others, where the key is if the topic
-    /// has gained partitions since.
-    pub fn latest(&self, topic: &str, partitions: i32) -> Result<Option<Entry>> {
-        let own = key::partition(self.key, partitions);
-        if let Some(entry) = self.read(topic, [own])? {
-            return Ok(Some(entry));
-        }
-        self.read(topic, (0..partitions).filter(|&partition| partition != own))
-    }
-
-    fn read(
-        &self,
-        topic: &str,
-        partitions: impl IntoIterator<Item = i32>,
-    ) -> Result<Option<Entry>> {
+    fn read_partitions(&self, topic: &str, partitions: i32) -> Result<ByPartition> {
         let mut unread = BTreeSet::new();
-        for partition in partitions {
+        for partition in 0..partitions {
             let (first, end) = self.uncommitted.watermarks(topic, partition)?;
             if first < end {
                 self.await_transactions(topic, partition, end)?;
@@ -85,7 +100,7 @@ impl<'a> Scan<'a> {
             }
         }
         if unread.is_empty() {
-            return Ok(None);
+            return Ok(ByPartition::new());
         }
         let consumer = &self.committed.consumer;
         let mut assignment = TopicPartitionList::new();
@@ -124,22 +139,27 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    fn read_to_the_end(&self, topic: &str, mut unread: BTreeSet<i32>) -> Result<Option<Entry>> {
-        let mut found: Vec<Entry> = Vec::new();
+    fn read_to_the_end(&self, topic: &str, mut unread: BTreeSet<i32>) -> Result<ByPartition> {
+        let mut found = ByPartition::new();
         let mut last_answer = Instant::now();
         while !unread.is_empty() {
             self.shutdown.check()?;
             match self.committed.consumer.poll(5 * LOOK_AGAIN) {
                 Some(Ok(record)) => {
                     last_answer = Instant::now();
-                    if record.key() == Some(self.key.as_bytes()) {
-                        found.retain(|entry| entry.partition != record.partition());
-                        found.push(Entry {
-                            partition: record.partition(),
-                            offset: record.offset(),
-                            timestamp: record.timestamp().to_millis(),
-                            value: record.payload().map(<[u8]>::to_vec),
-                        });
+                    if let Some(key) = record.key().filter(|key| self.keys.include(key)) {
+                        found.insert(
+                            (
+                                String::from_utf8_lossy(key).into_owned(),
+                                record.partition(),
+                            ),
+                            Entry {
+                                partition: record.partition(),
+                                offset: record.offset(),
+                                timestamp: record.timestamp().to_millis(),
+                                value: record.payload().map(<[u8]>::to_vec),
+                            },
+                        );
                     }
                 }
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
@@ -156,7 +176,7 @@ impl<'a> Scan<'a> {
                     .context(format_args!("reading topic {topic}")));
             }
         }
-        Ok(found.into_iter().max_by_key(|entry| entry.timestamp))
+        Ok(found)
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::codec::{self, *};
+use super::{key, table_codec};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 
@@ -18,7 +19,11 @@ fn key_schema() -> Value {
             {"description": "The connector's name.", "type": "string"},
             {
                 "type": "object",
-                "properties": {"server": {"description": "The connector's topic.prefix.", "type": "string"}},
+                "properties": {
+                    "server": {"description": "The connector's topic.prefix.", "type": "string"},
+                    key::SCHEMA: {"description": "In the key of a table's record: its schema.", "type": "string"},
+                    key::TABLE: {"description": "In the key of a table's record: its name.", "type": "string"},
+                },
                 "required": ["server"],
                 "additionalProperties": false,
             },
@@ -33,7 +38,7 @@ fn value_schema() -> Value {
     let lsn = |description: &str| json!({"description": description, "type": "string", "pattern": format!("^{hex}$")});
     json!({
         "$schema": DIALECT,
-        "title": "The value that db2stream writes to the offsets topic",
+        "title": "The offset that db2stream writes to the offsets topic",
         "type": "object",
         "properties": {
             COMMIT: lsn("The COMMITSEQ of the position."),
@@ -64,12 +69,34 @@ fn value_schema() -> Value {
     })
 }
 
+fn table_schema() -> Value {
+    use table_codec::*;
+    let member = |kind: &str, description: &str| json!({"description": description, "type": kind});
+    json!({
+        "$schema": DIALECT,
+        "title": "What db2stream remembers of a table in the offsets topic",
+        "type": "object",
+        "properties": {
+            FORMAT: {"description": "A reader refuses a version that it does not know.", "enum": [VERSION]},
+            DEFINITION: member("string", "A digest, in hex, of the definition that was last announced."),
+            REGISTERED: member("boolean", "Whether the table had a registration when it was last seen."),
+            CREATED: member("integer", "When its CD table was created, in the server's nanoseconds."),
+            LAST_ROW: member("string", "The newest COMMITSEQ that the CD table was seen to hold."),
+            FLOOR: member("string", "Pruning up to this COMMITSEQ is no gap."),
+            GAP: member("boolean", "Whether changes were missed that no snapshot has made up for."),
+        },
+        "required": [FORMAT, DEFINITION, REGISTERED, GAP],
+        "additionalProperties": false,
+    })
+}
+
 #[test]
 fn the_published_schemas_are_current() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schemas");
     for (name, schema) in [
         ("offset-key.json", key_schema()),
         ("offset-value.json", value_schema()),
+        ("offset-table.json", table_schema()),
     ] {
         let text = format!("{schema:#}\n");
         if std::env::var_os("UPDATE").is_some() {
@@ -84,34 +111,41 @@ fn the_published_schemas_are_current() {
     }
 }
 
+fn assert_fits(text: &str, schema: &Value) {
+    let value: Value = serde_json::from_str(text).unwrap();
+    for name in schema["required"].as_array().unwrap() {
+        assert!(
+            value.get(name.as_str().unwrap()).is_some(),
+            "{name} is not in {value}"
+        );
+    }
+    for (name, member) in value.as_object().unwrap() {
+        let rule = if name.starts_with(TABLE_COUNT_PREFIX) {
+            &schema["patternProperties"][format!("^{TABLE_COUNT_PREFIX}")]
+        } else {
+            &schema["properties"][name]
+        };
+        let fits = match rule["type"].as_str() {
+            Some("string") => member.is_string(),
+            Some("integer") => member.is_i64(),
+            Some("boolean") => member.is_boolean(),
+            _ => rule["enum"]
+                .as_array()
+                .is_some_and(|values| values.contains(member)),
+        };
+        assert!(fits, "{name} of {value}");
+    }
+}
+
 #[test]
-fn the_codec_writes_what_the_schema_describes() {
-    let schema = value_schema();
+fn the_codecs_write_what_the_schemas_describe() {
+    let (offset, table) = (value_schema(), table_schema());
     let mut random = fastrand::Rng::with_seed(2);
     for _ in 0..200 {
-        let value: Value =
-            serde_json::from_str(&encode(&codec::tests::random_offset(&mut random))).unwrap();
-        for name in schema["required"].as_array().unwrap() {
-            assert!(
-                value.get(name.as_str().unwrap()).is_some(),
-                "{name} is not in {value}"
-            );
-        }
-        for (name, member) in value.as_object().unwrap() {
-            let rule = if name.starts_with(TABLE_COUNT_PREFIX) {
-                &schema["patternProperties"][format!("^{TABLE_COUNT_PREFIX}")]
-            } else {
-                &schema["properties"][name]
-            };
-            let fits = match rule["type"].as_str() {
-                Some("string") => member.is_string(),
-                Some("integer") => member.is_u64(),
-                Some("boolean") => member.is_boolean(),
-                _ => rule["enum"]
-                    .as_array()
-                    .is_some_and(|values| values.contains(member)),
-            };
-            assert!(fits, "{name} of {value}");
-        }
+        assert_fits(&encode(&codec::tests::random_offset(&mut random)), &offset);
+        assert_fits(
+            &table_codec::encode(&table_codec::tests::random_memory(&mut random)),
+            &table,
+        );
     }
 }

@@ -1,82 +1,72 @@
-use db2stream_model::{Fault, Offset, Record, Result};
+use std::collections::VecDeque;
 
-use super::codec;
+use db2stream_model::{Checkpoint, Fault, Result};
+
+use super::baseline::{Baseline, Update, Updates};
 use crate::channel::Channel;
 use crate::properties::Properties;
 
-/// Stores offsets through a client of its own. As in Connect it has the worker's credentials, and
-/// it still works when the connector's queue is full or its producer has failed.
+/// Stores checkpoints, one at a time, through a client of its own. As in Connect that has the
+/// worker's credentials, and it still works when the connector's queue is full or has failed.
 pub(crate) struct OffsetWriter {
-    channel: Channel<Offset>,
+    channel: Channel<()>,
     topic: String,
-    key: String,
-    written: Option<Offset>,
-    stored: Option<Offset>,
+    unsent_tables: VecDeque<Update>,
+    unsent_offset: Option<Update>,
+    /// The checkpoint that is on its way.
+    storing: Option<Checkpoint>,
 }
 
 impl OffsetWriter {
-    pub(super) fn connect(properties: Properties, topic: &str, key: &str) -> Result<Self> {
-        let properties = properties
-            .with("linger.ms", "0")
-            .with("acks", "all")
-            .with("partitioner", "murmur2_random");
+    pub(super) fn connect(properties: Properties, topic: &str) -> Result<Self> {
         Ok(Self {
-            channel: Channel::connect(&properties.for_bookkeeping())?,
+            channel: Channel::connect(&properties.for_offsets())?,
             topic: topic.to_owned(),
-            key: key.to_owned(),
-            written: None,
-            stored: None,
+            unsent_tables: VecDeque::new(),
+            unsent_offset: None,
+            storing: None,
         })
     }
 
-    /// Starts storing the offset, unless it is the one written last.
-    pub fn write(&mut self, offset: Offset) -> Result<()> {
-        if self.written.as_ref() == Some(&offset) {
-            return Ok(());
-        }
-        let value = codec::encode(&offset);
-        let record = Record {
-            topic: &self.topic,
-            partition: None,
-            key: Some(self.key.as_bytes()),
-            value: Some(value.as_bytes()),
-            headers: &[],
-        };
-        match self.channel.offer(&record) {
-            Ok(true) => {}
-            Ok(false) => return Err(storing(self.why_silent())),
-            Err(fault) => return Err(storing(fault)),
-        }
-        self.channel.ledger.checkpoint(offset.clone());
-        self.written = Some(offset);
-        Ok(())
+    /// Takes the next checkpoint. The writer must be idle.
+    pub fn start(&mut self, baseline: &mut Baseline, checkpoint: Checkpoint) {
+        let Updates { tables, offset } = baseline.advance(&checkpoint);
+        self.unsent_tables = tables.into();
+        self.unsent_offset = offset;
+        self.storing = Some(checkpoint);
     }
 
-    /// `quiet` keeps an outage out of the log.
-    pub fn serve(&mut self, quiet: bool) -> Result<()> {
-        self.advance(quiet, Channel::serve)
-    }
-
-    pub fn wait(&mut self, quiet: bool) -> Result<()> {
-        self.advance(quiet, Channel::wait)
-    }
-
-    fn advance(&mut self, quiet: bool, step: fn(&mut Channel<Offset>) -> Result<()>) -> Result<()> {
+    /// Sends what can be sent, and returns the checkpoint once it is stored. `quiet` keeps an
+    /// outage out of the log.
+    pub fn serve(&mut self, quiet: bool) -> Result<Option<Checkpoint>> {
         self.channel.quiet = quiet;
-        let outcome = step(&mut self.channel);
-        if let Some(offset) = self.channel.ledger.take_safe() {
-            self.stored = Some(offset);
+        let is_stored = self.advance().map_err(storing)?;
+        Ok(self.storing.take_if(|_| is_stored))
+    }
+
+    fn advance(&mut self) -> Result<bool> {
+        self.channel.serve()?;
+        while let Some(table) = self.unsent_tables.front() {
+            if !self.channel.offer(&table.record(&self.topic))? {
+                return Ok(false);
+            }
+            self.unsent_tables.pop_front();
         }
-        outcome.map_err(storing)
+        if let Some(offset) = &self.unsent_offset
+            && self.channel.ledger.is_settled()
+            && self.channel.offer(&offset.record(&self.topic))?
+        {
+            self.unsent_offset = None;
+        }
+        Ok(self.unsent_offset.is_none() && self.channel.ledger.is_settled())
     }
 
-    /// Whether every offset written is stored.
+    pub fn wait(&mut self) -> Result<()> {
+        self.channel.wait().map_err(storing)
+    }
+
     pub fn is_idle(&self) -> bool {
-        self.channel.ledger.is_settled()
-    }
-
-    pub fn stored(&self) -> Option<&Offset> {
-        self.stored.as_ref()
+        self.storing.is_none()
     }
 
     pub fn why_silent(&self) -> Fault {
@@ -84,6 +74,7 @@ impl OffsetWriter {
     }
 }
 
-fn storing(fault: Fault) -> Fault {
-    fault.context("storing the offset")
+/// Also turns a fault of size into one that nobody takes for a record to skip.
+pub(crate) fn storing(fault: Fault) -> Fault {
+    Fault::new(fault.kind(), fault.cause(), fault.remedy()).context("storing the offset")
 }

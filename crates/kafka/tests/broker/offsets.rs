@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use db2stream_model::{FaultKind, Lsn, Offset, Position};
+use db2stream_model::{Checkpoint, FaultKind, Lsn, Offset, Position};
 use futures_executor::block_on;
 use rdkafka::Message;
 use rdkafka::admin::{AdminOptions, NewPartitions};
@@ -15,8 +15,8 @@ fn debezium_value(commit: u128) -> String {
     )
 }
 
-fn before(commit: u128) -> Option<Offset> {
-    Some(Offset::at(Position::BeforeCommit(Lsn::new(commit))))
+fn before(commit: u128) -> Option<Checkpoint> {
+    Some(Offset::at(Position::BeforeCommit(Lsn::new(commit))).into())
 }
 
 #[test]
@@ -114,6 +114,8 @@ fn the_workers_topic_counts_until_the_connectors_own_has_a_record() {
     assert_eq!(store.load(), Ok(before(1)));
     write(&own.offsets.topic, OFFSET_KEY, None);
     assert_eq!(store.load(), Ok(None));
+    store.replace(None).unwrap();
+    assert_eq!(open(&worker).unwrap().load(), Ok(None));
 }
 
 #[test]
@@ -154,4 +156,109 @@ fn an_open_transaction_is_waited_for_and_an_aborted_offset_ignored() {
     send_in_transaction(3);
     other.abort_transaction(DEADLINE).unwrap();
     assert_eq!(store.load(), Ok(before(2)));
+}
+
+fn record_count(topic: &str) -> usize {
+    read(topic).iter().map(Vec::len).sum()
+}
+
+#[test]
+fn only_tables_that_changed_are_written_and_before_the_offset() {
+    let mut settings = settings();
+    settings.offsets.partitions = 1;
+    let topic = &settings.offsets.topic;
+    let store_anew = |checkpoint: Checkpoint| {
+        let (store, mut producer) = connect(&settings);
+        producer.checkpoint(checkpoint.clone());
+        producer.flush().unwrap();
+        assert_eq!(store.load(), Ok(Some(checkpoint)));
+    };
+    store_anew(with_tables(1, &[("KEPT", 1), ("CHANGED", 1), ("GONE", 1)]));
+    store_anew(with_tables(2, &[("KEPT", 1), ("CHANGED", 2)]));
+    store_anew(with_tables(2, &[("KEPT", 1), ("CHANGED", 2)]));
+
+    let key = |table| {
+        format!(
+            r#"["ledger",{{"server":"bank","db2stream_schema":"BANK","db2stream_table":"{table}"}}]"#
+        )
+    };
+    let records = &read(topic)[0][4..];
+    let written: Vec<_> = records
+        .iter()
+        .map(|it| {
+            (
+                it.key_view::<str>().unwrap().unwrap().to_owned(),
+                it.payload().is_some(),
+            )
+        })
+        .collect();
+    assert_eq!(
+        written,
+        [
+            (key("CHANGED"), true),
+            (key("GONE"), false),
+            (OFFSET_KEY.into(), true)
+        ]
+    );
+
+    write(topic, &key("KEPT"), Some("{}"));
+    assert_fault(
+        open(&settings).unwrap().load(),
+        FaultKind::Permanent,
+        &["KEPT", "db2stream_format"],
+    );
+}
+
+#[test]
+fn tables_from_before_debezium_ran_do_not_count_and_are_cleared() {
+    let settings = settings();
+    let store = open(&settings).unwrap();
+    store
+        .replace(Some(with_tables(1, &[("OLD", 1), ("BOTH", 1)])))
+        .unwrap();
+    write(
+        &settings.offsets.topic,
+        OFFSET_KEY,
+        Some(&debezium_value(5)),
+    );
+    let (_, mut producer) = connect(&settings);
+    assert_eq!(producer.stored(), before(5).as_ref());
+    let same_position = Checkpoint {
+        offset: before(5).unwrap().offset,
+        ..with_tables(0, &[("BOTH", 1)])
+    };
+    producer.checkpoint(same_position.clone());
+    producer.flush().unwrap();
+    assert_eq!(store.load(), Ok(Some(same_position)));
+}
+
+#[test]
+fn thousands_of_tables_are_stored_and_a_reset_leaves_none() {
+    let settings = settings();
+    let names: Vec<_> = (0..3000).map(|number| format!("T{number}")).collect();
+    let checkpoint = with_tables(
+        1,
+        &names
+            .iter()
+            .map(|name| (name.as_str(), 7))
+            .collect::<Vec<_>>(),
+    );
+    let (store, mut producer) = connect(&settings);
+    producer.checkpoint(checkpoint.clone());
+    poll_until_stored(&mut producer, &checkpoint);
+    assert!(store.load() == Ok(Some(checkpoint)));
+
+    store.replace(None).unwrap();
+    assert_eq!((store.load(), store.stored_text()), (Ok(None), Ok(None)));
+    assert_eq!(record_count(&settings.offsets.topic), 2 * 3001);
+}
+
+#[test]
+fn an_unreadable_offset_can_be_shown_and_replaced() {
+    let settings = settings();
+    let store = open(&settings).unwrap();
+    write(&settings.offsets.topic, OFFSET_KEY, Some("garbage"));
+    assert_eq!(store.stored_text(), Ok(Some("garbage".into())));
+    store.replace(Some(after(4))).unwrap();
+    assert_eq!(store.load(), Ok(Some(after(4))));
 }

@@ -71,7 +71,7 @@ fn a_shutdown_during_an_outage_says_what_is_sent_again() {
     let blocked = (0..50).try_for_each(|_| producer.send(record("data", "key", "value")));
     assert_eq!(blocked, Err(Fault::interrupted()));
     producer.checkpoint(after(1));
-    let resume = after(0).position.to_string();
+    let resume = after(0).offset.position.to_string();
     assert_fault(
         producer.flush(),
         FaultKind::Environment,

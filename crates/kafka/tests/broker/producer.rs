@@ -1,9 +1,8 @@
-use std::time::Instant;
-
 use db2stream_config::{JavaRegex, TopicCreation, TopicGroup};
 use db2stream_model::{FaultKind, Header, Record, RecordSink};
 use rdkafka::Message;
-use rdkafka::message::Headers;
+use rdkafka::message::{Headers, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
 
 use crate::support::*;
 
@@ -20,15 +19,7 @@ fn records_arrive_in_order_through_a_queue_that_fills() {
         producer.send(record(&topic, "key", value)).unwrap();
         producer.checkpoint(after(number as u128));
     }
-    let start = Instant::now();
-    while producer.stored() != Some(&after(2999)) {
-        assert!(
-            start.elapsed() < DEADLINE,
-            "polling alone did not store the offset"
-        );
-        producer.poll().unwrap();
-        std::thread::yield_now();
-    }
+    poll_until_stored(&mut producer, &after(2999));
     assert_eq!(values(&read(&topic)[0]), sent);
     assert_eq!(store.load(), Ok(Some(after(2999))));
 }
@@ -145,32 +136,75 @@ fn assert_nothing_passes(topic: &str, bad: Record<'_>, extra: &[(&str, &str)], w
 }
 
 #[test]
-fn a_record_too_large_for_the_client_or_the_topic_stops_everything() {
-    let topic = unique("large");
+fn a_record_that_is_too_large_is_refused_at_once_and_alone() {
     let value = "x".repeat(2 << 20);
-    assert_nothing_passes(
-        &topic,
-        record(&topic, "k", &value),
-        &[],
-        &[&topic, "2097153 bytes", "max.request.size"],
-    );
+    for (topic_limit, buffer_kib, length, setting) in [
+        ("9000000", "16384", value.len(), "max.request.size"),
+        ("9000000", "1", 5000, "buffer.memory"),
+        ("1000", "16384", 5000, "max.message.bytes of 1000"),
+    ] {
+        let mut settings = settings();
+        settings
+            .producer
+            .extend(properties(&[("queue.buffering.max.kbytes", buffer_kib)]));
+        let (_, mut producer) = connect(&settings);
+        let topic = unique("large");
+        create_topic(&topic, 1, &[("max.message.bytes", topic_limit)]);
+        producer.send(record(&topic, "key", "before")).unwrap();
+        let refused = producer.send(record(&topic, "key", &value[..length]));
+        assert!(assert_fault(refused, FaultKind::Permanent, &[&topic, setting]).is_too_large());
+        producer.send(record(&topic, "key", "after")).unwrap();
+        producer.flush().unwrap();
+        assert_eq!(values(&read(&topic)[0]), ["before", "after"]);
+    }
+}
 
-    let topic = unique("large");
-    let small_buffer = [("queue.buffering.max.kbytes", "1")];
-    assert_nothing_passes(
-        &topic,
-        record(&topic, "k", &value[..5000]),
-        &small_buffer,
-        &[&topic, "buffer.memory"],
-    );
-
-    let topic = unique("large");
+#[test]
+fn a_topic_with_a_low_limit_takes_every_record_up_to_exactly_that() {
+    let (_, mut producer) = connect(&settings());
+    let topic = unique("low");
     create_topic(&topic, 1, &[("max.message.bytes", "1000")]);
-    assert_nothing_passes(
-        &topic,
-        record(&topic, "k", &value[..5000]),
-        &[],
-        &[&topic, "max.message.bytes"],
+    let headers = [Header {
+        name: "name",
+        value: Some(b"value"),
+    }];
+    let value = "x".repeat(1000);
+    let longest = (0..)
+        .take_while(|&step| {
+            producer
+                .send(Record {
+                    headers: &headers,
+                    ..record(&topic, "key", &value[..850 + step])
+                })
+                .is_ok()
+        })
+        .count()
+        + 849;
+    (0..300).for_each(|_| producer.send(record(&topic, "key", "small")).unwrap());
+    producer.flush().unwrap();
+    assert_eq!(read(&topic)[0].len(), longest - 849 + 300);
+
+    // One byte more is what the broker itself refuses.
+    create_topic(&format!("{topic}-raw"), 1, &[("max.message.bytes", "1000")]);
+    let raw: BaseProducer = plain_client().create().unwrap();
+    let header = rdkafka::message::Header {
+        key: "name",
+        value: Some("value"),
+    };
+    for length in [longest, longest + 1] {
+        let headers = OwnedHeaders::new().insert(header.clone());
+        raw.send(
+            BaseRecord::to(&format!("{topic}-raw"))
+                .key("key")
+                .payload(&value[..length])
+                .headers(headers),
+        )
+        .unwrap();
+        raw.flush(DEADLINE).unwrap();
+    }
+    assert_eq!(
+        values(&read(&format!("{topic}-raw"))[0]),
+        [&value[..longest]]
     );
 }
 
@@ -209,13 +243,17 @@ fn an_invalid_or_unknown_topic_stops_everything() {
 #[test]
 fn records_queued_behind_a_refused_one_never_arrive() {
     let mut settings = settings();
-    settings
-        .producer
-        .extend(properties(&[("batch.num.messages", "1")]));
+    settings.producer.extend(properties(&[
+        ("batch.num.messages", "1"),
+        ("compression.type", "lz4"),
+    ]));
     let (store, mut producer) = connect(&settings);
     let topic = unique("gapless");
     create_topic(&topic, 1, &[("max.message.bytes", "1000")]);
-    let large = "x".repeat(5000);
+    // With compression only the broker can tell that this is too large.
+    let large: String = std::iter::repeat_with(fastrand::alphanumeric)
+        .take(5000)
+        .collect();
     let queued = ["a", "b", &large]
         .into_iter()
         .chain(["late"; 200])
@@ -230,7 +268,38 @@ fn records_queued_behind_a_refused_one_never_arrive() {
         FaultKind::Permanent,
         &[&topic, "too large"],
     );
+    assert!(!fault.is_too_large(), "it is too late to skip the record");
     assert!(queued.is_ok() || queued == Err(fault));
     assert_eq!(values(&read(&topic)[0]), ["a", "b"]);
     assert_eq!(store.load(), Ok(Some(after(2))));
+}
+
+#[test]
+fn records_in_flight_behind_a_refused_one_never_arrive() {
+    let mut settings = settings();
+    settings
+        .producer
+        .extend(properties(&[("batch.num.messages", "1")]));
+    let (store, mut producer) = connect(&settings);
+    let topic = unique("gapless");
+    create_topic(&topic, 1, &[("cleanup.policy", "compact")]);
+    let keys = [Some(&b"a"[..]), None]
+        .into_iter()
+        .chain([Some(&b"late"[..]); 200]);
+    let queued = keys.zip(1..).try_for_each(|(key, number)| {
+        producer
+            .send(Record {
+                key,
+                ..record(&topic, "", "value")
+            })
+            .map(|()| producer.checkpoint(after(number)))
+    });
+    let fault = assert_fault(
+        producer.flush(),
+        FaultKind::Permanent,
+        &[&topic, "without a key"],
+    );
+    assert!(queued.is_ok() || queued == Err(fault));
+    assert_eq!(read(&topic)[0].len(), 1);
+    assert_eq!(store.load(), Ok(Some(after(1))));
 }

@@ -1,8 +1,12 @@
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use db2stream_config::{ClientProperties, KafkaSettings, OffsetSettings};
+use db2stream_config::{ClientProperties, ConnectorSettings, KafkaSettings};
 use db2stream_kafka::{OffsetStore, Producer};
-use db2stream_model::{Fault, FaultKind, Lsn, Offset, Position, Record, Result, Shutdown};
+use db2stream_model::{
+    Checkpoint, Fault, FaultKind, Lsn, Offset, Position, Record, Result, Shutdown, TableId,
+    TableMemory,
+};
 use futures_executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
@@ -33,20 +37,14 @@ pub fn properties(pairs: &[(&str, &str)]) -> ClientProperties {
 }
 
 pub fn settings_with(pairs: &[(&str, &str)]) -> KafkaSettings {
-    KafkaSettings {
-        client: properties(pairs),
-        producer: properties(pairs),
-        oauth: None,
-        offsets: OffsetSettings {
-            topic: unique("offsets"),
-            fallback_topic: None,
-            partitions: 5,
-            replication_factor: 1,
-            flush_interval: Duration::ZERO,
-            flush_timeout: DEADLINE,
-        },
-        topic_creation: None,
-    }
+    let mut settings = ConnectorSettings::from_pairs(&[]).unwrap().kafka;
+    settings.client = properties(pairs);
+    settings.producer = properties(pairs);
+    settings.offsets.topic = unique("offsets");
+    settings.offsets.partitions = 5;
+    settings.offsets.flush_interval = Duration::ZERO;
+    settings.offsets.flush_timeout = DEADLINE;
+    settings
 }
 
 pub fn settings() -> KafkaSettings {
@@ -59,12 +57,42 @@ pub fn open(settings: &KafkaSettings) -> Result<OffsetStore> {
 
 pub fn connect(settings: &KafkaSettings) -> (OffsetStore, Producer) {
     let store = open(settings).unwrap();
-    let producer = Producer::connect(settings, &store, &Shutdown::default()).unwrap();
+    let mut producer = Producer::connect(settings, &store, &Shutdown::default()).unwrap();
+    producer.resume(&store).unwrap();
     (store, producer)
 }
 
-pub fn after(commit: u128) -> Offset {
-    Offset::at(Position::AfterCommit(Lsn::new(commit)))
+pub fn after(commit: u128) -> Checkpoint {
+    Offset::at(Position::AfterCommit(Lsn::new(commit))).into()
+}
+
+/// A checkpoint that remembers these tables, each with the digest of its definition.
+pub fn with_tables(commit: u128, tables: &[(&str, u64)]) -> Checkpoint {
+    let memory = |&(name, definition)| {
+        (
+            TableId::new("BANK", name),
+            TableMemory {
+                definition,
+                ..TableMemory::default()
+            },
+        )
+    };
+    Checkpoint {
+        tables: Arc::new(tables.iter().map(memory).collect()),
+        ..after(commit)
+    }
+}
+
+pub fn poll_until_stored(producer: &mut Producer, checkpoint: &Checkpoint) {
+    let start = Instant::now();
+    while producer.stored() != Some(checkpoint) {
+        assert!(
+            start.elapsed() < DEADLINE,
+            "polling alone did not store the checkpoint"
+        );
+        producer.poll().unwrap();
+        std::thread::yield_now();
+    }
 }
 
 pub fn record<'a>(topic: &'a str, key: &'a str, value: &'a str) -> Record<'a> {

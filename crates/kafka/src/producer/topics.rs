@@ -1,6 +1,6 @@
-//! Makes sure that a topic exists before its first record, as Connect does.
+//! Makes sure that a topic exists before its first record, as Connect does, and learns its limit.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::time::Instant;
 
 use db2stream_config::{KafkaSettings, TopicCreation};
@@ -12,43 +12,49 @@ use crate::cluster::{self, Blueprint, Cluster, LOOK_AGAIN, PATIENCE};
 use crate::faults;
 use crate::properties::Properties;
 
-pub(crate) struct Topics {
-    ready: HashSet<String>,
+const NO_KNOWN_LIMIT: usize = usize::MAX;
+
+pub(super) struct Topics {
+    /// The `max.message.bytes` of each topic that is ready.
+    limits: HashMap<String, usize>,
     /// Spares a run of records for one topic the hashing.
-    latest: String,
+    latest: (String, usize),
     creation: Option<TopicCreation>,
     admin_properties: Properties,
     /// Kept for a while after its last use, because new topics come in bursts.
     cluster: Option<(Cluster, Instant)>,
+    ignores_settings: bool,
     shutdown: Shutdown,
 }
 
 impl Topics {
-    pub fn new(settings: &KafkaSettings, shutdown: &Shutdown) -> Self {
+    pub fn new(settings: &KafkaSettings, ignores_settings: bool, shutdown: &Shutdown) -> Self {
         Self {
-            ready: HashSet::new(),
-            latest: String::new(),
+            limits: HashMap::new(),
+            latest: (String::new(), NO_KNOWN_LIMIT),
             creation: settings.topic_creation.clone(),
             admin_properties: Properties::new(&settings.client, settings.oauth.as_ref()),
             cluster: None,
+            ignores_settings,
             shutdown: shutdown.clone(),
         }
     }
 
-    /// Blocks while Kafka is away.
+    /// Returns the size of the largest batch that the topic takes. Blocks while Kafka is away.
     #[inline]
-    pub fn prepare<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<()> {
-        if self.latest != topic || topic.is_empty() {
-            if !self.ready.contains(topic) {
-                self.prepare_new(topic, channel)?;
-            }
-            topic.clone_into(&mut self.latest);
+    pub fn prepare<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
+        if self.latest.0 != topic || topic.is_empty() {
+            self.latest.1 = match self.limits.get(topic) {
+                Some(&limit) => limit,
+                None => self.prepare_new(topic, channel)?,
+            };
+            topic.clone_into(&mut self.latest.0);
         }
-        Ok(())
+        Ok(self.latest.1)
     }
 
     #[cold]
-    fn prepare_new<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<()> {
+    fn prepare_new<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
         cluster::check_name(topic)?;
         while let Err(fault) = self.create(topic) {
             if fault.kind() != FaultKind::Environment {
@@ -58,20 +64,15 @@ impl Topics {
             self.shutdown.sleep(PATIENCE / 10)?;
         }
         self.await_existence(topic, channel)?;
-        self.ready.insert(topic.to_owned());
-        Ok(())
+        Ok(self.learn_limit(topic))
     }
 
     fn create(&mut self, topic: &str) -> Result<()> {
         let Some(creation) = &self.creation else {
             return Ok(());
         };
-        let group = creation.for_topic(topic)?;
-        let cluster = match self.cluster.take() {
-            Some((cluster, _)) => cluster,
-            None => Cluster::connect(&self.admin_properties, &self.shutdown)?,
-        };
-        cluster.ensure(&Blueprint {
+        let group = creation.for_topic(topic)?.clone();
+        self.cluster()?.ensure(&Blueprint {
             name: topic,
             partitions: group.partitions,
             replication_factor: group.replication_factor,
@@ -82,7 +83,6 @@ impl Topics {
                 .collect(),
             source: &format!("topic.creation.{}.*", group.name),
         })?;
-        self.cluster = Some((cluster, Instant::now()));
         Ok(())
     }
 
@@ -105,7 +105,35 @@ impl Topics {
         Ok(())
     }
 
-    /// Closes the connections for creating topics once none has been created for a while.
+    /// Asks Kafka anew. Without an answer the broker is left to judge each batch.
+    #[cold]
+    pub fn learn_limit(&mut self, topic: &str) -> usize {
+        let mut limit = NO_KNOWN_LIMIT;
+        if !self.ignores_settings
+            && let Ok(cluster) = self.cluster()
+        {
+            let setting = cluster
+                .setting(topic, "max.message.bytes")
+                .unwrap_or_default();
+            limit = setting
+                .and_then(|text| text.parse().ok())
+                .unwrap_or(NO_KNOWN_LIMIT);
+            self.ignores_settings = cluster.ignores_settings.get();
+        }
+        self.limits.insert(topic.to_owned(), limit);
+        self.latest = (topic.to_owned(), limit);
+        limit
+    }
+
+    fn cluster(&mut self) -> Result<&Cluster> {
+        let cluster = match self.cluster.take() {
+            Some((cluster, _)) => cluster,
+            None => Cluster::connect(&self.admin_properties, &self.shutdown)?,
+        };
+        Ok(&self.cluster.insert((cluster, Instant::now())).0)
+    }
+
+    /// Closes the connections for new topics once there has been none for a while.
     pub fn tidy(&mut self) {
         self.cluster.take_if(|(_, used)| used.elapsed() >= PATIENCE);
     }

@@ -1,0 +1,79 @@
+//! Works out which records turn the stored checkpoint into a new one.
+
+use std::sync::Arc;
+
+use db2stream_model::{Checkpoint, Offset, Record, TableId, TableMemories};
+
+use super::key::Keys;
+use super::{codec, table_codec};
+
+/// A record for the offsets topic. Without a value it is a tombstone.
+pub(crate) struct Update {
+    pub(super) key: String,
+    pub(super) value: Option<String>,
+}
+
+impl Update {
+    pub fn record<'a>(&'a self, topic: &'a str) -> Record<'a> {
+        Record {
+            topic,
+            partition: None,
+            key: Some(self.key.as_bytes()),
+            value: self.value.as_deref().map(str::as_bytes),
+            headers: &[],
+        }
+    }
+}
+
+/// Outside a transaction, `tables` must be acknowledged before `offset` is sent.
+pub(crate) struct Updates {
+    pub tables: Vec<Update>,
+    pub offset: Option<Update>,
+}
+
+/// What the connector's keys hold once every update made so far has arrived.
+pub(crate) struct Baseline {
+    pub topic: String,
+    pub(super) keys: Keys,
+    /// `None` unless db2stream wrote it.
+    pub(super) offset: Option<Offset>,
+    pub(super) tables: Arc<TableMemories>,
+    /// Tables with a record that does not count, such as one from before Debezium last ran.
+    pub(super) stale: Vec<TableId>,
+}
+
+impl Baseline {
+    pub fn advance(&mut self, checkpoint: &Checkpoint) -> Updates {
+        let is_new = self.offset.as_ref() != Some(&checkpoint.offset);
+        self.offset = Some(checkpoint.offset.clone());
+        Updates {
+            tables: self.advance_tables(&checkpoint.tables),
+            offset: is_new.then(|| Update {
+                key: self.keys.offset(),
+                value: Some(codec::encode(&checkpoint.offset)),
+            }),
+        }
+    }
+
+    pub(super) fn advance_tables(&mut self, tables: &Arc<TableMemories>) -> Vec<Update> {
+        if Arc::ptr_eq(&self.tables, tables) && self.stale.is_empty() {
+            return Vec::new();
+        }
+        let old = std::mem::replace(&mut self.tables, Arc::clone(tables));
+        let stale = std::mem::take(&mut self.stale);
+        let changed = tables
+            .iter()
+            .filter(|(table, memory)| old.get(table) != Some(memory));
+        let removed = old
+            .keys()
+            .chain(&stale)
+            .filter(|table| !tables.contains_key(table));
+        (changed.map(|(table, memory)| (table, Some(table_codec::encode(memory)))))
+            .chain(removed.map(|table| (table, None)))
+            .map(|(table, value)| Update {
+                key: self.keys.table(table),
+                value,
+            })
+            .collect()
+    }
+}

@@ -1,0 +1,108 @@
+//! Stores each checkpoint behind the acknowledgements of the records that it covers.
+
+use std::time::Instant;
+
+use db2stream_model::{Checkpoint, Fault, Result};
+
+use super::progress::{Hurry, Progress};
+use crate::channel::Channel;
+use crate::offsets::OffsetWriter;
+
+/// The share of a hurried flush that goes to the records. The rest is kept for the offset.
+const SHARE_FOR_RECORDS: f32 = 0.8;
+
+pub(super) struct AtLeastOnce(pub OffsetWriter);
+
+impl AtLeastOnce {
+    pub fn store_if_due(
+        &mut self,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        self.store(progress.is_due(), records, progress)
+    }
+
+    fn store(
+        &mut self,
+        is_due: bool,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+    ) -> Result<()> {
+        self.serve(records, progress)?;
+        if is_due
+            && self.0.is_idle()
+            && let Some(checkpoint) = records.ledger.take_safe()
+        {
+            progress.last_store = Instant::now();
+            self.0.start(&mut progress.baseline, checkpoint);
+            self.serve(records, progress)?;
+        }
+        Ok(())
+    }
+
+    fn serve(&mut self, records: &Channel<Checkpoint>, progress: &mut Progress) -> Result<()> {
+        if let Some(stored) = self.0.serve(records.has_warned())? {
+            progress.stored = Some(stored);
+        }
+        Ok(())
+    }
+
+    /// Stores what is safe even if records fail meanwhile.
+    pub fn flush(
+        &mut self,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+        hurry: &mut Hurry,
+    ) -> Result<()> {
+        let mut delivered = records.serve();
+        while !records.is_finished() && !hurry.has_used(SHARE_FOR_RECORDS) {
+            delivered = records.wait();
+            self.store_if_due(records, progress)?;
+        }
+        if delivered.is_err() {
+            hurry.start();
+        }
+        let stored = self.store_the_last(records, progress, hurry);
+        delivered.and(stored)?;
+        if records.ledger.is_settled() && self.0.is_idle() {
+            return Ok(());
+        }
+        Err(self.unfinished(records, progress, hurry))
+    }
+
+    fn store_the_last(
+        &mut self,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+        hurry: &mut Hurry,
+    ) -> Result<()> {
+        loop {
+            self.store(true, records, progress)?;
+            if self.0.is_idle() || hurry.has_used(1.0) {
+                return Ok(());
+            }
+            self.0.wait()?;
+        }
+    }
+
+    fn unfinished(
+        &self,
+        records: &Channel<Checkpoint>,
+        progress: &Progress,
+        hurry: &Hurry,
+    ) -> Fault {
+        let (missing, reason) = match records.ledger.unacknowledged() {
+            0 => ("the last offset".to_owned(), self.0.why_silent()),
+            1 => ("1 record".to_owned(), records.why_silent()),
+            count => (format!("{count} records"), records.why_silent()),
+        };
+        let remedy = match &progress.stored {
+            Some(stored) => format!(
+                "Nothing is lost: the next start sends everything since {} again.",
+                stored.offset.position
+            ),
+            None => "Nothing is lost: the next start sends everything again.".to_owned(),
+        };
+        hurry.gave_up(&missing, &reason, remedy)
+    }
+}

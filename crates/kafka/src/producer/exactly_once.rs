@@ -1,0 +1,227 @@
+//! Commits records and the checkpoint that covers them in one Kafka transaction.
+
+use std::time::{Duration, Instant};
+
+use db2stream_config::{ExactlyOnceSettings, TransactionBoundary};
+use db2stream_model::{Checkpoint, Fault, FaultKind, Position, Result, Shutdown};
+
+use super::progress::{Hurry, Progress};
+use crate::channel::Channel;
+use crate::offsets::{OffsetStore, storing};
+use crate::transactions;
+
+/// A commit costs several round trips, so batches that follow one this closely share the next.
+const LEAST_SPACING: Duration = Duration::from_millis(100);
+
+/// The most records of one Db2 transaction that become visible at once.
+const LARGEST_WHOLE: u64 = 1_000_000;
+
+pub(super) struct ExactlyOnce {
+    id: String,
+    boundary: TransactionBoundary,
+    timeout: Duration,
+    store: OffsetStore,
+    /// When the open transaction began.
+    began: Option<Instant>,
+    /// The newest checkpoint that is not committed.
+    checkpoint: Option<Checkpoint>,
+    records_past_checkpoint: u64,
+    /// The records in this transaction of a Db2 commit that has not ended.
+    records_of_open_commit: u64,
+    /// Whether the splitting of that commit has been logged.
+    split_is_logged: bool,
+}
+
+impl ExactlyOnce {
+    pub fn new(settings: &ExactlyOnceSettings, timeout: Duration, store: &OffsetStore) -> Self {
+        Self {
+            id: settings.transactional_id.clone(),
+            boundary: settings.boundary,
+            timeout,
+            store: store.clone(),
+            began: None,
+            checkpoint: None,
+            records_past_checkpoint: 0,
+            records_of_open_commit: 0,
+            split_is_logged: false,
+        }
+    }
+
+    pub fn fence(&self, records: &mut Channel<Checkpoint>, shutdown: &Shutdown) -> Result<()> {
+        transactions::fence(records, &self.id, shutdown)
+    }
+
+    #[inline]
+    pub fn before_record(&mut self, records: &Channel<Checkpoint>) -> Result<()> {
+        self.records_past_checkpoint += 1;
+        self.begin(records)
+    }
+
+    #[inline]
+    fn begin(&mut self, records: &Channel<Checkpoint>) -> Result<()> {
+        if self.began.is_none() {
+            transactions::begin(records, &self.id)?;
+            self.began = Some(Instant::now());
+        }
+        Ok(())
+    }
+
+    pub fn checkpoint(&mut self, checkpoint: Checkpoint) {
+        self.records_of_open_commit += std::mem::take(&mut self.records_past_checkpoint);
+        if !is_inside_a_commit(&checkpoint) {
+            self.records_of_open_commit = 0;
+            self.split_is_logged = false;
+        }
+        self.checkpoint = Some(checkpoint);
+    }
+
+    pub fn commit_if_due(
+        &mut self,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+        hurry: &mut Hurry,
+    ) -> Result<()> {
+        let Some(checkpoint) = self
+            .checkpoint
+            .as_ref()
+            .filter(|_| self.records_past_checkpoint == 0)
+        else {
+            return Ok(());
+        };
+        let age = self.began.map(|began| began.elapsed());
+        let is_old = age >= Some(self.timeout / 2);
+        let is_due = match (age, self.boundary) {
+            (None, _) => progress.is_due(),
+            (Some(age), TransactionBoundary::Interval(interval)) => age >= interval || is_old,
+            (Some(_), _) if self.would_split(checkpoint) => {
+                is_old || self.records_of_open_commit > LARGEST_WHOLE
+            }
+            (Some(_), _) => progress.last_store.elapsed() >= LEAST_SPACING,
+        };
+        if !is_due {
+            return Ok(());
+        }
+        if self.would_split(checkpoint) && !std::mem::replace(&mut self.split_is_logged, true) {
+            tracing::warn!(
+                "Db2's commit {} becomes visible in parts: it has more than {LARGEST_WHOLE} records, or takes more than half of the producer's transaction.timeout.ms.",
+                checkpoint.offset.position.commit()
+            );
+        }
+        self.commit(records, progress, hurry)
+    }
+
+    fn would_split(&self, checkpoint: &Checkpoint) -> bool {
+        self.boundary == TransactionBoundary::Connector
+            && self.began.is_some()
+            && is_inside_a_commit(checkpoint)
+    }
+
+    fn commit(
+        &mut self,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+        hurry: &mut Hurry,
+    ) -> Result<()> {
+        let Some(checkpoint) = &self.checkpoint else {
+            return Ok(());
+        };
+        let updates = progress.baseline.advance(checkpoint);
+        let mut may_wait = || {
+            if hurry.has_used(1.0) {
+                Err(Fault::interrupted())
+            } else {
+                Ok(())
+            }
+        };
+        for update in updates.tables.iter().chain(&updates.offset) {
+            self.begin(records)?;
+            let queued = records.put(&update.record(&progress.baseline.topic), &mut may_wait);
+            queued.map_err(|fault| {
+                if fault.is_too_large() {
+                    storing(fault)
+                } else {
+                    fault
+                }
+            })?;
+        }
+        if self.began.is_some() {
+            transactions::commit(records, &self.id, may_wait)?;
+        }
+        self.began = None;
+        self.records_of_open_commit = 0;
+        progress.stored = self.checkpoint.take();
+        progress.last_store = Instant::now();
+        Ok(())
+    }
+
+    /// Commits if the transaction may end here, and aborts it otherwise.
+    pub fn flush(
+        &mut self,
+        has_failed: bool,
+        records: &mut Channel<Checkpoint>,
+        progress: &mut Progress,
+        hurry: &mut Hurry,
+    ) -> Result<()> {
+        let would_split = self
+            .checkpoint
+            .as_ref()
+            .is_some_and(|checkpoint| self.would_split(checkpoint));
+        let outcome = if has_failed || would_split || self.records_past_checkpoint > 0 {
+            Err(Fault::interrupted())
+        } else {
+            self.commit(records, progress, hurry).map_err(|fault| match fault.kind() {
+                FaultKind::Interrupted => hurry.gave_up(
+                    "a transaction",
+                    &records.why_silent(),
+                    "Nothing is lost or repeated: the next start continues from the last committed offset.".into(),
+                ),
+                _ => self.explain(fault, records, progress),
+            })
+        };
+        if outcome.is_err() && self.began.take().is_some() {
+            transactions::abort(records, hurry.deadline());
+        }
+        outcome
+    }
+
+    /// Finds the cause behind a fault of this producer.
+    #[cold]
+    pub fn explain(
+        &self,
+        fault: Fault,
+        records: &Channel<Checkpoint>,
+        progress: &Progress,
+    ) -> Fault {
+        let fault = match fault.kind() {
+            FaultKind::Environment => transactions::failure(records, &self.id).unwrap_or(fault),
+            _ => fault,
+        };
+        let fenced = transactions::fenced(&self.id);
+        let has_expired = self
+            .began
+            .is_some_and(|began| began.elapsed() >= self.timeout);
+        if !has_expired || (fault != fenced && fault.kind() != FaultKind::Environment) {
+            return fault;
+        }
+        // Kafka fences the owner of an expired transaction just as it does a replaced one. Only an
+        // offset that this producer did not write tells them apart.
+        let position = |checkpoint: &Option<Checkpoint>| Some(checkpoint.as_ref()?.offset.position);
+        let ours = [position(&progress.stored), position(&self.checkpoint)];
+        if self
+            .store
+            .load()
+            .is_ok_and(|stored| stored.is_some() && !ours.contains(&position(&stored)))
+        {
+            return fenced;
+        }
+        transactions::aborted(format_args!(
+            "it was open for longer than transaction.timeout.ms ({} ms)",
+            self.timeout.as_millis()
+        ))
+    }
+}
+
+fn is_inside_a_commit(checkpoint: &Checkpoint) -> bool {
+    let offset = &checkpoint.offset;
+    matches!(offset.position, Position::AfterChange { .. }) && offset.snapshot.is_none()
+}

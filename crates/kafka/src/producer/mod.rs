@@ -1,0 +1,242 @@
+//! Sends a connector's records, and stores its checkpoints with or behind them.
+
+mod at_least_once;
+mod exactly_once;
+mod progress;
+mod size;
+mod topics;
+
+use std::time::{Duration, Instant};
+
+use db2stream_config::KafkaSettings;
+use db2stream_model::{Checkpoint, Fault, FaultKind, Record, RecordSink, Result, Shutdown};
+
+use crate::channel::Channel;
+use crate::faults;
+use crate::offsets::OffsetStore;
+use crate::properties::Properties;
+use at_least_once::AtLeastOnce;
+use exactly_once::ExactlyOnce;
+use progress::{Hurry, Progress};
+use topics::Topics;
+
+/// How long a record may wait for room in the queue before a shutdown gives it up. A healthy Kafka
+/// makes room sooner, so the batch in hand is finished and need not be sent again.
+const GRACE: Duration = Duration::from_millis(500);
+
+/// Writes records in order, at least or exactly once.
+///
+/// After a fault it takes nothing more, unless the fault [is about one record's
+/// size](Fault::is_too_large). [`flush`](Self::flush) then stores the checkpoint of what did
+/// arrive, or aborts the transaction, and a new producer continues from what is stored.
+pub struct Producer {
+    records: Channel<Checkpoint>,
+    guarantee: Guarantee,
+    topics: Topics,
+    progress: Progress,
+    hurry: Hurry,
+    compresses: bool,
+    batch_size: usize,
+    /// What may be queued for topics that take less than a full batch.
+    bytes_for_small_topics: usize,
+    failure: Option<Fault>,
+    shutdown: Shutdown,
+}
+
+enum Guarantee {
+    AtLeastOnce(Box<AtLeastOnce>),
+    ExactlyOnce(Box<ExactlyOnce>),
+}
+
+impl Producer {
+    /// Call [`resume`](Self::resume) next.
+    pub fn connect(
+        settings: &KafkaSettings,
+        offsets: &OffsetStore,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
+        // Connect's client id, which quotas may be tied to.
+        let client_id = format!("connector-producer-{}-0", offsets.connector());
+        let properties = Properties::for_records(settings).or("client.id", &client_id);
+        let guarantee = match &settings.exactly_once {
+            None => Guarantee::AtLeastOnce(Box::new(AtLeastOnce(offsets.writer()?))),
+            Some(settings) => Guarantee::ExactlyOnce(Box::new(ExactlyOnce::new(
+                settings,
+                properties.transaction_timeout(),
+                offsets,
+            ))),
+        };
+        Ok(Self {
+            records: Channel::connect(&properties)?,
+            guarantee,
+            topics: Topics::new(settings, offsets.ignores_settings, shutdown),
+            progress: Progress::new(offsets.empty_baseline(), &settings.offsets),
+            hurry: Hurry::new(settings.offsets.flush_timeout, shutdown),
+            compresses: properties.compresses(),
+            batch_size: properties.batch_size(),
+            bytes_for_small_topics: 0,
+            failure: None,
+            shutdown: shutdown.clone(),
+        })
+    }
+
+    /// Returns the checkpoint to continue from. Under exactly-once it fences any other instance first.
+    pub fn resume(&mut self, offsets: &OffsetStore) -> Result<Option<Checkpoint>> {
+        if let Guarantee::ExactlyOnce(transactions) = &self.guarantee {
+            transactions.fence(&mut self.records, &self.shutdown)?;
+        }
+        (self.progress.stored, self.progress.baseline) = offsets.load_with_baseline()?;
+        Ok(self.progress.stored.clone())
+    }
+
+    /// Says that the checkpoint covers every record sent so far.
+    pub fn checkpoint(&mut self, checkpoint: Checkpoint) {
+        match &mut self.guarantee {
+            // It would cover a record that was never sent.
+            _ if self.failure.is_some() => {}
+            Guarantee::AtLeastOnce(_) => self.records.ledger.checkpoint(checkpoint),
+            Guarantee::ExactlyOnce(transactions) => transactions.checkpoint(checkpoint),
+        }
+    }
+
+    /// Takes acknowledgements, and stores the newest safe checkpoint when that is due. It waits only
+    /// to commit a transaction, which it does only if no record has followed the last checkpoint.
+    pub fn poll(&mut self) -> Result<()> {
+        self.check()?;
+        self.topics.tidy();
+        let Self {
+            records,
+            progress,
+            hurry,
+            ..
+        } = self;
+        let served = records.serve().and_then(|()| match &mut self.guarantee {
+            Guarantee::AtLeastOnce(offsets) => offsets.store_if_due(records, progress),
+            Guarantee::ExactlyOnce(transactions) => {
+                transactions.commit_if_due(records, progress, hurry)
+            }
+        });
+        served.map_err(|fault| self.fail(fault))
+    }
+
+    /// Waits until every record is acknowledged and the last checkpoint is stored. After a shutdown
+    /// request or a fault it waits at most `offset.flush.timeout.ms`.
+    ///
+    /// A transaction that may not end here is aborted, and the answer is [`Fault::interrupted`].
+    pub fn flush(&mut self) -> Result<()> {
+        let Self {
+            records,
+            progress,
+            hurry,
+            ..
+        } = self;
+        let flushed = match &mut self.guarantee {
+            Guarantee::AtLeastOnce(offsets) => offsets.flush(records, progress, hurry),
+            Guarantee::ExactlyOnce(transactions) => {
+                transactions.flush(self.failure.is_some(), records, progress, hurry)
+            }
+        };
+        flushed
+            .map_err(|fault| self.keep(fault))
+            .and_then(|()| self.check())
+    }
+
+    /// The newest checkpoint that is durable.
+    pub fn stored(&self) -> Option<&Checkpoint> {
+        self.progress.stored.as_ref()
+    }
+
+    #[inline]
+    fn try_send(&mut self, record: &Record<'_>) -> Result<()> {
+        let limit = self.topics.prepare(record.topic, &mut self.records)?;
+        let size = size::as_a_batch(record);
+        if size.max(self.batch_size) > limit {
+            self.keep_within(limit, size, record.topic)?;
+        }
+        if let Guarantee::ExactlyOnce(transactions) = &mut self.guarantee {
+            transactions.before_record(&self.records)?;
+        }
+        if self.records.offer(record)? {
+            return Ok(());
+        }
+        self.wait_until(|records| records.offer(record))
+    }
+
+    /// A broker's refusal comes too late to skip a record, and librdkafka has one batch size for
+    /// all topics. So no more is queued for such a topic than fits into one of its batches.
+    fn keep_within(&mut self, limit: usize, size: usize, topic: &str) -> Result<()> {
+        // The limit may have been raised since. What compression will save is not known.
+        if size > limit && !self.compresses {
+            let limit = self.topics.learn_limit(topic);
+            if size > limit {
+                let limit = format!("the topic's max.message.bytes of {limit}");
+                return Err(faults::too_large(
+                    topic,
+                    size,
+                    &limit,
+                    "Raise that limit, or compress with producer.override.compression.type.",
+                ));
+            }
+        }
+        self.bytes_for_small_topics += size;
+        if self.bytes_for_small_topics > limit {
+            self.wait_until(|records| Ok(records.ledger.is_settled()))?;
+            self.bytes_for_small_topics = size;
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn wait_until(
+        &mut self,
+        mut is_done: impl FnMut(&mut Channel<Checkpoint>) -> Result<bool>,
+    ) -> Result<()> {
+        let start = Instant::now();
+        loop {
+            self.records.wait()?;
+            if let Guarantee::AtLeastOnce(offsets) = &mut self.guarantee {
+                offsets.store_if_due(&mut self.records, &mut self.progress)?;
+            }
+            if is_done(&mut self.records)? {
+                return Ok(());
+            }
+            if start.elapsed() >= GRACE {
+                self.shutdown.check()?;
+            }
+        }
+    }
+
+    #[inline]
+    fn check(&self) -> Result<()> {
+        self.failure
+            .as_ref()
+            .map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+
+    #[cold]
+    fn fail(&mut self, fault: Fault) -> Fault {
+        match &self.guarantee {
+            _ if fault.is_too_large() => fault,
+            Guarantee::AtLeastOnce(_) => self.keep(fault),
+            Guarantee::ExactlyOnce(transactions) => {
+                self.keep(transactions.explain(fault, &self.records, &self.progress))
+            }
+        }
+    }
+
+    /// Keeps the first fault that is more than an interruption, and returns it.
+    fn keep(&mut self, fault: Fault) -> Fault {
+        self.hurry.start();
+        self.failure
+            .take_if(|known| known.kind() == FaultKind::Interrupted);
+        self.failure.get_or_insert(fault).clone()
+    }
+}
+
+impl RecordSink for Producer {
+    #[inline]
+    fn send(&mut self, record: Record<'_>) -> Result<()> {
+        self.check()?;
+        self.try_send(&record).map_err(|fault| self.fail(fault))
+    }
+}

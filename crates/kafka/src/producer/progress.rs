@@ -1,0 +1,70 @@
+use std::time::{Duration, Instant};
+
+use db2stream_config::OffsetSettings;
+use db2stream_model::{Checkpoint, Fault, Shutdown};
+
+use crate::offsets::Baseline;
+
+/// What is stored and when the next store is due, under either guarantee.
+pub(super) struct Progress {
+    pub baseline: Baseline,
+    pub stored: Option<Checkpoint>,
+    pub last_store: Instant,
+    interval: Duration,
+}
+
+impl Progress {
+    pub fn new(baseline: Baseline, settings: &OffsetSettings) -> Self {
+        Self {
+            baseline,
+            stored: None,
+            last_store: Instant::now(),
+            interval: settings.flush_interval,
+        }
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.last_store.elapsed() >= self.interval
+    }
+}
+
+/// Limits a wait to `offset.flush.timeout.ms`, counted from a shutdown request or a fault.
+pub(super) struct Hurry {
+    since: Option<Instant>,
+    timeout: Duration,
+    shutdown: Shutdown,
+}
+
+impl Hurry {
+    pub fn new(timeout: Duration, shutdown: &Shutdown) -> Self {
+        Self {
+            since: None,
+            timeout,
+            shutdown: shutdown.clone(),
+        }
+    }
+
+    pub fn start(&mut self) -> Instant {
+        *self.since.get_or_insert_with(Instant::now)
+    }
+
+    pub fn deadline(&mut self) -> Instant {
+        self.start() + self.timeout
+    }
+
+    /// Whether this share of the time is used up.
+    pub fn has_used(&mut self, share: f32) -> bool {
+        (self.since.is_some() || self.shutdown.is_requested())
+            && self.start().elapsed() >= self.timeout.mul_f32(share)
+    }
+
+    /// The fault for giving up on `missing`, about which Kafka is silent for `reason`.
+    pub fn gave_up(&self, missing: &str, reason: &Fault, remedy: String) -> Fault {
+        let timeout = self.timeout.as_millis();
+        let cause = format!(
+            "stopped with {missing} unacknowledged after offset.flush.timeout.ms ({timeout} ms): {}",
+            reason.cause()
+        );
+        Fault::environment(cause, remedy)
+    }
+}
