@@ -11,7 +11,8 @@ use crate::types::{Type, collation};
 
 #[derive(Clone, Default)]
 pub struct Catalog {
-    pub tables: BTreeMap<Name, Arc<Table>>,
+    /// All of it is shared, because each DDL statement copies the map.
+    pub tables: BTreeMap<Arc<Name>, Arc<Table>>,
     /// Distinct types and their source types.
     pub types: BTreeMap<Name, Type>,
 }
@@ -140,6 +141,15 @@ impl Column {
 }
 
 impl Index {
+    /// Each column's position and its order: A, D, or `included`.
+    pub fn columns(&self, included: &'static str) -> impl Iterator<Item = (usize, &'static str)> {
+        let keys = self
+            .keys
+            .iter()
+            .map(|&(at, descending)| (at, if descending { "D" } else { "A" }));
+        keys.chain(self.include.iter().map(move |&at| (at, included)))
+    }
+
     pub fn positions(&self) -> Vec<usize> {
         self.keys.iter().map(|&(position, _)| position).collect()
     }

@@ -30,7 +30,7 @@ use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod};
 
 use crate::control::scenario::Scenario;
 use crate::engine::Database;
-use crate::settings::Settings;
+use crate::settings::{Platform, Settings};
 use crate::types::{Type, cast};
 
 /// A Db2 simulator that speaks DRDA to IBM's CLI driver. The user is db2inst1.
@@ -61,6 +61,9 @@ struct Arguments {
     /// The offset of the server's local time from UTC
     #[arg(long, value_name = "+HH:MM", default_value = "+00:00", allow_hyphen_values = true, value_parser = offset)]
     timezone: Offset,
+    /// The catalog tables to offer; the driver sees LUW either way
+    #[arg(long, default_value = "luw")]
+    catalog: Platform,
     /// The width of log positions
     #[arg(long, default_value = "16", value_parser = PossibleValuesParser::new(["10", "16"]).try_map(|width| width.parse::<usize>()))]
     lsn_bytes: usize,
@@ -134,6 +137,7 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
             .map(|clock| cast::from_display(clock, Type::Timestamp(6)))
             .transpose()?
             .map(|time| time.text().to_owned()),
+        platform: arguments.catalog,
         lsn_bytes: arguments.lsn_bytes,
         lock_timeout: Duration::from_secs(arguments.lock_timeout.into()),
     };

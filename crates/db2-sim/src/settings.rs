@@ -7,6 +7,13 @@ use jiff::tz::Offset;
 use crate::types::Type;
 use crate::types::datetime::Moment;
 
+/// Whose catalog tables clients find.
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+pub enum Platform {
+    Luw,
+    Zos,
+}
+
 /// What the command line fixes for the life of the process.
 pub struct Settings {
     pub database: String,
@@ -14,6 +21,7 @@ pub struct Settings {
     pub timezone: Offset,
     /// A clock that stands still, as a stored TIMESTAMP(6).
     pub fixed_clock: Option<String>,
+    pub platform: Platform,
     pub lsn_bytes: usize,
     pub lock_timeout: Duration,
 }
@@ -25,6 +33,7 @@ impl Default for Settings {
             password: "example".to_owned(),
             timezone: Offset::UTC,
             fixed_clock: None,
+            platform: Platform::Luw,
             lsn_bytes: 16,
             lock_timeout: Duration::from_secs(30),
         }

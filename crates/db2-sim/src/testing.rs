@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::compile::{Action, Field};
+use crate::compile::{Action, Field, Plan};
 use crate::engine::{Block, Cursor, Database, Output, Piece, Session};
 use crate::error::Result;
 use crate::settings::Settings;
@@ -35,12 +35,16 @@ impl<'a> Client<'a> {
     }
 
     pub fn open(&mut self, sql: &str, arguments: &[&str]) -> Result<Cursor> {
+        self.open_plan(&mut self.0.prepare(sql)?, arguments)
+    }
+
+    pub fn open_plan(&mut self, plan: &mut Arc<Plan>, arguments: &[&str]) -> Result<Cursor> {
         let arguments = arguments
             .iter()
             .map(|&text| (text.into(), Type::varchar(100)))
             .collect();
         self.0.open(
-            &*self.0.prepare(sql)?,
+            plan,
             arguments,
             Output {
                 encode,

@@ -93,7 +93,11 @@ TYPES = [
     ("DATE", "'2024-02-29'", date(2024, 2, 29)),
     ("TIME", "'12:34:56'", clock(12, 34, 56)),
     ("TIMESTAMP(0)", "'0001-01-01 00:00:00.9'", datetime.fromisoformat("0001-01-01")),
-    ("TIMESTAMP(12)", "'2024-02-29-01.02.03.5'", datetime.fromisoformat("2024-02-29 01:02:03.500")),
+    (
+        "TIMESTAMP(12)",
+        "'2024-02-29-01.02.03.5'",
+        datetime.fromisoformat("2024-02-29 01:02:03.500"),
+    ),
 ]
 
 
@@ -103,7 +107,10 @@ def check_types_as_literals_and_parameters(db):
         try:
             run(db, f"INSERT INTO TYPED VALUES (1, {literal}, NULL)")
             run(db, "INSERT INTO TYPED VALUES (?, ?, ?)", 2, expected, expected)
-            same(query(db, "SELECT * FROM TYPED"), [(1, expected, None), (2, expected, expected)])
+            same(
+                query(db, "SELECT * FROM TYPED"),
+                [(1, expected, None), (2, expected, expected)],
+            )
             same(query(db, "SELECT ID FROM TYPED WHERE B = ?", expected), [(2,)])
         except Exception as error:
             raise AssertionError(ty) from error
@@ -127,14 +134,31 @@ def check_lobs(db):
         f"""INSERT INTO LOBS VALUES (1, REPEAT(CLOB('é😀'), {count}), REPEAT(DBCLOB('é😀'), {count}),
         REPEAT(BLOB(X'00FF'), {3 * count}), XMLPARSE(DOCUMENT '<a>' || REPEAT(CLOB('é😀'), {count}) || '</a>'))""",
     )
-    run(db, "INSERT INTO LOBS VALUES (?, ?, ?, ?, ?)", 2, text, text, data, f"<a>{text}</a>")
+    run(
+        db,
+        "INSERT INTO LOBS VALUES (?, ?, ?, ?, ?)",
+        2,
+        text,
+        text,
+        data,
+        f"<a>{text}</a>",
+    )
     run(db, "INSERT INTO LOBS VALUES (?, ?, ?, ?, ?)", 3, "c", "d", b"b", "<x/>")
     run(db, "INSERT INTO LOBS VALUES (?, ?, ?, ?, ?)", 4, "", "", b"", "<x/>")
     run(db, "INSERT INTO LOBS VALUES (?, ?, ?, ?, ?)", 5, None, None, None, None)
     large = (text, text, data, f"<a>{text}</a>")
-    expected = [large, large, ("c", "d", b"b", "<x/>"), ("", "", b"", "<x/>"), (None,) * 4]
+    expected = [
+        large,
+        large,
+        ("c", "d", b"b", "<x/>"),
+        ("", "", b"", "<x/>"),
+        (None,) * 4,
+    ]
     for table in ("LOBS", "ASNCDC.CDC_DB2INST1_LOBS"):
-        same(query(db, f"SELECT C, D, B, XMLSERIALIZE(X AS CLOB(9M)) FROM {table}"), expected)
+        same(
+            query(db, f"SELECT C, D, B, XMLSERIALIZE(X AS CLOB(9M)) FROM {table}"),
+            expected,
+        )
     [(document,)] = query(db, "SELECT X FROM LOBS WHERE ID = 1")
     same(document.partition("?>")[2], large[3])
 
@@ -161,12 +185,17 @@ def check_errors(db):
 
 
 def check_capture(db):
-    run(db, "CREATE TABLE SHOP.ITEMS (ID INT NOT NULL PRIMARY KEY, NAME VARCHAR(9) DEFAULT 'x')")
+    run(
+        db,
+        "CREATE TABLE SHOP.ITEMS (ID INT NOT NULL PRIMARY KEY, NAME VARCHAR(9) DEFAULT 'x')",
+    )
     ibm_db.callproc(db, "ASNCDC.ADDTABLE", ("SHOP", "ITEMS"))
     [(status,)] = query(db, "VALUES ASNCDC.ASNCDCSERVICES('status', 'asncdc')")
     assert "is doing work" in status, status
     [(start,)] = query(db, f"SELECT SYNCHPOINT {GLOBAL_ROW}")
-    ibm_db.execute_many(ibm_db.prepare(db, "INSERT INTO SHOP.ITEMS (ID) VALUES (?)"), ((1,), (2,)))
+    ibm_db.execute_many(
+        ibm_db.prepare(db, "INSERT INTO SHOP.ITEMS (ID) VALUES (?)"), ((1,), (2,))
+    )
     same(ibm_db.num_rows(run(db, "UPDATE SHOP.ITEMS SET ID = ID + 1")), 2)
     [(bound,)] = query(db, f"SELECT SYNCHPOINT {GLOBAL_ROW} FOR READ ONLY WITH CS")
     page = """SELECT IBMSNAP_OPERATION, ID FROM ASNCDC.CDC_SHOP_ITEMS
@@ -208,6 +237,14 @@ def check_transactions_and_cursors(db):
     same(query(other, "SELECT COUNT(*) FROM MANY"), [(4990,)])
     ibm_db.rollback(other)
     ibm_db.close(other)
+
+
+def check_output_parameter(db):
+    run(db, "INSERT INTO ASNCDC.IBMSNAP_PRUNE_SET VALUES ('T', 'Q', 'S', NULL, X'00')")
+    for name, count in (("S", 1), ("OTHER", 0)):
+        arguments = (b"\0\7", "2024-02-29 01:02:03", "Q", name, "T", -1)
+        same(ibm_db.callproc(db, "SIM.SET_PRUNE_POINT", arguments)[-1], count)
+    same(query(db, "SELECT SYNCHPOINT FROM ASNCDC.IBMSNAP_PRUNE_SET"), [(b"\0\7",)])
 
 
 def check_wide_rows(db):

@@ -66,7 +66,7 @@ pub fn apply(transaction: &mut Transaction<'_>, log: &Log) -> Result<()> {
                 }
             }
         }
-        if captured {
+        if captured && !commit.continues {
             let id = hex::encode(&commit.sequence.to_be_bytes()[6..]);
             transaction.write(
                 &uow_sql,
@@ -83,6 +83,9 @@ pub fn apply(transaction: &mut Transaction<'_>, log: &Log) -> Result<()> {
         }
     }
     note_newest_commits(transaction, log, &targets)?;
+    if last.continues {
+        return Ok(());
+    }
     advance(transaction, last.sequence, &last.time)
 }
 

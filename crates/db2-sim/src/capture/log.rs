@@ -28,6 +28,8 @@ pub struct Commit {
     pub sequence: u128,
     pub time: String,
     pub records: Vec<Record>,
+    /// Whether more records of this transaction follow in a later log.
+    pub continues: bool,
 }
 
 /// The log of one SQLite transaction, which can stand for many of Db2's.

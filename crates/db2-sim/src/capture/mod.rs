@@ -100,20 +100,33 @@ fn trace(transaction: &mut Transaction<'_>, operation: &str, description: &str) 
 
 /// Ends one Db2 transaction: its changes get their positions.
 pub fn seal(transaction: &mut Transaction<'_>) {
-    let (log, state) = (&mut transaction.log, &mut transaction.state.capture);
-    if std::mem::take(&mut log.has_work) {
-        let mut records = std::mem::take(&mut log.open);
-        for record in &mut records {
-            state.last_intent += STEP;
-            record.intent = state.last_intent;
-        }
-        state.last_commit += STEP;
-        log.commits.push(Commit {
-            sequence: state.last_commit,
-            time: transaction.database.settings.now(),
-            records,
-        });
+    if std::mem::take(&mut transaction.log.has_work) {
+        number_records(transaction, false);
+        transaction.state.capture.last_commit += STEP;
     }
+}
+
+fn number_records(transaction: &mut Transaction<'_>, continues: bool) {
+    let (log, state) = (&mut transaction.log, &mut transaction.state.capture);
+    let mut records = std::mem::take(&mut log.open);
+    for record in &mut records {
+        state.last_intent += STEP;
+        record.intent = state.last_intent;
+    }
+    let time = transaction.database.settings.now();
+    log.commits.push(Commit {
+        sequence: state.last_commit + STEP,
+        time,
+        records,
+        continues,
+    });
+}
+
+/// Frees the memory of a huge transaction's changes so far. More changes must follow, and from here on
+/// the transaction can only commit or roll back as a whole.
+pub fn spill(transaction: &mut Transaction<'_>) -> Result<()> {
+    number_records(transaction, true);
+    hand_over(transaction, None)
 }
 
 /// Captures the transaction's changes or queues them, and captures whatever else is due.
@@ -121,20 +134,25 @@ pub fn commit(transaction: &mut Transaction<'_>) -> Result<()> {
     // From here on a cancel would undo a commit that the client has asked for.
     transaction.interrupt = Interrupt::default();
     seal(transaction);
+    hand_over(transaction, Some(jiff::Timestamp::now().as_millisecond()))
+}
+
+/// A spilled part has no time, and falls due with the commit that follows it.
+fn hand_over(transaction: &mut Transaction<'_>, committed_ms: Option<i64>) -> Result<()> {
+    const OLDEST: &str = "SELECT id, (SELECT committed_ms FROM backlog WHERE committed_ms NOT NULL ORDER BY id LIMIT 1)
+                          FROM backlog ORDER BY id LIMIT 1";
     let log = std::mem::take(&mut transaction.log);
     let CaptureState {
         stopped, lag_ms, ..
     } = transaction.state.capture;
-    let now = jiff::Timestamp::now().as_millisecond();
+    let is_due = |committed: &Value| {
+        lag_ms == 0
+            || committed_ms
+                .is_some_and(|now| !committed.is_null() && committed.int() + lag_ms <= now)
+    };
     let mut waiting = false;
-    while let Some(oldest) = transaction
-        .read(
-            "SELECT id, committed_ms FROM backlog ORDER BY id LIMIT 1",
-            &[],
-        )?
-        .pop()
-    {
-        waiting = stopped || lag_ms > 0 && oldest[1].int() + lag_ms > now;
+    while let Some(oldest) = transaction.read(OLDEST, &[])?.pop() {
+        waiting = stopped || !is_due(&oldest[1]);
         if waiting {
             break;
         }
@@ -147,11 +165,11 @@ pub fn commit(transaction: &mut Transaction<'_>) -> Result<()> {
         apply::apply(transaction, &serde_json::from_str(stored[0].text())?)?;
     }
     if !log.commits.is_empty() {
-        waiting |= stopped || lag_ms > 0;
+        waiting = stopped || lag_ms > 0;
         if waiting {
             transaction.write(
                 "INSERT INTO backlog VALUES(NULL, ?, ?)",
-                &row![now, serde_json::to_string(&log)?],
+                &row![committed_ms, serde_json::to_string(&log)?],
             )?;
         } else {
             apply::apply(transaction, &log)?;
@@ -177,6 +195,7 @@ pub fn run_timer(database: &Database) -> ! {
     }
 }
 
+/// One round of the timer.
 fn tick(database: &Database) -> Result<()> {
     let mut transaction = Transaction::begin(database, HEARTBEAT, Interrupt::default())?;
     if !transaction.state.capture.stopped

@@ -56,6 +56,15 @@ pub fn retention(transaction: &mut Transaction<'_>, through: &Value) -> Result<(
     delete_units_of_work(transaction, through)
 }
 
+/// Moves a set's prune point. The values are position, time, apply qualifier, set name and target server.
+pub fn confirm(transaction: &mut Transaction<'_>, values: &[Value]) -> Result<usize> {
+    transaction.run(
+        "UPDATE ASNCDC.IBMSNAP_PRUNE_SET SET SYNCHPOINT = ?, SYNCHTIME = ?
+         WHERE APPLY_QUAL = ? AND SET_NAME = ? AND TARGET_SERVER = ?",
+        values,
+    )
+}
+
 /// Removes the rows that every subscription set of a table has confirmed in PRUNE_SET.
 pub fn normal(transaction: &mut Transaction<'_>) -> Result<()> {
     let confirmed = transaction.select(

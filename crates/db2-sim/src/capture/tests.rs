@@ -185,3 +185,16 @@ fn short_positions_and_local_time() {
         (&format!("SELECT COUNT(*) FROM ASNCDC.IBMSNAP_UOW WHERE IBMSNAP_LOGMARKER - CURRENT TIMEZONE BETWEEN '{before}' AND '{after}'"), "1"),
     ]);
 }
+
+#[test]
+fn synchtime_follows_the_clock_only_while_capture_runs() {
+    let database = database();
+    let mut client = Client::new(&database);
+    let time = BOUND.replace("SYNCHPOINT", "SYNCHTIME");
+    let start = client.run(&time);
+    super::tick(&database).unwrap();
+    let idle = client.run(&format!("CALL SIM.STOP_CAPTURE(); {time}"));
+    assert!(idle > start);
+    super::tick(&database).unwrap();
+    assert_eq!(client.run(&time), idle);
+}

@@ -38,6 +38,12 @@ pub struct Plan {
     pub action: Action,
 }
 
+impl Plan {
+    pub fn returns_lobs(&self) -> bool {
+        self.fields.iter().any(|field| field.ty.is_lob())
+    }
+}
+
 pub enum Action {
     Query(String),
     /// `VALUES ASNCDC.ASNCDCSERVICES(...)`; the SQL gives the arguments.
@@ -142,6 +148,13 @@ pub fn compile(text: &str, catalog: &Arc<Catalog>, settings: &Settings) -> Resul
         Statement::Delete(target) => compiler.delete(&target)?,
         Statement::Call(name, arguments) => {
             let procedure = procedures::find(&name)?;
+            if procedure.has_output() && !matches!(arguments.last(), Some(Expr::Marker(_))) {
+                return fail(
+                    -469,
+                    "42886",
+                    &[procedure.name, procedure.name, "6", "UPDATED_COUNT"],
+                );
+            }
             Action::Call(
                 procedure,
                 compiler.arguments(&name, &arguments, procedure.parameters)?,

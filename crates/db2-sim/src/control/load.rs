@@ -5,11 +5,12 @@ use std::sync::Arc;
 use crate::capture::{self, Change};
 use crate::catalog::{Rule, Table};
 use crate::engine::{Session, Transaction};
-use crate::error::{Result, SqlError};
+use crate::error::{Result, SqlError, fail};
 use crate::sql::ast::Name;
 use crate::types::cast::{self, Mode};
 use crate::types::{Row, Value};
 
+/// The rows that are in memory at once.
 const ROWS_PER_BATCH: usize = 10_000;
 
 pub fn load(
@@ -22,18 +23,24 @@ pub fn load(
     if per_transaction == 0 {
         return Err(SqlError::raised("rows_per_transaction must be at least 1"));
     }
+    if session.has_uncommitted_changes() {
+        return fail(-428, "25001", &[]);
+    }
     let (planned, samples) =
         session.autonomously(|transaction| samples(transaction, table, template))?;
     let mut samples = samples.iter().cycle().take(count);
     let batch = ROWS_PER_BATCH.next_multiple_of(per_transaction);
     for _ in 0..count.div_ceil(batch) {
-        session.interrupt.check()?;
-        let rows = samples.by_ref().take(batch).cloned().collect();
         session.autonomously(|transaction| {
             if transaction.catalog.table(table)? != planned {
                 return Err(SqlError::raised("the table was altered during the load"));
             }
-            insert(transaction, &planned, rows, per_transaction)
+            insert(
+                transaction,
+                &planned,
+                samples.by_ref().take(batch),
+                per_transaction,
+            )
         })?;
     }
     Ok(())
@@ -61,7 +68,7 @@ fn samples(
         let convert = |column: &crate::catalog::Column| {
             let at = template.position(&column.name)?;
             if stored[at].is_null() && !column.nullable {
-                return crate::error::fail(-407, "23502", &[&column.name]);
+                return fail(-407, "23502", &[&column.name]);
             }
             cast::cast(
                 stored[at].clone(),
@@ -78,10 +85,10 @@ fn samples(
     Ok((table, samples))
 }
 
-fn insert(
+fn insert<'r>(
     transaction: &mut Transaction<'_>,
     table: &Arc<Table>,
-    mut rows: Vec<Row>,
+    samples: impl Iterator<Item = &'r Row>,
     per_transaction: usize,
 ) -> Result<()> {
     let Some(&[(key, _)]) = table
@@ -102,22 +109,33 @@ fn insert(
         .concat()[0]
         .int();
     let sql = table.insert_sql();
-    for (step, row) in (1..).zip(&mut rows) {
-        let next = highest
-            .checked_add(step)
-            .ok_or_else(crate::types::number::overflow)?;
-        row[key] = cast::cast(Value::Int(next), column.ty, column.ty, Mode::Assign)?;
-        transaction.write(&sql, row)?;
-    }
-    for index in table
-        .indexes
-        .iter()
-        .filter(|index| index.rule == Rule::Unique)
-    {
-        transaction.check_unique(table, index, rows.iter())?;
-    }
-    let mut changes = rows.into_iter().map(Change::Insert);
-    while transaction.record(table, changes.by_ref().take(per_transaction)) > 0 {
+    let mut samples = (1..).zip(samples).peekable();
+    while samples.peek().is_some() {
+        let mut left = per_transaction;
+        while left > 0 && samples.peek().is_some() {
+            transaction.interrupt.check()?;
+            if left < per_transaction {
+                capture::spill(transaction)?;
+            }
+            let mut rows = Vec::new();
+            for (step, sample) in samples.by_ref().take(left.min(ROWS_PER_BATCH)) {
+                let next = highest
+                    .checked_add(step)
+                    .ok_or_else(crate::types::number::overflow)?;
+                let mut row = sample.clone();
+                row[key] = cast::cast(Value::Int(next), column.ty, column.ty, Mode::Assign)?;
+                transaction.write(&sql, &row)?;
+                rows.push(row);
+            }
+            for index in table
+                .indexes
+                .iter()
+                .filter(|index| index.rule == Rule::Unique)
+            {
+                transaction.check_unique(table, index, rows.iter())?;
+            }
+            left -= transaction.record(table, rows.into_iter().map(Change::Insert));
+        }
         capture::seal(transaction);
     }
     Ok(())

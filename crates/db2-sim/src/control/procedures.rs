@@ -10,7 +10,13 @@ use crate::error::{Result, SqlError, error, fail};
 use crate::sql::ast::Name;
 use crate::types::{Family, Shape, Type, Value};
 
-type Body = fn(&mut Session<'_>, &[Value]) -> Result<()>;
+type Plain = fn(&mut Session<'_>, &[Value]) -> Result<()>;
+
+enum Body {
+    Plain(Plain),
+    /// The result goes into the last parameter, which is OUT.
+    Counting(fn(&mut Session<'_>, &[Value]) -> Result<usize>),
+}
 
 pub struct Procedure {
     pub name: &'static str,
@@ -22,17 +28,23 @@ const NAME: Type = Type::varchar(128);
 const PATTERN: Type = Type::varchar(4000);
 const SQLSTATE: Type = Type::String(Family::Char, Shape::Fixed, 5);
 const POSITION: Type = Type::String(Family::Bits, Shape::Varying, 16);
+const SET_KEY: Type = Type::varchar(18);
 const INT: Type = Type::Integer;
 
-const fn procedure(name: &'static str, parameters: &'static [Type], body: Body) -> Procedure {
+const fn procedure(name: &'static str, parameters: &'static [Type], body: Plain) -> Procedure {
     Procedure {
         name,
         parameters,
-        body,
+        body: Body::Plain(body),
     }
 }
 
-static ALL: [Procedure; 21] = [
+static ALL: [Procedure; 22] = [
+    Procedure {
+        name: "SIM.SET_PRUNE_POINT",
+        parameters: &[POSITION, Type::Timestamp(6), SET_KEY, SET_KEY, SET_KEY, INT],
+        body: Body::Counting(|session, args| session.in_transaction(|t| prune::confirm(t, args))),
+    },
     procedure("ASNCDC.ADDTABLE", &[NAME, NAME], |session, args| {
         session.in_transaction(|t| register::add_table(t, &table(args)))
     }),
@@ -160,7 +172,17 @@ pub fn find(name: &Name) -> Result<&'static Procedure> {
 }
 
 impl Procedure {
-    pub fn call(&self, session: &mut Session<'_>, arguments: &[Value]) -> Result<()> {
+    pub fn has_output(&self) -> bool {
+        matches!(self.body, Body::Counting(_))
+    }
+
+    /// Whether it steers the simulator, rather than standing for a procedure of a real database.
+    pub fn is_control(&self) -> bool {
+        self.name.starts_with("SIM.") && !self.has_output()
+    }
+
+    pub fn call(&self, session: &mut Session<'_>, arguments: &[Value]) -> Result<usize> {
+        let arguments = &arguments[..arguments.len() - usize::from(self.has_output())];
         if let Some(at) = arguments.iter().position(Value::is_null) {
             return fail(
                 -470,
@@ -168,7 +190,10 @@ impl Procedure {
                 &[self.name, self.name, &(at + 1).to_string()],
             );
         }
-        (self.body)(session, arguments)
+        match self.body {
+            Body::Plain(body) => body(session, arguments).map(|()| 0),
+            Body::Counting(body) => body(session, arguments),
+        }
     }
 }
 

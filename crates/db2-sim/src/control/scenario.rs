@@ -213,6 +213,7 @@ impl Scenario {
                 sequence: source.commit_lsn.0,
                 time,
                 records,
+                continues: false,
             });
             transaction.state.capture.last_commit = source.commit_lsn.0;
             transaction.state.scenario.published += 1;

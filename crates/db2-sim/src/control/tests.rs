@@ -109,3 +109,18 @@ fn statement_counts_are_bounded_and_keep_the_recent() {
     assert!(counts.len() <= MAX_ENTRIES);
     assert_eq!(counts["hot"][0], 2 * MAX_ENTRIES);
 }
+
+#[test]
+fn a_transaction_larger_than_a_batch_is_one_commit() {
+    for lag in [0, 3_600_000] {
+        Client::new(&database()).expect(&[
+            (&format!("CREATE TABLE T (ID INT NOT NULL PRIMARY KEY); INSERT INTO T VALUES 0; CALL ASNCDC.ADDTABLE('DB2INST1', 'T');
+                CALL SIM.CAPTURE_LAG({lag}); CALL SIM.LOAD('DB2INST1', 'T', 'DB2INST1', 'T', 10002, 10001);
+                SELECT COUNT(*) FROM ASNCDC.CDC_DB2INST1_T"), if lag == 0 { "10002" } else { "0" }),
+            ("CALL SIM.CAPTURE_LAG(0);
+              SELECT COUNT(DISTINCT IBMSNAP_INTENTSEQ), COUNT(*) FROM ASNCDC.IBMSNAP_UOW U
+              JOIN ASNCDC.CDC_DB2INST1_T C ON C.IBMSNAP_COMMITSEQ = U.IBMSNAP_COMMITSEQ
+              GROUP BY U.IBMSNAP_COMMITSEQ ORDER BY U.IBMSNAP_COMMITSEQ", "10001|10001;1|1"),
+        ]);
+    }
+}

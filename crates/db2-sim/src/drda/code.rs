@@ -42,6 +42,7 @@ pub const ACCSECRD: u16 = 0x14AC;
 pub const SQLCARD: u16 = 0x2408;
 pub const SQLDARD: u16 = 0x2411;
 pub const SQLDTA: u16 = 0x2412;
+pub const SQLDTARD: u16 = 0x2413;
 pub const SQLSTT: u16 = 0x2414;
 pub const QRYDSC: u16 = 0x241A;
 pub const QRYDTA: u16 = 0x241B;

@@ -8,10 +8,9 @@ use super::code::*;
 use super::frame::{self, Command, Reply, Severity, big_endian, ddm};
 use super::parameters::{self, CodePage};
 use super::{describe, rows};
-use crate::compile::{Action, Field, Plan};
+use crate::compile::{Action, Plan};
 use crate::engine::{Arguments, Block, Cursor, Output, Piece, Session};
 use crate::error::{Result, SqlError, error};
-use crate::types::Type;
 
 const TRUE: u8 = 0xF1;
 const FALSE: u8 = 0xF0;
@@ -277,13 +276,8 @@ impl<'a> Connection<'a> {
             .ok_or_else(not_prepared)?
             .plan;
         let wants_markers = big_endian(command.parameter(TYPSQLDA)) & 1 == 1;
-        let marker = |(number, &ty): (u32, &Type)| Field {
-            name: number.to_string(),
-            ty,
-            nullable: true,
-        };
         let fields = if wants_markers {
-            &(1..).zip(&plan.markers).map(marker).collect()
+            &describe::marker_fields(&plan.markers)
         } else {
             &plan.fields
         };
@@ -295,6 +289,15 @@ impl<'a> Connection<'a> {
     }
 
     fn executed(&mut self, plan: &Plan, rows: usize) {
+        if let Action::Call(procedure, _) = plan.action {
+            if procedure.has_output() {
+                let database = &self.session.database.settings.database;
+                return self
+                    .reply
+                    .object(SQLDTARD, &describe::sqldtard(database, &plan.markers, rows));
+            }
+            return self.sqlcard(None, 0);
+        }
         let changes_rows = matches!(
             plan.action,
             Action::Insert(..) | Action::Update(..) | Action::Delete(..)
@@ -314,15 +317,14 @@ impl<'a> Connection<'a> {
         let key = command.parameter(PKGNAMCSN);
         let section = self.sections.get_mut(key).ok_or_else(not_prepared)?;
         (section.cursor, section.unsent) = (None, None);
-        self.session.refresh(&mut section.plan)?;
-        let has_lobs = section.plan.fields.iter().any(|field| field.ty.is_lob());
         let block_size = (big_endian(command.parameter(QRYBLKSZ)) as usize).clamp(512, 16 << 20)
             - BLOCK_OVERHEAD;
         let output = Output {
             encode: rows::encode,
-            block_size: (!has_lobs).then_some(block_size),
+            block_size: Some(block_size),
         };
-        let cursor = self.session.open(&section.plan, arguments, output)?;
+        let cursor = self.session.open(&mut section.plan, arguments, output)?;
+        let has_lobs = section.plan.returns_lobs();
         let first = match cursor.next(&self.session.interrupt) {
             Piece::Failed(cause) => return Err(cause),
             piece => piece,

@@ -1,5 +1,7 @@
-//! The layouts of SQLCARD, SQLDARD and QRYDSC.
+//! The layouts of SQLCARD, SQLDARD, SQLDTARD and QRYDSC.
 
+use super::code::{FDODSC, FDODTA};
+use super::frame::ddm;
 use crate::compile::Field;
 use crate::error::SqlError;
 use crate::types::{Family, Shape, Type};
@@ -119,6 +121,31 @@ pub fn sqldard(database: &str, fields: &[Field]) -> Vec<u8> {
         out.extend([ABSENT; 3]);
     }
     out
+}
+
+pub fn marker_fields(markers: &[Type]) -> Vec<Field> {
+    (1u32..)
+        .zip(markers)
+        .map(|(number, &ty)| Field {
+            name: number.to_string(),
+            ty,
+            nullable: true,
+        })
+        .collect()
+}
+
+/// The answer to a CALL whose last marker is an OUT INTEGER. The input markers come back as NULL.
+pub fn sqldtard(database: &str, markers: &[Type], output: usize) -> Vec<u8> {
+    let mut row = sqlca(database, None, 0);
+    row.push(0);
+    row.extend(markers.iter().skip(1).map(|_| ABSENT));
+    row.push(0);
+    row.extend((output as i32).to_le_bytes());
+    [
+        ddm(FDODSC, &qrydsc(&marker_fields(markers))),
+        ddm(FDODTA, &row),
+    ]
+    .concat()
 }
 
 pub fn qrydsc(fields: &[Field]) -> Vec<u8> {

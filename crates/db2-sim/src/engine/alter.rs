@@ -5,6 +5,7 @@ use crate::catalog::{Column, Index, Rule, Table};
 use crate::compile::default_value;
 use crate::compile::runtime::Operation;
 use crate::error::{Result, error, fail};
+use crate::settings::Platform;
 use crate::sql::ast::{Alteration, ColumnDefinition, Name, TypeName};
 use crate::types::cast::Mode;
 use crate::types::{Family, Shape, Type};
@@ -85,6 +86,9 @@ impl Transaction<'_> {
             return fail(-680, "54011", &[]);
         }
         let (ty, distinct_type) = self.catalog.resolve(&definition.ty)?;
+        if ty == Type::Boolean && self.database.settings.platform == Platform::Zos {
+            return fail(-204, "42704", &["BOOLEAN"]);
+        }
         if identity.is_some() && !ty.is_integer() && !matches!(ty, Type::Decimal(_, 0)) {
             return fail(-846, "42815", &[&name, "1"]);
         }

@@ -1,13 +1,13 @@
 //! An open query. A thread encodes its rows a little ahead of the client.
 
-use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel, sync_channel};
 
 use rusqlite::Connection;
 
 use super::gate::POLL;
+use super::snapshot::Snapshot;
 use super::transaction::MAX_CACHED_SQL;
-use super::{Database, Interrupt, STACK_BYTES, lock, store};
+use super::{Interrupt, STACK_BYTES, store};
 use crate::compile::Field;
 use crate::control::faults::Ending;
 use crate::error::{Result, SqlError, error};
@@ -32,7 +32,7 @@ pub enum Piece {
 #[derive(Clone, Copy)]
 pub struct Output {
     pub encode: fn(&[Field], &rusqlite::Row<'_>, &mut Block) -> Result<()>,
-    /// Rows may span blocks of this size. Without a size each row is a block.
+    /// Rows may span blocks of this size. Without a size, and in a query with LOBs, each row is a block.
     pub block_size: Option<usize>,
 }
 
@@ -51,27 +51,18 @@ pub struct Cursor {
     closed: Interrupt,
 }
 
-/// A reading connection, on loan from the pool.
-pub(super) fn borrow_reader(database: &Database) -> Result<Connection> {
-    lock(&database.readers)
-        .pop()
-        .ok_or_else(|| error(-904, "57011", &["too many open cursors", "", ""]))
-}
-
 impl Cursor {
     /// Reads committed data.
-    pub(super) fn stream(database: &Arc<Database>, request: Request) -> Result<Cursor> {
+    pub(super) fn stream(snapshot: Snapshot, request: Request) -> Result<Cursor> {
         let (sender, pieces) = sync_channel(1);
         let closed = Interrupt::default();
-        let (database, interrupt) = (database.clone(), closed.clone());
+        let interrupt = closed.clone();
         let produce = move || {
-            let last = borrow_reader(&database).map_or_else(Piece::Failed, |reader| {
-                let last = interrupt
-                    .watch(|| request.run(&reader, &mut |piece| sender.send(piece).is_ok()));
-                lock(&database.readers).push(reader);
-                last
+            let last = snapshot.read(|connection| {
+                Ok(interrupt
+                    .watch(|| request.run(connection, &mut |piece| sender.send(piece).is_ok())))
             });
-            sender.send(last).ok();
+            sender.send(last.unwrap_or_else(Piece::Failed)).ok();
         };
         std::thread::Builder::new()
             .stack_size(STACK_BYTES)

@@ -222,7 +222,7 @@ impl Transaction<'_> {
         let table = Arc::new(table);
         Arc::make_mut(&mut self.catalog)
             .tables
-            .insert(table.name.clone(), table.clone());
+            .insert(Arc::new(table.name.clone()), table.clone());
         Ok(table)
     }
 

@@ -9,11 +9,13 @@ mod define;
 mod gate;
 mod rows;
 mod session;
+mod snapshot;
 mod store;
-mod syscat;
+
 #[cfg(test)]
 mod tests;
 mod transaction;
+mod views;
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -83,6 +85,9 @@ impl Database {
                 "the stored database has other log positions: use --lsn-bytes {stored_bytes}"
             )
             .into());
+        }
+        if !is_new && !views::are_installed(settings.platform, &catalog) {
+            return Err("the stored database was created with the other --catalog".into());
         }
         let database = Arc::new(Database {
             settings,

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cursor::{Request, borrow_reader};
-use super::{Cursor, Database, Interrupt, Output, Transaction, lock, transaction};
+use super::cursor::Request;
+use super::snapshot::Snapshot;
+use super::{Cursor, Database, Interrupt, Output, Transaction, transaction};
 use crate::capture;
+use crate::catalog::Catalog;
 use crate::compile::{Action, Plan, compile};
 use crate::control::faults::{Effect, Ending};
 use crate::error::{Result, error, fail};
@@ -39,25 +41,15 @@ impl<'a> Session<'a> {
     }
 
     pub fn prepare(&self, text: &str) -> Result<Arc<Plan>> {
-        compile(text, &self.catalog(), &self.database.settings).map(Arc::new)
-    }
-
-    fn catalog(&self) -> Arc<crate::catalog::Catalog> {
-        self.transaction
+        let catalog = self
+            .transaction
             .as_ref()
-            .map_or_else(|| self.database.catalog(), |open| open.catalog.clone())
+            .map_or_else(|| self.database.catalog(), |open| open.catalog.clone());
+        compile(text, &catalog, &self.database.settings).map(Arc::new)
     }
 
-    /// Prepares the statement again if DDL has run since.
-    pub fn refresh(&self, plan: &mut Arc<Plan>) -> Result<()> {
-        if !Arc::ptr_eq(&plan.catalog, &self.catalog()) {
-            let fresh = self.prepare(&plan.text)?;
-            if fresh.fields.len() != plan.fields.len() {
-                return fail(-518, "07003", &[]);
-            }
-            *plan = fresh;
-        }
-        Ok(())
+    pub fn has_uncommitted_changes(&self) -> bool {
+        self.transaction.is_some()
     }
 
     pub fn commit(&mut self) -> Result<()> {
@@ -89,23 +81,18 @@ impl<'a> Session<'a> {
             Action::Commit => self.commit()?,
             Action::Rollback => self.rollback(),
             Action::Call(procedure, sql) => {
-                for arguments in batch {
+                let call = |arguments| {
                     procedure.call(
                         self,
                         &self.routine_arguments(sql, &parameters(plan, arguments)?)?,
-                    )?;
-                }
+                    )
+                };
+                return batch.into_iter().map(call).sum();
             }
             Action::Query(_) | Action::Service(_) => return fail(-84, "42612", &[]),
             _ => {
                 return self.in_transaction(|transaction| {
-                    if !Arc::ptr_eq(&plan.catalog, &transaction.catalog) {
-                        *plan = Arc::new(compile(
-                            &plan.text,
-                            &transaction.catalog,
-                            &transaction.database.settings,
-                        )?);
-                    }
+                    refresh(plan, &transaction.catalog, transaction.database)?;
                     batch
                         .into_iter()
                         .map(|arguments| transaction.execute(plan, &parameters(plan, arguments)?))
@@ -116,9 +103,21 @@ impl<'a> Session<'a> {
         Ok(0)
     }
 
-    /// Opens a query, whose plan the caller has refreshed.
-    pub fn open(&mut self, plan: &Plan, arguments: Arguments, output: Output) -> Result<Cursor> {
+    pub fn open(
+        &mut self,
+        plan: &mut Arc<Plan>,
+        arguments: Arguments,
+        mut output: Output,
+    ) -> Result<Cursor> {
         let fault = self.admit(plan)?;
+        let snapshot = Snapshot::take(self.database)?;
+        refresh(
+            plan,
+            self.transaction
+                .as_ref()
+                .map_or(&snapshot.catalog, |open| &open.catalog),
+            self.database,
+        )?;
         let parameters = parameters(plan, arguments)?;
         let sql = match &plan.action {
             Action::Query(sql) => sql.clone(),
@@ -131,6 +130,7 @@ impl<'a> Session<'a> {
             }
             _ => return fail(-517, "07005", &[]),
         };
+        output.block_size.take_if(|_| plan.returns_lobs());
         let request = Request {
             sql,
             now: self.database.settings.now(),
@@ -143,14 +143,14 @@ impl<'a> Session<'a> {
             Some(open) if plan.reads.iter().any(|table| open.written.contains(table)) => {
                 Ok(Cursor::buffer(open.connection(), &self.interrupt, &request))
             }
-            _ => Cursor::stream(self.database, request),
+            _ => Cursor::stream(snapshot, request),
         }
     }
 
     /// Counts the statement and plays the faults that match it. Returns one that ends it early.
     fn admit(&self, plan: &Plan) -> Result<Option<(u64, Ending)>> {
         let is_control = match plan.action {
-            Action::Call(procedure, _) => procedure.name.starts_with("SIM."),
+            Action::Call(procedure, _) => procedure.is_control(),
             Action::Nothing => true,
             _ => crate::control::statements::is_read_by(plan),
         };
@@ -169,12 +169,11 @@ impl<'a> Session<'a> {
         let mut rows = if let Some(open) = &self.transaction {
             open.evaluate(sql, parameters)?
         } else {
-            let reader = borrow_reader(self.database)?;
-            let rows = self.interrupt.watch(|| {
-                transaction::evaluate(&reader, sql, &self.database.settings.now(), parameters)
-            });
-            lock(&self.database.readers).push(reader);
-            rows?
+            let now = self.database.settings.now();
+            Snapshot::take(self.database)?.read(|reader| {
+                self.interrupt
+                    .watch(|| transaction::evaluate(reader, sql, &now, parameters))
+            })?
         };
         // The first column only keeps the select list from being empty.
         Ok(rows.swap_remove(0).split_off(1))
@@ -200,13 +199,25 @@ impl<'a> Session<'a> {
         &mut self,
         work: impl FnOnce(&mut Transaction<'a>) -> Result<T>,
     ) -> Result<T> {
-        let joins = self.transaction.is_some();
+        let joins = self.has_uncommitted_changes();
         let result = self.in_transaction(work)?;
         if !joins {
             self.commit()?;
         }
         Ok(result)
     }
+}
+
+/// Prepares the statement again if DDL has run since.
+fn refresh(plan: &mut Arc<Plan>, catalog: &Arc<Catalog>, database: &Database) -> Result<()> {
+    if !Arc::ptr_eq(&plan.catalog, catalog) {
+        let fresh = compile(&plan.text, catalog, &database.settings)?;
+        if fresh.fields.len() != plan.fields.len() {
+            return fail(-518, "07003", &[]);
+        }
+        *plan = Arc::new(fresh);
+    }
+    Ok(())
 }
 
 /// Converts what the client bound to the types of the markers.

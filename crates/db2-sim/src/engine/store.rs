@@ -69,7 +69,9 @@ impl Store {
         connection.set_prepared_statement_cache_capacity(512);
         let mut catalog = Catalog::default();
         for table in stored::<Table>(&connection, "tables")? {
-            catalog.tables.insert(table.name.clone(), Arc::new(table));
+            catalog
+                .tables
+                .insert(Arc::new(table.name.clone()), Arc::new(table));
         }
         catalog
             .types

@@ -147,3 +147,67 @@ fn a_directory_keeps_data_definitions_and_uncaptured_work() {
         ),
     ]);
 }
+
+#[test]
+fn a_copy_of_the_directory_restores_an_earlier_state() {
+    let (live, backup) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let run = |directory: &std::path::Path, script: &str| {
+        let state = "SELECT COUNT(*), (SELECT MAX_COMMITSEQ FROM ASNCDC.IBMSNAP_RESTART) FROM A";
+        Client::new(&Database::open(Some(directory), Settings::default(), None).unwrap())
+            .run(&format!("{script}; {state}"))
+    };
+    let earlier = run(live.path(), ACCOUNTS);
+    for file in std::fs::read_dir(live.path()).unwrap().map(Result::unwrap) {
+        std::fs::copy(file.path(), backup.path().join(file.file_name())).unwrap();
+    }
+    assert_ne!(run(live.path(), "DELETE FROM A"), earlier);
+    assert_eq!(run(backup.path(), "COMMIT"), earlier);
+}
+
+#[test]
+fn a_table_that_is_created_again_has_a_later_create_time() {
+    let database = database();
+    let mut client = Client::new(&database);
+    let create =
+        "CREATE TABLE A (ID INT); SELECT CREATE_TIME FROM SYSCAT.TABLES WHERE TABNAME = 'A'";
+    let first = client.run(create);
+    assert!(client.run(&format!("DROP TABLE A; {create}")) > first);
+}
+
+#[test]
+fn the_zos_catalog_replaces_syscat() {
+    let settings = Settings {
+        platform: crate::settings::Platform::Zos,
+        ..Settings::default()
+    };
+    let database = Database::open(None, settings, None).unwrap();
+    let mut client = Client::new(&database);
+    client.expect(&[
+        ("CREATE TYPE S.MONEY AS DECIMAL(9,2);
+          CREATE TABLE S.T (ID INT GENERATED ALWAYS AS IDENTITY PRIMARY KEY, AT TIMESTAMP NOT NULL DEFAULT,
+            NAME VARGRAPHIC(9) DEFAULT 'it''s', BITS CHAR(2) FOR BIT DATA NOT NULL UNIQUE, DOC CLOB(1K), NET S.MONEY DEFAULT 1.5);
+          SELECT COLNO, COLTYPE, LENGTH, LENGTH2, SCALE, FOREIGNKEY, KEYSEQ, \"DEFAULT\", DEFAULTVALUE FROM SYSIBM.SYSCOLUMNS WHERE TBCREATOR = 'S'",
+         "1|INTEGER |4|0|0| |1|I|;2|TIMESTMP|10|0|6| |0|Y|;3|VARG    |9|0|0| |0|7|it's;4|CHAR    |2|0|0|B|0|N|;5|CLOB    |4|1024|0|M|0|Y|;6|DISTINCT|9|0|2| |0|3|1.5"),
+        ("SELECT UNIQUERULE, COLNAME FROM SYSIBM.SYSINDEXES JOIN SYSIBM.SYSKEYS ON IXNAME = NAME WHERE TBNAME = 'T' ORDER BY COLNO", "P|ID;C|BITS"),
+        ("SELECT SOURCETYPE FROM SYSIBM.SYSDATATYPES", "DECIMAL"),
+        ("CALL ASNCDC.ADDTABLE('S', 'T'); SELECT CREATOR, DATACAPTURE FROM SYSIBM.SYSTABLES WHERE NAME = 'T'", "S|Y"),
+    ]);
+    client.refuses(&[
+        (-204, "SELECT * FROM SYSCAT.TABLES"),
+        (-204, "CREATE TABLE B (B BOOLEAN)"),
+    ]);
+}
+
+#[test]
+fn a_cursor_and_its_plan_see_the_same_definition() {
+    let database = database();
+    let (mut writer, mut reader) = (Client::new(&database), Client::new(&database));
+    writer.run(ACCOUNTS);
+    let mut plan = reader.0.prepare("SELECT ID FROM A").unwrap();
+    let old = reader.open_plan(&mut plan, &[]).unwrap();
+    writer.run("ALTER TABLE A ALTER COLUMN ID SET DATA TYPE DECIMAL(3,1)");
+    assert_eq!(reader.drain(&old).unwrap(), "1;2");
+    let new = reader.open_plan(&mut plan, &[]).unwrap();
+    assert_eq!(plan.fields[0].ty, crate::types::Type::Decimal(3, 1));
+    assert_eq!(reader.drain(&new).unwrap(), "1.0;2.0");
+}

@@ -92,6 +92,7 @@ fn boolean(value: &Value) -> Result<bool> {
 fn integer(value: &Value, max: i64) -> Result<Value> {
     let whole = match value {
         Value::Int(number) => Some(*number),
+        Value::Text(text) if let Ok(number) = text.parse() => Some(number),
         other => number::exact(other)?
             .with_scale_round(0, RoundingMode::Down)
             .to_i64(),

@@ -3,6 +3,12 @@ use serde::{Deserialize, Serialize};
 
 pub type Row = Vec<Value>;
 
+/// A row from anything that converts to a value.
+#[macro_export]
+macro_rules! row {
+    ($($value:expr),* $(,)?) => { Vec::from([$($crate::types::Value::from($value)),*]) };
+}
+
 /// A value as SQLite stores it. Only its `Type` says what it means.
 ///
 /// | Type | Form |
