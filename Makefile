@@ -6,7 +6,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),target)
 PROGRAMS := --package db2stream --package db2-sim --package integration-tests
 PYTHON_TOOL = $(TOOLS) sh -c 'exec "$$TEST_PYTHON" -m "$$@"' --
 
-.PHONY: help build demo test lint replay conformance bench toolchain debug-programs
+.PHONY: help build demo test lint replay conformance takeover bench chaos scale toolchain release-programs debug-programs
 .NOTPARALLEL:
 
 help:
@@ -17,6 +17,9 @@ help:
 	@echo 'make -s replay SCENARIO=DIR  the records of one conformance scenario'
 	@echo 'make conformance DIR=DIR     every scenario under DIR, judged by its compare.py'
 	@echo 'make bench [ARGS=...]        throughput, CPU and memory beside the floor'
+	@echo 'make chaos [SEEDS=N|SEED=N]  a bank under seeded faults, checked against its own log'
+	@echo 'make scale [ARGS=...]        peak memory under large transactions, tables and backlogs'
+	@echo 'make takeover DIR=DIR        every recorded crash of Debezium under DIR, continued'
 
 toolchain:
 	@scripts/setup.sh build
@@ -57,3 +60,17 @@ bench: toolchain
 	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver
 	@KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' \
 		scripts/with-kafka.sh $(TARGET)/release/harness bench --report $(TARGET)/bench.json $(ARGS)
+
+release-programs: toolchain
+	@$(CARGO) build --locked --release $(PROGRAMS) >&2
+	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver kafka
+
+chaos: release-programs
+	@$(TOOLS) $(TARGET)/release/harness chaos --logs $(TARGET)/chaos \
+		$(if $(SEED),--first "$$SEED" --seeds 1,$(if $(SEEDS),--seeds "$$SEEDS")) $(ARGS)
+
+scale: release-programs
+	@KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' scripts/with-kafka.sh $(TARGET)/release/harness scale $(ARGS)
+
+takeover: debug-programs
+	@scripts/with-kafka.sh $(TARGET)/debug/harness takeover $(ARGS) -- "$${DIR:?name a folder of scenarios}"

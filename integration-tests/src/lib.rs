@@ -7,6 +7,7 @@
 
 mod broker;
 mod database;
+mod isolation;
 mod pipeline;
 mod process;
 mod proxy;
@@ -15,6 +16,7 @@ mod wait;
 
 pub use broker::{Broker, Message};
 pub use database::{Client, Database};
+pub use isolation::Uncommitted;
 pub use pipeline::{Pipeline, Properties};
 pub use process::{Process, Usage, program};
 pub use proxy::{Proxy, free_port};

@@ -1,12 +1,15 @@
-//! The tool behind `make replay`, `make conformance`, `make demo` and `make bench`.
+//! The tool behind `make replay`, `conformance`, `takeover`, `demo`, `bench`, `chaos` and `scale`.
 //!
 //! Each of them runs the unmodified `db2stream` binary against the simulator, through IBM's driver.
 
 mod bench;
+mod chaos;
 mod conformance;
 mod demo;
 mod replay;
+mod scale;
 mod scenario;
+mod takeover;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -28,6 +31,12 @@ enum Command {
     },
     /// Measures the connector beside the driver alone and the Kafka client alone
     Bench(bench::Options),
+    /// Runs a bank's workload under seeded faults, on a broker of its own, and checks the topics
+    Chaos(chaos::Options),
+    /// Measures peak memory under large transactions, many tables and long backlogs
+    Scale(scale::Options),
+    /// Continues from each recorded crash of Debezium and checks that nothing is lost
+    Takeover(takeover::Options),
     #[command(hide = true, subcommand)]
     Floor(bench::Floor),
 }
@@ -38,6 +47,9 @@ fn main() -> ExitCode {
         Command::Conformance(options) => conformance::run(&options),
         Command::Demo { bootstrap } => demo::run(bootstrap.as_deref()),
         Command::Bench(options) => bench::run(&options),
+        Command::Chaos(options) => chaos::run(&options),
+        Command::Scale(options) => scale::run(&options),
+        Command::Takeover(options) => takeover::run(&options),
         Command::Floor(floor) => floor.run(),
     };
     match outcome {

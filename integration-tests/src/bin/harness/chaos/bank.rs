@@ -1,0 +1,386 @@
+//! The workload: transfers between accounts, key changes and DDL, each noted in the history.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use integration_tests::Client;
+use serde_json::{Value as Json, json};
+
+use super::history::{Change, History, Row, VERSION};
+
+pub const SCHEMA: &str = "BANK";
+pub const ACCOUNTS: &str = "ACCOUNTS";
+/// One entry a transaction. Nothing overwrites it, so no loss can hide behind a later change.
+pub const JOURNAL: &str = "JOURNAL";
+/// Created and registered in mid-run, and seldom written.
+pub const LOANS: &str = "LOANS";
+
+/// Few, so that keys are used again and again.
+const KEYS: i64 = 120;
+const FIRST_MEMO_WIDTH: usize = 8;
+
+/// How the tables are registered.
+#[derive(Clone, Copy, Debug)]
+pub struct Registration {
+    /// U rows with before images, in place of a D row and an I row.
+    pub update_rows: bool,
+    /// Whether Capture prunes behind the subscription set.
+    pub prunable: bool,
+}
+
+struct Table {
+    rows: BTreeMap<i64, Row>,
+    memo_width: usize,
+    added_columns: Vec<String>,
+}
+
+pub struct Bank {
+    pub history: History,
+    /// The number of the last transaction.
+    pub transaction: u32,
+    statement: u32,
+    statements: Vec<String>,
+    /// The table and transaction of the last change, if that was a delete.
+    last_delete: Option<(&'static str, u32)>,
+    tables: BTreeMap<&'static str, Table>,
+    registration: Registration,
+    random: Rng,
+}
+
+impl Bank {
+    pub fn open(db2: &mut Client, registration: Registration, random: Rng) -> Result<Self> {
+        let mut bank = Self {
+            history: History::default(),
+            transaction: 0,
+            statement: 0,
+            statements: Vec::new(),
+            last_delete: None,
+            tables: BTreeMap::new(),
+            registration,
+            random,
+        };
+        bank.create(ACCOUNTS);
+        bank.create(JOURNAL);
+        let keys: Vec<_> = (0..KEYS).filter(|_| bank.random.u8(..4) > 0).collect();
+        bank.replace(ACCOUNTS, None, &keys);
+        bank.commit(db2)?;
+        Ok(bank)
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &'static str> {
+        self.tables.keys().copied()
+    }
+
+    /// Commits one transaction of the seed's choice.
+    pub fn do_business(&mut self, db2: &mut Client) -> Result<()> {
+        self.transaction += 1;
+        let steps = self.random.usize(1..4);
+        let journal_at = self.random.usize(..steps);
+        for step in 0..steps {
+            self.change_accounts();
+            if step == journal_at {
+                self.append(JOURNAL);
+            }
+        }
+        if self.tables.contains_key(LOANS) && self.random.u8(..8) == 0 {
+            self.append(LOANS);
+        }
+        self.commit(db2)
+    }
+
+    /// Commits one transaction that adds a row to every table.
+    pub fn touch_every_table(&mut self, db2: &mut Client) -> Result<()> {
+        self.transaction += 1;
+        for table in self.tables().collect::<Vec<_>>() {
+            self.append(table);
+        }
+        self.commit(db2)
+    }
+
+    /// Changes a table and its CD table together, and says how.
+    pub fn change_schema(&mut self, db2: &mut Client) -> Result<String> {
+        let name = [ACCOUNTS, ACCOUNTS, JOURNAL][self.random.usize(..3)];
+        let choice = self.random.u8(..4);
+        let fresh = format!("FEE{}", self.history.added_columns.len());
+        let has_loans = self.tables.contains_key(LOANS);
+        let table = self.table(name);
+        if choice == 0 && !has_loans {
+            self.create(LOANS);
+        } else if choice == 1 {
+            table.memo_width *= 3;
+            let widen = format!("SET DATA TYPE VARCHAR({})", table.memo_width);
+            self.alter(name, "ALTER", "MEMO", &widen);
+        } else if let Some(column) = table.added_columns.pop_if(|_| choice == 2) {
+            for row in table.rows.values_mut() {
+                row.remove(&column);
+            }
+            self.alter(name, "DROP", &column, "");
+            self.history.dropped_columns.insert(column);
+        } else {
+            table.added_columns.push(fresh.clone());
+            self.alter(name, "ADD", &fresh, "INTEGER");
+            self.history.added_columns.insert(fresh);
+        }
+        let description = self.statements[0].clone();
+        self.commit(db2)?;
+        Ok(description)
+    }
+
+    /// Drops the table's registration with its CD table, and makes both anew.
+    pub fn register_again(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
+        let remove = format!("CALL ASNCDC.REMOVETABLE('$S', '{table}')");
+        self.statements.push(remove);
+        self.register(table);
+        self.commit(db2)
+    }
+
+    /// The history is evidence only if it ends where the database does.
+    pub fn audit(&self, db2: &mut Client) -> Result<()> {
+        for (name, table) in &self.tables {
+            let stored = format!("select ID, {VERSION}, AMOUNT, MEMO from $S.{name} order by ID");
+            let noted = table.rows.values().map(|row| {
+                let cells = ["ID", VERSION, "AMOUNT", "MEMO"].map(|column| row[column].clone());
+                cells.to_vec()
+            });
+            ensure!(
+                db2.query(&stored)?.into_iter().eq(noted),
+                "the workload's log of {name} does not match the table"
+            );
+        }
+        Ok(())
+    }
+
+    fn change_accounts(&mut self) {
+        let key = self.random.i64(0..KEYS);
+        let range = key..=key + self.random.i64(1..8);
+        match self.random.u8(..20) {
+            0..=7 => {
+                let (payee, amount) = (self.random.i64(0..KEYS), self.random.i64(1..500));
+                self.pay(key..=key, -amount);
+                self.pay(payee..=payee, amount);
+            }
+            8 | 9 => self.replace(ACCOUNTS, None, &[self.free_key(key, 1)]),
+            10 | 11 => self.replace(ACCOUNTS, Some(key), &[]),
+            12 => self.replace(ACCOUNTS, Some(key), &[key]),
+            13 => self.replace(ACCOUNTS, Some(key), &[self.free_key(key + 1, 1)]),
+            14 => drop(self.renumber(key)),
+            // The second statement's old image equals the first one's new image.
+            15 => match (self.renumber(key), self.random.bool()) {
+                (moved, true) => drop(self.renumber(moved)),
+                (moved, false) => self.replace(ACCOUNTS, Some(moved), &[]),
+            },
+            16 => self.rekey(key..=self.free_key(*range.end(), 1) - 1, 1, 1),
+            17 => self.rekey(self.free_key(key, -1) + 1..=*range.end(), 1, -1),
+            18 => self.rekey(range.clone(), -1, range.start() + range.end()),
+            _ => self.pay(key..=key + KEYS / 2, 1),
+        }
+    }
+
+    /// The first key from `from` on, in this direction, that no account has.
+    fn free_key(&self, mut from: i64, direction: i64) -> i64 {
+        while self.tables[ACCOUNTS].rows.contains_key(&from) {
+            from += direction;
+        }
+        from
+    }
+
+    fn renumber(&mut self, key: i64) -> i64 {
+        let from = self.random.i64(0..KEYS);
+        let free = self.free_key(from, 1);
+        self.rekey(key..=key, 0, free);
+        free
+    }
+
+    fn pay(&mut self, keys: RangeInclusive<i64>, amount: i64) {
+        self.update(keys, &format!("AMOUNT = AMOUNT + ({amount})"), |row| {
+            row["AMOUNT"] = json!(integer(&row["AMOUNT"]) + amount);
+        });
+    }
+
+    /// Moves accounts to `ID * factor + addend`: 1 shifts them, -1 swaps them, 0 names one key.
+    fn rekey(&mut self, keys: RangeInclusive<i64>, factor: i64, addend: i64) {
+        self.update(keys, &format!("ID = ID * ({factor}) + ({addend})"), |row| {
+            row["ID"] = json!(integer(&row["ID"]) * factor + addend);
+        });
+    }
+
+    fn update(&mut self, keys: RangeInclusive<i64>, assignment: &str, assign: impl Fn(&mut Row)) {
+        let stamp = self.next_stamp(ACCOUNTS);
+        let stamped: Vec<_> = (stamp.iter())
+            .map(|(column, value)| format!("{column} = {}", literal(value)))
+            .collect();
+        self.statements.push(format!(
+            "UPDATE $S.{ACCOUNTS} SET {assignment}, {} WHERE ID BETWEEN {} AND {}",
+            stamped.join(", "),
+            keys.start(),
+            keys.end()
+        ));
+        let rows = self.tables[ACCOUNTS].rows.clone().into_iter();
+        let mut arrivals = Vec::new();
+        for (key, mut row) in rows.filter(|(key, _)| keys.contains(key)) {
+            row.extend(stamp.clone());
+            assign(&mut row);
+            if row["ID"] == key {
+                self.note(ACCOUNTS, key, Some(row), false);
+            } else {
+                self.note(ACCOUNTS, key, None, false);
+                arrivals.push(row);
+            }
+        }
+        for row in arrivals {
+            self.note(ACCOUNTS, integer(&row["ID"]), Some(row), true);
+        }
+    }
+
+    fn append(&mut self, table: &'static str) {
+        let highest = self.tables[table].rows.last_key_value();
+        self.replace(table, None, &[highest.map_or(0, |(key, _)| key + 1)]);
+    }
+
+    /// A DELETE, then an INSERT. Either may be left out.
+    fn replace(&mut self, table: &'static str, deleted: Option<i64>, inserted: &[i64]) {
+        let stamp = self.next_stamp(table);
+        if let Some(key) = deleted {
+            let delete = format!("DELETE FROM $S.{table} WHERE ID = {key}");
+            self.statements.push(delete);
+            self.note(table, key, None, false);
+        }
+        let follows_delete = self.last_delete == Some((table, self.transaction));
+        let (mut columns, mut tuples) = (Vec::new(), Vec::new());
+        for &key in inserted {
+            let mut row = stamp.clone();
+            row.insert("ID".into(), json!(key));
+            row.insert("AMOUNT".into(), json!(self.random.i64(0..10_000)));
+            columns = row.keys().cloned().collect();
+            let values: Vec<_> = row.values().map(literal).collect();
+            tuples.push(format!("({})", values.join(", ")));
+            self.note(table, key, Some(row), follows_delete);
+        }
+        if !tuples.is_empty() {
+            let (columns, tuples) = (columns.join(", "), tuples.join(", "));
+            let insert = format!("INSERT INTO $S.{table} ({columns}) VALUES {tuples}");
+            self.statements.push(insert);
+        }
+    }
+
+    /// Begins a statement, and returns the values that it leaves in each row that it writes.
+    fn next_stamp(&mut self, table: &str) -> Row {
+        self.statement += 1;
+        let (number, table) = (self.statement, &self.tables[table]);
+        let memo = format!("{number:.>width$}", width = table.memo_width);
+        let added = table
+            .added_columns
+            .iter()
+            .map(|name| (name.clone(), json!(number)));
+        let always = [
+            (VERSION.into(), json!(number)),
+            ("MEMO".into(), json!(memo)),
+        ];
+        always.into_iter().chain(added).collect()
+    }
+
+    fn note(&mut self, table: &'static str, key: i64, after: Option<Row>, is_move: bool) {
+        let rows = &mut self.table(table).rows;
+        let before = match &after {
+            Some(row) => rows.insert(key, row.clone()),
+            None => rows.remove(&key),
+        };
+        if before.is_none() && after.is_none() {
+            return;
+        }
+        self.last_delete = after.is_none().then_some((table, self.transaction));
+        let keys = self.history.tables.entry(table).or_default();
+        keys.entry(key).or_default().push(Change {
+            transaction: self.transaction,
+            before,
+            after,
+            is_move,
+        });
+    }
+
+    fn table(&mut self, name: &'static str) -> &mut Table {
+        self.tables.entry(name).or_insert_with(|| Table {
+            rows: BTreeMap::new(),
+            memo_width: FIRST_MEMO_WIDTH,
+            added_columns: Vec::new(),
+        })
+    }
+
+    fn create(&mut self, table: &'static str) {
+        self.statements.push(format!(
+            "CREATE TABLE $S.{table} (ID INTEGER NOT NULL PRIMARY KEY, {VERSION} INTEGER NOT NULL, \
+             AMOUNT BIGINT NOT NULL, MEMO VARCHAR({FIRST_MEMO_WIDTH}))"
+        ));
+        self.history.tables.entry(table).or_default();
+        self.register(table);
+    }
+
+    fn register(&mut self, name: &'static str) {
+        let table = self.table(name);
+        let memo = format!("MEMO VARCHAR({})", table.memo_width);
+        let added = table
+            .added_columns
+            .iter()
+            .map(|name| format!("{name} INTEGER"));
+        let always = [
+            "ID INTEGER".into(),
+            format!("{VERSION} INTEGER"),
+            "AMOUNT BIGINT".into(),
+            memo,
+        ];
+        let columns: Vec<String> = always.into_iter().chain(added).collect();
+        let update = |control, assignments| {
+            format!("UPDATE ASNCDC.{control} SET {assignments} WHERE SOURCE_TABLE = '{name}'")
+        };
+
+        let sql = &mut self.statements;
+        sql.push(format!("CALL ASNCDC.ADDTABLE('$S', '{name}')"));
+        if self.registration.update_rows {
+            let add = |column| format!("ALTER TABLE {} ADD COLUMN X{column}", change_table(name));
+            sql.extend(columns.iter().map(add));
+            sql.push(update(
+                "IBMSNAP_REGISTER",
+                "BEFORE_IMG_PREFIX = 'X', CHG_UPD_TO_DEL_INS = 'N'",
+            ));
+        }
+        if self.registration.prunable {
+            sql.push(update(
+                "IBMSNAP_REGISTER",
+                "CD_OLD_SYNCHPOINT = (SELECT SYNCHPOINT FROM ASNCDC.IBMSNAP_REGISTER WHERE GLOBAL_RECORD = 'Y')",
+            ));
+            sql.push(update(
+                "IBMSNAP_PRUNCNTL",
+                "PHYS_CHANGE_TABLE = 'CDC_$S_' || SOURCE_TABLE",
+            ));
+        }
+    }
+
+    fn alter(&mut self, table: &str, verb: &str, column: &str, rest: &str) {
+        let mut places = vec![(format!("$S.{table}"), ""), (change_table(table), "")];
+        if self.registration.update_rows {
+            places.push((change_table(table), "X"));
+        }
+        for (table, prefix) in places {
+            let alter = format!("ALTER TABLE {table} {verb} COLUMN {prefix}{column} {rest}");
+            self.statements.push(alter);
+        }
+    }
+
+    fn commit(&mut self, db2: &mut Client) -> Result<()> {
+        db2.transaction(&std::mem::take(&mut self.statements))
+    }
+}
+
+pub fn change_table(table: &str) -> String {
+    format!("ASNCDC.CDC_{SCHEMA}_{table}")
+}
+
+fn integer(value: &Json) -> i64 {
+    value.as_i64().unwrap_or_default()
+}
+
+fn literal(value: &Json) -> String {
+    value.to_string().replace('"', "'")
+}

@@ -1,0 +1,329 @@
+//! Holds the topics against the workload's history. It knows Debezium's envelope and nothing else
+//! of the connector, and uses none of its crates. docs/fault-testing.md lists the rules.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Serialize;
+use serde_json::Value as Json;
+
+use super::history::{Change, Damage, History, Row, VERSION};
+
+/// A committed record, in the order of its partition.
+#[derive(Clone, Debug, Serialize)]
+pub struct Record {
+    pub partition: i32,
+    pub key: i64,
+    /// Names one start of the connector.
+    pub run: String,
+    /// Null for a tombstone.
+    pub event: Json,
+}
+
+pub type Topics = BTreeMap<&'static str, Vec<Record>>;
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    pub violations: Vec<String>,
+    /// Changes that were sent more than once, where that is allowed.
+    pub repeated: usize,
+    /// Changes that a reported gap took.
+    pub lost_in_gaps: usize,
+}
+
+pub fn check(history: &History, topics: &Topics, exactly_once: bool) -> Verdict {
+    let mut verdict = Verdict::default();
+    verdict.violations.extend(false_alarms(history));
+    for (&table, keys) in &history.tables {
+        let records = topics.get(table).map_or(&[][..], Vec::as_slice);
+        let overlap = overlapping_run(records)
+            .map(|run| format!("{table}: run {run} wrote after a later one"));
+        verdict.violations.extend(overlap);
+
+        let mut by_key: BTreeMap<_, Vec<_>> = keys.keys().map(|key| (*key, Vec::new())).collect();
+        for record in records {
+            by_key.entry(record.key).or_default().push(record);
+        }
+        for (key, records) in by_key {
+            let mut follower = Follower {
+                history,
+                table,
+                exactly_once,
+                changes: keys.get(&key).map_or(&[], Vec::as_slice),
+                next: 0,
+                last_run: None,
+                owes_tombstone: false,
+                seen: BTreeSet::new(),
+                repeated: 0,
+            };
+            match follower.follow(&records) {
+                Ok(()) => verdict.lost_in_gaps += follower.lost_in_gaps(),
+                Err(fault) => verdict
+                    .violations
+                    .push(format!("{table} key {key}: {fault}")),
+            }
+            verdict.repeated += follower.repeated;
+        }
+    }
+    verdict
+}
+
+fn false_alarms(history: &History) -> Vec<String> {
+    let mut alarms = history.other_reports.clone();
+    for damage in &history.damages {
+        let is_intact = |table: &&&str| !damage.tables.contains(*table);
+        let names_intact_table = |report: &&String| {
+            let mut intact = history.tables.keys().filter(is_intact);
+            intact.any(|table| report.contains(table))
+        };
+        alarms.extend(damage.reports.iter().filter(names_intact_table).cloned());
+    }
+    let alarms = alarms.into_iter();
+    alarms.map(|line| format!("false alarm: {line}")).collect()
+}
+
+fn overlapping_run(records: &[Record]) -> Option<&str> {
+    let mut runs_by_partition: BTreeMap<i32, Vec<&str>> = BTreeMap::new();
+    for Record { partition, run, .. } in records {
+        let runs = runs_by_partition.entry(*partition).or_default();
+        match runs.iter().position(|known| known == run) {
+            None => runs.push(run),
+            Some(at) if at + 1 < runs.len() => return Some(run),
+            Some(_) => {}
+        }
+    }
+    None
+}
+
+/// Walks one key's records along its changes.
+struct Follower<'a> {
+    history: &'a History,
+    table: &'a str,
+    exactly_once: bool,
+    changes: &'a [Change],
+    /// The change that the next streamed record must show.
+    next: usize,
+    /// The run of the last streamed record.
+    last_run: Option<&'a str>,
+    owes_tombstone: bool,
+    seen: BTreeSet<usize>,
+    repeated: usize,
+}
+
+type Outcome<T = ()> = Result<T, String>;
+
+impl<'a> Follower<'a> {
+    fn follow(&mut self, records: &[&'a Record]) -> Outcome {
+        if records
+            .iter()
+            .any(|record| record.partition != records[0].partition)
+        {
+            return Err("its records are on several partitions".into());
+        }
+        for &record in records {
+            let is_new_run = self.last_run != Some(&record.run);
+            if self.owes_tombstone && is_new_run && !self.exactly_once {
+                // A crash came between a delete and its tombstone, so both are due again.
+                (self.owes_tombstone, self.next) = (false, self.next - 1);
+            }
+            match (std::mem::take(&mut self.owes_tombstone), &record.event) {
+                (true, Json::Null) => {}
+                (true, _) => return Err(self.missing_tombstone()),
+                (false, Json::Null) => return Err("a tombstone follows no delete".into()),
+                (false, event) if event["op"] == "r" => self.take_snapshot_row(event)?,
+                (false, event) => {
+                    self.take_change(event, is_new_run)?;
+                    self.last_run = Some(&record.run);
+                }
+            }
+        }
+        if self.owes_tombstone && !self.is_in_reported_gap(self.next - 1) {
+            return Err(self.missing_tombstone());
+        }
+        self.pass_over(self.changes.len())?;
+        self.compare_last(records.last().map(|record| &record.event["after"]))
+    }
+
+    /// A snapshot may be taken again at any time, but never shows less than was streamed before it.
+    fn take_snapshot_row(&self, event: &Json) -> Outcome {
+        let at = self.find(event, "after", |change| &change.after)?;
+        if self.seen.last().is_some_and(|newest| *newest > at) {
+            return Err(format!("a snapshot went back to {}", self.describe(at)));
+        }
+        // A column that is added while a snapshot runs comes with the changes that follow it.
+        let may_lack = |column: &str| self.history.added_columns.contains(column);
+        compare(&self.changes[at].after, &event["after"], may_lack)
+    }
+
+    fn take_change(&mut self, event: &Json, is_new_run: bool) -> Outcome {
+        let at = match event["op"].as_str() {
+            Some("d") => self.find(event, "before", |change| &change.before)?,
+            _ => self.find(event, "after", |change| &change.after)?,
+        };
+        if at >= self.next {
+            self.pass_over(at)?;
+        } else if !self.seen.contains(&at) && (self.exactly_once || !is_new_run) {
+            return Err(format!("{} is out of order", self.describe(at)));
+        } else if self.exactly_once {
+            return Err(format!("{} is a duplicate", self.describe(at)));
+        } else if !is_new_run {
+            return Err(format!(
+                "{} came again without a restart",
+                self.describe(at)
+            ));
+        }
+        self.compare_event(at, event)?;
+        self.repeated += usize::from(!self.seen.insert(at));
+        (self.next, self.owes_tombstone) = (at + 1, event["op"] == "d");
+        Ok(())
+    }
+
+    fn find(
+        &self,
+        event: &Json,
+        side: &str,
+        image: impl Fn(&Change) -> &Option<Row>,
+    ) -> Outcome<usize> {
+        let version = &event[side][VERSION];
+        let is_it = |change| {
+            image(change)
+                .as_ref()
+                .is_some_and(|row| row[VERSION] == *version)
+        };
+        let found = self.changes.iter().position(is_it);
+        found.ok_or_else(|| format!("the workload never wrote {}", event[side]))
+    }
+
+    fn compare_event(&self, at: usize, event: &Json) -> Outcome {
+        let Change {
+            before,
+            after,
+            is_move,
+            ..
+        } = &self.changes[at];
+        let before = match (event["op"].as_str(), before, after) {
+            (Some("c"), None, Some(_))
+            | (Some("u"), Some(_), Some(_))
+            | (Some("d"), Some(_), None) => before,
+            // A DELETE and an INSERT of one key.
+            (Some("u"), None, Some(_)) if *is_move && at > 0 => &self.changes[at - 1].before,
+            _ => return Err(format!("{} came as op {}", self.describe(at), event["op"])),
+        };
+        let may_lack = |column: &str| self.history.dropped_columns.contains(column);
+        compare(before, &event["before"], may_lack)?;
+        compare(after, &event["after"], may_lack)
+    }
+
+    /// Fails unless every change from the next up to `end` has a right to be absent.
+    fn pass_over(&self, end: usize) -> Outcome {
+        let is_excused = |at| !self.is_owed(at) || self.is_in_reported_gap(at);
+        let Some(at) = (self.next..end).find(|&at| !is_excused(at)) else {
+            return Ok(());
+        };
+        let why = match self.damages_of(at).next() {
+            Some(_) => ", and the gap that took it was not reported",
+            None if self.seen.contains(&at) => " from a replay",
+            None => "",
+        };
+        Err(format!("{} is missing{why}", self.describe(at)))
+    }
+
+    fn is_owed(&self, at: usize) -> bool {
+        self.changes[at].transaction >= self.history.first_owed && !self.may_be_withheld(at)
+    }
+
+    /// A delete must not remove the row that a key change puts in its place, so it is left out when
+    /// one does so in the same transaction. The log cannot tell that from a row that takes a key and
+    /// leaves it again in one transaction, so that delete may be left out too if the key is used later.
+    fn may_be_withheld(&self, at: usize) -> bool {
+        let delete = &self.changes[at];
+        let Some(next) = self.changes.get(at + 1).filter(|_| delete.after.is_none()) else {
+            return false;
+        };
+        let arrival = self.changes[..at]
+            .iter()
+            .rfind(|change| change.before.is_none());
+        let mut moves = arrival
+            .into_iter()
+            .chain([next])
+            .filter(|change| change.is_move);
+        moves.any(|change| change.transaction == delete.transaction)
+    }
+
+    fn damages_of(&self, at: usize) -> impl Iterator<Item = &Damage> {
+        self.history.damages.iter().filter(move |damage| {
+            damage.tables.contains(self.table)
+                && damage.transactions.contains(&self.changes[at].transaction)
+        })
+    }
+
+    fn is_in_reported_gap(&self, at: usize) -> bool {
+        let mut reports = self.damages_of(at).flat_map(|damage| &damage.reports);
+        reports.any(|report| report.contains(self.table))
+    }
+
+    fn lost_in_gaps(&self) -> usize {
+        let unseen = (0..self.changes.len()).filter(|at| !self.seen.contains(at));
+        unseen.filter(|&at| self.is_owed(at)).count()
+    }
+
+    /// Applied by key the topic equals the table, but for rows that were deleted in a gap.
+    fn compare_last(&self, applied: Option<&Json>) -> Outcome {
+        let Some(at) = self.changes.len().checked_sub(1) else {
+            return Ok(());
+        };
+        let row = &self.changes[at].after;
+        if row.is_none() && !self.seen.contains(&at) && self.is_in_reported_gap(at) {
+            return Ok(());
+        }
+        let may_lack = |column: &str| self.history.dropped_columns.contains(column);
+        compare(row, applied.unwrap_or(&Json::Null), may_lack)
+            .map_err(|fault| format!("in the end {fault}"))
+    }
+
+    fn missing_tombstone(&self) -> String {
+        format!(
+            "the tombstone of {} is missing",
+            self.describe(self.next - 1)
+        )
+    }
+
+    fn describe(&self, at: usize) -> String {
+        let Change {
+            transaction,
+            before,
+            after,
+            ..
+        } = &self.changes[at];
+        match (before, after) {
+            (_, Some(row)) => format!("version {} (transaction {transaction})", row[VERSION]),
+            (Some(row), None) => format!(
+                "the delete of version {} (transaction {transaction})",
+                row[VERSION]
+            ),
+            (None, None) => format!("transaction {transaction}"),
+        }
+    }
+}
+
+fn compare(expected: &Option<Row>, found: &Json, may_lack: impl Fn(&str) -> bool) -> Outcome {
+    let agrees = match (expected, found) {
+        (None, Json::Null) => true,
+        (Some(expected), Json::Object(found)) => {
+            let is_right =
+                |(column, value)| expected.get::<String>(column).unwrap_or(&Json::Null) == value;
+            found.iter().all(is_right)
+                && expected
+                    .keys()
+                    .all(|column| found.contains_key(column) || may_lack(column))
+        }
+        _ => false,
+    };
+    if agrees {
+        return Ok(());
+    }
+    let expected = expected.clone().map_or(Json::Null, Json::Object);
+    Err(format!("Kafka has {found} where Db2 has {expected}"))
+}

@@ -1,0 +1,168 @@
+//! Each rule fails on a topic that breaks it.
+
+use serde_json::json;
+
+use super::*;
+
+const TABLE: &str = "ACCOUNTS";
+
+fn image(version: u32) -> Option<Row> {
+    let row = json!({"ID": 1, VERSION: version, "AMOUNT": version * 10});
+    row.as_object().filter(|_| version > 0).cloned()
+}
+
+/// One key that goes through these versions, one a transaction. Version 0 is no row.
+fn history(versions: &[u32]) -> History {
+    let befores = [0].iter().chain(versions);
+    let changes = (0..).zip(befores.zip(versions));
+    let changes = changes.map(|(transaction, (before, after))| Change {
+        transaction,
+        before: image(*before),
+        after: image(*after),
+        is_move: false,
+    });
+    History {
+        tables: [
+            (TABLE, [(1, changes.collect())].into()),
+            ("JOURNAL", [].into()),
+        ]
+        .into(),
+        first_owed: 1,
+        ..History::default()
+    }
+}
+
+/// `r1`, `c1` and `u1` show version 1, `d1` deletes it, `t` is a tombstone, and `|` a restart.
+fn topics(story: &str) -> Topics {
+    let mut records = Vec::new();
+    for (run, part) in story.split('|').enumerate() {
+        for word in part.split_whitespace() {
+            let (op, version) = word.split_at(1);
+            let version = version.parse().unwrap_or(0);
+            let event = match op {
+                "t" => Json::Null,
+                "d" => json!({"op": op, "before": image(version)}),
+                "u" => json!({"op": op, "before": image(version - 1), "after": image(version)}),
+                _ => json!({"op": op, "after": image(version)}),
+            };
+            records.push(Record {
+                partition: 0,
+                key: 1,
+                run: run.to_string(),
+                event,
+            });
+        }
+    }
+    [(TABLE, records)].into()
+}
+
+#[track_caller]
+fn expect(history: &History, topics: &Topics, exactly_once: bool, fault: &str) {
+    let violations = check(history, topics, exactly_once).violations.join("\n");
+    assert!(
+        violations.contains(fault) && violations.is_empty() == fault.is_empty(),
+        "expected {fault:?}, got {violations:?}"
+    );
+}
+
+#[test]
+fn at_least_once_allows_replays_after_a_restart_and_nothing_else() {
+    let history = history(&[1, 2, 3, 0, 5]);
+    for (story, fault) in [
+        ("r1 u2 u3 d3 t c5", ""),
+        ("r1 | r3 u2 u3 d3 | u3 d3 t c5", ""),
+        ("r1 u3 d3 t c5", "version 2 (transaction 1) is missing"),
+        ("r1 u2 u3 d3 t", "version 5 (transaction 4) is missing"),
+        (
+            "r1 u2 u3 c5",
+            "the delete of version 3 (transaction 3) is missing",
+        ),
+        ("r1 u2 u3 d3 c5", "the tombstone of"),
+        (
+            "r1 u2 u3 d3 | c5",
+            "the delete of version 3 (transaction 3) is missing",
+        ),
+        ("r1 u2 u3 t c5", "follows no delete"),
+        ("r1 u2 u3 u2 u3 d3 t c5", "without a restart"),
+        ("r1 u2 u3 d3 t c5 | u2", "missing from a replay"),
+        ("r1 u2 u3 r2 d3 t c5", "a snapshot went back"),
+        ("r1 u2 d2 t c3 d3 t c5", "came as op \"d\""),
+        ("r1 u2 u3 u4", "never wrote"),
+    ] {
+        expect(&history, &topics(story), false, fault);
+    }
+}
+
+#[test]
+fn exactly_once_allows_a_repeated_snapshot_but_no_repeated_change() {
+    let history = history(&[1, 2, 3]);
+    expect(&history, &topics("r1 | r2 u2 | u3"), true, "");
+    expect(&history, &topics("r1 u2 | u2 u3"), true, "a duplicate");
+}
+
+#[test]
+fn a_row_that_the_snapshot_left_out_or_a_wrong_value_is_found() {
+    expect(
+        &history(&[1]),
+        &topics(""),
+        false,
+        "in the end Kafka has null",
+    );
+    let mut wrong = topics("r1 u2 u3");
+    wrong.get_mut(TABLE).unwrap()[1].event["after"]["AMOUNT"] = json!(21);
+    expect(&history(&[1, 2, 3]), &wrong, false, r#""AMOUNT":21"#);
+}
+
+#[test]
+fn a_run_that_writes_after_its_successor_is_found() {
+    let mut zombie = topics("r1 | u2 u3");
+    zombie.get_mut(TABLE).unwrap()[2].run = "0".into();
+    expect(
+        &history(&[1, 2, 3]),
+        &zombie,
+        true,
+        "wrote after a later one",
+    );
+}
+
+#[test]
+fn only_a_reported_gap_excuses_a_change_and_only_damage_excuses_a_report() {
+    let damaged = |reports: &[&str]| History {
+        damages: vec![Damage {
+            tables: [TABLE].into(),
+            transactions: 1..=2,
+            reports: reports.iter().map(|line| line.to_string()).collect(),
+        }],
+        ..history(&[1, 2, 3])
+    };
+    let reported = damaged(&["gap in ACCOUNTS"]);
+    expect(&reported, &topics("r1 r3"), false, "");
+    expect(&reported, &topics("r1"), false, "in the end");
+    expect(&damaged(&[]), &topics("r1 r3"), false, "was not reported");
+    let too_wide = damaged(&["gap in ACCOUNTS and JOURNAL"]);
+    expect(&too_wide, &topics("r1 r3"), false, "false alarm");
+    let unprovoked = History {
+        other_reports: vec!["gap in ACCOUNTS".into()],
+        ..history(&[1])
+    };
+    expect(&unprovoked, &topics("r1"), false, "false alarm");
+}
+
+#[test]
+fn a_delete_may_be_withheld_only_beside_a_key_change_of_its_transaction() {
+    let with_move = |versions: &[u32], at: usize, transaction| {
+        let mut history = history(versions);
+        let change = &mut history.tables.get_mut(TABLE).unwrap().get_mut(&1).unwrap()[at];
+        (change.is_move, change.transaction) = (true, transaction);
+        history
+    };
+    expect(&with_move(&[1, 0, 3], 2, 1), &topics("r1 c3"), true, "");
+    expect(
+        &with_move(&[1, 0, 3], 2, 2),
+        &topics("r1 c3"),
+        true,
+        "missing",
+    );
+    expect(&with_move(&[1, 0, 3], 0, 1), &topics("c1 c3"), true, "");
+    expect(&with_move(&[1, 0], 0, 1), &topics("c1"), true, "missing");
+}

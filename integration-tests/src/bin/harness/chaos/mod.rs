@@ -1,0 +1,180 @@
+//! The seeded fault test. docs/fault-testing.md describes the workload, the faults and the rules.
+//!
+//! Seeds run in groups on one broker, each with a simulator and topics of its own. A seed fixes the
+//! settings, the statements and the order of the faults; where a fault meets the connector is left
+//! to timing.
+
+mod bank;
+mod check;
+mod faults;
+mod gaps;
+mod history;
+mod node;
+mod plan;
+mod run;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::mpsc::channel;
+use std::time::Instant;
+use std::{fs, thread};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use fastrand::Rng;
+use integration_tests::Broker;
+
+use crate::conformance::Failed;
+use check::Topics;
+use node::{Node, Outage, Seat};
+use plan::{Fault, Plan};
+use run::Run;
+
+const VIOLATIONS_SHOWN: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// How many seeds to run
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u32).range(1..))]
+    seeds: u32,
+    /// The first of them
+    #[arg(long, default_value_t = 1)]
+    first: u32,
+    /// How many run at once, and so share a broker restart
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: u16,
+    /// Where each failing seed leaves a folder
+    #[arg(long, value_name = "FOLDER", default_value = "target/chaos")]
+    logs: PathBuf,
+    /// In place of the faults, stores an offset that is ahead of the records; every seed must then fail
+    #[arg(long)]
+    early_offset: bool,
+}
+
+/// Counts by name, over the seeds that passed.
+type Tally = BTreeMap<String, usize>;
+
+pub fn run(options: &Options) -> Result<()> {
+    let started = Instant::now();
+    let mut node = Node::start()?;
+    let seeds: Vec<u64> = (options.first.into()..)
+        .take(options.seeds as usize)
+        .collect();
+    let (mut total, mut failed) = (Tally::new(), 0);
+    for group in seeds.chunks(options.jobs.into()) {
+        for outcome in run_group(group, &mut node, options)? {
+            failed += usize::from(outcome.is_none());
+            for (name, count) in outcome.unwrap_or_default() {
+                *total.entry(name).or_default() += count;
+            }
+        }
+        // A restart takes longer with every topic.
+        let broker = Broker::at(&node.address)?;
+        let mut topics = broker.topics()?;
+        topics.retain(|topic| !topic.starts_with("__"));
+        broker.delete_topics(&topics)?;
+    }
+    for (name, count) in &total {
+        println!("{count:>9}  {name}");
+    }
+    println!("{:>9}  seconds", started.elapsed().as_secs());
+    println!("{} passed, {failed} failed", seeds.len() - failed);
+    ensure!(failed == 0, Failed);
+    Ok(())
+}
+
+fn run_group(seeds: &[u64], node: &mut Node, options: &Options) -> Result<Vec<Option<Tally>>> {
+    let (outage, address) = (&Outage::default(), &node.address.clone());
+    thread::scope(|scope| {
+        let (arrival, arrivals) = channel();
+        let spawn = |&seed| {
+            let arrival = Some(arrival.clone());
+            scope.spawn(move || run_seed(seed, address, Seat { outage, arrival }, options))
+        };
+        let threads: Vec<_> = seeds.iter().map(spawn).collect();
+        drop(arrival);
+        node.serve_restart(outage, arrivals)?;
+        let outcomes = threads.into_iter().map(|thread| thread.join());
+        outcomes
+            .map(|outcome| outcome.map_err(|_| anyhow!("a seed panicked")))
+            .collect()
+    })
+}
+
+/// Prints the seed's line. `None` if it failed.
+fn run_seed(seed: u64, broker: &str, mut seat: Seat<'_>, options: &Options) -> Option<Tally> {
+    let mut random = Rng::with_seed(seed);
+    let mut plan = Plan::of(seed, &mut random);
+    if options.early_offset {
+        plan.faults = vec![Fault::EarlyOffset];
+    }
+    let (title, folder) = (
+        format!("seed {seed}: {plan}"),
+        options.logs.join(format!("seed-{seed}")),
+    );
+    let outcome = Run::prepare(plan, broker, random).and_then(|mut run| {
+        let mut topics = Topics::new();
+        let outcome = play(&mut run, &mut seat, &mut topics);
+        if outcome.is_err() {
+            let _of_an_earlier_run = fs::remove_dir_all(&folder);
+            if let Err(error) = run.save(&folder, &topics) {
+                eprintln!("cannot save all of {}: {error:#}", folder.display());
+            }
+        }
+        outcome
+    });
+    match &outcome {
+        Ok(_) => println!("ok      {title}"),
+        Err(error) => {
+            let lines = format!(
+                "{error:#}\nlogs: {}\nagain: make chaos SEED={seed}",
+                folder.display()
+            );
+            println!(
+                "FAILED  {title}\n        {}",
+                lines.replace('\n', "\n        ")
+            );
+        }
+    }
+    outcome.ok()
+}
+
+fn play(run: &mut Run, seat: &mut Seat<'_>, topics: &mut Topics) -> Result<Tally> {
+    run.begin().context("at the start")?;
+    for fault in run.plan.faults.clone() {
+        run.inject(fault, seat)
+            .with_context(|| format!("at fault {fault:?}"))?;
+    }
+    run.finish().context("at the end")?;
+    run.note_false_alarms();
+    *topics = run.read_topics()?;
+
+    let history = &run.bank.history;
+    let verdict = check::check(history, topics, run.plan.boundary.is_some());
+    if let count @ 1.. = verdict.violations.len() {
+        let shown = &verdict.violations[..count.min(VIOLATIONS_SHOWN)];
+        bail!("{count} violations\n{}", shown.join("\n"));
+    }
+    let changes = history.tables.values().flat_map(BTreeMap::values);
+    let reported = history
+        .damages
+        .iter()
+        .filter(|damage| !damage.reports.is_empty());
+    let counts = [
+        ("transactions", run.bank.transaction as usize),
+        ("changes", changes.map(Vec::len).sum()),
+        ("changes lost in reported gaps", verdict.lost_in_gaps),
+        (
+            "changes repeated, all under at-least-once",
+            verdict.repeated,
+        ),
+        ("records", topics.values().map(Vec::len).sum()),
+        ("starts of the connector", run.instances.len()),
+        ("gaps reported", reported.count()),
+        ("rows pruned harmlessly", run.pruned_rows as usize),
+    ];
+    let mut tally: Tally = counts.map(|(name, count)| (name.into(), count)).into();
+    for fault in &run.plan.faults {
+        *tally.entry(format!("faults: {fault:?}")).or_default() += 1;
+    }
+    Ok(tally)
+}

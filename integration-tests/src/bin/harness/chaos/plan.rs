@@ -1,0 +1,192 @@
+//! What a seed stands for: the settings, and the faults in their order.
+
+use std::fmt;
+
+use fastrand::Rng;
+use integration_tests::Pipeline;
+
+use super::bank::Registration;
+
+/// Consecutive seeds take these in turn. `None` is at-least-once.
+const BOUNDARIES: [Option<&str>; 5] = [
+    None,
+    Some("poll"),
+    Some("connector"),
+    Some("interval"),
+    None,
+];
+const FURTHER_FAULTS: usize = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fault {
+    Kill,
+    Terminate,
+    Pause,
+    PauseAndTakeOver,
+    BrokerRestart,
+    CutConnections,
+    Deadlocks,
+    CaptureStall,
+    SchemaChange,
+    HarmlessPruning,
+    Gap(Loss),
+    /// No seed has it: it stands for a connector that stores its offset too early.
+    EarlyOffset,
+}
+
+/// A way to lose rows of CD tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    Retention,
+    ColdStart,
+    Recreated,
+    Inactive,
+    Emptied,
+    OtherSubscriber,
+}
+
+/// Who moves the row in IBMSNAP_PRUNE_SET.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subscriber {
+    Nobody,
+    Connector { decrement: bool },
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub boundary: Option<&'static str>,
+    pub snapshot_mode: &'static str,
+    pub max_batch_size: u32,
+    pub flush_interval_ms: u32,
+    pub partitions: i32,
+    pub update_rows: bool,
+    pub lsn_bytes: &'static str,
+    pub moves_cd_new_synchpoint: bool,
+    pub subscriber: Subscriber,
+    pub faults: Vec<Fault>,
+}
+
+impl Plan {
+    pub fn of(seed: u64, random: &mut Rng) -> Self {
+        let own = Subscriber::Connector {
+            decrement: random.bool(),
+        };
+        let mut plan = Self {
+            boundary: BOUNDARIES[(seed % BOUNDARIES.len() as u64) as usize],
+            snapshot_mode: pick(random, &["initial", "when_needed"]),
+            max_batch_size: pick(random, &[3, 16, 100, 2048]),
+            flush_interval_ms: pick(random, &[10, 100, 300]),
+            partitions: pick(random, &[1, 3]),
+            update_rows: random.bool(),
+            lsn_bytes: pick(random, &["16", "16", "10"]),
+            moves_cd_new_synchpoint: random.u8(..4) > 0,
+            subscriber: pick(random, &[Subscriber::Nobody, own, Subscriber::Other]),
+            faults: Vec::new(),
+        };
+        let pause = plan
+            .boundary
+            .map_or(Fault::Pause, |_| Fault::PauseAndTakeOver);
+        let mut faults = vec![
+            Fault::Kill,
+            Fault::Kill,
+            pause,
+            Fault::BrokerRestart,
+            Fault::CutConnections,
+            Fault::Deadlocks,
+            Fault::CaptureStall,
+            Fault::SchemaChange,
+            Fault::SchemaChange,
+            Fault::HarmlessPruning,
+        ];
+        let further = [
+            Fault::Kill,
+            Fault::Terminate,
+            Fault::Pause,
+            Fault::SchemaChange,
+            Fault::HarmlessPruning,
+        ];
+        faults.extend((0..FURTHER_FAULTS).map(|_| pick(random, &further)));
+        if random.u8(..3) > 0 {
+            faults.push(Fault::Gap(pick(random, &plan.detectable_losses())));
+        }
+        random.shuffle(&mut faults);
+        plan.faults = faults;
+        plan
+    }
+
+    fn detectable_losses(&self) -> Vec<Loss> {
+        let mut losses = vec![
+            Loss::Retention,
+            Loss::ColdStart,
+            Loss::Recreated,
+            Loss::Inactive,
+        ];
+        // Once pruning has taken the last row that was read, CD_NEW_SYNCHPOINT is the only witness.
+        if self.moves_cd_new_synchpoint {
+            losses.push(Loss::Emptied);
+        }
+        if self.subscriber == Subscriber::Other {
+            losses.extend([Loss::OtherSubscriber; 3]);
+        }
+        losses
+    }
+
+    pub fn registration(&self) -> Registration {
+        Registration {
+            update_rows: self.update_rows,
+            prunable: self.subscriber != Subscriber::Nobody,
+        }
+    }
+
+    pub fn configure(&self, pipeline: &mut Pipeline) {
+        let Pipeline {
+            worker, connector, ..
+        } = pipeline;
+        worker.set("offset.flush.interval.ms", self.flush_interval_ms);
+        connector
+            .set("snapshot.mode", self.snapshot_mode)
+            .set("max.batch.size", self.max_batch_size)
+            .set("retriable.restart.connector.wait.ms", 100)
+            .set("topic.creation.default.partitions", self.partitions)
+            .set("topic.creation.default.replication.factor", 1);
+        if let Some(boundary) = self.boundary {
+            worker
+                .set("group.id", "chaos")
+                .set("exactly.once.source.support", "enabled");
+            connector.set("transaction.boundary", boundary);
+        }
+        if let Subscriber::Connector { decrement } = self.subscriber {
+            connector
+                .set("update.capture.table.prune.ind", true)
+                .set("update.capture.table.prune.target.server", "KAFKA")
+                .set("update.capture.table.prune.apply.qual", "KAFKAQUAL")
+                .set("update.capture.table.prune.set.name", "SET001")
+                .set("update.capture.table.prune.min.interval.ms", 10)
+                .set("update.capture.table.prune.lsn.decrement", decrement);
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.boundary {
+            Some(boundary) => write!(f, "exactly once ({boundary})")?,
+            None => f.write_str("at least once")?,
+        }
+        let rows = if self.update_rows { "U" } else { "D/I" };
+        write!(
+            f,
+            ", {}, batches of {}, {rows} rows",
+            self.snapshot_mode, self.max_batch_size
+        )?;
+        self.faults.iter().try_for_each(|fault| match fault {
+            Fault::Gap(loss) => write!(f, ", gap: {loss:?}"),
+            _ => Ok(()),
+        })
+    }
+}
+
+pub fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}

@@ -1,0 +1,297 @@
+//! One seed's database, connector and workload, and the steps that faults are made of.
+
+use std::fmt::{Display, Write as _};
+use std::fs;
+use std::path::Path;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use fastrand::Rng;
+use integration_tests::{Broker, Database, Message, Pipeline, Process, Uncommitted, wait_for};
+use serde_json::Value as Json;
+
+use super::bank::{Bank, SCHEMA};
+use super::check::{Record, Topics};
+use super::plan::{Plan, Subscriber};
+
+const RUN_HEADER: &str = "__debezium.context.runId";
+
+/// A start of the connector.
+pub struct Instance {
+    pub process: Process,
+    /// How many of its complaints have been looked through for gaps.
+    heard: usize,
+}
+
+/// The statements here are in lower case, so that faults aimed at `SELECT%` hit only the connector.
+pub struct Run {
+    pub plan: Plan,
+    pub pipeline: Pipeline,
+    pub bank: Bank,
+    /// The last one is the connector, unless that is down.
+    pub instances: Vec<Instance>,
+    /// Whether the connector may stop over a gap.
+    pub is_damaged: bool,
+    pub pruned_rows: u64,
+    pub random: Rng,
+    story: String,
+    started: Instant,
+}
+
+impl Run {
+    pub fn prepare(plan: Plan, broker: &str, mut random: Rng) -> Result<Self> {
+        let database = Database::simulator(["--lsn-bytes", plan.lsn_bytes])?;
+        let mut pipeline = Pipeline::between(database, Broker::at(broker)?)?;
+        pipeline.schema = SCHEMA.into();
+        pipeline.db2 = pipeline.database.connect(SCHEMA)?;
+        pipeline
+            .connector
+            .set("table.include.list", format!(r"{SCHEMA}\..*"));
+        plan.configure(&mut pipeline);
+        let moves = u8::from(plan.moves_cd_new_synchpoint);
+        pipeline.execute(&format!("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT({moves})"))?;
+        if plan.subscriber != Subscriber::Nobody {
+            pipeline.execute(
+                "insert into ASNCDC.IBMSNAP_PRUNE_SET select 'KAFKA', 'KAFKAQUAL', 'SET001', SYNCHTIME, SYNCHPOINT \
+                 from ASNCDC.IBMSNAP_REGISTER where GLOBAL_RECORD = 'Y'",
+            )?;
+        }
+        let mut bank = Bank::open(&mut pipeline.db2, plan.registration(), random.fork())?;
+        bank.history.first_owed = u32::MAX;
+        Ok(Self {
+            story: format!("{plan:#?}\n"),
+            plan,
+            pipeline,
+            bank,
+            instances: Vec::new(),
+            is_damaged: false,
+            pruned_rows: 0,
+            random,
+            started: Instant::now(),
+        })
+    }
+
+    /// Starts the connector beside the workload. The first faults often meet its snapshot.
+    pub fn begin(&mut self) -> Result<()> {
+        if self.random.bool() {
+            self.execute(r#"CALL SIM.SLOW('SELECT%FROM "BANK".%', 4, 250)"#)?;
+        }
+        self.start()?;
+        self.work()?;
+        self.wait_for_offset("a first offset", |offset| !offset.is_null())?;
+        self.bank.history.first_owed = self.bank.transaction + 1;
+        Ok(())
+    }
+
+    /// Lets the connector finish, and stops it.
+    pub fn finish(&mut self) -> Result<()> {
+        self.settle()?;
+        self.connector()?.terminate()?;
+        self.bank.audit(&mut self.pipeline.db2)
+    }
+
+    pub fn note(&mut self, what: impl Display) {
+        let (time, transaction) = (self.started.elapsed().as_secs_f64(), self.bank.transaction);
+        let _ = writeln!(
+            self.story,
+            "{time:7.3} s, after transaction {transaction}: {what}"
+        );
+    }
+
+    pub fn execute(&mut self, sql: &str) -> Result<()> {
+        self.note(sql);
+        self.pipeline.execute(sql)
+    }
+
+    /// Commits a few transactions, at a pace that lets polls fall between some of them.
+    pub fn work(&mut self) -> Result<()> {
+        for _ in 0..self.random.u8(3..12) {
+            self.bank.do_business(&mut self.pipeline.db2)?;
+            self.linger(10);
+        }
+        Ok(())
+    }
+
+    /// Moves the next step to a random moment in what the connector is doing.
+    pub fn linger(&mut self, most_ms: u64) {
+        thread::sleep(Duration::from_micros(self.random.u64(..most_ms * 1000)));
+    }
+
+    pub fn start(&mut self) -> Result<()> {
+        let process = self.pipeline.spawn()?;
+        self.instances.push(Instance { process, heard: 0 });
+        self.note(format_args!("start of connector {}", self.instances.len()));
+        Ok(())
+    }
+
+    pub fn connector(&mut self) -> Result<&mut Process> {
+        let last = self.instances.last_mut();
+        Ok(&mut last.context("no connector was started")?.process)
+    }
+
+    pub fn kill(&mut self) -> Result<()> {
+        self.note("SIGKILL");
+        self.connector()?.kill()
+    }
+
+    /// Waits until the connector has begun a snapshot or is streaming.
+    pub fn wait_until_busy(&mut self) -> Result<()> {
+        self.connector()?.wait_for("it to read Db2", |process| {
+            let log = process.log();
+            Ok((log.contains("Taking a snapshot") || log.contains("streaming from")).then_some(()))
+        })
+    }
+
+    /// Ends the faults of Db2, and waits until Kafka has all up to a new change of every table.
+    pub fn settle(&mut self) -> Result<()> {
+        for procedure in ["CLEAR_FAULTS()", "START_CAPTURE()", "CAPTURE_LAG(0)"] {
+            self.pipeline.execute(&format!("CALL SIM.{procedure}"))?;
+        }
+        self.bank.touch_every_table(&mut self.pipeline.db2)?;
+        self.drain()
+    }
+
+    /// Waits until the stored offset is at Capture's position.
+    pub fn drain(&mut self) -> Result<()> {
+        let bound = self.bound()?;
+        self.wait_for_offset(&format!("an offset at commit {bound:x}"), |offset| {
+            offset["snapshot_completed"] != false && wholly_stored(offset) >= Some(bound)
+        })?;
+        self.note(format_args!("all is stored up to commit {bound:x}"));
+        Ok(())
+    }
+
+    fn wait_for_offset(&mut self, what: &str, is_it: impl Fn(&Json) -> bool) -> Result<()> {
+        let mut offset = Json::Null;
+        wait_for(what, || {
+            if let Some(status) = self.connector()?.ended()? {
+                self.answer_stop(status.code())?;
+            }
+            offset = self.pipeline.offset()?;
+            Ok(is_it(&offset).then_some(()))
+        })
+        .with_context(|| format!("the stored offset is {offset}"))
+    }
+
+    /// Does what the message about a gap tells an operator. Any other stop fails the seed.
+    fn answer_stop(&mut self, code: Option<i32>) -> Result<()> {
+        let last_words = self.connector()?.complaints().pop().unwrap_or_default();
+        let may_stop =
+            self.is_damaged && self.pipeline.connector.get("snapshot.mode") != Some("when_needed");
+        if !(may_stop && code == Some(1) && is_about_a_gap(&last_words)) {
+            bail!("the connector ended with exit code {code:?}: {last_words}");
+        }
+        self.note("the connector stopped over a gap; the next has snapshot.mode=when_needed");
+        self.pipeline.connector.set("snapshot.mode", "when_needed");
+        self.start()
+    }
+
+    /// Capture's position.
+    pub fn bound(&mut self) -> Result<u128> {
+        let sql = "select SYNCHPOINT from ASNCDC.IBMSNAP_REGISTER where GLOBAL_RECORD = 'Y'";
+        let rows = self.pipeline.db2.query(sql)?;
+        rows.first()
+            .and_then(|row| position(&row[0]))
+            .context("Capture has no position")
+    }
+
+    /// A position as Db2 stores it, in hex.
+    pub fn digits(&self, position: u128) -> Result<String> {
+        let width = 2 * self.plan.lsn_bytes.parse::<usize>()?;
+        Ok(format!("{position:0width$x}"))
+    }
+
+    /// What any instance has logged about gaps since the last call.
+    pub fn take_reports(&mut self) -> Vec<String> {
+        let mut reports = Vec::new();
+        for instance in &mut self.instances {
+            let complaints = instance.process.complaints();
+            let heard = std::mem::replace(&mut instance.heard, complaints.len());
+            reports.extend(
+                complaints
+                    .into_iter()
+                    .skip(heard)
+                    .filter(|line| is_about_a_gap(line)),
+            );
+        }
+        reports
+    }
+
+    /// Nothing is damaged now, so whatever has been reported is a false alarm.
+    pub fn note_false_alarms(&mut self) {
+        let reports = self.take_reports();
+        self.bank.history.other_reports.extend(reports);
+    }
+
+    /// What a `read_committed` consumer sees. No transaction may be open.
+    pub fn read_topics(&self) -> Result<Topics> {
+        let broker = &self.pipeline.broker;
+        let uncommitted = Uncommitted::on(broker)?;
+        let read = |table| {
+            uncommitted.wait_until_decided(broker, &self.pipeline.topic(table))?;
+            let records: Result<_> = self.pipeline.records(table)?.iter().map(record).collect();
+            Ok((table, records?))
+        };
+        self.bank.tables().map(read).collect()
+    }
+
+    /// Writes all that helps to understand a failure.
+    pub fn save(&self, folder: &Path, topics: &Topics) -> Result<()> {
+        fs::create_dir_all(folder)?;
+        fs::write(folder.join("story.txt"), &self.story)?;
+        fs::write(
+            folder.join("history.json"),
+            serde_json::to_vec(&self.bank.history)?,
+        )?;
+        for (number, instance) in (1..).zip(&self.instances) {
+            fs::write(
+                folder.join(format!("connector-{number}.log")),
+                instance.process.log(),
+            )?;
+        }
+        for (table, records) in topics {
+            let lines: Result<Vec<_>, _> = records.iter().map(serde_json::to_string).collect();
+            fs::write(folder.join(format!("{table}.jsonl")), lines?.join("\n"))?;
+        }
+        let mut offsets = String::new();
+        for Message { key, value, .. } in
+            self.pipeline.broker.read(self.pipeline.offsets_topic())?
+        {
+            let [key, value] =
+                [key, value].map(|bytes| String::from_utf8(bytes.unwrap_or_default()));
+            writeln!(offsets, "{} {}", key?, value?)?;
+        }
+        Ok(fs::write(folder.join("offsets.txt"), offsets)?)
+    }
+}
+
+fn record(message: &Message) -> Result<Record> {
+    let key = message.key_json()?;
+    Ok(Record {
+        partition: message.partition,
+        key: key["ID"]
+            .as_i64()
+            .with_context(|| format!("a record has the key {key}"))?,
+        run: message
+            .header(RUN_HEADER)
+            .context("a record names no run")?
+            .into(),
+        event: message.value_json()?,
+    })
+}
+
+fn is_about_a_gap(line: &str) -> bool {
+    let mut words = line.split(|character: char| !character.is_alphabetic());
+    words.any(|word| word.eq_ignore_ascii_case("gap"))
+}
+
+fn position(text: &Json) -> Option<u128> {
+    u128::from_str_radix(&text.as_str()?.replace(':', ""), 16).ok()
+}
+
+/// The position up to which an offset declares every commit to be in Kafka.
+pub fn wholly_stored(offset: &Json) -> Option<u128> {
+    let is_partial = offset["db2stream_position"] != "after_commit";
+    position(&offset["commit_lsn"])?.checked_sub(is_partial.into())
+}
