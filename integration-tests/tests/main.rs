@@ -3,11 +3,21 @@
 //! They need `scripts/with-kafka.sh --secure` around them, as `make test` provides.
 
 mod avro;
+mod capture;
+mod chaos;
 mod command_line;
 mod common;
 mod crash;
+mod driver;
+mod exactly_once;
+mod gaps;
 mod offsets;
 mod outages;
+mod pruning;
+mod schema_changes;
 mod security;
 mod simulator;
+mod snapshot;
+mod tables;
+mod takeover;
 mod topics;

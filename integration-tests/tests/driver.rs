@@ -1,0 +1,336 @@
+//! Values and names through IBM's driver: types, locales, large objects, time-outs and handles.
+
+use anyhow::Result;
+use integration_tests::{Pipeline, Process};
+use serde_json::{Value as Json, json};
+
+use crate::common::*;
+use crate::tables::*;
+
+/// Column type, a constant of it, and its JSON with `decimal.handling.mode=string`.
+fn samples() -> Vec<(&'static str, &'static str, Json)> {
+    vec![
+        ("SMALLINT", "-32768", json!(-32_768)),
+        ("BIGINT", "9223372036854775807", json!(i64::MAX)),
+        ("REAL", "0.25", json!(0.25)),
+        ("DOUBLE", "3.0000000000000004E-1", json!(0.1 + 0.2)),
+        (
+            "DECIMAL(31,2)",
+            "-99999999999999999999999999999.05",
+            json!("-99999999999999999999999999999.05"),
+        ),
+        (
+            "DECFLOAT(34)",
+            "DECFLOAT('1234567890123456789012345.678998899')",
+            json!("1234567890123456789012345.678998899"),
+        ),
+        ("DECFLOAT(16)", "DECFLOAT('NaN')", json!("NAN")),
+        ("CHAR(10)", "'ééééé'", json!("ééééé")),
+        ("VARCHAR(40)", "'żółć 日本 😀'", json!("żółć 日本 😀")),
+        ("VARCHAR(2 CODEUNITS32)", "'😀😀'", json!("😀😀")),
+        ("VARCHAR(5)", "''", json!("")),
+        ("GRAPHIC(3)", "G'日本'", json!("日本 ")),
+        ("VARGRAPHIC(2)", "G'日本'", json!("日本")),
+        ("CHAR(2) FOR BIT DATA", "X'00FF'", json!("AP8=")),
+        ("VARBINARY(4)", "BX'00FF'", json!("AP8=")),
+        ("DATE", "'0001-01-01'", json!(-719_162)),
+        ("TIME", "'23.59.58'", json!(86_398_000)),
+        (
+            "TIMESTAMP(6)",
+            "'2020-01-01-24.00.00'",
+            json!(1_577_923_200_000_000_i64),
+        ),
+        (
+            "TIMESTAMP(12)",
+            "'2020-01-02-00.00.00.123456789999'",
+            json!(1_577_923_200_123_456_789_i64),
+        ),
+        ("$S.MONEY", "CAST(-0.5 AS $S.MONEY)", json!("-0.50")),
+    ]
+}
+
+#[test]
+fn every_type_and_its_null_read_the_same_under_every_locale_and_catalog() -> Result<()> {
+    for (locale, platform) in [
+        ("C", "luw"),
+        ("de_DE.UTF-8", "luw"),
+        ("de_DE.ISO-8859-1", "luw"),
+        ("C.UTF-8", "zos"),
+    ] {
+        let mut pipeline =
+            simulated_with(&["--password", "pä{ss}=wörd", "--catalog", platform][..])?;
+        pipeline
+            .connector
+            .set("db2.platform", platform)
+            .set("decimal.handling.mode", "string");
+        let samples = samples();
+        let columns: Vec<_> = (0..)
+            .zip(&samples)
+            .map(|(n, sample)| format!("C{n} {}", sample.0))
+            .collect();
+        let constants: Vec<_> = samples.iter().map(|sample| sample.1).collect();
+        pipeline.execute("CREATE DISTINCT TYPE $S.MONEY AS DECIMAL(9,2) WITH COMPARISONS")?;
+        pipeline.captured_table(
+            "TYPES",
+            &format!("ID INTEGER NOT NULL PRIMARY KEY, {}", columns.join(", ")),
+        )?;
+        let insert = |pipeline: &mut Pipeline, id: u32| {
+            pipeline.execute(&format!(
+                "INSERT INTO $S.TYPES VALUES ({id}, {})",
+                constants.join(", ")
+            ))?;
+            pipeline.execute(&format!("INSERT INTO $S.TYPES (ID) VALUES (-{id})"))
+        };
+        insert(&mut pipeline, 1)?;
+        let mut connector = Process::spawn(
+            pipeline
+                .command("run")?
+                .env("LANG", locale)
+                .env("LC_ALL", locale),
+        )?;
+        connector.wait_for_log("streaming from")?;
+        insert(&mut pipeline, 2)?;
+        pipeline.drain(&mut connector)?;
+
+        let events = pipeline.events("TYPES")?;
+        assert_eq!(events.len(), 4);
+        for event in events {
+            let is_null = event["after"]["ID"].as_i64() < Some(0);
+            for (n, (data_type, _, value)) in samples.iter().enumerate() {
+                let expected = if is_null { &Json::Null } else { value };
+                assert_eq!(
+                    event["after"].get(format!("C{n}")),
+                    Some(expected),
+                    "{data_type} under {locale} on {platform}"
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_zos_catalog_gives_the_same_records_and_the_wrong_platform_is_named() -> Result<()> {
+    let mut records = Vec::new();
+    for platform in ["luw", "zos"] {
+        let mut pipeline = simulated_with(&["--catalog", platform, "--lsn-bytes", "10"])?;
+        pipeline
+            .connector
+            .set("value.converter.schemas.enable", true);
+        pipeline.captured_table("T", "A INT NOT NULL, B CHAR(3) NOT NULL DEFAULT 'i''s', C DECIMAL(5,1) DEFAULT 2.5, D CLOB(1M), E TIMESTAMP")?;
+        pipeline.execute("CREATE UNIQUE INDEX $S.T_KEY ON $S.T (B, A) INCLUDE (C)")?;
+        if platform == "zos" {
+            let mut mistaken = pipeline.spawn()?;
+            mistaken.expect_exit(1)?;
+            assert_one_complaint(&mistaken, &["db2.platform"]);
+        }
+        pipeline.connector.set("db2.platform", platform);
+        let mut connector = pipeline.start()?;
+        pipeline.execute("INSERT INTO $S.T (A, D) VALUES (1, 'text')")?;
+        pipeline.drain(&mut connector)?;
+        let record = &pipeline.records("T")?[0];
+        let event = record.value_json()?;
+        records.push((
+            record.key_json()?,
+            event["schema"]["fields"][1]["fields"].clone(),
+            event["payload"]["after"].clone(),
+        ));
+    }
+    assert_eq!(records[0].0, json!({"B": "i's", "A": 1}));
+    assert_eq!(records[0], records[1]);
+    Ok(())
+}
+
+#[test]
+fn odd_names_stay_names_and_a_short_schema_loses_its_padding() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.connector.set("table.include.list", r"app\..*");
+    pipeline.execute(r#"CREATE TABLE "app"."order_lines" ("select" INT NOT NULL PRIMARY KEY, "a""b; --{d}" VARCHAR(9))"#)?;
+    pipeline.register("app", "order_lines")?;
+    pipeline.execute(r#"INSERT INTO "app"."order_lines" VALUES (1, 'one')"#)?;
+    let mut connector = pipeline.start()?;
+    pipeline.execute(r#"INSERT INTO "app"."order_lines" VALUES (2, 'two')"#)?;
+    pipeline.drain(&mut connector)?;
+
+    let records = pipeline
+        .broker
+        .read(&format!("{}.app.order_lines", pipeline.name))?;
+    let rows: Vec<Json> = records
+        .iter()
+        .map(|record| Ok(record.value_json()?["after"].clone()))
+        .collect::<Result<_>>()?;
+    assert_eq!(
+        rows,
+        [
+            json!({"select": 1, "a\"b; --{d}": "one"}),
+            json!({"select": 2, "a\"b; --{d}": "two"})
+        ]
+    );
+    Ok(())
+}
+
+#[test]
+fn large_objects_of_awkward_sizes_come_through_whole_in_snapshot_and_stream() -> Result<()> {
+    const SIZES: [usize; 10] = [
+        0, 1, 32_766, 32_767, 32_768, 65_534, 65_535, 65_536, 131_071, 2_000_001,
+    ];
+    let mut pipeline = Pipeline::new()?;
+    pipeline.worker.set("producer.max.request.size", 30_000_000);
+    pipeline.broker.create_topic(
+        &pipeline.topic("DOCS"),
+        1,
+        &[("max.message.bytes", "30000000")],
+    )?;
+    pipeline.captured_table(
+        "DOCS",
+        "ID INT NOT NULL PRIMARY KEY, C CLOB(2G), D DBCLOB(500M), B BLOB(2G), X XML, SIZE INT",
+    )?;
+    let insert = |pipeline: &mut Pipeline, first: usize| {
+        pipeline.execute(&format!("INSERT INTO $S.DOCS (ID) VALUES (-{first})"))?;
+        (first..).zip(SIZES).try_for_each(|(id, size)| {
+            pipeline.execute(&format!(
+                "INSERT INTO $S.DOCS VALUES ({id}, REPEAT(CLOB('é'), {size}), REPEAT(DBCLOB(G'😀'), {size} / 2), REPEAT(BLOB(X'00'), {size}), \
+                 XMLPARSE(DOCUMENT '<a>é' || REPEAT(CLOB('x'), {size}) || '</a>'), {size})"
+            ))
+        })
+    };
+    insert(&mut pipeline, 1)?;
+    pipeline.wait_for_capture()?;
+    let mut connector = pipeline.start()?;
+    insert(&mut pipeline, 101)?;
+    pipeline.drain(&mut connector)?;
+
+    let events = pipeline.events("DOCS")?;
+    assert_eq!(events.len(), 2 * (SIZES.len() + 1));
+    for row in events.iter().map(|event| &event["after"]) {
+        let expected = row["SIZE"]
+            .as_u64()
+            .map_or([const { Json::Null }; 4], |size| {
+                let size = size as usize;
+                let zeros_in_base64 = "AAAA".repeat(size / 3) + ["", "AA==", "AAA="][size % 3];
+                [
+                    "é".repeat(size),
+                    "😀".repeat(size / 2),
+                    zeros_in_base64,
+                    format!("<a>é{}</a>", "x".repeat(size)),
+                ]
+                .map(Json::from)
+            });
+        for (column, expected) in ["C", "D", "B", "X"].into_iter().zip(expected) {
+            assert!(
+                row[column] == expected,
+                "column {column} of row {} with size {}",
+                row["ID"],
+                row["SIZE"]
+            );
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_flagged_large_object_is_read_by_key_or_else_is_the_placeholder() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline
+        .connector
+        .set("unavailable.value.placeholder", "gone");
+    let key = "ID INT NOT NULL, CODE CHAR(4) NOT NULL, PRICE DECIMAL(5,2) NOT NULL, AT TIMESTAMP NOT NULL";
+    pipeline.captured_table(
+        "DOCS",
+        &format!("{key}, BODY CLOB(1M), PRIMARY KEY (ID, CODE, PRICE, AT)"),
+    )?;
+    replace_change_table(&mut pipeline, "DOCS", &format!("{key}, BODY VARCHAR(1)"))?;
+    pipeline.run_to_end()?;
+    for (id, body) in [(1, "'kept'"), (2, "NULL"), (3, "'deleted'")] {
+        pipeline.execute(&format!(
+            "INSERT INTO $S.DOCS VALUES ({id}, 'é', -0.5, '2024-02-29-01.02.03.000004', {body})"
+        ))?;
+    }
+    pipeline.execute("UPDATE $S.DOCS SET BODY = BODY WHERE ID = 1")?;
+    pipeline.execute("DELETE FROM $S.DOCS WHERE ID = 3")?;
+    pipeline.run_to_end()?;
+
+    let bodies: Vec<Json> = pipeline
+        .events("DOCS")?
+        .iter()
+        .map(|event| json!([event["before"]["BODY"], event["after"]["BODY"]]))
+        .collect();
+    assert_eq!(
+        json!(bodies[..5]),
+        json!([
+            [null, "kept"],
+            [null, null],
+            [null, "gone"],
+            ["gone", "kept"],
+            ["gone", null]
+        ])
+    );
+    Ok(())
+}
+
+#[test]
+fn a_query_that_overruns_its_time_is_tried_again() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline
+        .connector
+        .set("database.query.timeout.ms", 1000)
+        .set("retriable.restart.connector.wait.ms", 10);
+    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_OPERATION%', 1, 600000)")?;
+    let connector = expect_snapshot_and_change(&mut pipeline)?;
+    assert_one_complaint(&connector, &["database.query.timeout.ms"]);
+    Ok(())
+}
+
+#[test]
+fn a_shutdown_cancels_the_running_query() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let mut connector = pipeline.start()?;
+    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_OPERATION%', 1, 600000)")?;
+    open_account(&mut pipeline, 2)?;
+    connector.wait_for("the slow query", |_| {
+        Ok((executions(&mut pipeline, "%IBMSNAP_OPERATION%")? > 0).then_some(()))
+    })?;
+    connector.terminate()?;
+    // A query that was not cancelled would have been abandoned, with a warning.
+    assert_eq!(connector.complaints(), [""; 0]);
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?, ["r1", "c2"]);
+    Ok(())
+}
+
+#[test]
+fn more_tables_than_a_connection_has_statement_handles() -> Result<()> {
+    const TABLES: usize = 1400;
+    let mut pipeline = Pipeline::simulated()?;
+    let create = (0..TABLES).flat_map(|n| {
+        [
+            format!("CREATE TABLE $S.T{n} (ID INT)"),
+            format!("CALL ASNCDC.ADDTABLE('$S', 'T{n}')"),
+        ]
+    });
+    pipeline.db2.transaction(&create.collect::<Vec<_>>())?;
+    pipeline.db2.transaction(
+        &(0..TABLES)
+            .map(|n| format!("INSERT INTO $S.T{n} VALUES ({n})"))
+            .collect::<Vec<_>>(),
+    )?;
+    let mut tail =
+        Process::spawn(
+            pipeline
+                .command("tail")?
+                .args(["--from", "head", "--until-idle"]),
+        )?;
+    tail.expect_exit(0)?;
+    let topics: Vec<Json> = tail
+        .output()
+        .lines()
+        .map(|line| Ok(serde_json::from_str::<Json>(line)?["topic"].take()))
+        .collect::<Result<_>>()?;
+    assert_eq!(
+        topics,
+        (0..TABLES)
+            .map(|n| pipeline.topic(&format!("T{n}")))
+            .collect::<Vec<_>>()
+    );
+    Ok(())
+}

@@ -1,0 +1,306 @@
+//! Every way in which changes can vanish before they are read, and what is not a gap.
+
+use anyhow::Result;
+use integration_tests::{Pipeline, Process};
+
+use crate::common::*;
+use crate::tables::*;
+
+type Loss = fn(&mut Pipeline) -> Result<()>;
+
+/// Each loses the change that opens account 3, and is reported with these words.
+const LOSSES: [(&str, Loss); 7] = [
+    ("CD_OLD_SYNCHPOINT", |pipeline| {
+        open_account(pipeline, 3)?;
+        let position = synchpoint_literal(pipeline)?;
+        pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({position})"))
+    }),
+    ("IBMSNAP_PRUNE_SET", |pipeline| {
+        open_account(pipeline, 3)?;
+        let position = synchpoint_literal(pipeline)?;
+        subscribe(pipeline, &position)?;
+        pipeline.execute("CALL SIM.PRUNE()")
+    }),
+    ("cold-started", |pipeline| {
+        open_account(pipeline, 3)?;
+        pipeline.execute("CALL SIM.COLD_START()")
+    }),
+    ("rows were deleted", |pipeline| {
+        open_account(pipeline, 3)?;
+        pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))
+    }),
+    ("created again", |pipeline| {
+        pipeline.execute("CALL ASNCDC.REMOVETABLE('$S', 'ACCOUNTS')")?;
+        open_account(pipeline, 3)?;
+        pipeline.register("$S", ACCOUNTS)
+    }),
+    ("was dropped", |pipeline| {
+        open_account(pipeline, 3)?;
+        pipeline.execute(&format!("DROP TABLE {ACCOUNTS_CD}"))
+    }),
+    ("state 'I'", |pipeline| {
+        change_registration(pipeline, ACCOUNTS, "STATE = 'I'")?;
+        open_account(pipeline, 3)
+    }),
+];
+
+/// A pipeline that has sent `r1` and `c2`, with a second table that stays quiet.
+fn caught_up(mode: &str) -> Result<Pipeline> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.connector.set("snapshot.mode", mode);
+    pipeline.captured_table("QUIET", "ID INTEGER NOT NULL PRIMARY KEY")?;
+    pipeline.execute("INSERT INTO $S.QUIET VALUES (1)")?;
+    expect_snapshot_and_change(&mut pipeline)?;
+    Ok(pipeline)
+}
+
+fn set_offset(pipeline: &Pipeline, arguments: &[&str]) -> Result<Process> {
+    let mut process = Process::spawn(offsets_command(pipeline, "set")?.args(arguments))?;
+    process.expect_exit(0)?;
+    Ok(process)
+}
+
+fn offsets_command(pipeline: &Pipeline, verb: &str) -> Result<std::process::Command> {
+    let mut command = integration_tests::program("db2stream")?;
+    command
+        .args(["offsets", verb])
+        .args(pipeline.command("run")?.get_args().skip(1));
+    Ok(command)
+}
+
+#[track_caller]
+fn expect_stop(connector: &mut Process, words: &[&str]) -> Result<()> {
+    connector.expect_exit(1)?;
+    assert_mentions(
+        connector.complaints().last().map_or("", String::as_str),
+        &[words, &["gap", "when_needed", "offsets set"]].concat(),
+    );
+    Ok(())
+}
+
+#[test]
+fn each_loss_stops_the_connector_every_time_until_it_is_accepted() -> Result<()> {
+    for (words, lose) in LOSSES {
+        let mut pipeline = caught_up("initial")?;
+        let position = pipeline.offset()?["commit_lsn"]
+            .as_str()
+            .unwrap_or_default()
+            .to_owned();
+        lose(&mut pipeline)?;
+        let bound = pipeline.db2.synchpoint("ASNCDC")?.to_string();
+        expect_stop(
+            &mut pipeline.spawn()?,
+            &[words, ACCOUNTS, &position, &bound],
+        )?;
+        expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS])?;
+        assert_eq!(pipeline.offset()?["commit_lsn"], position);
+
+        set_offset(&pipeline, &["--accept-gaps"])?;
+        pipeline.execute("INSERT INTO $S.QUIET VALUES (2)")?;
+        pipeline.run_to_end()?;
+        assert_eq!(story(&pipeline)?, ["r1", "c2"], "{words}");
+        assert_eq!(pipeline.records("QUIET")?.len(), 2, "{words}");
+    }
+    Ok(())
+}
+
+#[test]
+fn when_needed_snapshots_the_affected_table_once_it_is_captured_again() -> Result<()> {
+    for (words, lose) in LOSSES {
+        let mut pipeline = caught_up("when_needed")?;
+        lose(&mut pipeline)?;
+        let mut connector = pipeline.start()?;
+        assert_mentions(&wait_for_complaint(&mut connector, words)?, &[ACCOUNTS]);
+        assert_mentions(
+            &wait_for_complaint(&mut connector, "Gap in")?,
+            &["deleted in the gap"],
+        );
+        if words == "was dropped" {
+            replace_change_table(&mut pipeline, ACCOUNTS, "ID INTEGER, BALANCE BIGINT")?;
+        }
+        change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
+        pipeline.execute("INSERT INTO $S.QUIET VALUES (2)")?;
+        connector.wait_for("the new snapshot", |_| {
+            Ok((story(&pipeline)?.len() == 5).then_some(()))
+        })?;
+        open_account(&mut pipeline, 4)?;
+        pipeline.drain(&mut connector)?;
+        connector.terminate()?;
+
+        assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0], "{words}");
+        assert_eq!(
+            story(&pipeline)?,
+            ["r1", "c2", "r1", "r2", "r3", "c4"],
+            "{words}"
+        );
+        let quiet_was_read_again = pipeline.events("QUIET")?[1..]
+            .iter()
+            .any(|event| event["op"] == "r");
+        assert_eq!(quiet_was_read_again, words == "cold-started", "{words}");
+    }
+    Ok(())
+}
+
+#[test]
+fn pruning_between_two_pages_is_caught_before_the_offset_passes_it() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    pipeline.connector.set("max.batch.size", 2);
+    (3..=20).try_for_each(|id| open_account(&mut pipeline, id))?;
+    let end = synchpoint_literal(&mut pipeline)?;
+    // Later pages are slow, so that the pruning lands between two of them.
+    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_INTENTSEQ >= ?%', 2, 1)")?;
+    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_INTENTSEQ >= ?%', 1000, 500)")?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("some pages", |_| {
+        Ok((executions(&mut pipeline, "%IBMSNAP_INTENTSEQ >= ?%")? >= 3).then_some(()))
+    })?;
+    pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({end})"))?;
+    expect_stop(&mut connector, &["CD_OLD_SYNCHPOINT"])?;
+
+    let last_sent = pipeline.events(ACCOUNTS)?.pop().unwrap_or_default();
+    assert_eq!(
+        pipeline.offset()?["commit_lsn"],
+        last_sent["source"]["commit_lsn"]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_registration_that_was_inactive_for_a_while_stays_a_gap() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    let mut connector = pipeline.start()?;
+    change_registration(
+        &mut pipeline,
+        ACCOUNTS,
+        "STATE = 'S', STATE_INFO = 'ASN0189E'",
+    )?;
+    open_account(&mut pipeline, 3)?;
+    expect_stop(&mut connector, &["state 'S' with ASN0189E"])?;
+    change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
+    expect_stop(&mut pipeline.spawn()?, &["interrupted earlier"])
+}
+
+#[test]
+fn a_registration_that_was_never_active_is_named() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    change_registration(&mut pipeline, ACCOUNTS, "STATE = 'I'")?;
+    assert_one_complaint(
+        &pipeline.run_to_end()?,
+        &[ACCOUNTS, "not active", "CAPSTART"],
+    );
+    Ok(())
+}
+
+#[test]
+fn a_database_behind_the_offset_stops_or_is_read_anew() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    (3..=9).try_for_each(|id| open_account(&mut pipeline, id))?;
+    pipeline.run_to_end()?;
+    let mut restored = Pipeline::simulated()?;
+    restored.db2 = restored.database.connect(&pipeline.schema)?;
+    let restored = with_accounts(restored)?;
+    (pipeline.db2, pipeline.database) = (restored.db2, restored.database);
+    pipeline.point_at_database();
+    expect_stop(&mut pipeline.spawn()?, &["restored", "database.dbname"])?;
+
+    pipeline.connector.set("snapshot.mode", "when_needed");
+    let mut connector = pipeline.start()?;
+    connector.wait_for("the new snapshot", |_| {
+        Ok((story(&pipeline)?.len() == 10).then_some(()))
+    })?;
+    open_account(&mut pipeline, 20)?;
+    connector.wait_for("the next change", |_| {
+        Ok((story(&pipeline)?[9..] == ["r1", "c20"]).then_some(()))
+    })
+}
+
+#[test]
+fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.execute("CALL SIM.SLOW('SELECT %\"ACCOUNTS\" FOR READ ONLY%', 1, 600000)")?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for("the snapshot's position", |_| {
+        Ok((pipeline.offset()?["snapshot_completed"] == false).then_some(()))
+    })?;
+    connector.terminate()?;
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    LOSSES[0].1(&mut pipeline)?;
+    assert_one_complaint(&pipeline.run_to_end()?, &["gap", "starts over"]);
+    assert_eq!(story(&pipeline)?, ["r1", "r3"]);
+    Ok(())
+}
+
+#[test]
+fn harmless_pruning_raises_no_alarm() -> Result<()> {
+    let harmless: [Loss; 4] = [
+        |pipeline| {
+            let position = synchpoint_literal(pipeline)?;
+            pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({position})"))?;
+            open_account(pipeline, 3)
+        },
+        // Another subscriber is ahead, but Capture has not pruned yet.
+        |pipeline| {
+            open_account(pipeline, 3)?;
+            let position = synchpoint_literal(pipeline)?;
+            subscribe(pipeline, &position)
+        },
+        // A clean-up job empties the CD table of a table that has no new changes.
+        |pipeline| {
+            pipeline.execute("DELETE FROM ASNCDC.CDC_$S_QUIET")?;
+            open_account(pipeline, 3)
+        },
+        // CAPSTART sets the column that makes Debezium drop every change.
+        |pipeline| {
+            let position = synchpoint_literal(pipeline)?;
+            change_registration(
+                pipeline,
+                ACCOUNTS,
+                &format!("CD_OLD_SYNCHPOINT = {position}"),
+            )?;
+            open_account(pipeline, 3)
+        },
+    ];
+    for (number, prune) in harmless.into_iter().enumerate() {
+        let mut pipeline = caught_up("initial")?;
+        prune(&mut pipeline)?;
+        assert_eq!(
+            pipeline.run_to_end()?.complaints(),
+            [""; 0],
+            "case {number}"
+        );
+        assert_eq!(story(&pipeline)?, ["r1", "c2", "c3"], "case {number}");
+    }
+    Ok(())
+}
+
+#[test]
+fn offsets_can_be_shown_set_and_reset() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    let shown = |pipeline: &Pipeline| -> Result<serde_json::Value> {
+        let mut show = Process::spawn(&mut offsets_command(pipeline, "show")?)?;
+        show.expect_exit(0)?;
+        Ok(serde_json::from_str(&show.output())?)
+    };
+    let earlier = shown(&pipeline)?;
+    assert_eq!(earlier, pipeline.offset()?);
+
+    open_account(&mut pipeline, 3)?;
+    set_offset(&pipeline, &["--to", "tail"])?;
+    open_account(&mut pipeline, 4)?;
+    pipeline.run_to_end()?;
+    set_offset(
+        &pipeline,
+        &["--to", earlier["commit_lsn"].as_str().unwrap_or_default()],
+    )?;
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?[2..], ["c4", "c3", "c4"]);
+    set_offset(&pipeline, &["--to", "head"])?;
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?[5..], ["c1", "c2", "c3", "c4"]);
+
+    Process::spawn(&mut offsets_command(&pipeline, "reset")?)?.expect_exit(0)?;
+    assert!(shown(&pipeline)?.is_null());
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?[9..], ["r1", "r2", "r3", "r4"]);
+    Ok(())
+}

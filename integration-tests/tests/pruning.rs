@@ -1,0 +1,98 @@
+//! Opt-in pruning through IBMSNAP_PRUNE_SET.
+
+use anyhow::Result;
+use db2stream_model::Lsn;
+use integration_tests::Pipeline;
+
+use crate::common::*;
+use crate::tables::*;
+
+fn pruning() -> Result<Pipeline> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    for (key, value) in [
+        ("ind", "true"),
+        ("set.name", "SET001"),
+        ("apply.qual", "KAFKAQUAL"),
+        ("target.server", "KAFKA"),
+        ("min.interval.ms", "1"),
+    ] {
+        pipeline
+            .connector
+            .set(&format!("update.capture.table.prune.{key}"), value);
+    }
+    Ok(pipeline)
+}
+
+fn prune_point(pipeline: &mut Pipeline) -> Result<Option<u128>> {
+    let rows = pipeline
+        .db2
+        .query("SELECT SYNCHPOINT FROM ASNCDC.IBMSNAP_PRUNE_SET")?;
+    Ok(rows[0][0].as_str().and_then(Lsn::parse).map(Lsn::value))
+}
+
+#[test]
+fn pruning_follows_the_stored_offset_and_not_what_was_sent() -> Result<()> {
+    for procedure in [None, Some("sim.set_prune_point")] {
+        let mut pipeline = pruning()?;
+        if let Some(procedure) = procedure {
+            pipeline.connector.set(
+                "update.capture.table.prune.procedure.override.name",
+                procedure,
+            );
+        }
+        subscribe(&mut pipeline, &format!("X'{:032}'", 0))?;
+        // Only the snapshot's offset is stored while the connector runs.
+        pipeline.worker.set("offset.flush.interval.ms", 3_600_000);
+        let stored = pipeline.db2.synchpoint("ASNCDC")?.value();
+        let mut connector = pipeline.start()?;
+        for id in 2..=4 {
+            open_account(&mut pipeline, id)?;
+            connector.wait_for("the change", |_| {
+                Ok((story(&pipeline)?.len() == id as usize).then_some(()))
+            })?;
+        }
+        connector.wait_for("leave to prune", |_| {
+            Ok(prune_point(&mut pipeline)?.filter(|point| *point > 0))
+        })?;
+        assert_eq!(prune_point(&mut pipeline)?, Some(stored - 1));
+        connector.kill()?;
+
+        pipeline.execute("CALL SIM.PRUNE()")?;
+        pipeline.worker.set("offset.flush.interval.ms", 100);
+        pipeline
+            .connector
+            .set("update.capture.table.prune.lsn.decrement", false);
+        let end = pipeline.db2.synchpoint("ASNCDC")?.value();
+        let mut connector = pipeline.start()?;
+        connector.wait_for("leave to prune all", |_| {
+            Ok(prune_point(&mut pipeline)?.filter(|point| *point == end))
+        })?;
+        pipeline.execute("CALL SIM.PRUNE()")?;
+        assert!(
+            pipeline
+                .db2
+                .query(&format!("SELECT ID FROM {ACCOUNTS_CD}"))?
+                .is_empty()
+        );
+        open_account(&mut pipeline, 5)?;
+        pipeline.drain(&mut connector)?;
+        assert_eq!(
+            story(&pipeline)?,
+            ["r1", "c2", "c3", "c4", "c2", "c3", "c4", "c5"]
+        );
+        assert_eq!(connector.complaints(), [""; 0]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_prune_set_that_does_not_exist_is_named_once_and_changes_flow() -> Result<()> {
+    let mut pipeline = pruning()?;
+    let mut connector = pipeline.start()?;
+    wait_for_complaint(&mut connector, "not pruned")?;
+    open_account(&mut pipeline, 2)?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?, ["r1", "c2"]);
+    assert_one_complaint(&connector, &["IBMSNAP_PRUNE_SET", "SET001"]);
+    Ok(())
+}

@@ -1,0 +1,215 @@
+//! Tables that are altered, registered and removed under a running or a stopped connector.
+
+use anyhow::Result;
+use integration_tests::Pipeline;
+use serde_json::{Value as Json, json};
+
+use crate::common::*;
+use crate::tables::*;
+
+/// The schema change topic as `TYPE TABLE`.
+fn announcements(pipeline: &Pipeline) -> Result<Vec<String>> {
+    let describe = |event: Json| {
+        let text = |value: &Json| value.as_str().unwrap_or_default().to_owned();
+        format!(
+            "{} {}",
+            text(&event["tableChanges"][0]["type"]),
+            text(&event["source"]["table"])
+        )
+    };
+    pipeline
+        .broker
+        .read(&pipeline.name)?
+        .iter()
+        .map(|record| record.value_json().map(describe))
+        .collect()
+}
+
+fn alter_both(pipeline: &mut Pipeline, source: &str, change_table: &str) -> Result<()> {
+    pipeline.db2.transaction(&[
+        format!("ALTER TABLE $S.ACCOUNTS {source}"),
+        format!("ALTER TABLE {ACCOUNTS_CD} {change_table}"),
+    ])
+}
+
+fn afters(pipeline: &Pipeline) -> Result<Vec<Json>> {
+    Ok(pipeline
+        .events(ACCOUNTS)?
+        .into_iter()
+        .skip(1)
+        .map(|mut event| event["after"].take())
+        .collect())
+}
+
+#[test]
+fn added_widened_and_dropped_columns_need_no_restart_and_are_announced_once() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let mut connector = pipeline.start()?;
+    for (alteration, values) in [
+        ("ADD COLUMN NOTE VARCHAR(2)", "2, 0, 'ab'"),
+        (
+            "ALTER COLUMN NOTE SET DATA TYPE VARCHAR(40)",
+            "3, 0, 'longer than it once could be'",
+        ),
+        ("DROP COLUMN BALANCE", "4, 'z'"),
+    ] {
+        alter_both(&mut pipeline, alteration, alteration)?;
+        pipeline.execute(&format!("INSERT INTO $S.ACCOUNTS VALUES ({values})"))?;
+        pipeline.drain(&mut connector)?;
+    }
+    connector.terminate()?;
+    pipeline.run_to_end()?;
+
+    let expected = json!([
+        {"ID": 2, "BALANCE": 0, "NOTE": "ab"},
+        {"ID": 3, "BALANCE": 0, "NOTE": "longer than it once could be"},
+        {"ID": 4, "NOTE": "z"},
+    ]);
+    assert_eq!(json!(afters(&pipeline)?), expected);
+    assert_eq!(
+        announcements(&pipeline)?,
+        [
+            "CREATE ACCOUNTS",
+            "ALTER ACCOUNTS",
+            "ALTER ACCOUNTS",
+            "ALTER ACCOUNTS"
+        ]
+    );
+    assert_eq!(connector.complaints(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn rows_captured_before_a_change_made_while_stopped_still_encode() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.connector.set("decimal.handling.mode", "string");
+    pipeline.captured_table(
+        ACCOUNTS,
+        "ID SMALLINT NOT NULL PRIMARY KEY, BALANCE DECIMAL(5,1), OLD INT",
+    )?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (1, 1, 1)")?;
+    pipeline.run_to_end()?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 2.5, 1)")?;
+    alter_both(
+        &mut pipeline,
+        "ADD COLUMN RATING INT NOT NULL DEFAULT 7",
+        "ADD COLUMN RATING INT",
+    )?;
+    // The CD table keeps the narrower types and the dropped column.
+    for alteration in [
+        "DROP COLUMN OLD",
+        "ALTER COLUMN ID SET DATA TYPE BIGINT",
+        "ALTER COLUMN BALANCE SET DATA TYPE DECIMAL(9,3)",
+    ] {
+        pipeline.execute(&format!("ALTER TABLE $S.ACCOUNTS {alteration}"))?;
+    }
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (3, 3.5, 8)")?;
+    let connector = pipeline.run_to_end()?;
+
+    let expected = json!([{"ID": 2, "BALANCE": "2.500", "RATING": 7}, {"ID": 3, "BALANCE": "3.500", "RATING": 8}]);
+    assert_eq!(
+        json!(afters(&pipeline)?),
+        expected,
+        "{}",
+        connector.describe()
+    );
+    assert_eq!(
+        announcements(&pipeline)?,
+        ["CREATE ACCOUNTS", "ALTER ACCOUNTS"]
+    );
+    Ok(())
+}
+
+#[test]
+fn a_column_missing_from_the_change_table_gets_a_warning_whose_sql_mends_it() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let mut connector = pipeline.start()?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN \"note\" VARCHAR(9)")?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 0, 'unseen')")?;
+    let warning = wait_for_complaint(&mut connector, "not in its CD table")?;
+    pipeline.drain(&mut connector)?;
+    let sql = warning
+        .split_once("Run ")
+        .and_then(|(_, rest)| rest.split_once(" and reinit"));
+    pipeline.execute(sql.map_or("", |(sql, _)| sql))?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (3, 0, 'seen')")?;
+    pipeline.drain(&mut connector)?;
+
+    let notes: Vec<Json> = afters(&pipeline)?
+        .iter()
+        .map(|row| row["note"].clone())
+        .collect();
+    assert_eq!(notes, [Json::Null, json!("seen")]);
+    assert_eq!(
+        announcements(&pipeline)?,
+        ["CREATE ACCOUNTS", "ALTER ACCOUNTS"]
+    );
+    assert_one_complaint(&connector, &["note", ACCOUNTS]);
+    Ok(())
+}
+
+#[test]
+fn a_column_dropped_under_a_query_is_no_fault() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let mut connector = pipeline.start()?;
+    pipeline.drain(&mut connector)?;
+    // This comes between reading the catalog and reading the CD table.
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_PRUNCNTL%', 1, 1500)")?;
+    open_account(&mut pipeline, 2)?;
+    connector.wait_for("the slow query", |_| {
+        Ok((executions(&mut pipeline, "%IBMSNAP_PRUNCNTL%")? > 0).then_some(()))
+    })?;
+    alter_both(&mut pipeline, "DROP COLUMN BALANCE", "DROP COLUMN BALANCE")?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?, ["r1", "c2"]);
+    assert_eq!(connector.complaints(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn tables_are_picked_up_and_let_go_whether_running_or_stopped() -> Result<()> {
+    for (is_running, mode) in [(true, "initial"), (false, "initial"), (true, "when_needed")] {
+        let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+        pipeline.connector.set("snapshot.mode", mode);
+        pipeline.run_to_end()?;
+        let mut running = is_running.then(|| pipeline.start()).transpose()?;
+        let mut catch_up = |pipeline: &mut Pipeline| match &mut running {
+            Some(connector) => pipeline.drain(connector).map(|()| connector.log()),
+            None => pipeline.run_to_end().map(|connector| connector.log()),
+        };
+        pipeline.execute("CREATE TABLE $S.LATE (ID INT NOT NULL PRIMARY KEY)")?;
+        pipeline.execute("INSERT INTO $S.LATE VALUES (1)")?;
+        // As CAPSTART does, the registration begins past the connector's position.
+        let begin = format!(
+            "UPDATE ASNCDC.IBMSNAP_REGISTER SET CD_OLD_SYNCHPOINT = {} WHERE SOURCE_TABLE = 'LATE'",
+            synchpoint_literal(&mut pipeline)?
+        );
+        pipeline
+            .db2
+            .transaction(&["CALL ASNCDC.ADDTABLE('$S', 'LATE')", &begin])?;
+        pipeline.execute("INSERT INTO $S.LATE VALUES (2)")?;
+        let log = catch_up(&mut pipeline)?;
+        assert_eq!(
+            log.contains("existing rows are not sent"),
+            mode == "initial",
+            "{log}"
+        );
+        let rows = if mode == "initial" { 1 } else { 2 };
+        integration_tests::wait_for("the new table's rows", || {
+            Ok((pipeline.applied("LATE")?.len() == rows).then_some(()))
+        })?;
+
+        pipeline.execute("CALL ASNCDC.REMOVETABLE('$S', 'LATE')")?;
+        open_account(&mut pipeline, 2)?;
+        catch_up(&mut pipeline)?;
+        open_account(&mut pipeline, 3)?;
+        catch_up(&mut pipeline)?;
+        assert_eq!(story(&pipeline)?, ["r1", "c2", "c3"]);
+        assert_eq!(
+            announcements(&pipeline)?,
+            ["CREATE ACCOUNTS", "CREATE LATE", "DROP LATE"]
+        );
+    }
+    Ok(())
+}
