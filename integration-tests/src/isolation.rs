@@ -16,15 +16,20 @@ impl Uncommitted {
         Ok(Self(consumer))
     }
 
-    /// How many of the topic's records wait for a transaction to end.
-    pub fn pending(&self, broker: &Broker, topic: &str) -> Result<u64> {
+    /// How many records were ever written to the topic, committed or not.
+    pub fn count(&self, broker: &Broker, topic: &str) -> Result<u64> {
         let partitions = broker.partitions(topic)?;
-        let written: u64 = wait_for(&format!("the end offsets of {topic}"), || {
+        wait_for(&format!("the end offsets of {topic}"), || {
             Ok((0..partitions)
                 .map(|partition| self.0.fetch_watermarks(topic, partition, DEADLINE).ok())
                 .map(|marks| Some(marks?.1 as u64))
                 .sum())
-        })?;
+        })
+    }
+
+    /// How many of the topic's records wait for a transaction to end.
+    pub fn pending(&self, broker: &Broker, topic: &str) -> Result<u64> {
+        let written = self.count(broker, topic)?;
         // Asked second, so that a commit between the two questions cannot look like an open one.
         Ok(written.saturating_sub(broker.count(topic)?))
     }

@@ -90,6 +90,14 @@ impl Bank {
         self.commit(db2)
     }
 
+    /// Commits one transaction that changes every account.
+    pub fn pay_interest(&mut self, db2: &mut Client) -> Result<()> {
+        self.transaction += 1;
+        self.pay(-KEYS..=2 * KEYS, 1);
+        self.append(JOURNAL);
+        self.commit(db2)
+    }
+
     /// Commits one transaction that adds a row to every table.
     pub fn touch_every_table(&mut self, db2: &mut Client) -> Result<()> {
         self.transaction += 1;

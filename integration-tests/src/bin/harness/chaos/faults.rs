@@ -43,18 +43,18 @@ impl Run {
 
     fn crash(&mut self) -> Result<()> {
         if self.random.u8(..4) > 0 {
-            self.wait_until_busy()?;
+            self.work_until_records_flow()?;
+        } else {
+            self.work()?;
+            self.linger(100);
         }
-        self.work()?;
-        self.linger(40);
         self.kill()?;
         self.carry_on_unobserved()?;
         self.start()
     }
 
     fn restart_in_order(&mut self) -> Result<()> {
-        self.wait_until_busy()?;
-        self.work()?;
+        self.work_until_records_flow()?;
         self.connector()?.terminate()?;
         self.carry_on_unobserved()?;
         self.start()
@@ -71,8 +71,7 @@ impl Run {
     }
 
     fn pause(&mut self) -> Result<()> {
-        self.wait_until_busy()?;
-        self.work()?;
+        self.work_until_records_flow()?;
         self.connector()?.signal(Signal::STOP)?;
         self.carry_on_unobserved()?;
         self.connector()?.signal(Signal::CONT)
@@ -81,7 +80,7 @@ impl Run {
     fn pause_and_take_over(&mut self) -> Result<()> {
         // Paused before it had claimed the transactional id, it would rightly be the one to fence.
         self.settle()?;
-        self.work()?;
+        self.work_until_records_flow()?;
         self.connector()?.signal(Signal::STOP)?;
         let zombie = self.instances.len() - 1;
         self.work()?;

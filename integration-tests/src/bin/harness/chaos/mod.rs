@@ -169,6 +169,11 @@ fn play(run: &mut Run, seat: &mut Seat<'_>, topics: &mut Topics) -> Result<Tally
         ),
         ("records", topics.values().map(Vec::len).sum()),
         ("starts of the connector", run.instances.len()),
+        (
+            "snapshots begun at a start",
+            run.count_logged("Taking a snapshot"),
+        ),
+        ("retries logged", run.count_logged("Retrying")),
         ("gaps reported", reported.count()),
         ("rows pruned harmlessly", run.pruned_rows as usize),
     ];

@@ -11,7 +11,7 @@ use fastrand::Rng;
 use integration_tests::{Broker, Database, Message, Pipeline, Process, Uncommitted, wait_for};
 use serde_json::Value as Json;
 
-use super::bank::{Bank, SCHEMA};
+use super::bank::{ACCOUNTS, Bank, SCHEMA};
 use super::check::{Record, Topics};
 use super::plan::{Plan, Subscriber};
 
@@ -143,6 +143,20 @@ impl Run {
         })
     }
 
+    /// Returns when new records have just reached Kafka, so that their offset is likely not there yet.
+    pub fn work_until_records_flow(&mut self) -> Result<()> {
+        self.wait_until_busy()?;
+        self.work()?;
+        let uncommitted = Uncommitted::on(&self.pipeline.broker)?;
+        let topic = self.pipeline.topic(ACCOUNTS);
+        let before = uncommitted.count(&self.pipeline.broker, &topic)?;
+        self.bank.pay_interest(&mut self.pipeline.db2)?;
+        let (broker, last) = (&self.pipeline.broker, self.instances.len() - 1);
+        self.instances[last].process.wait_for("new records", |_| {
+            Ok((uncommitted.count(broker, &topic)? > before).then_some(()))
+        })
+    }
+
     /// Ends the faults of Db2, and waits until Kafka has all up to a new change of every table.
     pub fn settle(&mut self) -> Result<()> {
         for procedure in ["CLEAR_FAULTS()", "START_CAPTURE()", "CAPTURE_LAG(0)"] {
@@ -216,6 +230,12 @@ impl Run {
             );
         }
         reports
+    }
+
+    /// How many lines with this text all instances have logged.
+    pub fn count_logged(&self, text: &str) -> usize {
+        let logs = self.instances.iter().map(|instance| instance.process.log());
+        logs.map(|log| log.matches(text).count()).sum()
     }
 
     /// Nothing is damaged now, so whatever has been reported is a false alarm.
