@@ -121,7 +121,6 @@ pub struct Column {
     pub identity: bool,
     /// Whether an expression, and not an identity, generates the value.
     pub generated: bool,
-    pub comment: Option<String>,
 }
 
 impl Column {
@@ -134,7 +133,6 @@ impl Column {
             default: None,
             identity: false,
             generated: false,
-            comment: None,
         }
     }
 }
@@ -148,7 +146,6 @@ pub struct Table {
     pub key: Vec<usize>,
     /// The columns of every unique index, the primary key's included.
     pub unique_keys: Vec<Vec<usize>>,
-    pub comment: Option<String>,
 }
 
 impl Table {
@@ -164,7 +161,6 @@ impl Table {
             columns,
             key,
             unique_keys,
-            comment: None,
         }
     }
 

@@ -14,7 +14,7 @@ pub(super) const TOPICS: Section = Section { title: "Topics and events", scope: 
     honoured("topic.heartbeat.name", Text, "", "The heartbeat topic's whole name."),
     honoured("topic.transaction", Text, "transaction", "The transaction topic is `topic.prefix` and this."),
     honoured("include.schema.changes", Boolean, "true", "Send table definitions to the schema change topic."),
-    honoured("include.schema.comments", Boolean, "false", "Keep the comments of tables and columns in their definitions."),
+    inert("include.schema.comments", Boolean, "no comments are read, as with Debezium's Db2 connector"),
     honoured("provide.transaction.metadata", Boolean, "false", "Send BEGIN and END records, and fill each change's `transaction` block."),
     honoured("tombstones.on.delete", Boolean, "true", "Follow each delete with a tombstone."),
     honoured("skipped.operations", List, "t", "Operations to leave out while streaming: any of `c`, `u`, `d` and `t`, or `none`."),
@@ -36,7 +36,7 @@ pub(super) const VALUES: Section = Section { title: "Values and names", scope: S
     honoured("field.name.adjustment.mode", Choice(ADJUSTMENTS), "none", "How field names are made fit for Avro. `none` means `avro` when the connector itself names the Avro converter."),
     honoured("unavailable.value.placeholder", Text, "__debezium_unavailable_value", "Written for a LOB whose row is gone."),
     honoured("event.processing.failure.handling.mode", Choice(&["fail", "warn", "skip", "ignore"]), "fail", "What to do with a change that cannot be processed."),
-    honoured("event.converting.failure.handling.mode", Choice(&["fail", "warn", "skip"]), "warn", "What to do with a value that cannot be converted."),
+    honoured("event.converting.failure.handling.mode", Choice(&["fail", "warn", "skip"]), "fail", "What to do with a value that cannot be converted. Debezium's default is `warn`, which makes it null."),
     inert("binary.handling.mode", Text, "binary columns are always bytes, as with Debezium's Db2 connector"),
     refused("converters", List, "db2stream runs no custom converters; use `time.precision.mode`, `decimal.handling.mode`, or the Cast and TimestampConverter transforms"),
 ]};

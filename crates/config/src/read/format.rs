@@ -67,7 +67,6 @@ pub(super) fn read(
         tombstones_on_delete: flag(reader, "tombstones.on.delete"),
         extended_headers: flag(reader, "extended.headers.enabled"),
         include_schema_changes: flag(reader, "include.schema.changes"),
-        include_schema_comments: flag(reader, "include.schema.comments"),
         provide_transaction_metadata: flag(reader, "provide.transaction.metadata"),
         unavailable_value_placeholder: placeholder.unwrap_or_default(),
         processing_failure: mode(

@@ -28,7 +28,6 @@ pub struct FormatSettings {
     /// `extended.headers.enabled`: the `__debezium.context.*` headers.
     pub extended_headers: bool,
     pub include_schema_changes: bool,
-    pub include_schema_comments: bool,
     pub provide_transaction_metadata: bool,
     pub unavailable_value_placeholder: String,
     /// `event.processing.failure.handling.mode`.

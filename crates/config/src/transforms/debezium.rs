@@ -60,6 +60,14 @@ pub(super) fn read_unwrap(options: &mut Options<'_>) -> TransformKind {
                       tombstone, rewrite, rewrite-with-tombstone or delete-to-tombstone";
         options.no_effect(option, reason);
     }
+    options.no_effect(
+        "add.source.fields",
+        "Debezium 3.6 ignores it too; use add.fields",
+    );
+    options.no_effect(
+        "operation.header",
+        "Debezium 3.6 ignores it too; set add.headers to op",
+    );
     for option in ["header.name", "from.key", "keep.schema.compatible"] {
         let reason = "no transform of db2stream writes a header that lists fields";
         options.no_effect(&format!("drop.fields.{option}"), reason);

@@ -123,7 +123,8 @@ fn read_replace(options: &mut Options<'_>) -> Option<FieldEdit> {
 }
 
 fn read_insert(options: &mut Options<'_>) -> Option<FieldEdit> {
-    if options.text("offset.field").is_some() {
+    let wants_offset = options.text("offset.field").is_some();
+    if wants_offset {
         let note = "a record has no Kafka offset before it is written; remove it";
         options.refuse("offset.field", note);
     }
@@ -153,7 +154,7 @@ fn read_insert(options: &mut Options<'_>) -> Option<FieldEdit> {
             })
         })
         .collect();
-    if insertions.is_empty() {
+    if insertions.is_empty() && !wants_offset {
         let note = "has nothing to insert; set topic.field or static.field beside it";
         options.refuse("type", note);
     }
