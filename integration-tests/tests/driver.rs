@@ -1,7 +1,8 @@
 //! Values and names through IBM's driver: types, locales, large objects, time-outs and handles.
 
 use anyhow::Result;
-use integration_tests::{Pipeline, Process};
+use db2stream_config::Secret;
+use integration_tests::{Broker, Database, Pipeline, Process};
 use serde_json::{Value as Json, json};
 
 use crate::common::*;
@@ -57,8 +58,10 @@ fn every_type_and_its_null_read_the_same_under_every_locale_and_catalog() -> Res
         ("de_DE.ISO-8859-1", "luw"),
         ("C.UTF-8", "zos"),
     ] {
-        let mut pipeline =
-            simulated_with(&["--password", "pä{ss}=wörd", "--catalog", platform][..])?;
+        let password = "pä{ss}=wörd";
+        let mut database = Database::simulator(["--password", password, "--catalog", platform])?;
+        database.settings.password = Secret::new(password);
+        let mut pipeline = Pipeline::between(database, Broker::shared()?)?;
         pipeline
             .connector
             .set("db2.platform", platform)

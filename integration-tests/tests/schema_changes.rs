@@ -82,7 +82,6 @@ fn added_widened_and_dropped_columns_need_no_restart_and_are_announced_once() ->
 #[test]
 fn rows_captured_before_a_change_made_while_stopped_still_encode() -> Result<()> {
     let mut pipeline = Pipeline::simulated()?;
-    pipeline.connector.set("decimal.handling.mode", "string");
     pipeline.captured_table(
         ACCOUNTS,
         "ID SMALLINT NOT NULL PRIMARY KEY, BALANCE DECIMAL(5,1), OLD INT",
@@ -106,7 +105,8 @@ fn rows_captured_before_a_change_made_while_stopped_still_encode() -> Result<()>
     pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (3, 3.5, 8)")?;
     let connector = pipeline.run_to_end()?;
 
-    let expected = json!([{"ID": 2, "BALANCE": "2.500", "RATING": 7}, {"ID": 3, "BALANCE": "3.500", "RATING": 8}]);
+    // 2500 and 3500, at the new scale.
+    let expected = json!([{"ID": 2, "BALANCE": "CcQ=", "RATING": 7}, {"ID": 3, "BALANCE": "Daw=", "RATING": 8}]);
     assert_eq!(
         json!(afters(&pipeline)?),
         expected,

@@ -117,12 +117,21 @@ impl Capture {
     pub fn survey(
         mut self,
         connection: &mut Connection,
+        bound: Bound,
         outlet: &mut impl Outlet,
     ) -> Result<Arc<TableMemories>> {
         self.look_around(connection, outlet)?;
-        self.guard
-            .watch
-            .notice_changes(&self.roster, &self.guard.evidence, Stranger::Baseline);
+        let position = self.position();
+        let (
+            roster,
+            Guard {
+                watch, evidence, ..
+            },
+        ) = (&self.roster, &mut self.guard);
+        watch.notice_changes(roster, evidence, Stranger::Baseline);
+        for (id, gap) in watch.check(connection, roster, evidence, (position, bound), |_| true)? {
+            watch.accept(&id, &gap);
+        }
         Ok(self.guard.watch.memories)
     }
 

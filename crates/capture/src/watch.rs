@@ -244,6 +244,13 @@ impl Watch {
         });
     }
 
+    /// A baseline takes in what the control tables tell. Rows deleted by hand are not among that.
+    pub(crate) fn accept(&mut self, id: &TableId, gap: &Gap) {
+        if let Gap::Emptied { last_row } = *gap {
+            self.update(id, |memory| memory.floor = memory.floor.max(Some(last_row)));
+        }
+    }
+
     pub(crate) fn note_last_row(&mut self, id: &TableId, commit: Lsn) {
         self.update(id, |memory| memory.last_row = Some(commit));
     }

@@ -91,7 +91,7 @@ fn without_a_past(
     );
     Ok(Checkpoint {
         offset,
-        tables: capture.survey(&mut connection, &mut Unheard)?,
+        tables: capture.survey(&mut connection, bound, &mut Unheard)?,
     })
 }
 

@@ -97,10 +97,15 @@ impl<'d, D: Destination> Sink<'d, D> {
 
     fn announce(&mut self, changes: &[(usize, SchemaChange)]) -> Result<()> {
         self.write_history(changes)?;
-        changes.iter().try_for_each(|(slot, change)| {
+        for (slot, change) in changes {
             self.formatter
-                .schema_change(*slot, change, self.destination)
-        })
+                .schema_change(*slot, change, self.destination)?;
+        }
+        // A snapshot's first row may take longer than a Kafka transaction can stay open.
+        if changes.iter().any(|(_, change)| change.snapshot.is_some()) {
+            self.repeat_checkpoint();
+        }
+        Ok(())
     }
 
     fn write_history(&mut self, changes: &[(usize, SchemaChange)]) -> Result<()> {

@@ -1,16 +1,14 @@
 //! The reading thread: a snapshot if one is due, and then changes.
 
-use std::time::Instant;
+mod snapshots;
+mod streaming;
 
 use db2stream_capture::{Capture, OnGap};
 use db2stream_config::{ConnectorSettings, SnapshotMode};
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
-use db2stream_model::{
-    Checkpoint, Fault, Lsn, Outlet, Position, Result, SchemaChange, SchemaChangeKind, Shutdown,
-    SnapshotState, now_ns,
-};
-use db2stream_snapshot::{Snapshot, Start};
+use db2stream_model::{Checkpoint, Fault, Lsn, Position, Result, Shutdown};
+use db2stream_snapshot::Start;
 
 use crate::heartbeat::Heartbeat;
 use crate::link::{Event, Upstream};
@@ -153,95 +151,6 @@ impl Source {
     fn bound(&self, connection: &mut Connection) -> Result<Bound> {
         read_bound(&self.control, connection, &self.settings)
     }
-
-    /// The snapshot that a connector starts with.
-    fn snapshot(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
-        let bound = self.bound(connection)?;
-        if let Some(lost) = capture.prepare_snapshot(connection, bound, &mut self.upstream)? {
-            tracing::warn!(
-                "There is a gap after {lost}, where the unfinished snapshot began, so it starts over at commit {}. \
-                 Rows that it had sent and that were deleted in the gap stay in Kafka.",
-                bound.commit
-            );
-        }
-        let commit = capture.position().commit();
-        let with_rows = self.task.start == Start::Snapshot;
-        if with_rows {
-            capture.mark_snapshot(SnapshotState::Running, &mut self.upstream)?;
-            tracing::info!("Taking a snapshot at commit {commit}.");
-        }
-        let snapshot = Snapshot::of(&self.settings, capture.tables(), commit)?;
-        snapshot.announce(with_rows, &mut self.upstream)?;
-        if with_rows {
-            snapshot.read(connection, &mut self.upstream)?;
-        }
-        // Debezium announces the tables that a snapshot leaves out when streaming begins.
-        let others = creations(
-            capture
-                .registered()
-                .filter(|slot| !snapshot.contains(*slot)),
-            commit,
-        );
-        if self.settings.snapshot.mode != SnapshotMode::InitialOnly {
-            self.upstream.announce(others)?;
-        }
-        capture.mark_snapshot(SnapshotState::Completed, &mut self.upstream)
-    }
-
-    fn stream(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
-        if !self.has_streamed {
-            tracing::info!("Now streaming from {}.", capture.position());
-        }
-        loop {
-            let (started, before) = (Instant::now(), capture.position());
-            self.poll(connection, capture)?;
-            let position = capture.position();
-            if !std::mem::replace(&mut self.has_streamed, true) {
-                self.upstream.send(Event::Recall(creations(
-                    capture.tables().map(|(slot, _)| slot),
-                    before.commit(),
-                )))?;
-            }
-            self.repair(connection, capture)?;
-            self.retry.succeeded();
-            self.heartbeat.beat_if_due(connection, &self.upstream)?;
-            if self.task.until_idle && position == before {
-                return Ok(());
-            }
-            let next_poll = self
-                .settings
-                .capture
-                .poll_interval
-                .saturating_sub(started.elapsed());
-            self.shutdown
-                .sleep(next_poll.min(self.heartbeat.remaining()))?;
-        }
-    }
-
-    fn poll(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
-        let bound = self.bound(connection)?;
-        self.liveness.observe(bound);
-        capture.poll(connection, bound, &mut self.upstream)?;
-        self.pruner.advance_if_due(connection, bound)
-    }
-
-    /// Snapshots the tables that have a gap. All that their CD tables still held has gone before.
-    fn repair(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
-        let slots = capture.tables_to_repair();
-        if slots.is_empty() {
-            return Ok(());
-        }
-        let affected = || capture.tables().filter(|(slot, _)| slots.contains(slot));
-        let snapshot = Snapshot::of(&self.settings, affected(), capture.position().commit())?;
-        for (_, source) in affected().filter(|(slot, _)| !snapshot.contains(*slot)) {
-            tracing::warn!(
-                "{} gets no snapshot, because snapshot.include.collection.list leaves it out.",
-                source.table.id
-            );
-        }
-        snapshot.read(connection, &mut self.upstream)?;
-        capture.mark_repaired(&slots, &mut self.upstream)
-    }
 }
 
 pub(crate) fn read_bound(
@@ -258,20 +167,4 @@ pub(crate) fn read_bound(
             "Start the Capture program, and check cdc.control.schema.",
         )
     })
-}
-
-fn creations(slots: impl Iterator<Item = usize>, commit: Lsn) -> Vec<(usize, SchemaChange)> {
-    slots
-        .map(|slot| {
-            (
-                slot,
-                SchemaChange {
-                    kind: SchemaChangeKind::Create,
-                    commit,
-                    snapshot: None,
-                    time_ns: now_ns(),
-                },
-            )
-        })
-        .collect()
 }
