@@ -195,6 +195,7 @@ fn apicurio_takes_the_schemas_and_refuses_a_breaking_change() -> Result<()> {
     let mut connector = pipeline.spawn()?;
     connector.expect_exit(1)?;
     let subject = format!("{}-value", pipeline.topic(ACCOUNTS));
-    assert_one_complaint(&connector, &[&subject, "BALANCE"]);
+    let error = connector.complaints().pop().expect("an error");
+    assert_mentions(&error, &[&subject, "Value.BALANCE"]);
     Ok(())
 }

@@ -79,12 +79,17 @@ fn topics_are_created_with_the_settings_of_their_group() -> Result<()> {
         .set("topic.creation.ledger.cleanup.policy", "compact");
     pipeline.run_to_end()?;
 
-    for (table, partitions, policy) in [(ACCOUNTS, 5, "compact"), ("AUDIT", 2, "delete")] {
+    // As in Connect, a group inherits only the partitions and the replication factor.
+    let expectations = [
+        (ACCOUNTS, 5, "compact", "604800000"),
+        ("AUDIT", 2, "delete", "86400000"),
+    ];
+    for (table, partitions, policy, retention) in expectations {
         let topic = pipeline.topic(table);
         let config = pipeline.broker.topic_config(&topic)?;
         assert_eq!(pipeline.broker.partitions(&topic)?, partitions);
         assert_eq!(config["cleanup.policy"], policy);
-        assert_eq!(config["retention.ms"], "86400000");
+        assert_eq!(config["retention.ms"], retention);
     }
     Ok(())
 }
