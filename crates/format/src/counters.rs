@@ -11,6 +11,8 @@ pub struct Counters {
     pub dropped_records: u64,
     /// Changes left out by `event.processing.failure.handling.mode`.
     pub failed_changes: u64,
+    /// Records too large for Kafka, left out by the same setting.
+    pub oversized_records: u64,
     /// Values made null by `event.converting.failure.handling.mode`.
     pub failed_values: u64,
     /// Timestamps made null because they are outside the range of nanoseconds.
@@ -26,6 +28,7 @@ impl fmt::Display for Counters {
             (self.unchanged_updates, "updates without a change"),
             (self.dropped_records, "records dropped by transforms"),
             (self.failed_changes, "changes that could not be written"),
+            (self.oversized_records, "records too large for Kafka"),
             (self.failed_values, "values that could not be written"),
             (self.overflowed_timestamps, "timestamps out of range"),
             (self.unavailable_values, "unavailable large objects"),

@@ -21,6 +21,10 @@ mod table;
 mod transaction;
 mod transform;
 mod value;
+mod warnings;
+
+#[cfg(test)]
+mod tests;
 
 pub use counters::Counters;
 pub use encode::Registries;

@@ -11,6 +11,7 @@ use crate::connect::Draft;
 use crate::encode::{self, Encoder, Failure, Program, Registries};
 use crate::transform::{self, Outcome};
 use crate::value::{Datum, Event, Scalar, Scratch};
+use crate::warnings::Warnings;
 
 pub(crate) const MAX_TOPIC_LENGTH: usize = 249;
 /// Bounds the memory that `route.by.field` can take.
@@ -33,6 +34,7 @@ enum Plan {
 }
 
 pub(crate) struct Compiler {
+    pub warnings: Warnings,
     transforms: Vec<Transform>,
     key: Encoder,
     value: Encoder,
@@ -80,6 +82,7 @@ impl Compiler {
     pub fn new(settings: &FormatSettings, registries: Registries) -> Result<Self> {
         let [key, value] = Encoder::for_key_and_value(settings, registries)?;
         Ok(Self {
+            warnings: Warnings::default(),
             transforms: settings.transforms.clone(),
             key,
             value,
@@ -89,7 +92,7 @@ impl Compiler {
     #[cold]
     fn compile(&mut self, (draft, delete): Drafts, routes: &[String]) -> Result<Plan> {
         let doing = format!("writing a record for topic {}", draft.topic);
-        let outcome = transform::apply(&self.transforms, draft, delete, routes);
+        let outcome = transform::apply(&self.transforms, draft, delete, routes, &mut self.warnings);
         let plan = outcome.and_then(|outcome| match outcome {
             Outcome::Kept(draft) => self.lower(*draft).map(Plan::Record),
             Outcome::Dropped => Ok(Plan::Dropped),

@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use db2stream_model::{Fault, Result};
 use serde_json::Value as Json;
 
-use super::avro_schema::{avro_type, schema_text};
+use super::avro_schema::{AvroOptions, avro_type, schema_text};
 use super::program::{OnNull, Program, Slot, Step};
 use super::subjects::Subjects;
 use super::writer::{Writer, write_varint};
@@ -14,12 +14,13 @@ use crate::connect::{Expr, Kind, Logical, Node, Schema};
 use crate::value::Constant;
 
 pub(super) fn compile(node: &Node, topic: &str, subjects: &mut Subjects) -> Result<Program> {
-    let own_text = schema_text(&node.schema)?;
+    let own_text = schema_text(&node.schema, subjects.options)?;
     let subject = subjects.name(topic, &node.schema)?;
     let registered = subjects.resolve(&subject, &own_text)?;
     let text = registered.latest.as_ref().unwrap_or(&own_text);
     let avro = serde_json::from_str(text).map_err(|_| misfit(&subject, "it is not Avro"))?;
     let mut layout = Layout {
+        options: subjects.options,
         subject: &subject,
         records: HashMap::new(),
     };
@@ -68,6 +69,7 @@ impl<'a> Target<'a> {
 }
 
 struct Layout<'a> {
+    options: AvroOptions,
     subject: &'a str,
     /// Definitions by namespace and name.
     records: HashMap<(&'a str, &'a str), &'a Json>,
@@ -157,9 +159,11 @@ impl<'a> Layout<'a> {
             }
             _ => {
                 let raw = target.field.is_none() && selector.is_empty();
+                let keeps_null =
+                    target.field.is_none() || (self.options.keep_nulls && schema.optional);
                 let slot = Slot::new(target.label(), writer(branch, schema, raw), on_null)
                     .led_by(selector)
-                    .or_default(target.field.and(schema.default.as_ref()))?;
+                    .or_default(schema.default.as_ref().filter(|_| !keeps_null))?;
                 program.value(expr, slot)
             }
         }
@@ -173,7 +177,11 @@ impl<'a> Layout<'a> {
         exprs: &[Expr],
     ) -> Result<()> {
         let declared = fields_of(record.avro);
-        for (name, _) in fields {
+        let names: Vec<_> = fields
+            .iter()
+            .map(|(name, _)| self.options.name(name))
+            .collect();
+        for name in &names {
             if !declared.iter().any(|field| field["name"] == *name) {
                 return Err(misfit(self.subject, &format!("it lacks field {name}")));
             }
@@ -184,9 +192,9 @@ impl<'a> Layout<'a> {
                 namespace: name_of(record.avro, record.namespace).0,
                 field: field["name"].as_str().or(Some("")),
             };
-            let mut own = fields.iter().zip(exprs);
-            match own.find(|((name, _), _)| name == target.label()) {
-                Some(((_, schema), expr)) => self.lower(program, target, schema, expr)?,
+            let mut own = names.iter().zip(fields.iter().zip(exprs));
+            match own.find(|(name, _)| *name == target.label()) {
+                Some((_, ((_, schema), expr))) => self.lower(program, target, schema, expr)?,
                 None => self.lower_default(program, target, field.get("default"))?,
             }
         }

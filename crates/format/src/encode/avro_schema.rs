@@ -7,20 +7,54 @@ use super::writer::{Writer, write_quoted};
 use crate::connect::{Kind, Logical, Schema};
 use crate::value::{Constant, Datum};
 
-pub(crate) fn schema_text(schema: &Schema) -> Result<String> {
-    let mut text = Text::default();
-    text.schema(schema, "")?;
-    Ok(String::from_utf8_lossy(&text.out).into_owned())
+/// The converter's options that show in a schema or in the bytes.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct AvroOptions {
+    pub scrub_names: bool,
+    pub without_metadata: bool,
+    /// A nullable field's null is not replaced by its default.
+    pub keep_nulls: bool,
 }
 
-/// A record's full name. Those that have none are numbered from 1.
-pub(super) fn record_name(schema: &Schema, unnamed: usize) -> String {
-    const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
-    match (&schema.name, unnamed) {
-        (Some(name), _) => name.clone(),
-        (None, 1) => UNNAMED.to_owned(),
-        (None, _) => format!("{UNNAMED}{unnamed}"),
+impl AvroOptions {
+    /// A field's name, or one part of a record's.
+    pub(super) fn name(self, name: &str) -> String {
+        if !self.scrub_names {
+            return name.to_owned();
+        }
+        // Confluent URL-encodes the name, and then replaces what Avro still does not allow.
+        let scrubbed = name.bytes().map(|byte| match byte {
+            _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
+            b'_' | b'-' | b'.' | b'*' | b' ' => "_".to_owned(),
+            _ => format!("_{byte:02X}"),
+        });
+        let lead = name
+            .starts_with(|c: char| c.is_ascii_digit())
+            .then(|| "x".to_owned());
+        lead.into_iter().chain(scrubbed).collect()
     }
+
+    /// A record's full name. Those that have none are numbered from 1.
+    pub(super) fn record_name(self, schema: &Schema, unnamed: usize) -> String {
+        const UNNAMED: &str = "io.confluent.connect.avro.ConnectDefault";
+        match (&schema.name, unnamed) {
+            (Some(name), _) => {
+                let parts: Vec<_> = name.split('.').map(|part| self.name(part)).collect();
+                parts.join(".")
+            }
+            (None, 1) => UNNAMED.to_owned(),
+            (None, _) => format!("{UNNAMED}{unnamed}"),
+        }
+    }
+}
+
+pub(super) fn schema_text(schema: &Schema, options: AvroOptions) -> Result<String> {
+    let mut text = Text {
+        options,
+        ..Text::default()
+    };
+    text.schema(schema, "")?;
+    Ok(String::from_utf8_lossy(&text.out).into_owned())
 }
 
 /// The Avro type that holds a Connect type.
@@ -35,6 +69,7 @@ pub(super) fn avro_type(kind: &Kind) -> &'static str {
 
 #[derive(Default)]
 struct Text {
+    options: AvroOptions,
     out: Vec<u8>,
     defined: Vec<String>,
     unnamed: usize,
@@ -70,7 +105,7 @@ impl Text {
         match &schema.kind {
             Kind::Struct(_) => {
                 self.unnamed += usize::from(schema.name.is_none());
-                let full_name = record_name(schema, self.unnamed);
+                let full_name = self.options.record_name(schema, self.unnamed);
                 let (space, name) = full_name.rsplit_once('.').unwrap_or(("", &full_name));
                 if self.defined.contains(&full_name) {
                     self.out.truncate(start);
@@ -104,6 +139,7 @@ impl Text {
     fn fields(&mut self, fields: &[(String, Schema)], namespace: &str) -> Result<()> {
         self.raw(r#","fields":["#);
         for (index, (name, schema)) in fields.iter().enumerate() {
+            let name = &self.options.name(name);
             check_name(name, "field")?;
             self.raw(if index > 0 { "," } else { "" });
             self.quoted(r#"{"name":"#, name);
@@ -130,6 +166,20 @@ impl Text {
                 .unwrap_or("64");
             self.raw(&format!(r#","scale":{scale},"precision":{precision}"#));
         }
+        if !self.options.without_metadata {
+            self.metadata(schema);
+        }
+        let logical = match schema.logical() {
+            Some(Logical::Decimal { .. }) => "decimal",
+            Some(Logical::Date) => "date",
+            Some(Logical::Time) => "time-millis",
+            Some(Logical::Timestamp) => "timestamp-millis",
+            Some(Logical::VariableScaleDecimal) | None => return,
+        };
+        self.quoted(r#","logicalType":"#, logical);
+    }
+
+    fn metadata(&mut self, schema: &Schema) {
         if let Some(doc) = schema.doc {
             self.quoted(r#","connect.doc":"#, doc);
         }
@@ -152,14 +202,6 @@ impl Text {
         if matches!(schema.kind, Kind::Int8 | Kind::Int16) {
             self.quoted(r#","connect.type":"#, schema.kind.name());
         }
-        let logical = match schema.logical() {
-            Some(Logical::Decimal { .. }) => "decimal",
-            Some(Logical::Date) => "date",
-            Some(Logical::Time) => "time-millis",
-            Some(Logical::Timestamp) => "timestamp-millis",
-            Some(Logical::VariableScaleDecimal) | None => return,
-        };
-        self.quoted(r#","logicalType":"#, logical);
     }
 
     fn value(&mut self, lead: &str, datum: Datum<'_>) {

@@ -16,7 +16,7 @@ pub(super) trait Dialect: Copy {
 
 impl Dialect for JsonSettings {
     fn name(self, name: &str, out: &mut Vec<u8>) -> Result<()> {
-        write_json_string::<true>(name, out);
+        write_json_string(name, out);
         Ok(())
     }
 
@@ -90,7 +90,7 @@ pub(super) fn lower(
 }
 
 /// The `schema` member of the converter's envelope.
-pub(crate) fn schema_text(schema: &Schema, settings: JsonSettings) -> Result<Vec<u8>> {
+fn schema_text(schema: &Schema, settings: JsonSettings) -> Result<Vec<u8>> {
     let mut text = Vec::new();
     write_schema(schema, None, settings, &mut text)?;
     Ok(text)
@@ -105,7 +105,7 @@ fn write_schema(
     let member = |lead: &str, text: Option<&str>, out: &mut Vec<u8>| {
         if let Some(text) = text {
             out.extend(lead.bytes());
-            write_json_string::<true>(text, out);
+            write_json_string(text, out);
         }
     };
     member(r#"{"type":"#, Some(schema.kind.name()), out);

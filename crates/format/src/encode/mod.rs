@@ -73,8 +73,3 @@ impl Encoder {
         }
     }
 }
-
-#[cfg(test)]
-pub(crate) use {
-    avro_schema::schema_text as avro_schema_text, json::schema_text as json_schema_text,
-};

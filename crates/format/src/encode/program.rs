@@ -1,6 +1,6 @@
 use db2stream_model::{Fault, Result};
 
-use super::writer::{Writer, write_varint};
+use super::writer::{Writer, append, write_varint};
 use crate::connect::Expr;
 use crate::value::{Constant, Datum, Event, Flaw, Scalar, Scratch};
 
@@ -108,6 +108,20 @@ impl Slot {
         }
     }
 
+    #[inline(never)]
+    fn evaluate_and_fill(
+        &self,
+        scalar: &Scalar,
+        event: &Event<'_>,
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<bool, Box<Failure>> {
+        let datum = scalar.evaluate(event, scratch);
+        datum
+            .and_then(|datum| self.fill(datum, out))
+            .map_err(|flaw| Failure::new(flaw, &self.field, scalar.column()))
+    }
+
     /// Gives false for a null that makes the payload null.
     #[inline(always)]
     fn fill(&self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, Flaw> {
@@ -125,16 +139,6 @@ impl Slot {
             out.push(b',');
         }
         Ok(true)
-    }
-}
-
-/// Spares the call to `memcpy` for the runs that are most common in Avro.
-#[inline(always)]
-fn append(bytes: &[u8], out: &mut Vec<u8>) {
-    match bytes {
-        [] => {}
-        [byte] => out.push(*byte),
-        _ => out.extend_from_slice(bytes),
     }
 }
 
@@ -173,11 +177,11 @@ impl Program {
             append(before, out);
             match step {
                 Step::Fill(scalar, slot) => {
-                    let datum = scalar.evaluate(event, scratch);
-                    match datum.and_then(|datum| slot.fill(datum, out)) {
-                        Ok(true) => {}
-                        Ok(false) => return Ok(false),
-                        Err(flaw) => return Err(Failure::new(flaw, &slot.field, scalar.column())),
+                    let simple = scalar.simple(event);
+                    let done = simple
+                        .is_some_and(|value| slot.writer.write_simple(value, &slot.lead, out));
+                    if !done && !slot.evaluate_and_fill(scalar, event, scratch, out)? {
+                        return Ok(false);
                     }
                 }
                 Step::EachTable { item, avro } => {

@@ -3,11 +3,12 @@ use std::collections::HashMap;
 use db2stream_config::{AvroSettings, SubjectStrategy};
 use db2stream_model::{Fault, Result, SchemaRegistry};
 
-use super::avro_schema::record_name;
+use super::avro_schema::AvroOptions;
 use crate::connect::{Kind, Schema};
 
 /// Finds the registered schema to write with, and asks the registry once for each.
 pub(crate) struct Subjects {
+    pub(super) options: AvroOptions,
     side: &'static str,
     strategy: SubjectStrategy,
     auto_register: bool,
@@ -30,6 +31,11 @@ impl Subjects {
         registry: Box<dyn SchemaRegistry>,
     ) -> Self {
         Self {
+            options: AvroOptions {
+                scrub_names: settings.scrub_invalid_names,
+                without_metadata: !settings.connect_meta_data,
+                keep_nulls: settings.ignore_default_for_nullables,
+            },
             side,
             strategy: settings.subject_strategy,
             auto_register: settings.auto_register,
@@ -40,7 +46,7 @@ impl Subjects {
     }
 
     pub(super) fn name(&self, topic: &str, schema: &Schema) -> Result<String> {
-        let side = self.side;
+        let (side, record) = (self.side, self.options.record_name(schema, 1));
         let is_record = matches!(schema.kind, Kind::Struct(_)) && !schema.optional;
         match self.strategy {
             SubjectStrategy::TopicName => Ok(format!("{topic}-{side}")),
@@ -48,8 +54,8 @@ impl Subjects {
                 format!("the {side} is not an Avro record, so it has no name for its subject"),
                 "Use TopicNameStrategy, or remove the transform that extracts a field.",
             )),
-            SubjectStrategy::RecordName => Ok(record_name(schema, 1)),
-            SubjectStrategy::TopicRecordName => Ok(format!("{topic}-{}", record_name(schema, 1))),
+            SubjectStrategy::RecordName => Ok(record),
+            SubjectStrategy::TopicRecordName => Ok(format!("{topic}-{record}")),
         }
     }
 

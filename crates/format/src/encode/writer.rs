@@ -1,7 +1,7 @@
 //! The bytes of single values.
 
 use crate::java;
-use crate::value::{Datum, Decimal, Flaw};
+use crate::value::{Datum, Decimal, Flaw, Simple};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Writer {
@@ -29,22 +29,37 @@ pub(super) enum Writer {
 }
 
 impl Writer {
+    /// Writes the value, in Avro after the union branch `lead`, or gives false and leaves the value to [`Self::write`].
     #[inline(always)]
-    pub fn write(self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), Flaw> {
-        match (self, datum) {
-            (Self::Json, Datum::Int(number)) => java::write_integer(number, out),
-            (Self::Json, Datum::Text(text)) => write_json_string::<true>(text, out),
-            (Self::Avro, Datum::Int(number)) => write_varint(number, out),
-            (Self::Avro, Datum::Text(text)) => write_avro_bytes(text.as_bytes(), out),
-            _ => return self.write_other(datum, out),
+    pub fn write_simple(self, value: Simple<'_>, lead: &[u8], out: &mut Vec<u8>) -> bool {
+        match (self, value) {
+            (Self::Json, Simple::Text(text)) if !is_plain_ascii(text) => return false,
+            (Self::Json, Simple::Int(number)) => java::write_integer(number, out),
+            (Self::Json, Simple::Text(text) | Simple::Word(text)) => {
+                out.push(b'"');
+                out.extend_from_slice(text);
+                out.push(b'"');
+            }
+            (Self::Avro, Simple::Text(text)) if !text.is_ascii() => return false,
+            (Self::Avro, Simple::Int(number)) => {
+                append(lead, out);
+                write_varint(number, out);
+            }
+            (Self::Avro, Simple::Text(text) | Simple::Word(text)) => {
+                append(lead, out);
+                write_avro_bytes(text, out);
+            }
+            _ => return false,
         }
-        Ok(())
+        true
     }
 
-    #[inline(never)]
-    fn write_other(self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), Flaw> {
+    pub fn write(self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), Flaw> {
         let at = |number: Decimal, scale| number.exactly_at(scale).ok_or(Flaw::WrongScale);
         match (self, datum) {
+            (Self::Json, Datum::Text(text)) => write_json_string(text, out),
+            (Self::Avro, Datum::Int(number)) => write_varint(number, out),
+            (Self::Avro, Datum::Text(text)) => write_avro_bytes(text.as_bytes(), out),
             (Self::JsonDecimal(scale), Datum::Decimal(number)) => {
                 at(number, scale)?.with_bytes(|bytes| write_base64_string(bytes, out));
             }
@@ -126,31 +141,19 @@ fn write_header_string(text: &str, out: &mut Vec<u8>) {
 
 /// A JSON string as Jackson writes it into text, as in an Avro schema.
 pub(super) fn write_quoted(text: &str, out: &mut Vec<u8>) {
-    write_json_string::<false>(text, out);
+    write_escaped(text, false, out);
 }
 
-/// When Jackson writes bytes, it also escapes characters above U+FFFF, as `SURROGATES`.
-#[inline]
-pub(super) fn write_json_string<const SURROGATES: bool>(text: &str, out: &mut Vec<u8>) {
-    out.reserve(text.len() + 2);
-    out.push(b'"');
-    if is_plain(text.as_bytes()) {
-        out.extend_from_slice(text.as_bytes());
-    } else {
-        write_escaped(text, SURROGATES, out);
-    }
-    out.push(b'"');
-}
-
-#[inline(always)]
-fn needs_escape(byte: u8) -> bool {
-    !(0x20..0xF0).contains(&byte) | (byte == b'"') | (byte == b'\\')
+/// When Jackson writes bytes, it also escapes characters above U+FFFF, as surrogate pairs.
+pub(super) fn write_json_string(text: &str, out: &mut Vec<u8>) {
+    write_escaped(text, true, out);
 }
 
 /// Has no early exit within a block, so that the compiler tests whole blocks at once.
 #[inline(always)]
-fn is_plain(text: &[u8]) -> bool {
-    let plain = |block: &[u8]| !block.iter().fold(false, |any, &b| any | needs_escape(b));
+fn is_plain_ascii(text: &[u8]) -> bool {
+    let special = |byte: u8| !(0x20..0x80).contains(&byte) | (byte == b'"') | (byte == b'\\');
+    let plain = |block: &[u8]| !block.iter().fold(false, |any, &b| any | special(b));
     if let Some(last) = text.last_chunk::<16>() {
         text.as_chunks::<16>().0.iter().all(|block| plain(block)) && plain(last)
     } else if let (Some(first), Some(last)) = (text.first_chunk::<8>(), text.last_chunk::<8>()) {
@@ -160,9 +163,10 @@ fn is_plain(text: &[u8]) -> bool {
     }
 }
 
-#[inline(never)]
 fn write_escaped(mut text: &str, surrogates: bool, out: &mut Vec<u8>) {
     const HEX: &[u8; 16] = b"0123456789ABCDEF";
+    let needs_escape = |byte| matches!(byte, ..0x20 | b'"' | b'\\' | 0xF0..);
+    out.push(b'"');
     while let Some(at) = text.bytes().position(needs_escape) {
         out.extend_from_slice(&text.as_bytes()[..at]);
         let mut rest = text[at..].chars();
@@ -184,6 +188,7 @@ fn write_escaped(mut text: &str, surrogates: bool, out: &mut Vec<u8>) {
         text = rest.as_str();
     }
     out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
 }
 
 #[inline(always)]
@@ -200,4 +205,14 @@ pub(super) fn write_varint(number: i64, out: &mut Vec<u8>) {
 fn write_avro_bytes(bytes: &[u8], out: &mut Vec<u8>) {
     write_varint(bytes.len() as i64, out);
     out.extend_from_slice(bytes);
+}
+
+/// Spares the call to `memcpy` for the runs that are most common in Avro.
+#[inline(always)]
+pub(super) fn append(bytes: &[u8], out: &mut Vec<u8>) {
+    match bytes {
+        [] => {}
+        [byte] => out.push(*byte),
+        _ => out.extend_from_slice(bytes),
+    }
 }

@@ -1,14 +1,75 @@
 //! What happens when a value cannot be written as Db2 holds it.
 
 use db2stream_config::{DecimalMode, FailureMode};
-use db2stream_model::{Change, Fault, Operation, Result, Row, Value};
+use db2stream_model::{Change, Fault, Operation, Record, RecordSink, Result, Row, Value};
 
-use super::{Formatter, rows};
+use super::{Formatter, defined, rows};
 use crate::java;
 use crate::plan::Stop;
 use crate::value::{Conversion, Datum};
 
+const SKIP_HINT: &str =
+    "To leave it out instead, set event.processing.failure.handling.mode to warn.";
+
+/// Holds back a sink's refusals of records that are too large, if the user lets those be skipped.
+pub(super) struct SizeGuard<'s, S> {
+    sink: &'s mut S,
+    mode: FailureMode,
+    pub refusals: Vec<Fault>,
+}
+
+impl<'s, S> SizeGuard<'s, S> {
+    pub fn new(sink: &'s mut S, mode: FailureMode) -> Self {
+        let refusals = Vec::new();
+        Self {
+            sink,
+            mode,
+            refusals,
+        }
+    }
+}
+
+impl<S: RecordSink> RecordSink for SizeGuard<'_, S> {
+    #[inline]
+    fn send(&mut self, record: Record<'_>) -> Result<()> {
+        match self.sink.send(record) {
+            Err(fault) if fault.is_too_large() && self.mode != FailureMode::Fail => {
+                self.refusals.push(fault);
+                Ok(())
+            }
+            result => result,
+        }
+    }
+}
+
 impl Formatter {
+    /// Adds the row to a sink's fault that is about one record.
+    #[cold]
+    pub(super) fn locate(&self, change: &Change<Row<'_>>, fault: Fault) -> Fault {
+        if !fault.is_too_large() {
+            return fault;
+        }
+        let remedy = format!("{} {SKIP_HINT}", fault.remedy());
+        Fault::too_large(fault.cause(), remedy).context(self.place(change))
+    }
+
+    #[cold]
+    pub(super) fn note_oversized(&mut self, change: &Change<Row<'_>>, refusal: &Fault) {
+        self.counters.oversized_records += 1;
+        self.log_skip(
+            &format!("{}: {}", self.place(change), refusal.cause()),
+            "record",
+        );
+    }
+
+    fn log_skip(&self, cause: &str, what: &str) {
+        if self.origin.settings.processing_failure == FailureMode::Warn {
+            tracing::warn!("{cause}; the {what} is left out");
+        } else {
+            tracing::debug!("{cause}; the {what} is left out");
+        }
+    }
+
     /// Stops the connector, or skips the change if the user has asked for that.
     #[cold]
     pub(super) fn fail(&mut self, change: &Change<Row<'_>>, stop: Stop) -> Result<()> {
@@ -18,18 +79,11 @@ impl Formatter {
         };
         let subject = self.subject(change, failure.column, &failure.field);
         let cause = format!("{subject} {}", failure.flaw.cause());
-        match self.origin.settings.processing_failure {
-            FailureMode::Fail => {
-                let remedy = format!(
-                    "{} To leave such changes out instead, set \
-                     event.processing.failure.handling.mode to warn.",
-                    failure.flaw.remedy()
-                );
-                return Err(Fault::permanent(cause, remedy));
-            }
-            FailureMode::Warn => tracing::warn!("{cause}; the change is left out"),
-            FailureMode::Skip => tracing::debug!("{cause}; the change is left out"),
+        if self.origin.settings.processing_failure == FailureMode::Fail {
+            let remedy = format!("{} {SKIP_HINT}", failure.flaw.remedy());
+            return Err(Fault::permanent(cause, remedy));
         }
+        self.log_skip(&cause, "change");
         self.counters.failed_changes += 1;
         Ok(())
     }
@@ -47,10 +101,19 @@ impl Formatter {
         }
     }
 
-    /// Names the table, the key, the position and the column, or else the field.
+    /// Names the row, and the column or else the field.
     fn subject(&self, change: &Change<Row<'_>>, column: Option<usize>, field: &str) -> String {
+        let table = defined(&self.tables, change.table).ok();
+        match table.and_then(|table| table.columns.get(column?)) {
+            Some(column) => format!("{}: column {}", self.place(change), column.name),
+            None => format!("{}: field {field}", self.place(change)),
+        }
+    }
+
+    /// Names the table, the key and the position.
+    fn place(&self, change: &Change<Row<'_>>) -> String {
         let Some(Some(defined)) = self.tables.get(change.table) else {
-            return format!("field {field}");
+            return format!("commit {}", change.commit);
         };
         let table = &defined.shape.table;
         let row = match (change.operation, rows(&change.operation)) {
@@ -69,11 +132,7 @@ impl Formatter {
             Some(intent) => format!("change {intent} of commit {}", change.commit),
             None => format!("the snapshot at {}", change.commit),
         };
-        let what = match column.and_then(|index| table.columns.get(index)) {
-            Some(column) => format!("column {}", column.name),
-            None => format!("field {field}"),
-        };
-        format!("table {}, {key}, in {position}: {what}", table.id)
+        format!("table {}, {key}, in {position}", table.id)
     }
 }
 

@@ -11,10 +11,11 @@ use db2stream_model::{
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, Plans, Stop};
 use crate::records::{Notice, Origin, history_document, now_ns};
-use crate::table::{TableShape, Variant, Warnings};
+use crate::table::{TableShape, Variant};
 use crate::transaction::Transactions;
 use crate::value::{Event, Losses, Scratch, Stamps};
 use crate::{Counters, Registries};
+use failure::SizeGuard;
 use notices::Notices;
 
 /// Writes the records of one connector.
@@ -22,7 +23,7 @@ pub struct Formatter {
     origin: Origin,
     compiler: Compiler,
     tables: Vec<Option<DefinedTable>>,
-    warnings: Warnings,
+
     transactions: Transactions,
     notices: Notices,
     stamps: Stamps,
@@ -61,7 +62,7 @@ impl Formatter {
             origin: Origin::new(settings, database),
             compiler: Compiler::new(settings, registries)?,
             tables: Vec::new(),
-            warnings: Warnings::default(),
+
             transactions: Transactions::new(),
             notices: Notices::default(),
             stamps: Stamps::default(),
@@ -75,8 +76,13 @@ impl Formatter {
     /// Makes `slot` stand for the table, in place of any earlier definition. `key` has the
     /// indexes of the columns that make a record's key.
     pub fn define_table(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()> {
-        let shape = TableShape::new(&self.origin.settings, table, key, &mut self.warnings)
-            .map_err(|fault| fault.context(format_args!("table {}", table.id)))?;
+        let shape = TableShape::new(
+            &self.origin.settings,
+            table,
+            key,
+            &mut self.compiler.warnings,
+        )
+        .map_err(|fault| fault.context(format_args!("table {}", table.id)))?;
         if self.tables.len() <= slot {
             self.tables.resize_with(slot + 1, || None);
         }
@@ -111,6 +117,9 @@ impl Formatter {
 
     /// Sends all records of the change, or none if one cannot be encoded. With transaction
     /// metadata, they follow the END of an earlier transaction and the BEGIN of this one.
+    ///
+    /// A record that the sink finds too large is a fault too, or is left out alone, as
+    /// `event.processing.failure.handling.mode` says.
     pub fn write(&mut self, change: &Change<Row<'_>>, sink: &mut impl RecordSink) -> Result<()> {
         let events = match self.encode(change) {
             Ok(0) => return Ok(()),
@@ -134,7 +143,14 @@ impl Formatter {
             self.transactions
                 .count(commit, Some(time_ns), table.tally, events);
         }
-        self.counters.dropped_records += self.outbox.send(&table.plans, sink)?;
+        let mut sink = SizeGuard::new(sink, self.origin.settings.processing_failure);
+        match self.outbox.send(&table.plans, &mut sink) {
+            Ok(dropped) => self.counters.dropped_records += dropped,
+            Err(fault) => return Err(self.locate(change, fault)),
+        }
+        for refusal in sink.refusals {
+            self.note_oversized(change, &refusal);
+        }
         if self.scratch.losses != Losses::default() {
             self.note_losses(change);
         }
@@ -243,7 +259,7 @@ impl Formatter {
 
     #[cfg(test)]
     pub(crate) fn warnings(&self) -> impl Iterator<Item = &str> {
-        self.warnings.given()
+        self.compiler.warnings.given()
     }
 }
 

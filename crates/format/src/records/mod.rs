@@ -100,7 +100,7 @@ impl Origin {
             ("id", text(Source::CommitLsn)),
             ("event_count", number(Source::TotalOrder).only_if(ended)),
             ("data_collections", tables.only_if(ended)),
-            ("ts_ms", number(Source::SourceTime(TimeUnit::Millis))),
+            ("ts_ms", number(Source::ChangeTime(TimeUnit::Millis))),
         ];
         Draft {
             topic: self.settings.topics.transaction.clone(),

@@ -96,7 +96,7 @@ pub(crate) fn source(origin: &Origin, table: &TableId, streaming: bool) -> Node 
         .only_if(!streaming);
     snapshot.schema = snapshot.schema.with_parameter("allowed", MARKERS);
     snapshot.schema.default = Some(Constant::Text("false".into()));
-    let time = |unit| Node::from_source(Kind::Int64, Source::SourceTime(unit));
+    let time = |unit| Node::from_source(Kind::Int64, Source::ChangeTime(unit));
     let position = |source| Node::from_source(Kind::String, source).optional();
     Node::record([
         ("version", Node::text(env!("CARGO_PKG_VERSION"))),

@@ -8,15 +8,16 @@ mod rules;
 mod types;
 
 use db2stream_config::FormatSettings;
-use db2stream_model::{Fault, Result, Table};
+use db2stream_model::{Fault, Result, Table, Value};
 
 pub(crate) use envelope::{Variant, source};
 pub(crate) use jdbc::Jdbc;
 pub(crate) use names::adjust_schema_name;
-pub(crate) use rules::Warnings;
 
 use crate::connect::{Expr, Node, Schema};
 use crate::value::{Cell, Constant, Event, Image, Op, Scalar, Scratch, Source};
+use crate::warnings::Warnings;
+use rules::ColumnNotes;
 
 /// What the drafts of a table's records are made from.
 pub(crate) struct TableShape {
@@ -80,9 +81,9 @@ impl Field {
             return true;
         };
         let column = after.column().unwrap_or_default();
-        let unavailable = db2stream_model::Value::Unavailable;
+
         if event.before.raw(column) == event.after.raw(column) {
-            return event.after.get(column) != unavailable;
+            return event.after.get(column) != Value::Unavailable;
         }
         let [first, second] = scratches;
         match (before.evaluate(event, first), after.evaluate(event, second)) {
@@ -109,7 +110,11 @@ impl TableShape {
             }
             let name = names::adjust_field_name(&column.name, settings.field_name_adjustment);
             let (mut schema, cell) = types::map_column(settings, column, index);
-            let mut notes = warnings.about(&table.id, column);
+            let mut notes = ColumnNotes {
+                warnings,
+                table: &table.id,
+                column,
+            };
             notes.of_conversion(cell.conversion);
             if let Some(place) = key_columns.iter().position(|column| *column == index) {
                 let field = Field::new(name.clone(), schema.clone(), &cell, &Redaction::None);

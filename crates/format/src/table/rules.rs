@@ -1,50 +1,24 @@
 //! The `column.*` rules that mask, hash, truncate or describe a column, and what is left undone.
 
-use std::collections::HashSet;
-
 use db2stream_config::{ColumnAction, FormatSettings};
 use db2stream_model::{Column, DataType, Fault, Result, TableId};
 
 use super::{Jdbc, Redaction};
 use crate::connect::{Kind, Schema};
 use crate::value::{Cell, Constant, Conversion, Digest, Op, TimeUnit};
+use crate::warnings::Warnings;
 
-/// Logs each warning once, however often a table is defined.
-#[derive(Default)]
-pub(crate) struct Warnings(HashSet<String>);
-
+/// Warns about one column.
 pub(super) struct ColumnNotes<'a> {
-    warnings: &'a mut Warnings,
-    table: &'a TableId,
-    column: &'a Column,
-}
-
-impl Warnings {
-    pub(super) fn about<'a>(
-        &'a mut self,
-        table: &'a TableId,
-        column: &'a Column,
-    ) -> ColumnNotes<'a> {
-        ColumnNotes {
-            warnings: self,
-            table,
-            column,
-        }
-    }
-
-    #[cfg(test)]
-    pub fn given(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str)
-    }
+    pub warnings: &'a mut Warnings,
+    pub table: &'a TableId,
+    pub column: &'a Column,
 }
 
 impl ColumnNotes<'_> {
     fn warn(&mut self, note: &str) {
         let warning = format!("column {}.{}: {note}", self.table, self.column.name);
-        if !self.warnings.0.contains(&warning) {
-            tracing::warn!("{warning}");
-            self.warnings.0.insert(warning);
-        }
+        self.warnings.once(warning);
     }
 
     pub fn of_conversion(&mut self, conversion: Conversion) {

@@ -6,11 +6,12 @@ mod retype;
 mod router;
 mod unwrap;
 
-use db2stream_config::transforms::{Predicate, Side, Transform, TransformKind};
+use db2stream_config::transforms::{FieldEdit, Predicate, Side, Transform, TransformKind};
 use db2stream_model::{Fault, Result};
 
 use crate::connect::{Draft, Expr, Node};
 use crate::value::Scalar;
+use crate::warnings::Warnings;
 
 /// What the chain makes of a draft.
 pub(crate) enum Outcome {
@@ -38,6 +39,7 @@ pub(crate) fn apply(
     mut draft: Draft,
     delete: Option<Draft>,
     routes: &[String],
+    warnings: &mut Warnings,
 ) -> Result<Outcome> {
     if let Some(delete) = delete {
         draft.headers = headers_left_by(chain, delete)?;
@@ -45,12 +47,43 @@ pub(crate) fn apply(
     let mut routes = routes.iter();
     for transform in chain {
         match apply_one(transform, &mut draft, &mut routes)? {
-            Effect::None | Effect::Rewritten => {}
+            Effect::None => {}
+            Effect::Rewritten => warn_of_clear_columns(transform, &draft, warnings),
             Effect::Dropped => return Ok(Outcome::Dropped),
             Effect::RoutedBy(scalar) => return Ok(Outcome::RoutedBy(scalar)),
         }
     }
     Ok(Outcome::Kept(Box::new(draft)))
+}
+
+/// Kafka's transforms do not reach into an envelope, so they hide none of its columns.
+fn warn_of_clear_columns(transform: &Transform, draft: &Draft, warnings: &mut Warnings) {
+    let TransformKind::Edit {
+        side: Side::Value,
+        edit:
+            FieldEdit::Mask { fields, .. }
+            | FieldEdit::Replace {
+                exclude: fields, ..
+            },
+        ..
+    } = &transform.kind
+    else {
+        return;
+    };
+    let envelope = draft
+        .value
+        .as_ref()
+        .filter(|value| unwrap::is_envelope(value));
+    let Some(row) = envelope.and_then(|envelope| envelope.field("after")) else {
+        return;
+    };
+    for column in fields.iter().filter(|name| row.field(name).is_some()) {
+        warnings.once(format!(
+            "transform {} leaves column {column} of topic {} in clear, because it only sees the \
+             envelope's own fields; put ExtractNewRecordState before it, or use column.exclude.list",
+            transform.name, draft.topic
+        ));
+    }
 }
 
 /// In Debezium a tombstone shares its list of headers with its delete. So it also gets those that

@@ -38,8 +38,13 @@ pub(super) fn apply(
     if row.is_null() || (deleted && options.deletes == DeleteHandling::Drop) {
         return Ok(Effect::Dropped);
     }
+    let rewrites = matches!(
+        options.deletes,
+        DeleteHandling::Rewrite | DeleteHandling::RewriteWithTombstone
+    );
+    let defaults = rewrites && options.replace_null_with_default;
     if let Some(name) = &options.route_by_field {
-        match route_field(&row, name)? {
+        match route_field(&row, name, defaults && !deleted)? {
             Expr::Scalar(scalar) => match routes.next() {
                 Some(topic) => set_topic(draft, topic),
                 None => return Ok(Effect::RoutedBy(scalar)),
@@ -49,8 +54,8 @@ pub(super) fn apply(
         }
     }
     let mut fields = match (options.deletes, deleted) {
-        (DeleteHandling::Rewrite | DeleteHandling::RewriteWithTombstone, _) => {
-            let mut fields = fields_with_defaults(&row, options.replace_null_with_default)?;
+        _ if rewrites => {
+            let mut fields = fields_with_defaults(&row, defaults)?;
             fields.push((
                 "__deleted".into(),
                 Node::text(deleted.to_string()).optional(),
@@ -82,8 +87,8 @@ fn on_tombstone(options: &Unwrap, draft: &mut Draft) -> Effect {
     Effect::None
 }
 
-fn route_field(row: &Node, name: &str) -> Result<Expr> {
-    let field = field_of(row, name)?.or_default(true);
+fn route_field(row: &Node, name: &str, defaults: bool) -> Result<Expr> {
+    let field = field_of(row, name)?.or_default(defaults);
     match field.schema.kind {
         Kind::String => Ok(field.expr),
         _ => Err(misapplied(format!("route.by.field {name} is not text"))),

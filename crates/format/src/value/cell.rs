@@ -2,7 +2,7 @@ use db2stream_config::DecimalMode;
 use db2stream_model::Value;
 
 use super::temporal::write_iso;
-use super::{Constant, Datum, Decimal, Event, Flaw, Losses, TimeUnit};
+use super::{Constant, Datum, Decimal, Event, Flaw, Losses, Simple, TimeUnit};
 
 /// Which of a change's rows is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,17 +120,38 @@ fn iso_string<'a>(value: Value<'_>, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>
 
 impl Cell {
     #[inline(always)]
+    fn value<'a>(&self, event: &Event<'a>) -> Value<'a> {
+        let row = match self.image {
+            Image::Before => &event.before,
+            Image::After => &event.after,
+        };
+        row.get(self.column)
+    }
+
+    /// A shortcut to what [`Self::read`] gives, where there is one.
+    #[inline(always)]
+    pub fn simple<'a>(&self, event: &Event<'a>) -> Option<Simple<'a>> {
+        match (self.value(event), self.conversion) {
+            (Value::Text(text), Conversion::Text) => Some(Simple::Text(text)),
+            (Value::Integer(number), Conversion::Integer) => Some(Simple::Int(number)),
+            (Value::Date(date), Conversion::EpochDays) => {
+                Some(Simple::Int(date.epoch_days().into()))
+            }
+            (Value::Timestamp(date, time), Conversion::SinceEpoch(unit)) => {
+                unit.since_epoch(date, time).ok().map(Simple::Int)
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(always)]
     pub fn read<'a>(
         &'a self,
         event: &Event<'a>,
         buffer: &'a mut Vec<u8>,
         losses: &mut Losses,
     ) -> Result<Datum<'a>, Flaw> {
-        let row = match self.image {
-            Image::Before => event.before,
-            Image::After => event.after,
-        };
-        match row.get(self.column) {
+        match self.value(event) {
             Value::Null | Value::Absent => Ok(self.missing.datum()),
             Value::Unavailable => {
                 losses.unavailable += 1;

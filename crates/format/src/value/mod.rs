@@ -14,5 +14,5 @@ pub(crate) use datum::{Constant, Datum, Flaw};
 pub(crate) use decimal::Decimal;
 pub(crate) use op::{Instant, Op};
 pub(crate) use redact::Digest;
-pub(crate) use scalar::{Event, Losses, Scalar, Scratch, Source, Stamps, TableCount};
+pub(crate) use scalar::{Event, Losses, Scalar, Scratch, Simple, Source, Stamps, TableCount};
 pub(crate) use temporal::{MILLIS_PER_DAY, TimeUnit, civil_date};

@@ -41,7 +41,7 @@ pub(crate) enum Source {
     SnapshotMarker,
     CommitLsn,
     ChangeLsn,
-    SourceTime(TimeUnit),
+    ChangeTime(TimeUnit),
     Now(TimeUnit),
     TotalOrder,
     TableOrder,
@@ -54,6 +54,16 @@ pub(crate) enum Source {
 pub(crate) struct Scalar {
     source: Source,
     ops: Vec<Op>,
+}
+
+/// The commonest values. Unlike a [`Datum`], this stays in registers.
+#[derive(Clone, Copy)]
+pub(crate) enum Simple<'a> {
+    Int(i64),
+    /// Not yet known to be UTF-8.
+    Text(&'a [u8]),
+    /// ASCII that no format escapes.
+    Word(&'a [u8]),
 }
 
 /// Memory for the text that conversions and operations make. It is used again and again.
@@ -112,12 +122,12 @@ fn spell(lsn: Lsn, text: &mut String) {
 }
 
 #[inline(always)]
-fn in_unit(nanos: i64, unit: TimeUnit) -> Datum<'static> {
-    Datum::Int(match unit {
+fn in_unit(nanos: i64, unit: TimeUnit) -> i64 {
+    match unit {
         TimeUnit::Millis => nanos.div_euclid(1_000_000),
         TimeUnit::Micros => nanos.div_euclid(1_000),
         TimeUnit::Nanos => nanos,
-    })
+    }
 }
 
 impl Scalar {
@@ -141,7 +151,26 @@ impl Scalar {
         }
     }
 
+    /// A shortcut to what [`Self::evaluate`] gives, where there is one.
     #[inline(always)]
+    pub fn simple<'a>(&self, event: &Event<'a>) -> Option<Simple<'a>> {
+        let stamps = event.stamps;
+        let word = |text: &'a str| (!text.is_empty()).then_some(Simple::Word(text.as_bytes()));
+        match &self.source {
+            _ if !self.ops.is_empty() => None,
+            Source::Cell(cell) => cell.simple(event),
+            Source::SnapshotMarker => word(stamps.marker),
+            Source::CommitLsn => word(&stamps.commit_text),
+            Source::ChangeLsn => word(&stamps.intent_text),
+            Source::ChangeTime(unit) => Some(Simple::Int(in_unit(stamps.source_ns, *unit))),
+            Source::Now(unit) => Some(Simple::Int(in_unit(stamps.now_ns, *unit))),
+            Source::TotalOrder => Some(Simple::Int(event.total_order as i64)),
+            Source::TableOrder => Some(Simple::Int(event.table_order as i64)),
+            Source::CountedTable | Source::CountedEvents => None,
+        }
+    }
+
+    #[inline]
     pub fn evaluate<'a>(
         &'a self,
         event: &Event<'a>,
@@ -154,8 +183,8 @@ impl Scalar {
             Source::CommitLsn => Datum::Text(&stamps.commit_text),
             Source::ChangeLsn if stamps.intent_text.is_empty() => Datum::Null,
             Source::ChangeLsn => Datum::Text(&stamps.intent_text),
-            Source::SourceTime(unit) => in_unit(stamps.source_ns, *unit),
-            Source::Now(unit) => in_unit(stamps.now_ns, *unit),
+            Source::ChangeTime(unit) => Datum::Int(in_unit(stamps.source_ns, *unit)),
+            Source::Now(unit) => Datum::Int(in_unit(stamps.now_ns, *unit)),
             Source::TotalOrder => Datum::Int(event.total_order as i64),
             Source::TableOrder => Datum::Int(event.table_order as i64),
             Source::CountedTable => counted.map_or(Datum::Null, |table| Datum::Text(&table.name)),

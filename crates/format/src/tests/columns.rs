@@ -1,0 +1,137 @@
+use serde_json::json;
+
+use super::*;
+
+const SCHEMAS: (&str, &str) = ("value.converter.schemas.enable", "true");
+
+fn name_under(rule: &str, name: Value<'_>) -> Json {
+    let mut shop = Shop::new(&[(rule, "sales.items.name")], &stock());
+    shop.create(&[Value::Integer(1), name]).json()["after"]["NAME"].take()
+}
+
+#[test]
+fn an_excluded_key_column_keeps_its_value_in_the_key() {
+    for filter in [
+        ("column.exclude.list", ".*\\.(ID|STOCK)"),
+        ("column.include.list", ".*\\.NAME"),
+    ] {
+        let (after, marker) = (&item(7, "pen")[..], db2stream_model::SnapshotMarker::First);
+        let sent = Shop::new(&[filter], &stock())
+            .write(Operation::Read { after, marker })
+            .unwrap();
+        assert_eq!(
+            (sent[0].key(), sent[0].after()),
+            (r#"{"ID":7}"#, r#"{"NAME":"pen"}"#)
+        );
+    }
+}
+
+#[test]
+fn a_mask_also_replaces_null() {
+    assert_eq!(
+        name_under("column.mask.with.3.chars", text("secret")),
+        "***"
+    );
+    assert_eq!(name_under("column.mask.with.3.chars", Value::Null), "***");
+}
+
+#[test]
+fn truncation_counts_utf16_units_and_leaves_no_half_pair() {
+    assert_eq!(
+        name_under("column.truncate.to.3.chars", text("äöüß")),
+        "äöü"
+    );
+    assert_eq!(
+        name_under("column.truncate.to.3.chars", text("a🦀b")),
+        "a🦀"
+    );
+    assert_eq!(name_under("column.truncate.to.3.chars", text("ab🦀")), "ab");
+}
+
+#[test]
+fn hashes_are_salted_and_cut_to_the_column() {
+    let v2 = "column.mask.hash.v2.SHA-256.with.salt.nacl";
+    assert_eq!(name_under(v2, text("pé")), "946925e456c171372bed");
+    assert_eq!(name_under(v2, Value::Null), Json::Null);
+    let v1 = "column.mask.hash.MD5.with.salt.nacl";
+    assert_eq!(name_under(v1, text("p\0🦀")), "b2f9411be23e301a8366");
+}
+
+#[test]
+fn a_column_that_stays_in_clear_gets_a_warning() {
+    let table = Table {
+        key: vec![1],
+        ..stock()
+    };
+    let mut shop = Shop::new(&[("column.mask.with.2.chars", ".*")], &table);
+    let sent = shop.create(&item(1, "pen"));
+    assert_eq!(
+        (sent.key(), sent.after()),
+        (r#"{"NAME":"pen"}"#, r#"{"ID":1,"NAME":"**","STOCK":5}"#)
+    );
+    assert!(shop.warned(&["SALES.ITEMS.NAME", "keys hold it in clear"]));
+    assert!(shop.warned(&["SALES.ITEMS.STOCK", "only character columns"]));
+
+    let shadowed = [
+        ("column.propagate.source.type", ".*"),
+        ("column.mask.hash.v2.MD5.with.salt.nacl", ".*\\.NAME"),
+    ];
+    assert!(Shop::new(&shadowed, &stock()).warned(&["SALES.ITEMS.NAME", "NOT masked"]));
+    assert!(!Shop::new(&shadowed[1..], &stock()).warned(&[]));
+}
+
+#[test]
+fn source_types_become_parameters() {
+    let pairs = [SCHEMAS, ("datatype.propagate.source.type", ".*\\.SMALLINT")];
+    let sent = Shop::new(&pairs, &stock()).create(&item(1, "pen"));
+    let parameters = json!({
+        "__debezium.source.column.type": "SMALLINT",
+        "__debezium.source.column.length": "5",
+        "__debezium.source.column.scale": "0",
+        "__debezium.source.column.name": "STOCK",
+    });
+    let field = json!({"type": "int16", "optional": true, "parameters": parameters, "default": 5, "field": "STOCK"});
+    assert!(sent.value().contains(&field.to_string()));
+}
+
+#[test]
+fn names_are_adjusted() {
+    let mut table = items([Column::new("1 a_ß", DataType::Integer, true)]);
+    table.id.name = "BY-DAY$".into();
+    for (mode, schema, field) in [
+        ("none", "shop.SALES.BY-DAY_.Envelope", "1 a_ß"),
+        ("avro", "shop.SALES.BY_DAY_.Envelope", "_1_a__"),
+        (
+            "avro_unicode",
+            "shop.SALES.BY_u002dDAY_u005f.Envelope",
+            "_u0031_u0020a_u005f_u00df",
+        ),
+    ] {
+        let pairs = [
+            SCHEMAS,
+            ("schema.name.adjustment.mode", mode),
+            ("field.name.adjustment.mode", mode),
+        ];
+        let sent = Shop::new(&pairs, &table).create(&[Value::Integer(1), Value::Integer(2)]);
+        assert_eq!(sent.topic, "shop.SALES.BY-DAY_");
+        assert_eq!(sent.json()["schema"]["name"], schema);
+        assert_eq!(sent.json()["payload"]["after"][field], 2);
+    }
+    let strategy = (
+        "topic.naming.strategy",
+        "io.debezium.schema.DefaultUnicodeTopicNamingStrategy",
+    );
+    let sent = Shop::new(&[strategy, ("topic.delimiter", "-")], &table).create(&[]);
+    assert_eq!(sent.topic, "shop-BY-DAY_u0024");
+}
+
+#[test]
+fn columns_that_get_the_same_name_are_refused() {
+    let clash = items(["A$", "A#"].map(|name| Column::new(name, DataType::Integer, true)));
+    let mut shop = Shop::new(&[("field.name.adjustment.mode", "avro")], &stock());
+    let fault = shop.formatter.define_table(1, &clash, &[0]).unwrap_err();
+    assert_eq!(
+        fault.cause(),
+        "table SALES.ITEMS: two of its columns get the field name A_"
+    );
+}
