@@ -55,9 +55,7 @@ replay: debug-programs
 conformance: debug-programs
 	@scripts/with-kafka.sh $(TARGET)/debug/harness conformance $(ARGS) -- "$${DIR:?name a folder of scenarios}"
 
-bench: toolchain
-	$(CARGO) build --locked --release $(PROGRAMS)
-	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver
+bench: release-programs
 	@KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' \
 		scripts/with-kafka.sh $(TARGET)/release/harness bench --report $(TARGET)/bench.json $(ARGS)
 
