@@ -19,6 +19,8 @@ pub const LOANS: &str = "LOANS";
 
 /// Few, so that keys are used again and again.
 const KEYS: i64 = 120;
+/// Rows of each table that never change, so that only a snapshot can bring them.
+const DORMANT: RangeInclusive<i64> = 1000..=1059;
 const FIRST_MEMO_WIDTH: usize = 8;
 
 /// How the tables are registered.
@@ -65,6 +67,9 @@ impl Bank {
         bank.create(JOURNAL);
         let keys: Vec<_> = (0..KEYS).filter(|_| bank.random.u8(..4) > 0).collect();
         bank.replace(ACCOUNTS, None, &keys);
+        for table in [ACCOUNTS, JOURNAL] {
+            bank.replace(table, None, &DORMANT.collect::<Vec<_>>());
+        }
         bank.commit(db2)?;
         Ok(bank)
     }

@@ -176,16 +176,19 @@ impl Run {
         Ok(())
     }
 
+    /// The deadline is for each move of the offset, since small batches make a backlog slow.
     fn wait_for_offset(&mut self, what: &str, is_it: impl Fn(&Json) -> bool) -> Result<()> {
-        let mut offset = Json::Null;
-        wait_for(what, || {
-            if let Some(status) = self.connector()?.ended()? {
-                self.answer_stop(status.code())?;
-            }
-            offset = self.pipeline.offset()?;
-            Ok(is_it(&offset).then_some(()))
-        })
-        .with_context(|| format!("the stored offset is {offset}"))
+        let mut known = Json::Null;
+        while !is_it(&known) {
+            let moved = wait_for(what, || {
+                if let Some(status) = self.connector()?.ended()? {
+                    self.answer_stop(status.code())?;
+                }
+                Ok(Some(self.pipeline.offset()?).filter(|offset| *offset != known))
+            });
+            known = moved.with_context(|| format!("the stored offset is {known}"))?;
+        }
+        Ok(())
     }
 
     /// Does what the message about a gap tells an operator. Any other stop fails the seed.
