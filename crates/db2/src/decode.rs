@@ -23,7 +23,9 @@ pub(crate) enum Form {
     Bytes,
     Date,
     Time,
-    Timestamp,
+    Timestamp {
+        precision: u8,
+    },
     /// Read piece by piece, so that it takes the room of its value and not of its declaration.
     LargeText,
     LargeBytes,
@@ -49,7 +51,9 @@ impl Form {
             BINARY | VARBINARY | LONG_VARBINARY | ROWID => Self::Bytes,
             DATE => Self::Date,
             TIME => Self::Time,
-            TIMESTAMP => Self::Timestamp,
+            TIMESTAMP => Self::Timestamp {
+                precision: u8::try_from(column.scale).ok()?,
+            },
             CLOB | DBCLOB | XML => Self::LargeText,
             BLOB => Self::LargeBytes,
             _ => return None,
@@ -73,7 +77,7 @@ impl Form {
             Self::Bytes => (CType::Bytes, size),
             Self::Date => (CType::Date, 0),
             Self::Time => (CType::Time, 0),
-            Self::Timestamp => (CType::Timestamp, 0),
+            Self::Timestamp { .. } => (CType::Timestamp, 0),
             Self::LargeText | Self::LargeBytes => return None,
         })
     }
@@ -97,13 +101,17 @@ impl Form {
             Self::Bytes | Self::LargeBytes => Value::Bytes(bytes),
             Self::Date => Value::Date(date(bytes)?),
             Self::Time => Value::Time(time(bytes, 0)?),
-            Self::Timestamp => {
-                let fraction = |at: usize| {
-                    Some(u64::from(u32::from_ne_bytes(
-                        *bytes.get(at..)?.first_chunk()?,
-                    )))
+            Self::Timestamp { precision } => {
+                // The driver leaves a field unwritten when the column has no digits for it.
+                let field = |at: usize, first_digit: u8, limit: u32| match precision >= first_digit
+                {
+                    true => Some(u32::from_ne_bytes(*bytes.get(at..)?.first_chunk()?))
+                        .filter(|number| *number < limit),
+                    false => Some(0),
                 };
-                let picosecond = fraction(12)? * 1000 + fraction(16)?;
+                let (nanoseconds, picoseconds) =
+                    (field(12, 1, 1_000_000_000)?, field(16, 10, 1000)?);
+                let picosecond = u64::from(nanoseconds) * 1000 + u64::from(picoseconds);
                 Value::Timestamp(date(bytes)?, time(bytes.get(6..)?, picosecond)?)
             }
         })
@@ -175,6 +183,20 @@ mod tests {
         assert_eq!(unpack_decimal(&largest), Some(1 - 10_i128.pow(31)));
         assert_eq!(unpack_decimal(&[0x01, 0x23, 0x4C]), Some(1234));
         assert_eq!(unpack_decimal(&[0x7F]), Some(7));
+    }
+
+    #[test]
+    fn stale_bytes_behind_a_short_timestamp_are_not_its_fraction() {
+        let fields = [2024_u16, 2, 29, 15, 13, 16].map(u16::to_ne_bytes);
+        let picosecond = |precision, fraction: &[u8]| match (Form::Timestamp { precision })
+            .decode(&[fields.as_flattened(), fraction, b"SNOW"].concat())
+        {
+            Some(Value::Timestamp(_, time)) => Some(time.picosecond),
+            _ => None,
+        };
+        assert_eq!(picosecond(0, b"FALL"), Some(0));
+        assert_eq!(picosecond(9, &7_u32.to_ne_bytes()), Some(7000));
+        assert_eq!(picosecond(12, &7_u32.to_ne_bytes()), None);
     }
 
     #[test]
