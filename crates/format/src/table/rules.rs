@@ -34,7 +34,7 @@ impl ColumnNotes<'_> {
     }
 }
 
-/// Applies the first rule that matches, as Debezium does, to the schema of a row's field.
+/// Applies the first rule that matches, as Debezium does, but never in place of a mask or a hash.
 pub(super) fn apply(
     settings: &FormatSettings,
     schema: &mut Schema,
@@ -45,17 +45,21 @@ pub(super) fn apply(
     let column = notes.column;
     let jdbc = Jdbc::of(column.data_type);
     let actions = settings.column_actions(notes.table, &column.name, jdbc.name)?;
-    let Some((action, shadowed)) = actions.split_first() else {
-        return Ok(Redaction::None);
-    };
     let hides = |action: &&ColumnAction| {
         matches!(action, ColumnAction::Mask(_) | ColumnAction::Hash { .. })
     };
-    if !hides(action) && shadowed.iter().any(hides) {
+    let Some(first) = actions.first() else {
+        return Ok(Redaction::None);
+    };
+    let action = actions.iter().find(|action| hides(action)).unwrap_or(first);
+    if hides(action) && !hides(first) {
         notes.warn(
-            "its values are NOT masked or hashed, because a truncate or propagate rule matches it \
-             too, and as in Debezium only that one applies; narrow that rule's pattern",
+            "it is masked or hashed. Debezium left it in clear, because a truncate or propagate \
+             rule matches it too",
         );
+        if matches!(first, ColumnAction::PropagateSourceType) {
+            propagate(column, jdbc, schema);
+        }
     }
     if in_key && !matches!(action, ColumnAction::PropagateSourceType) {
         notes.warn("as in Debezium, keys hold it in clear: it is not masked, hashed or truncated");

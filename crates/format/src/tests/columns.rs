@@ -71,13 +71,18 @@ fn a_column_that_stays_in_clear_gets_a_warning() {
     );
     assert!(shop.warned(&["SALES.ITEMS.NAME", "keys hold it in clear"]));
     assert!(shop.warned(&["SALES.ITEMS.STOCK", "only character columns"]));
+}
 
-    let shadowed = [
-        ("column.propagate.source.type", ".*"),
-        ("column.mask.hash.v2.MD5.with.salt.nacl", ".*\\.NAME"),
-    ];
-    assert!(Shop::new(&shadowed, &stock()).warned(&["SALES.ITEMS.NAME", "NOT masked"]));
-    assert!(!Shop::new(&shadowed[1..], &stock()).warned(&[]));
+#[test]
+fn no_other_rule_switches_a_hash_off() {
+    let hash = ("column.mask.hash.v2.SHA-256.with.salt.nacl", ".*\\.NAME");
+    for other in ["column.propagate.source.type", "column.truncate.to.3.chars"] {
+        let mut shop = Shop::new(&[(other, ".*\\.NAME"), hash], &stock());
+        let after = shop.create(&item(1, "pé")).after().to_owned();
+        assert_eq!(after, r#"{"ID":1,"NAME":"946925e456c171372bed","STOCK":5}"#);
+        assert!(shop.warned(&["SALES.ITEMS.NAME", "Debezium left it in clear"]));
+    }
+    assert!(!Shop::new(&[hash], &stock()).warned(&[]));
 }
 
 #[test]
