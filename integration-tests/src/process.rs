@@ -2,7 +2,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::NamedTempFile;
 
@@ -78,11 +78,13 @@ impl Process {
         wait_for(what, || {
             let ended = self.child.try_wait()?;
             match (ask(self)?, ended) {
-                (None, Some(status)) => bail!("it ended ({status}) during the wait for {what}"),
+                (None, Some(status)) => {
+                    bail!("the process ended ({status}) during the wait for {what}")
+                }
                 (answer, _) => Ok(answer),
             }
         })
-        .with_context(|| self.describe())
+        .map_err(|error| anyhow!("{error:#}; {}", self.describe()))
     }
 
     /// Waits for a log line that contains `text`, and returns the line.
@@ -96,7 +98,8 @@ impl Process {
 
     /// Waits for the process to end by itself with this exit code.
     pub fn expect_exit(&mut self, code: i32) -> Result<()> {
-        let status = wait_for("its end", || self.ended()).with_context(|| self.describe())?;
+        let status = wait_for("its end", || self.ended())
+            .map_err(|error| anyhow!("{error:#}; {}", self.describe()))?;
         ensure!(
             status.code() == Some(code) && !self.log().contains("panicked"),
             "expected exit code {code} and no panic, got {status}; {}",
@@ -113,14 +116,6 @@ impl Process {
     /// Sends SIGTERM and expects an orderly end.
     pub fn terminate(&mut self) -> Result<()> {
         self.signal(Signal::TERM)?;
-        self.expect_exit(0)
-    }
-
-    /// Like [`Process::terminate`], for a process that may also finish by itself.
-    pub fn stop(&mut self) -> Result<()> {
-        if self.ended()?.is_none() {
-            kill_process(Pid::from_child(&self.child), Signal::TERM)?;
-        }
         self.expect_exit(0)
     }
 

@@ -1,6 +1,7 @@
 //! Replays a folder of scenarios and judges each.
 
 use std::collections::HashMap;
+use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, fs};
@@ -50,15 +51,19 @@ pub fn run(options: &Options) -> Result<()> {
     let mut failed = 0;
     for folder in &folders {
         match judge(folder, &compare, options) {
-            Ok(()) => println!("ok      {}", name_of(folder)),
+            Ok(()) => writeln!(stdout(), "ok      {}", name_of(folder))?,
             Err(error) => {
                 failed += 1;
                 let cause = format!("{error:#}").trim_end().replace('\n', "\n        ");
-                println!("FAILED  {}\n        {cause}", name_of(folder));
+                writeln!(stdout(), "FAILED  {}\n        {cause}", name_of(folder))?;
             }
         }
     }
-    println!("{} passed, {failed} failed", folders.len() - failed);
+    writeln!(
+        stdout(),
+        "{} passed, {failed} failed",
+        folders.len() - failed
+    )?;
     ensure!(failed == 0, Failed);
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! A small shop on the simulator, and its change events as a consumer sees them.
 
 use std::collections::HashMap;
+use std::io::{Write, stdout};
 
 use anyhow::{Context, Result, ensure};
 use integration_tests::{Broker, Database, Message, Pipeline, Process};
@@ -75,11 +76,18 @@ pub fn run(bootstrap: Option<&str>) -> Result<()> {
         }
     }
     let kind = embedded.as_ref().map_or("", |_| " (embedded)");
-    println!("Db2 (simulated)  {}", shop.pipeline.database.address());
-    println!("Kafka            {address}{kind}");
-    println!("Topics           {}", shop.pipeline.topic("*"));
+    writeln!(
+        stdout(),
+        "Db2 (simulated)  {}",
+        shop.pipeline.database.address()
+    )?;
+    writeln!(stdout(), "Kafka            {address}{kind}")?;
+    writeln!(stdout(), "Topics           {}", shop.pipeline.topic("*"))?;
 
-    println!("\nThe connector starts with a snapshot of the rows that exist");
+    writeln!(
+        stdout(),
+        "\nThe connector starts with a snapshot of the rows that exist"
+    )?;
     let mut connector = shop.pipeline.start()?;
     shop.show_new_events(&mut connector)?;
     for (title, statements) in TRADE {
@@ -92,14 +100,20 @@ pub fn run(bootstrap: Option<&str>) -> Result<()> {
         "The connector is stopped, and trade goes on",
         &WHILE_STOPPED,
     )?;
-    println!("\nStarted again, it resumes from its offset in Kafka");
+    writeln!(
+        stdout(),
+        "\nStarted again, it resumes from its offset in Kafka"
+    )?;
     let mut connector = shop.pipeline.start()?;
     shop.show_new_events(&mut connector)?;
     connector.terminate()?;
 
     let last = shop.pipeline.events("ORDERS")?.pop();
     let last = last.context("no order reached Kafka")?;
-    println!("\nOne event in full, in Debezium's envelope\n{last:#}");
+    writeln!(
+        stdout(),
+        "\nOne event in full, in Debezium's envelope\n{last:#}"
+    )?;
     Ok(())
 }
 
@@ -136,9 +150,9 @@ impl Shop {
     }
 
     fn commit(&mut self, title: &str, statements: &[&str]) -> Result<()> {
-        println!("\n{title}");
+        writeln!(stdout(), "\n{title}")?;
         for statement in statements {
-            println!("  db2>   {}", statement.replace("$S", "SHOP"));
+            writeln!(stdout(), "  db2>   {}", statement.replace("$S", "SHOP"))?;
         }
         self.pipeline.db2.transaction(statements)
     }
@@ -153,7 +167,7 @@ impl Shop {
                 let number = read.entry(place).or_insert(0);
                 *number += 1;
                 if self.shown.get(&place).is_none_or(|shown| *number > *shown) {
-                    println!("  kafka< {table:<9}  {}", describe(&message)?);
+                    writeln!(stdout(), "  kafka< {table:<9}  {}", describe(&message)?)?;
                 }
             }
             self.shown.extend(read);

@@ -11,6 +11,7 @@ mod scale;
 mod scenario;
 mod takeover;
 
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -55,6 +56,12 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) if error.is::<conformance::Failed>() => ExitCode::FAILURE,
+        // The reader, such as `head`, has seen enough.
+        Err(error)
+            if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) =>
+        {
+            ExitCode::FAILURE
+        }
         Err(error) => {
             eprintln!("error: {error:#}");
             ExitCode::FAILURE

@@ -153,7 +153,7 @@ fn play(scenario: &Scenario, pipeline: &mut Pipeline) -> Result<()> {
     connector.map_or(Ok(()), |mut running| running.terminate())
 }
 
-/// Starts and drains the connector. One that never streams has nothing more to do after that.
+/// Starts and drains the connector. One that never streams ends by itself.
 fn start(pipeline: &mut Pipeline) -> Result<Option<Process>> {
     let mode = pipeline.connector.get("snapshot.mode").unwrap_or_default();
     if !mode.trim().eq_ignore_ascii_case("initial_only") {
@@ -161,12 +161,7 @@ fn start(pipeline: &mut Pipeline) -> Result<Option<Process>> {
         pipeline.drain(&mut connector)?;
         return Ok(Some(connector));
     }
-    let mut connector = pipeline.spawn()?;
-    connector.wait_for("the end of the snapshot", |_| {
-        let offset = pipeline.offset()?;
-        Ok((!offset.is_null() && offset["snapshot_completed"] != false).then_some(()))
-    })?;
-    connector.stop()?;
+    pipeline.spawn()?.expect_exit(0)?;
     Ok(None)
 }
 
