@@ -1,0 +1,67 @@
+//! What a snapshot asks of Db2 besides rows: tables' sizes, and locks.
+
+use std::time::Duration;
+
+use db2stream_config::Platform;
+use db2stream_model::{Result, TableId, Value};
+
+use crate::catalog::Dialect;
+use crate::sql::{COMMITTED, integer};
+use crate::{Connection, Isolation, qualified};
+
+impl Connection {
+    /// The number of rows at the last RUNSTATS; `None` if there has been none.
+    pub fn estimate_rows(&mut self, id: &TableId) -> Result<Option<u64>> {
+        let Dialect {
+            tables,
+            schema,
+            name,
+            ..
+        } = Dialect::of(self);
+        let rows = match self.platform() {
+            Platform::Luw => "CARD",
+            Platform::Zos => "BIGINT(CARDF)",
+        };
+        let sql =
+            format!("SELECT {rows} FROM {tables} WHERE {schema} = ? AND {name} = ? {COMMITTED}");
+        let names = [&id.schema, &id.name].map(|name| Value::Text(name.as_bytes()));
+        let estimate = integer(self.query(&sql, &names)?.row(0), 0);
+        Ok(estimate.and_then(|rows| rows.try_into().ok()))
+    }
+
+    /// Counts without taking row locks.
+    pub fn count_rows(&mut self, id: &TableId) -> Result<u64> {
+        let (table, isolation) = (qualified(id), Isolation::UncommittedRead);
+        let rows = self.query(
+            &format!("SELECT COUNT_BIG(*) FROM {table} {isolation}"),
+            &[],
+        )?;
+        Ok(integer(rows.row(0), 0).unwrap_or_default().unsigned_abs())
+    }
+
+    /// Takes the intent lock of a reader, which holds up DDL but no writer, until the next commit.
+    pub fn lock_definition(&mut self, id: &TableId) -> Result<()> {
+        let (table, isolation) = (qualified(id), Isolation::ReadStability);
+        self.query(
+            &format!("SELECT 1 FROM {table} WHERE 0 = 1 {isolation}"),
+            &[],
+        )
+        .map(drop)
+    }
+
+    /// How long a statement waits for a lock; `None` leaves it to the database. So does z/OS, which
+    /// has no such register before version 13.
+    pub fn set_lock_timeout(&mut self, timeout: Option<Duration>) -> Result<()> {
+        if self.platform() == Platform::Zos {
+            return Ok(());
+        }
+        let seconds = timeout.map(|timeout| i16::try_from(timeout.as_millis().div_ceil(1000)));
+        let value = match seconds {
+            None => "NULL".to_owned(),
+            Some(Ok(seconds)) => seconds.to_string(),
+            Some(Err(_)) => "WAIT".to_owned(),
+        };
+        self.execute(&format!("SET CURRENT LOCK TIMEOUT {value}"), &[])
+            .map(drop)
+    }
+}

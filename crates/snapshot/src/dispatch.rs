@@ -1,0 +1,212 @@
+//! Gives the reading threads their jobs, and acts on what they report. It runs on the caller's
+//! thread, and is the only one to change any state.
+
+use std::sync::Mutex;
+use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
+use std::thread::{self, ScopedJoinHandle};
+use std::time::{Duration, Instant};
+
+use db2stream_model::{ChangeBatch, Fault, FaultKind, Result, ScanStatus, Shutdown};
+
+use crate::courier::Courier;
+use crate::limits::{Limits, Pace};
+use crate::markers::Next;
+use crate::reader::{Job, Outcome, Reader, Spares};
+use crate::remainder::Step;
+use crate::scan::{Parcel, Scan};
+use crate::snapshot::{Host, Snapshot};
+
+/// How often the log and the stored progress are seen to while no reader reports.
+const TICK: Duration = Duration::from_millis(250);
+
+struct Dispatcher<'a, H> {
+    snapshot: &'a Snapshot,
+    limits: Limits,
+    shutdown: &'a Shutdown,
+    jobs: Sender<Job>,
+    courier: Courier<'a, H>,
+    pace: Pace,
+    /// The tables being read, at most one for each thread.
+    open: Vec<Scan<'a>>,
+    next_table: usize,
+    busy: usize,
+    round: u64,
+    /// The table and the range that were last waited for.
+    troubled: Option<(usize, u64)>,
+}
+
+pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Host) -> Result<()> {
+    let limits = Limits::of(&snapshot.settings.snapshot);
+    let stop = Shutdown::default();
+    let _stop_on_shutdown = shutdown.on_request({
+        let stop = stop.clone();
+        move || stop.request()
+    });
+    let (jobs, waiting_jobs) = channel();
+    let (waiting_jobs, spares) = (Mutex::new(waiting_jobs), Spares::default());
+    thread::scope(|scope| {
+        // Without a buffer, a thread never holds more than one chunk.
+        let (reports, incoming) = sync_channel(0);
+        let reader = Reader {
+            snapshot,
+            limits,
+            jobs: &waiting_jobs,
+            reports,
+            spares: &spares,
+            stop: &stop,
+        };
+        let dispatcher = Dispatcher {
+            snapshot,
+            limits,
+            shutdown,
+            jobs,
+            courier: Courier::new(snapshot, limits, &spares, host),
+            pace: Pace::new(snapshot.settings.snapshot.rows_per_second, Instant::now()),
+            open: Vec::new(),
+            next_table: 0,
+            busy: 0,
+            round: 0,
+            troubled: None,
+        };
+        let spawn = |_| {
+            let (reader, span) = (reader.clone(), tracing::Span::current());
+            let builder = thread::Builder::new().name("db2-snapshot".into());
+            builder.spawn_scoped(scope, move || span.in_scope(|| reader.run()))
+        };
+        let threads: Vec<_> = (0..limits.threads)
+            .map(spawn)
+            .collect::<Result<_, _>>()
+            .map_err(|error| {
+                Fault::environment(
+                    format!("cannot start a thread for the snapshot: {error}"),
+                    "Lower snapshot.max.threads, or raise the limit on processes or memory.",
+                )
+            })?;
+        let outcome = dispatcher.run(incoming, &threads);
+        if outcome.is_err() {
+            stop.request();
+        }
+        // Unlike the scope, a join also waits for the driver to clean up after the thread.
+        threads.into_iter().for_each(|thread| drop(thread.join()));
+        outcome
+    })
+}
+
+impl<'a, H: Host> Dispatcher<'a, H> {
+    fn run(
+        mut self,
+        reports: Receiver<(Job, Outcome)>,
+        threads: &[ScopedJoinHandle<'_, ()>],
+    ) -> Result<()> {
+        loop {
+            self.assign();
+            if self.busy == 0 {
+                return self.courier.close_all(Next::Nothing);
+            }
+            match reports.recv_timeout(TICK) {
+                Ok((job, outcome)) => self.take(&job, outcome)?,
+                Err(_) if threads.iter().any(ScopedJoinHandle::is_finished) => {
+                    return Err(Fault::permanent(
+                        "a thread of the snapshot ended without a word",
+                        "Report this with the log above it.",
+                    ));
+                }
+                Err(_) => {}
+            }
+            self.shutdown.check()?;
+            self.courier.store_if_due()?;
+            self.open
+                .iter_mut()
+                .for_each(|scan| scan.meter.log_if_due());
+        }
+    }
+
+    /// Earlier tables go first, so that few are unfinished at any time.
+    fn assign(&mut self) {
+        while self.busy < self.limits.threads {
+            let mut scans = self.open.iter_mut();
+            if let Some(job) = scans.find_map(|scan| scan.next_job(self.round)) {
+                // The receiver outlives this.
+                drop(self.jobs.send(job));
+                self.busy += 1;
+            } else if let Some(table) = self.snapshot.tables.get(self.next_table) {
+                if !table.is_done() {
+                    self.open
+                        .push(Scan::new(self.next_table, table, self.limits));
+                }
+                self.next_table += 1;
+            } else {
+                return;
+            }
+        }
+    }
+
+    fn take(&mut self, job: &Job, outcome: Outcome) -> Result<()> {
+        let Some(at) = self.open.iter().position(|scan| scan.index == job.table) else {
+            return Ok(());
+        };
+        let (scan, segment) = (&mut self.open[at], &job.segment);
+        self.busy -= usize::from(!matches!(outcome, Outcome::Part(_)));
+        let has_succeeded = !matches!(outcome, Outcome::Failed(_) | Outcome::Part(_));
+        if has_succeeded
+            && self
+                .troubled
+                .take_if(|known| *known == (job.table, segment.id))
+                .is_some()
+        {
+            self.courier.host.recovered();
+        }
+        match outcome {
+            Outcome::Prepared { order, size } => scan.prepared(order, size),
+            Outcome::Cut { boundaries, end } => scan.cut(segment, boundaries, end),
+            Outcome::TooBig { rows, bytes } => {
+                scan.weigh(rows, bytes);
+                if let Step::Read { spacing } = segment.step {
+                    scan.remainder.refine(segment.id, spacing);
+                }
+            }
+            Outcome::Part(batch) => self.pass_on(at, batch, None)?,
+            Outcome::Read(batch) => {
+                scan.weigh(batch.len(), batch.byte_size());
+                scan.remainder.set(segment.id, Step::Deliver);
+                // The thread reads on while these rows wait for room.
+                self.assign();
+                self.pass_on(at, batch, Some(segment.id))?;
+            }
+            Outcome::Failed(fault) => self.failed(at, job, fault)?,
+        }
+        if self.open[at].remainder.is_read() {
+            let scan = self.open.remove(at);
+            let rows_follow = self.open.iter().any(|scan| scan.held.is_some());
+            self.courier.close(scan, rows_follow)?;
+        }
+        Ok(())
+    }
+
+    fn pass_on(&mut self, at: usize, batch: ChangeBatch, finishes: Option<u64>) -> Result<()> {
+        self.shutdown
+            .sleep(self.pace.delay(batch.len(), Instant::now()))?;
+        self.courier
+            .accept(&mut self.open[at], Parcel { batch, finishes })
+    }
+
+    /// Only the job that failed is done again.
+    fn failed(&mut self, at: usize, job: &Job, fault: Fault) -> Result<()> {
+        let scan = &mut self.open[at];
+        let fault = scan.table.blame(fault);
+        if scan.table.may_fail && fault.kind() == FaultKind::Permanent {
+            tracing::warn!("{fault} The table is left out of this snapshot.");
+            scan.status = ScanStatus::SqlException;
+            scan.remainder.remove(job.segment.id);
+            return Ok(());
+        }
+        scan.remainder.set(job.segment.id, job.segment.step);
+        // An outage fails the jobs of all threads, and counts once.
+        if job.round == self.round || fault.kind() != FaultKind::Environment {
+            self.courier.host.wait_after(fault)?;
+            self.round += 1;
+            self.troubled = Some((job.table, job.segment.id));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,246 @@
+//! Which tables a snapshot reads, and in what order.
+
+use std::cmp::Reverse;
+use std::fmt::Write;
+
+use db2stream_config::{ConnectorSettings, RowCountOrder, SnapshotIsolation, SnapshotSettings};
+use db2stream_db2::{Connection, SourceTable};
+use db2stream_model::{
+    ChangeBatch, Fault, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind, Shutdown,
+    SnapshotMarker, SnapshotNotice, TableProgress, now_ns,
+};
+use xxhash_rust::xxh3::xxh3_64;
+
+use crate::dispatch;
+
+/// The connector, as a snapshot that is being read needs it. All calls come from the caller's thread.
+pub trait Host {
+    /// Takes rows of one table, and leaves the batch empty. `progress` covers them and no others.
+    fn deliver(
+        &mut self,
+        slot: usize,
+        rows: &mut ChangeBatch,
+        progress: TableProgress,
+    ) -> Result<()>;
+
+    /// Has what was delivered so far made durable before anything more is sent.
+    fn store(&mut self) -> Result<()>;
+
+    fn notify(&mut self, notice: SnapshotNotice) -> Result<()>;
+
+    /// Waits before another try, or gives the fault back if there is to be none.
+    fn wait_after(&mut self, fault: Fault) -> Result<()>;
+
+    /// What had failed has now succeeded.
+    fn recovered(&mut self);
+}
+
+/// The tables of one snapshot, in Debezium's order.
+pub struct Snapshot {
+    pub(crate) settings: ConnectorSettings,
+    pub(crate) tables: Vec<Subject>,
+    pub(crate) position: Lsn,
+    /// Whether an earlier run has sent rows of this snapshot.
+    pub(crate) is_resumed: bool,
+}
+
+/// A table, and how it is to be read.
+pub(crate) struct Subject {
+    pub slot: usize,
+    pub source: SourceTable,
+    /// A user's SELECT.
+    pub statement: Option<String>,
+    /// Whether a signal brought the statement. Its failure must not stop the connector.
+    pub may_fail: bool,
+    /// A digest of all that decides what the rows hold.
+    pub shape: u64,
+    pub earlier: Option<TableProgress>,
+    pub size: Option<u64>,
+}
+
+impl Snapshot {
+    /// Takes those of the slots and tables that `snapshot.include.collection.list` allows.
+    pub fn of<'a>(
+        settings: &ConnectorSettings,
+        candidates: impl IntoIterator<Item = (usize, &'a SourceTable)>,
+        position: Lsn,
+    ) -> Result<Self> {
+        let mut included = Vec::new();
+        for (slot, source) in candidates {
+            if settings.snapshot.includes(&source.table.id)? {
+                included.push((slot, source, None));
+            }
+        }
+        Self::requested(settings, included, position)
+    }
+
+    /// Takes all these tables, each with the SELECT that a signal gave for it, if any.
+    pub fn requested<'a>(
+        settings: &ConnectorSettings,
+        tables: impl IntoIterator<Item = (usize, &'a SourceTable, Option<&'a str>)>,
+        position: Lsn,
+    ) -> Result<Self> {
+        let mut ranked = Vec::new();
+        for (slot, source, requested) in tables {
+            let id = &source.table.id;
+            let statement = requested.or(settings.snapshot.select_override(id));
+            let subject = Subject {
+                slot,
+                source: source.clone(),
+                statement: statement.map(str::to_owned),
+                may_fail: requested.is_some(),
+                shape: shape(source, statement),
+                earlier: None,
+                size: None,
+            };
+            ranked.push((
+                (settings.tables.include_order(id)?, id.to_string()),
+                subject,
+            ));
+        }
+        ranked.sort_by(|(left, _), (right, _)| left.cmp(right));
+        Ok(Self {
+            settings: settings.clone(),
+            tables: ranked.into_iter().map(|(_, table)| table).collect(),
+            position,
+            is_resumed: false,
+        })
+    }
+
+    /// Goes on from what earlier runs of this same snapshot have stored for the slots.
+    pub fn resume<'a>(&mut self, stored: impl Fn(usize) -> Option<&'a TableProgress>) {
+        for table in &mut self.tables {
+            let begun = stored(table.slot).filter(|progress| progress.has_begun());
+            table.earlier = begun
+                .filter(|progress| progress.shape == table.shape)
+                .cloned();
+            if begun.is_some() && table.earlier.is_none() {
+                table
+                    .starts_over("its definition, its columns or its select override have changed");
+            }
+        }
+        let earlier = self
+            .tables
+            .iter()
+            .filter_map(|table| table.earlier.as_ref());
+        let rows: u64 = earlier.map(|progress| progress.rows).sum();
+        self.is_resumed = rows > 0;
+        if self.is_resumed {
+            tracing::info!("The snapshot continues behind the {rows} rows that it has sent.");
+        }
+    }
+
+    pub fn contains(&self, slot: usize) -> bool {
+        self.tables.iter().any(|table| table.slot == slot)
+    }
+
+    /// Whether [`Self::lock_definitions`] is asked for. As in Debezium, the lower levels lock nothing.
+    pub fn wants_locks(settings: &SnapshotSettings) -> bool {
+        use SnapshotIsolation::{Exclusive, RepeatableRead};
+        settings.locks_definitions && matches!(settings.isolation, RepeatableRead | Exclusive)
+    }
+
+    /// Holds up DDL on the tables while `read` looks at the catalog.
+    pub fn lock_definitions<T>(
+        &self,
+        connection: &mut Connection,
+        read: impl FnOnce(&mut Connection) -> Result<T>,
+    ) -> Result<T> {
+        connection.set_lock_timeout(Some(self.settings.snapshot.lock_timeout))?;
+        connection.set_autocommit(false)?;
+        // An override may be there because the user has no right to the table itself.
+        for table in self.tables.iter().filter(|table| table.statement.is_none()) {
+            let locked = connection.lock_definition(&table.source.table.id);
+            locked.map_err(|fault| table.blame(fault))?;
+        }
+        let value = read(connection)?;
+        connection.commit()?;
+        connection.set_autocommit(true)?;
+        connection.set_lock_timeout(None)?;
+        Ok(value)
+    }
+
+    /// Announces each table. When no rows follow, the last announcement ends the snapshot.
+    pub fn announce(&self, rows_follow: bool, outlet: &mut impl Outlet) -> Result<()> {
+        let changes = self.tables.iter().enumerate().map(|(index, table)| {
+            let is_last = !rows_follow && index + 1 == self.tables.len();
+            let change = SchemaChange {
+                kind: SchemaChangeKind::Create,
+                commit: self.position,
+                snapshot: Some(if is_last {
+                    SnapshotMarker::Last
+                } else {
+                    SnapshotMarker::True
+                }),
+                time_ns: now_ns(),
+            };
+            (table.slot, change)
+        });
+        outlet.announce(changes.collect())
+    }
+
+    /// Hands on every row that is still to be sent. The rows are read on connections of their own.
+    pub fn read(
+        mut self,
+        connection: &mut Connection,
+        shutdown: &Shutdown,
+        host: &mut impl Host,
+    ) -> Result<()> {
+        if let Some(order) = self.settings.snapshot.row_count_order {
+            for table in self.tables.iter_mut().filter(|table| !table.is_done()) {
+                table.size = table
+                    .measure(connection, true)
+                    .map_err(|fault| table.blame(fault))?;
+            }
+            match order {
+                RowCountOrder::Ascending => self.tables.sort_by_key(|table| table.size),
+                RowCountOrder::Descending => self.tables.sort_by_key(|table| Reverse(table.size)),
+            }
+        }
+        dispatch::read(&self, shutdown, host)
+    }
+}
+
+impl Subject {
+    pub(crate) fn is_done(&self) -> bool {
+        self.earlier
+            .as_ref()
+            .is_some_and(|progress| progress.remaining.is_empty())
+    }
+
+    /// The catalog's statistics, or failing those a count if it is worth the scan.
+    pub(crate) fn measure(
+        &self,
+        connection: &mut Connection,
+        may_count: bool,
+    ) -> Result<Option<u64>> {
+        let id = &self.source.table.id;
+        match connection.estimate_rows(id)? {
+            None if may_count && self.statement.is_none() => connection.count_rows(id).map(Some),
+            estimate => Ok(estimate),
+        }
+    }
+
+    pub(crate) fn starts_over(&self, reason: &str) {
+        let id = &self.source.table.id;
+        tracing::warn!("The snapshot of {id} starts over, because {reason}.");
+    }
+
+    pub(crate) fn blame(&self, fault: Fault) -> Fault {
+        fault.context(format!("cannot snapshot {}", self.source.table.id))
+    }
+}
+
+/// It is stored, so a change to its input makes unfinished snapshots start over.
+fn shape(source: &SourceTable, statement: Option<&str>) -> u64 {
+    let mut text = format!("{:?} {statement:?}", source.record_key);
+    for &index in &source.read_columns {
+        let column = &source.table.columns[index];
+        let _ = write!(
+            text,
+            "\n{:?} {} {}",
+            column.name, column.data_type, column.nullable
+        );
+    }
+    xxh3_64(text.as_bytes())
+}
