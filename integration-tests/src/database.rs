@@ -5,6 +5,7 @@ use db2stream_config::{DatabaseSettings, Platform};
 use db2stream_db2::Connection;
 use db2stream_model::{Lsn, Shutdown, Value};
 use percent_encoding::percent_decode_str;
+use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
 use crate::{Process, program};
@@ -61,6 +62,14 @@ impl Database {
             settings: parse().context("expected db2://USER:PASSWORD@HOST:PORT/DATABASE")?,
             simulator: None,
         })
+    }
+
+    /// Sends a signal to the simulator, for example to freeze it.
+    pub fn signal(&mut self, signal: Signal) -> Result<()> {
+        self.simulator
+            .as_mut()
+            .context("not a simulator")?
+            .signal(signal)
     }
 
     pub fn is_simulator(&self) -> bool {

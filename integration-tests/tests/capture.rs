@@ -121,6 +121,48 @@ fn statements_that_shift_or_swap_keys_leave_the_topic_equal_to_the_table() -> Re
 }
 
 #[test]
+fn a_key_shift_is_followed_on_message_key_columns_that_no_index_backs() -> Result<()> {
+    let mut pipeline = Pipeline::new()?;
+    pipeline.captured_table(ACCOUNTS, "ID INTEGER NOT NULL, BALANCE BIGINT")?;
+    let key = format!("{}.{ACCOUNTS}:ID", pipeline.schema);
+    pipeline.connector.set("message.key.columns", key);
+    open_accounts(&mut pipeline, 1, 5, "MOD(I, 2) * I")?;
+    let mut connector = pipeline.start()?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET ID = ID + 2")?;
+    pipeline.drain(&mut connector)?;
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
+fn a_change_that_cannot_be_written_stops_the_connector_unless_it_is_told_to_go_on() -> Result<()> {
+    for (values, cause) in [
+        ("DECFLOAT('NaN'), NULL", "RATE"),
+        ("1, REPEAT(CLOB('x'), 1100000)", "max.message.bytes"),
+    ] {
+        let mut pipeline = Pipeline::simulated()?;
+        pipeline.captured_table(
+            ACCOUNTS,
+            "ID INTEGER NOT NULL PRIMARY KEY, RATE DECFLOAT, NOTE CLOB(2M)",
+        )?;
+        pipeline.run_to_end()?;
+        pipeline.execute(&format!("INSERT INTO $S.ACCOUNTS VALUES (4711, {values})"))?;
+        let commit = pipeline.db2.synchpoint("ASNCDC")?.to_string();
+        pipeline.execute("INSERT INTO $S.ACCOUNTS (ID) VALUES (2)")?;
+        for _ in 0..2 {
+            let mut connector = pipeline.spawn()?;
+            connector.expect_exit(1)?;
+            assert_one_complaint(&connector, &[ACCOUNTS, "4711", &commit, cause]);
+        }
+        pipeline
+            .connector
+            .set("event.processing.failure.handling.mode", "warn");
+        assert_one_complaint(&pipeline.run_to_end()?, &[ACCOUNTS, "4711"]);
+        assert_eq!(story(&pipeline)?, ["c2"]);
+    }
+    Ok(())
+}
+
+#[test]
 fn a_restart_inside_a_key_shift_remembers_the_keys_already_taken() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     pipeline.connector.set("max.batch.size", 4);

@@ -1,8 +1,11 @@
 //! Values and names through IBM's driver: types, locales, large objects, time-outs and handles.
 
+use std::process::Command;
+
 use anyhow::Result;
 use db2stream_config::Secret;
 use integration_tests::{Broker, Database, Pipeline, Process};
+use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
 use crate::common::*;
@@ -34,6 +37,8 @@ fn samples() -> Vec<(&'static str, &'static str, Json)> {
         ("VARGRAPHIC(2)", "G'日本'", json!("日本")),
         ("CHAR(2) FOR BIT DATA", "X'00FF'", json!("AP8=")),
         ("VARBINARY(4)", "BX'00FF'", json!("AP8=")),
+        ("BOOLEAN", "TRUE", json!(true)),
+        ("TIME", "'24.00.00'", json!(86_400_000)),
         ("DATE", "'0001-01-01'", json!(-719_162)),
         ("TIME", "'23.59.58'", json!(86_398_000)),
         (
@@ -71,7 +76,8 @@ fn every_type_and_its_null_read_the_same_under_every_locale_and_catalog() -> Res
             .connector
             .set("db2.platform", platform)
             .set("decimal.handling.mode", "string");
-        let samples = samples();
+        let mut samples = samples();
+        samples.retain(|sample| platform == "luw" || sample.0 != "BOOLEAN");
         let columns: Vec<_> = (0..)
             .zip(&samples)
             .map(|(n, sample)| format!("C{n} {}", sample.0))
@@ -340,5 +346,102 @@ fn more_tables_than_a_connection_has_statement_handles() -> Result<()> {
             .map(|n| pipeline.topic(&format!("T{n}")))
             .collect::<Vec<_>>()
     );
+    Ok(())
+}
+
+#[test]
+fn a_server_that_stops_answering_is_named_and_waited_for() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.connector.set("database.query.timeout.ms", 1000);
+    let mut connector = pipeline.start()?;
+    pipeline.drain(&mut connector)?;
+    pipeline.database.signal(Signal::STOP)?;
+    let complaint = wait_for_complaint(&mut connector, "Db2 has not answered");
+    pipeline.database.signal(Signal::CONT)?;
+    complaint?;
+    open_account(&mut pipeline, 2)?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?, ["r1", "c2"]);
+    Ok(())
+}
+
+#[test]
+fn a_certificate_for_another_host_is_refused_until_that_check_is_turned_off() -> Result<()> {
+    let folder = tempfile::tempdir()?;
+    let [certificate, key] =
+        ["other.pem", "other.key"].map(|file| folder.path().join(file).display().to_string());
+    let request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=db.example -addext subjectAltName=DNS:db.example";
+    let mut openssl = Command::new("openssl");
+    openssl
+        .args(request.split(' '))
+        .args(["-out", &certificate, "-keyout", &key]);
+    Process::spawn(&mut openssl)?.expect_exit(0)?;
+    let mut database = Database::simulator(["--tls-cert", &certificate, "--tls-key", &key])?;
+    let keywords = [("Security", "SSL"), ("SSLClientHostnameValidation", "OFF")];
+    database.settings.keywords = keywords
+        .map(|(keyword, value)| (keyword.into(), value.into()))
+        .into();
+    database.settings.trusted_certificates = Some(std::fs::read_to_string(&certificate)?);
+    let mut pipeline = with_accounts(Pipeline::between(database, Broker::shared()?)?)?;
+    pipeline
+        .connector
+        .set("database.sslConnection", true)
+        .set("database.sslCertLocation", &certificate);
+    let mut connector = pipeline.spawn()?;
+    connector.expect_exit(1)?;
+    assert_one_complaint(
+        &connector,
+        &["SQL20576N", "database.sslClientHostnameValidation"],
+    );
+
+    pipeline
+        .connector
+        .set("database.sslClientHostnameValidation", "OFF");
+    expect_snapshot_and_change(&mut pipeline).map(drop)
+}
+
+#[test]
+fn the_first_error_of_a_snapshot_is_the_one_reported() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline
+        .connector
+        .set("snapshot.isolation.mode", "exclusive");
+    pipeline.execute("CALL SIM.FAIL('SELECT %\"BALANCE\"%\"ACCOUNTS\" %', 1000, -551, '42501')")?;
+    let mut connector = pipeline.spawn()?;
+    connector.expect_exit(1)?;
+    assert_one_complaint(&connector, &[ACCOUNTS, "SQL0551N", "grant"]);
+    Ok(())
+}
+
+#[test]
+fn a_driver_with_wide_lengths_is_refused() -> Result<()> {
+    const OTHERS: &str = "FreeHandle GetDiagRec SetEnvAttr SetConnectAttr SetStmtAttr DriverConnect Disconnect EndTran \
+        BindParameter ExecDirect RowCount NumResultCols DescribeCol BindCol Fetch GetData Cancel";
+    let pipeline = Pipeline::simulated()?;
+    let mut source = "short SQLAllocHandle(short kind, void *parent, void **out) { *out = (void *)1; return 0; }\n".to_owned();
+    source.extend(
+        OTHERS
+            .split(' ')
+            .map(|name| format!("short SQL{name}(void) {{ return -1; }}\n")),
+    );
+    std::fs::create_dir(pipeline.path("lib"))?;
+    std::fs::write(pipeline.path("wide.c"), source)?;
+    let mut compile = Command::new("cc");
+    compile.current_dir(pipeline.path("")).args([
+        "-shared",
+        "-fPIC",
+        "-o",
+        "lib/libdb2.so",
+        "wide.c",
+    ]);
+    Process::spawn(&mut compile)?.expect_exit(0)?;
+
+    let mut connector = Process::spawn(
+        pipeline
+            .command("run")?
+            .env("IBM_DB_HOME", pipeline.path("")),
+    )?;
+    connector.expect_exit(1)?;
+    assert_one_complaint(&connector, &["64-bit SQLLEN", "db2stream driver install"]);
     Ok(())
 }

@@ -9,7 +9,7 @@ use crate::tables::*;
 type Loss = fn(&mut Pipeline) -> Result<()>;
 
 /// Each loses the change that opens account 3, and is reported with these words.
-const LOSSES: [(&str, Loss); 7] = [
+const LOSSES: [(&str, Loss); 8] = [
     ("CD_OLD_SYNCHPOINT", |pipeline| {
         open_account(pipeline, 3)?;
         let position = synchpoint_literal(pipeline)?;
@@ -37,6 +37,10 @@ const LOSSES: [(&str, Loss); 7] = [
     ("was dropped", |pipeline| {
         open_account(pipeline, 3)?;
         pipeline.execute(&format!("DROP TABLE {ACCOUNTS_CD}"))
+    }),
+    ("DATA CAPTURE CHANGES", |pipeline| {
+        pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE NONE")?;
+        open_account(pipeline, 3)
     }),
     ("state 'I'", |pipeline| {
         change_registration(pipeline, ACCOUNTS, "STATE = 'I'")?;
@@ -92,6 +96,7 @@ fn each_loss_stops_the_connector_every_time_until_it_is_accepted() -> Result<()>
             &mut pipeline.spawn()?,
             &[words, ACCOUNTS, &position, &bound],
         )?;
+        set_offset(&pipeline, &["--to", &position])?;
         expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS])?;
         assert_eq!(pipeline.offset()?["commit_lsn"], position);
 
@@ -118,6 +123,7 @@ fn when_needed_snapshots_the_affected_table_once_it_is_captured_again() -> Resul
         if words == "was dropped" {
             replace_change_table(&mut pipeline, ACCOUNTS, "ID INTEGER, BALANCE BIGINT")?;
         }
+        pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES")?;
         change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
         pipeline.execute("INSERT INTO $S.QUIET VALUES (2)")?;
         connector.wait_for("the new snapshot", |_| {
@@ -181,6 +187,46 @@ fn a_registration_that_was_inactive_for_a_while_stays_a_gap() -> Result<()> {
 }
 
 #[test]
+fn a_change_table_that_is_emptied_during_the_snapshot_is_a_gap() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.connector.set("streaming.delay.ms", 3_600_000);
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for("the snapshot's end", |_| {
+        Ok((pipeline.offset()?["snapshot_completed"] == true).then_some(()))
+    })?;
+    connector.terminate()?;
+    open_account(&mut pipeline, 2)?;
+    pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))?;
+    open_account(&mut pipeline, 3)?;
+    expect_stop(&mut pipeline.spawn()?, &["rows were deleted"])
+}
+
+#[test]
+fn a_table_that_is_dropped_with_unread_changes_is_a_gap() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    open_account(&mut pipeline, 3)?;
+    pipeline.execute("DROP TABLE $S.ACCOUNTS")?;
+    expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS, "it was dropped"])?;
+    set_offset(&pipeline, &["--accept-gaps"])?;
+    assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_synchpoint_that_was_trusted_and_stood_still_is_a_gap() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    let mut connector = pipeline.start()?;
+    for (id, moves) in [(3, 1), (4, 1), (5, 0)] {
+        pipeline.execute(&format!("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT({moves})"))?;
+        open_account(&mut pipeline, id)?;
+        pipeline.drain(&mut connector)?;
+    }
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")?;
+    open_account(&mut pipeline, 6)?;
+    expect_stop(&mut connector, &["CD_NEW_SYNCHPOINT stopped moving"])
+}
+
+#[test]
 fn a_registration_that_was_never_active_is_named() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     change_registration(&mut pipeline, ACCOUNTS, "STATE = 'I'")?;
@@ -217,6 +263,8 @@ fn a_database_behind_the_offset_stops_or_is_read_anew() -> Result<()> {
 #[test]
 fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.captured_table("HEALTHY", "ID INTEGER NOT NULL PRIMARY KEY")?;
+    pipeline.execute("INSERT INTO $S.HEALTHY VALUES (1)")?;
     pipeline.execute("CALL SIM.SLOW('SELECT %\"ACCOUNTS\" FOR READ ONLY%', 1, 600000)")?;
     let mut connector = pipeline.spawn()?;
     connector.wait_for("the snapshot's position", |_| {
@@ -225,8 +273,10 @@ fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() ->
     connector.terminate()?;
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     LOSSES[0].1(&mut pipeline)?;
+    pipeline.execute("DELETE FROM $S.HEALTHY")?;
     assert_one_complaint(&pipeline.run_to_end()?, &["gap", "starts over"]);
     assert_eq!(story(&pipeline)?, ["r1", "r3"]);
+    assert_eq!(pipeline.events("HEALTHY")?[0]["op"], "d");
     Ok(())
 }
 

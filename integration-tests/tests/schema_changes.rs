@@ -213,3 +213,17 @@ fn tables_are_picked_up_and_let_go_whether_running_or_stopped() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_renamed_column_stops_the_connector_in_place_of_turning_null() -> Result<()> {
+    for (old, new) in [("BALANCE", "AMOUNT"), ("ID", "NUMBER")] {
+        let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+        let mut connector = pipeline.start()?;
+        pipeline.execute(&format!(
+            "ALTER TABLE $S.ACCOUNTS RENAME COLUMN {old} TO {new}"
+        ))?;
+        connector.expect_exit(1)?;
+        assert_one_complaint(&connector, &[ACCOUNTS, new]);
+    }
+    Ok(())
+}

@@ -1,5 +1,7 @@
 //! Paired CD rows to finished changes: key shifts resolved, large objects and commit times added.
 
+use std::collections::BTreeMap;
+
 use db2stream_db2::Connection;
 use db2stream_model::{Change, ChangeBatch, Lsn, Position, Result, Rows};
 
@@ -25,6 +27,8 @@ pub(crate) struct Assembly<'a> {
     completed: Rows,
     /// Deletes that were not sent because another row held the key.
     superseded_deletes: u64,
+    /// By slot, how often the source table decided against a delete, and the first such commit.
+    guesses: BTreeMap<usize, (u64, Lsn)>,
 }
 
 impl<'a> Assembly<'a> {
@@ -36,6 +40,7 @@ impl<'a> Assembly<'a> {
             shifts: KeyShifts::default(),
             completed: Rows::default(),
             superseded_deletes: 0,
+            guesses: BTreeMap::new(),
         }
     }
 
@@ -64,10 +69,15 @@ impl<'a> Assembly<'a> {
         let entry = &self.roster.entries[slot];
         let (source, stream) = (&entry.source, entry.stream.as_ref());
 
-        if let Some(image) = stream.and_then(|stream| stream.image.as_deref()) {
-            let key = &source.record_key;
-            let key_exists =
-                |row| Ok(was_sent || !source.look_up(connection, key, row, &[])?.is_empty());
+        if let Some(stream) = stream.filter(|_| !source.record_key.is_empty()) {
+            let (key, image) = (&source.record_key, &stream.change_table.comparable_columns);
+            let key_exists = |row| {
+                let exists = was_sent || !source.look_up(connection, key, row, &[])?.is_empty();
+                if exists && !was_sent {
+                    self.guesses.entry(slot).or_insert((0, commit)).0 += 1;
+                }
+                Ok(exists)
+            };
             let Some(resolved) =
                 self.shifts
                     .resolve(commit, Shape { slot, key, image }, operation, key_exists)?
@@ -104,6 +114,13 @@ impl<'a> Assembly<'a> {
     }
 
     pub(crate) fn report(self) {
+        for (slot, (count, commit)) in self.guesses {
+            tracing::info!(
+                "From commit {commit} on, {count} rows of {} left a key that an equal row had just taken. \
+                 No delete was sent, because the key exists in the table now.",
+                self.roster.entries[slot].source.table.id
+            );
+        }
         if self.superseded_deletes > 0 {
             tracing::info!(
                 "{} deleted rows got no delete event, because another row holds their key.",

@@ -8,10 +8,11 @@ use db2stream_db2::replication::{Bound, Control};
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
     ChangeBatch, Checkpoint, FaultKind, Offset, Outlet, Position, Result, SchemaChange,
-    SnapshotState, TableMemories, now_ns,
+    SnapshotCause, SnapshotState, TableMemories, now_ns,
 };
 
 use crate::commit_times::TimeSource;
+use crate::gap::Gap;
 use crate::guard::Guard;
 use crate::roster::{Entry, Roster};
 use crate::watch::{OnGap, Stranger};
@@ -27,8 +28,8 @@ const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
 pub struct Capture {
     control: Control,
     max_batch_size: usize,
-    roster: Roster,
-    guard: Guard,
+    pub(crate) roster: Roster,
+    pub(crate) guard: Guard,
     stranger: Stranger,
     time_source: TimeSource,
     batch: ChangeBatch,
@@ -97,13 +98,19 @@ impl Capture {
         self.slots(|entry| entry.registration.is_some())
     }
 
+    /// Whether Capture is recording the table's changes in a CD table.
+    pub fn is_capturing(&self, slot: usize) -> bool {
+        let entry = self.roster.entries.get(slot);
+        entry.is_some_and(|entry| entry.is_capturing() && entry.stream.is_some())
+    }
+
     /// The slots of the tables that have a gap and are being captured, so that a snapshot heals them.
     pub fn tables_to_repair(&self) -> Vec<usize> {
         let memories = &self.guard.watch.memories;
         let has_gap = |entry: &Entry| {
-            memories
-                .get(&entry.source.table.id)
-                .is_some_and(|memory| memory.has_gap)
+            memories.get(&entry.source.table.id).is_some_and(|memory| {
+                memory.has_gap || matches!(memory.snapshot, Some((SnapshotCause::Gap, _)))
+            })
         };
         self.slots(move |entry| has_gap(entry) && entry.is_capturing())
             .collect()
@@ -130,13 +137,15 @@ impl Capture {
         ) = (&self.roster, &mut self.guard);
         watch.notice_changes(roster, evidence, Stranger::Baseline);
         for (id, gap) in watch.check(connection, roster, evidence, (position, bound), |_| true)? {
-            watch.accept(&id, &gap);
+            roster
+                .entry(&id)
+                .inspect(|entry| watch.accept(entry, evidence, &gap));
         }
         Ok(self.guard.watch.memories)
     }
 
     /// Gets ready for a snapshot of all tables, and defines them to the outlet. If there is a gap
-    /// past the position, that moves to the bound, and the old one is returned.
+    /// past the position, rows sent so far may be out of date, and that position is returned.
     pub fn prepare_snapshot(
         &mut self,
         connection: &mut Connection,
@@ -160,41 +169,48 @@ impl Capture {
             Stranger::Baseline
         };
         watch.notice_changes(roster, evidence, stranger);
-        let has_gap = bound.commit < position.commit()
-            || !watch
-                .check(connection, roster, evidence, (position, bound), |_| true)?
-                .is_empty();
-        if has_gap {
-            checkpoint.offset = Offset::at(Position::AfterCommit(bound.commit));
-        }
-        roster
-            .entries
-            .iter()
-            .for_each(|entry| watch.start_afresh(entry, evidence));
         self.stranger = Stranger::Newcomer;
-        Ok(has_gap.then_some(position))
+        if bound.commit < position.commit() {
+            checkpoint.offset = Offset {
+                position: Position::AfterCommit(bound.commit),
+                ..checkpoint.offset.clone()
+            };
+            roster
+                .entries
+                .iter()
+                .for_each(|entry| watch.accept(entry, evidence, &Gap::Unrepaired));
+            return Ok(Some(position));
+        }
+        // After a poll, no change from before a gap is left to be replayed over the snapshot.
+        if self.last_poll.take().is_some() {
+            roster
+                .entries
+                .iter()
+                .for_each(|entry| watch.start_afresh(entry, evidence));
+        }
+        let gaps = watch.check(connection, roster, evidence, (position, bound), |_| true)?;
+        let (healed, others): (Vec<_>, Vec<_>) = gaps
+            .into_iter()
+            .partition(|(_, gap)| gap.leaves_the_rest_whole());
+        watch.settle(&others, position, bound)?;
+        for (id, gap) in &healed {
+            tracing::info!("Gap in {id} after {position}: {gap}.");
+            roster
+                .entry(id)
+                .inspect(|entry| watch.accept(entry, evidence, gap));
+        }
+        Ok((!healed.is_empty()).then_some(position))
     }
 
     /// Hands on a checkpoint at the same position that tells how far the snapshot has come.
     pub fn mark_snapshot(&mut self, state: SnapshotState, outlet: &mut impl Outlet) -> Result<()> {
+        if self.guard.checkpoint.offset.snapshot != Some(SnapshotState::Running) {
+            self.guard.watch.forget_progress();
+        }
         let offset = Offset {
             snapshot: Some(state),
             ..Offset::at(self.position())
         };
-        self.guard
-            .hand_on(&mut ChangeBatch::default(), offset, outlet)
-    }
-
-    /// Hands on a checkpoint that declares these tables whole. Their snapshot must have begun after
-    /// the last poll, and have been handed on.
-    pub fn mark_repaired(&mut self, slots: &[usize], outlet: &mut impl Outlet) -> Result<()> {
-        for entry in slots
-            .iter()
-            .filter_map(|&slot| self.roster.entries.get(slot))
-        {
-            self.guard.watch.start_afresh(entry, &self.guard.evidence);
-        }
-        let offset = self.guard.checkpoint.offset.clone();
         self.guard
             .hand_on(&mut ChangeBatch::default(), offset, outlet)
     }
@@ -212,10 +228,21 @@ impl Capture {
             return Ok(());
         }
         self.last_poll = None;
-        while let Err(fault) = self.poll_once(connection, bound, outlet) {
+        loop {
+            self.guard.gather_evidence(connection, &self.control)?;
+            let known = Arc::clone(&self.guard.evidence);
+            let Err(fault) = self.poll_once(connection, bound, outlet) else {
+                break;
+            };
             // A table that is altered or dropped under a statement makes it fail as if for good.
-            let may_be_stale = fault.kind() == FaultKind::Permanent && !self.guard.has_stopped;
-            if !(may_be_stale && self.has_catalog_moved(connection)) {
+            let is_worth_a_new_look = fault.kind() == FaultKind::Permanent
+                && !self.guard.has_stopped
+                && self
+                    .guard
+                    .gather_evidence(connection, &self.control)
+                    .is_ok()
+                && !self.guard.evidence.has_shape_of(&known);
+            if !is_worth_a_new_look {
                 return Err(fault);
             }
         }
@@ -229,7 +256,8 @@ impl Capture {
         bound: Bound,
         outlet: &mut impl Outlet,
     ) -> Result<()> {
-        self.look_around(connection, outlet)?;
+        self.roster
+            .refresh(connection, &self.guard.evidence, outlet)?;
         let position = self.position();
         if bound.commit < position.commit() {
             self.guard
@@ -239,6 +267,10 @@ impl Capture {
             self.guard
                 .hand_on(&mut ChangeBatch::default(), offset, outlet)?;
         }
+        let position = self.position();
+        self.guard
+            .watch
+            .let_go(&self.roster, &self.guard.evidence, (position, bound))?;
         self.announce_changes(outlet)?;
         let is_sweep = is_over(self.last_sweep, SWEEP_INTERVAL);
         self.guard
@@ -260,21 +292,24 @@ impl Capture {
         Ok(())
     }
 
-    fn look_around(&mut self, connection: &mut Connection, outlet: &mut impl Outlet) -> Result<()> {
+    /// Brings [`Self::tables`] up to date with the catalog, and defines them to the outlet.
+    pub fn look_around(
+        &mut self,
+        connection: &mut Connection,
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
         self.guard.gather_evidence(connection, &self.control)?;
         self.roster
             .refresh(connection, &self.guard.evidence, outlet)
     }
 
-    fn has_catalog_moved(&mut self, connection: &mut Connection) -> bool {
-        self.guard
-            .gather_evidence(connection, &self.control)
-            .is_ok()
-            && self.roster.is_behind(&self.guard.evidence)
-    }
-
     fn announce_changes(&mut self, outlet: &mut impl Outlet) -> Result<()> {
         let stranger = std::mem::replace(&mut self.stranger, Stranger::Newcomer);
+        if stranger == Stranger::Inherited {
+            tracing::info!(
+                "Nothing is remembered of the tables, so their existing rows are taken as sent."
+            );
+        }
         let changes = self
             .guard
             .watch

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use db2stream_db2::Connection;
 use db2stream_db2::replication::{Control, Registration};
-use db2stream_model::{FaultKind, Lsn, Result, TableId};
+use db2stream_db2::{Connection, is_off_limits};
+use db2stream_model::{Lsn, Result, TableId};
 
 #[derive(Default)]
 pub(crate) struct Evidence {
@@ -15,6 +15,14 @@ pub(crate) struct Evidence {
 }
 
 impl Evidence {
+    /// Whether both readings agree in which tables are registered and how they are read.
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        self.registrations.len() == other.registrations.len()
+            && (self.registrations.iter()).all(|(id, registration)| {
+                other.registrations.get(id).map(Registration::shape) == Some(registration.shape())
+            })
+    }
+
     /// The furthest that anything claims the table's changes to have been removed.
     pub(crate) fn floor(&self, table: &TableId) -> Option<Lsn> {
         let oldest = self
@@ -84,7 +92,7 @@ impl Optional {
             return Ok(T::default());
         }
         read().or_else(|fault| {
-            if fault.kind() != FaultKind::Permanent {
+            if !is_off_limits(&fault) {
                 return Err(fault);
             }
             tracing::warn!("{fault} Until a restart, {}.", self.consequence);

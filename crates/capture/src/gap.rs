@@ -16,7 +16,34 @@ pub(crate) enum Gap {
     Emptied { last_row: Lsn },
     Rewound { last_row: Lsn, newest: Lsn },
     Inactive { state: String, message: String },
+    NotLogged,
+    SourceDropped,
+    PassedOver { newest: Lsn },
     Unrepaired,
+}
+
+impl Gap {
+    /// Whether only the oldest changes are gone, so that those which remain lead to the present.
+    pub(crate) fn leaves_the_rest_whole(&self) -> bool {
+        use Gap::*;
+        matches!(
+            self,
+            Pruned { .. }
+                | PrunedForSubscribers { .. }
+                | ColdStart { .. }
+                | Dropped
+                | Recreated
+                | Emptied { .. }
+        )
+    }
+
+    /// Whether its sign can be gone by the next start, although the position has not moved.
+    pub(crate) fn is_fleeting(&self) -> bool {
+        matches!(
+            self,
+            Self::Inactive { .. } | Self::NotLogged | Self::PassedOver { .. }
+        )
+    }
 }
 
 impl fmt::Display for Gap {
@@ -32,7 +59,7 @@ impl fmt::Display for Gap {
             ),
             Self::ColdStart { first } => write!(f, "Capture was cold-started at {first}"),
             Self::Dropped => f.write_str("its CD table was dropped"),
-            Self::Recreated => f.write_str("its CD table was dropped and created again"),
+            Self::Recreated => f.write_str("it or its CD table was dropped and created again"),
             Self::Emptied { last_row } => write!(
                 f,
                 "rows were deleted from its CD table, up to commit {last_row} or further"
@@ -45,6 +72,14 @@ impl fmt::Display for Gap {
                 f,
                 "its registration went to state '{state}'{}{message}",
                 if message.is_empty() { "" } else { " with " }
+            ),
+            Self::NotLogged => f.write_str("it no longer has DATA CAPTURE CHANGES"),
+            Self::SourceDropped => f.write_str(
+                "it was dropped, and its CD table may hold changes that cannot be read without it",
+            ),
+            Self::PassedOver { newest } => write!(
+                f,
+                "CD_NEW_SYNCHPOINT stopped moving, so that commit {newest} was not read"
             ),
             Self::Unrepaired => f.write_str(
                 "its capture was interrupted earlier, and no snapshot has been taken since",
@@ -63,6 +98,8 @@ pub(crate) struct Facts<'a> {
     pub prune_point: Option<Lsn>,
     /// Whether Capture, as far as can be seen, keeps CD_NEW_SYNCHPOINT up to date.
     pub newest_is_kept: bool,
+    /// Whether the CD table has been left unread on the word of CD_NEW_SYNCHPOINT.
+    pub may_be_skipped: bool,
     /// Whether to look at the CD table although the control tables give no reason to.
     pub is_due: bool,
 }
@@ -92,6 +129,9 @@ pub(crate) fn judge(
     if let Some(first) = facts.first_captured.filter(is_owed) {
         return Ok(Some(Gap::ColdStart { first }));
     }
+    if !registration.is_logged {
+        return Ok(Some(Gap::NotLogged));
+    }
     if !registration.is_capturing() {
         return Ok(Some(Gap::Inactive {
             state: registration.state.clone(),
@@ -113,9 +153,13 @@ pub(crate) fn judge(
         .filter(|last_row| *last_row <= position.commit());
     if let Some(newest) = newest_up_to(position.commit())? {
         memory.last_row = Some(newest);
-        return Ok(last_row
-            .filter(|last_row| newest < *last_row)
-            .map(|last_row| Gap::Rewound { last_row, newest }));
+        return Ok(match last_row {
+            Some(last_row) if newest < last_row => Some(Gap::Rewound { last_row, newest }),
+            Some(last_row) if newest > last_row && facts.may_be_skipped => {
+                Some(Gap::PassedOver { newest })
+            }
+            _ => None,
+        });
     }
 
     let owed_newest = registration.newest.filter(is_owed);
@@ -155,6 +199,7 @@ mod tests {
         first_captured: Option<Lsn>,
         prune_point: Option<Lsn>,
         newest_is_kept: bool,
+        may_be_skipped: bool,
         memory: TableMemory,
         rows: Vec<u128>,
     }
@@ -173,6 +218,7 @@ mod tests {
                 state_info: String::new(),
                 before_image_prefix: None,
                 splits_updates: true,
+                is_logged: true,
                 oldest: None,
                 newest: at(60),
                 change_table_created: Some(1),
@@ -181,6 +227,7 @@ mod tests {
             first_captured: at(1),
             prune_point: None,
             newest_is_kept: true,
+            may_be_skipped: false,
             memory: TableMemory {
                 change_table_created: Some(1),
                 last_row: at(40),
@@ -202,6 +249,7 @@ mod tests {
             first_captured,
             prune_point,
             newest_is_kept,
+            may_be_skipped: case.may_be_skipped,
             is_due: true,
         };
         let newest_up_to = |commit: Lsn| {
@@ -296,6 +344,17 @@ mod tests {
             })
         );
         assert_eq!(judged(|case| case.memory.last_row = at(60)), None);
+    }
+
+    #[test]
+    fn a_row_behind_the_position_that_was_never_read_is_a_gap_in_a_table_that_was_skipped() {
+        assert_eq!(judged(|case| case.rows = vec![40, 45]), None);
+        assert_eq!(
+            judged(|case| (case.rows, case.may_be_skipped) = (vec![40, 45], true)),
+            Some(Gap::PassedOver {
+                newest: Lsn::new(45)
+            })
+        );
     }
 
     #[test]

@@ -14,7 +14,7 @@ pub(crate) struct Guard {
     /// The last checkpoint that was handed on.
     pub checkpoint: Checkpoint,
     pub watch: Watch,
-    pub evidence: Evidence,
+    pub evidence: Arc<Evidence>,
     /// Whether a check has failed, as opposed to a statement.
     pub has_stopped: bool,
     reader: EvidenceReader,
@@ -28,7 +28,7 @@ impl Guard {
                 on_gap,
             },
             checkpoint,
-            evidence: Evidence::default(),
+            evidence: Arc::default(),
             has_stopped: false,
             reader: EvidenceReader::default(),
         }
@@ -39,7 +39,7 @@ impl Guard {
         connection: &mut Connection,
         control: &Control,
     ) -> Result<()> {
-        self.evidence = self.reader.read(connection, control)?;
+        self.evidence = Arc::new(self.reader.read(connection, control)?);
         Ok(())
     }
 

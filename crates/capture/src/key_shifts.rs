@@ -14,7 +14,6 @@ use crate::spill_map::SpillMap;
 #[derive(Clone, Copy)]
 pub(crate) struct Shape<'a> {
     pub slot: usize,
-    /// A unique key.
     pub key: &'a [usize],
     pub image: &'a [usize],
 }

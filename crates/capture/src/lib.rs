@@ -18,6 +18,7 @@ mod key_shifts;
 mod large_objects;
 mod merge;
 mod pairing;
+mod progress;
 mod roster;
 mod spill_map;
 mod watch;

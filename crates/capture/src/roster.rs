@@ -31,8 +31,6 @@ pub(crate) struct Entry {
 
 pub(crate) struct Stream {
     pub change_table: ChangeTable,
-    /// The columns that tell two rows apart, if the record key is unique.
-    pub image: Option<Vec<usize>>,
     /// CD_NEW_SYNCHPOINT when the CD table was last read to its end.
     newest_before: Option<Lsn>,
     newest_is_trusted: bool,
@@ -45,16 +43,20 @@ impl Entry {
             .is_some_and(Registration::is_capturing)
     }
 
+    /// Whether the CD table is left unread while CD_NEW_SYNCHPOINT stands still.
+    pub(crate) fn may_be_skipped(&self) -> bool {
+        self.stream
+            .as_ref()
+            .is_some_and(|stream| stream.newest_is_trusted)
+    }
+
     /// Whether the register proves that the CD table has nothing past the position.
     pub(crate) fn is_quiet(&self, position: Position) -> bool {
         let newest = self
             .registration
             .as_ref()
             .and_then(|registration| registration.newest);
-        self.stream
-            .as_ref()
-            .is_some_and(|stream| stream.newest_is_trusted)
-            && newest.is_some_and(|newest| !position.owes(newest))
+        self.may_be_skipped() && newest.is_some_and(|newest| !position.owes(newest))
     }
 
     /// CD_NEW_SYNCHPOINT earns trust by moving with the table's rows, and loses it by trailing them.
@@ -82,18 +84,12 @@ impl Roster {
         }
     }
 
-    pub(crate) fn contains(&self, id: &TableId) -> bool {
-        self.slots.contains_key(id)
+    pub(crate) fn entry(&self, id: &TableId) -> Option<&Entry> {
+        self.entries.get(*self.slots.get(id)?)
     }
 
-    /// Whether a known table has changed since it was loaded.
-    pub(crate) fn is_behind(&self, evidence: &Evidence) -> bool {
-        self.entries.iter().any(|entry| {
-            !has_same_shape(
-                entry.registration.as_ref(),
-                evidence.registrations.get(&entry.source.table.id),
-            )
-        })
+    pub(crate) fn is_included(&self, id: &TableId) -> Result<bool> {
+        self.filter.includes(id)
     }
 
     /// Takes on new tables, and reloads those whose registration or definition has changed.
@@ -120,7 +116,9 @@ impl Roster {
         for slot in 0..self.entries.len() {
             let entry = &mut self.entries[slot];
             let registration = evidence.registrations.get(&entry.source.table.id);
-            if has_same_shape(entry.registration.as_ref(), registration) {
+            if entry.registration.as_ref().map(Registration::shape)
+                == registration.map(Registration::shape)
+            {
                 entry.registration = registration.cloned();
             } else {
                 let id = entry.source.table.id.clone();
@@ -221,40 +219,12 @@ impl Stream {
         source: &SourceTable,
     ) -> Result<Self> {
         let change_table = ChangeTable::load(connection, registration, source)?;
-        let key = &source.record_key;
         Ok(Self {
-            image: source
-                .table
-                .is_unique(key)
-                .then(|| change_table.comparable_columns.clone()),
             change_table,
             newest_before: registration.newest,
             newest_is_trusted: false,
         })
     }
-}
-
-fn has_same_shape(old: Option<&Registration>, new: Option<&Registration>) -> bool {
-    fn shape(registration: &Registration) -> impl PartialEq {
-        let Registration {
-            change_table,
-            state,
-            before_image_prefix,
-            splits_updates,
-            change_table_created,
-            altered,
-            ..
-        } = registration;
-        (
-            change_table,
-            state,
-            before_image_prefix,
-            splits_updates,
-            change_table_created,
-            altered,
-        )
-    }
-    old.map(shape) == new.map(shape)
 }
 
 /// Says what of a table will not reach Kafka, and how to mend that.
@@ -283,7 +253,12 @@ fn warn_about(entry: &Entry) {
         );
         return;
     };
-    if !registration.is_capturing() {
+    if !registration.is_logged {
+        tracing::warn!(
+            "{id} lacks DATA CAPTURE CHANGES, so Capture is not recording its changes. Run ALTER TABLE {} DATA CAPTURE CHANGES.",
+            qualified(id)
+        );
+    } else if !registration.is_capturing() {
         tracing::warn!(
             "The registration of {id} is not active (STATE '{state}', STATE_INFO '{state_info}'), so Capture is not recording \
              its changes. Send a CAPSTART signal, or set STATE to 'A' in IBMSNAP_REGISTER and reinit Capture."

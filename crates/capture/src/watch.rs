@@ -53,11 +53,11 @@ impl Watch {
         let mut changes = Vec::new();
         for (slot, entry) in roster.entries.iter().enumerate() {
             let id = &entry.source.table.id;
-            let old = self.memories.get(id).copied();
+            let old = self.memories.get(id).cloned();
             let mut new = TableMemory {
                 definition: entry.definition,
                 registered: entry.registration.is_some(),
-                ..old.unwrap_or_default()
+                ..old.clone().unwrap_or_default()
             };
             let capturing = entry
                 .registration
@@ -65,6 +65,7 @@ impl Watch {
                 .filter(|registration| registration.is_capturing());
             if let (None, Some(registration)) = (new.change_table_created, capturing) {
                 new.change_table_created = registration.change_table_created;
+                new.snapshot = None;
                 new.floor = evidence
                     .floor(id)
                     .filter(|_| stranger != Stranger::Inherited);
@@ -77,7 +78,10 @@ impl Watch {
                     }
                 }
             }
-            let kind = match (old.is_some_and(|old| old.registered), new.registered) {
+            let kind = match (
+                old.as_ref().is_some_and(|old| old.registered),
+                new.registered,
+            ) {
                 _ if stranger != Stranger::Newcomer => None,
                 (false, true) => Some(SchemaChangeKind::Create),
                 (true, false) => Some(SchemaChangeKind::Drop),
@@ -93,18 +97,44 @@ impl Watch {
             changes.extend(kind.map(|kind| (slot, kind)));
             self.remember(id, new);
         }
-        self.forget_all_but(roster);
         changes
     }
 
-    /// A table that is left out for a while has missed changes, and returns as a newcomer.
-    fn forget_all_but(&mut self, roster: &Roster) {
-        if self.memories.len() > roster.entries.len() {
-            Arc::make_mut(&mut self.memories).retain(|id, _| roster.contains(id));
+    /// Forgets the tables that are no longer captured, so that they would return as newcomers.
+    /// One that was dropped while its CD table may still hold changes is a gap.
+    pub(crate) fn let_go(
+        &mut self,
+        roster: &Roster,
+        evidence: &Evidence,
+        (position, bound): (Position, Bound),
+    ) -> Result<()> {
+        let departed: Vec<TableId> = self
+            .memories
+            .keys()
+            .filter(|id| roster.entry(id).is_none())
+            .cloned()
+            .collect();
+        for id in departed {
+            match evidence.registrations.get(&id) {
+                _ if !roster.is_included(&id)? => tracing::info!("{id} is no longer included."),
+                Some(registration)
+                    if registration
+                        .newest
+                        .is_none_or(|newest| position.owes(newest)) =>
+                {
+                    self.settle(&[(id.clone(), Gap::SourceDropped)], position, bound)?;
+                }
+                Some(_) => tracing::warn!("{id} was dropped. Its rows stay in Kafka."),
+                None => tracing::warn!(
+                    "{id} was dropped. Its rows stay in Kafka, and changes that were not yet read are gone with its registration."
+                ),
+            }
+            Arc::make_mut(&mut self.memories).remove(&id);
         }
+        Ok(())
     }
 
-    /// Fails, or marks tables for a snapshot, if anything past `position` may have vanished.
+    /// Finds the tables of which anything past `position` may have vanished.
     /// `is_due` says which slots' CD tables to look at in any case.
     pub(crate) fn check(
         &mut self,
@@ -119,7 +149,7 @@ impl Watch {
         for (slot, entry) in roster.entries.iter().enumerate() {
             let id = &entry.source.table.id;
             let (Some(mut memory), Some(registration)) = (
-                self.memories.get(id).copied(),
+                self.memories.get(id).cloned(),
                 evidence.registrations.get(id),
             ) else {
                 continue;
@@ -130,6 +160,7 @@ impl Watch {
                 first_captured: evidence.first_captured,
                 prune_point: evidence.prune_points.get(id).copied(),
                 newest_is_kept,
+                may_be_skipped: entry.may_be_skipped(),
                 is_due: is_due(slot),
             };
             let newest_up_to = |commit| match &entry.stream {
@@ -170,9 +201,8 @@ impl Watch {
         bound: Bound,
     ) -> Result<()> {
         for (id, gap) in gaps {
-            // Every other gap can be seen again at the next start, since the position stays.
-            if self.on_gap == OnGap::Snapshot || matches!(gap, Gap::Inactive { .. }) {
-                self.update(id, |memory| memory.has_gap = true);
+            if self.on_gap == OnGap::Snapshot || gap.is_fleeting() {
+                self.mark_gap(id);
             }
             if self.on_gap == OnGap::Snapshot {
                 tracing::warn!(
@@ -225,7 +255,7 @@ impl Watch {
             "There is a {cause}. All tables get a new snapshot. Rows that no longer exist stay in Kafka."
         );
         for entry in &roster.entries {
-            self.update(&entry.source.table.id, |memory| memory.has_gap = true);
+            self.mark_gap(&entry.source.table.id);
         }
         Ok(())
     }
@@ -240,23 +270,37 @@ impl Watch {
         self.update(id, |memory| {
             memory.change_table_created =
                 capturing.and_then(|registration| registration.change_table_created);
-            (memory.floor, memory.last_row, memory.has_gap) = (evidence.floor(id), None, false);
+            (memory.floor, memory.has_gap) = (evidence.floor(id), false);
         });
     }
 
-    /// A baseline takes in what the control tables tell. Rows deleted by hand are not among that.
-    pub(crate) fn accept(&mut self, id: &TableId, gap: &Gap) {
-        if let Gap::Emptied { last_row } = *gap {
-            self.update(id, |memory| memory.floor = memory.floor.max(Some(last_row)));
+    /// Takes the loss as known, so that it is not reported again.
+    pub(crate) fn accept(&mut self, entry: &Entry, evidence: &Evidence, gap: &Gap) {
+        let id = &entry.source.table.id;
+        self.mark_gap(id);
+        self.start_afresh(entry, evidence);
+        // No control table tells of rows that were deleted by hand.
+        if let (Gap::Emptied { .. }, Some(registration)) = (gap, evidence.registrations.get(id)) {
+            self.update(id, |memory| {
+                memory.floor = memory.floor.max(registration.newest)
+            });
         }
+    }
+
+    /// The last row may be among what was lost, so it is a witness no more. Rows that a snapshot
+    /// has sent may be out of date.
+    fn mark_gap(&mut self, id: &TableId) {
+        self.update(id, |memory| {
+            (memory.has_gap, memory.last_row, memory.snapshot) = (true, None, None)
+        });
     }
 
     pub(crate) fn note_last_row(&mut self, id: &TableId, commit: Lsn) {
         self.update(id, |memory| memory.last_row = Some(commit));
     }
 
-    fn update(&mut self, id: &TableId, change: impl FnOnce(&mut TableMemory)) {
-        let mut memory = self.memories.get(id).copied().unwrap_or_default();
+    pub(crate) fn update(&mut self, id: &TableId, change: impl FnOnce(&mut TableMemory)) {
+        let mut memory = self.memories.get(id).cloned().unwrap_or_default();
         change(&mut memory);
         self.remember(id, memory);
     }

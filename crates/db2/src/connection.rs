@@ -19,6 +19,7 @@ pub struct Connection {
     platform: Platform,
     shutdown: Shutdown,
     timeout_seconds: u32,
+    fetch_size: usize,
     _cancel_on_shutdown: ShutdownHook,
     /// The driver reads this again whenever it opens a socket, as it does to cancel.
     _certificates: Option<NamedTempFile>,
@@ -47,6 +48,9 @@ impl Connection {
                 "cannot connect to Db2 database {name} at {host}:{port} as {user}"
             ))
         })?;
+        if let Some(timeout) = settings.query_timeout {
+            session.watchdog.warn_after(timeout);
+        }
         let canceller = session.canceller();
         let timeout_seconds = settings
             .query_timeout
@@ -56,6 +60,7 @@ impl Connection {
             platform: settings.platform,
             shutdown: shutdown.clone(),
             timeout_seconds: timeout_seconds.min(i32::MAX as u128) as u32,
+            fetch_size: usize::MAX,
             _cancel_on_shutdown: shutdown.on_request(move || cancel_in_background(canceller)),
             _certificates: certificates,
         })
@@ -96,11 +101,17 @@ impl Connection {
     }
 
     pub fn open_cursor(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Cursor<'_>> {
+        let fetch_size = self.fetch_size;
         let (statement, shutdown) = self.run(sql, parameters)?;
         let columns = statement
             .describe()
             .map_err(|error| diagnose(&error, shutdown))?;
-        Cursor::new(statement, columns, shutdown)
+        Cursor::new(statement, columns, fetch_size, shutdown)
+    }
+
+    /// The most rows that later cursors ask the driver for at once.
+    pub fn limit_fetches(&mut self, rows: usize) {
+        self.fetch_size = rows.max(1);
     }
 
     pub fn set_autocommit(&mut self, on: bool) -> Result<()> {

@@ -43,6 +43,7 @@ impl<'c> Cursor<'c> {
     pub(crate) fn new(
         statement: Statement<'c>,
         described: Vec<ColumnDescription>,
+        fetch_size: usize,
         shutdown: &'c Shutdown,
     ) -> Result<Self> {
         let mut columns = Vec::new();
@@ -73,7 +74,7 @@ impl<'c> Cursor<'c> {
         let capacity = if has_large_objects {
             1
         } else {
-            (BLOCK_BYTES / row_bytes.max(1)).min(BLOCK_ROWS)
+            (BLOCK_BYTES / row_bytes.max(1)).min(BLOCK_ROWS.min(fetch_size))
         };
         Ok(Self {
             statement: statement

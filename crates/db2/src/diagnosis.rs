@@ -9,6 +9,13 @@ const UNREACHABLE: &str =
     "Check that Db2 is running and that database.hostname and database.port reach it.";
 const PASSING: &str =
     "Nothing needs doing unless it recurs; then ask the DBA what holds the locks or the resource.";
+const NOT_GRANTED: &str = "Ask the DBA to grant database.user this privilege.";
+const NOT_FOUND: &str = "Check that the table or column exists, that cdc.control.schema is Capture's schema, and that db2.platform is right.";
+
+/// Whether a statement failed because its table does not exist or may not be read.
+pub fn is_off_limits(fault: &Fault) -> bool {
+    matches!(fault.remedy(), NOT_GRANTED | NOT_FOUND)
+}
 
 /// By SQLCODE, because the driver's SQLSTATE can differ from Db2's.
 fn meaning(code: i32) -> Option<(FaultKind, &'static str)> {
@@ -44,14 +51,8 @@ fn meaning(code: i32) -> Option<(FaultKind, &'static str)> {
             "The server's certificate does not name this host. Set database.hostname to a name that it lists, \
              or database.sslClientHostnameValidation to OFF.",
         ),
-        -551 | -552 | -1060 => (
-            Permanent,
-            "Ask the DBA to grant database.user this privilege.",
-        ),
-        -204 | -206 => (
-            Permanent,
-            "Check that the table or column exists, that cdc.control.schema is Capture's schema, and that db2.platform is right.",
-        ),
+        -551 | -552 | -1060 => (Permanent, NOT_GRANTED),
+        -204 | -206 => (Permanent, NOT_FOUND),
         -805 => (
             Permanent,
             "Ask the DBA to bind the CLI packages (db2cli.lst) to this database.",

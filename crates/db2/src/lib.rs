@@ -14,14 +14,21 @@ mod connection_string;
 mod cursor;
 mod decode;
 mod diagnosis;
+mod key_order;
+mod key_ranges;
 mod locate;
 mod parameter;
 pub mod replication;
+mod signal_table;
+mod snapshot_sql;
 mod source_table;
 mod sql;
+mod watchdog;
 
 pub use connection::Connection;
 pub use cursor::{Cursor, Layout};
+pub use diagnosis::is_off_limits;
+pub use key_order::{Boundaries, KeyOrder, Selection};
 pub use source_table::SourceTable;
 pub use sql::{Isolation, qualified, quoted};
 

@@ -1,6 +1,6 @@
 //! Values as statement parameters.
 
-use db2stream_model::{DataType, Date, Time, Value};
+use db2stream_model::{DataType, Value};
 
 use crate::cli::Parameter;
 use crate::cli::codes::{CType, sql_type};
@@ -32,14 +32,9 @@ pub(crate) fn parameter(value: Value<'_>) -> Parameter {
             bytes.into(),
         ),
         // As text, since the driver's structs refuse hour 24 on the way in.
-        Value::Date(date) => text(date_text(date)),
-        Value::Time(time) => text(time_text(time)),
-        Value::Timestamp(date, time) => text(format!(
-            "{}-{}.{:012}",
-            date_text(date),
-            time_text(time),
-            time.picosecond
-        )),
+        Value::Date(date) => text(date.sql_text()),
+        Value::Time(time) => text(time.sql_text()),
+        Value::Timestamp(date, time) => text(date.sql_text_at(time)),
     }
 }
 
@@ -93,14 +88,6 @@ fn decimal_text(unscaled: i128, scale: u8) -> String {
     let sign = if unscaled < 0 { "-" } else { "" };
     let point = if scale == 0 { "" } else { "." };
     format!("{sign}{whole}{point}{fraction}")
-}
-
-fn date_text(date: Date) -> String {
-    format!("{:04}-{:02}-{:02}", date.year, date.month, date.day)
-}
-
-fn time_text(time: Time) -> String {
-    format!("{:02}.{:02}.{:02}", time.hour, time.minute, time.second)
 }
 
 #[cfg(test)]

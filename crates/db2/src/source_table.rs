@@ -40,16 +40,11 @@ impl SourceTable {
         for (index, name) in names.iter().enumerate() {
             if record_key.contains(&index)
                 || table.key.contains(&index)
+                || filter.is_signal_table(id)
                 || filter.includes_column(id, name)?
             {
                 read_columns.push(index);
             }
-        }
-        if read_columns.is_empty() {
-            return Err(Fault::permanent(
-                format!("the column lists leave no column of {id}, and it has no key"),
-                "Include at least one of its columns, or leave the table out with table.exclude.list.",
-            ));
         }
         Ok(Some(Self {
             table,
@@ -106,7 +101,7 @@ impl SourceTable {
         Ok(cursor)
     }
 
-    /// The committed row that now agrees with `row` in the unique `key`, with `columns` filled in.
+    /// The committed row that now agrees with `row` in `key`, with `columns` filled in.
     /// The result has one row or none.
     pub fn look_up(
         &self,
@@ -152,19 +147,21 @@ impl SourceTable {
         })
     }
 
-    fn select(&self, columns: &[usize]) -> String {
+    pub(crate) fn select(&self, columns: &[usize]) -> String {
         let names: Vec<String> = columns
             .iter()
             .map(|&column| quoted(&self.table.columns[column].name))
             .collect();
-        format!(
-            "SELECT {} FROM {}",
-            names.join(", "),
-            qualified(&self.table.id)
-        )
+        // The column lists may leave nothing of a table but the fact that it has a row.
+        let list = if names.is_empty() {
+            "1".into()
+        } else {
+            names.join(", ")
+        };
+        format!("SELECT {list} FROM {}", qualified(&self.table.id))
     }
 
-    fn layout(&self, selected: &[usize]) -> Layout {
+    pub(crate) fn layout(&self, selected: &[usize]) -> Layout {
         (0..self.table.columns.len())
             .map(|column| selected.iter().position(|&chosen| chosen == column))
             .collect()

@@ -1,7 +1,7 @@
 //! What each command does.
 
 use std::fmt::Display;
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::path::Path;
 
 use db2stream_config::{ConnectorSettings, Environment, Purpose};
@@ -45,6 +45,7 @@ pub fn execute(command: Command) -> Outcome {
 fn run(files: &Files) -> Outcome {
     let connectors = load(files, Purpose::Run)?;
     db2stream_db2::load_driver()?;
+    db2stream_worker::show_progress_bars();
     let shutdown = &shutdown_on_signal()?;
     let succeeded = std::thread::scope(|scope| {
         let spawn = |settings| {
@@ -85,6 +86,10 @@ fn run_connector(settings: &ConnectorSettings, shutdown: &Shutdown) -> bool {
 fn tail(files: &Files, from: Option<TailStart>, until_idle: bool) -> Outcome {
     let settings = load_one(files, Purpose::Tail)?;
     db2stream_db2::load_driver()?;
+    // Records on the same terminal would tear them.
+    if !std::io::stdout().is_terminal() {
+        db2stream_worker::show_progress_bars();
+    }
     let from = from.map(|from| match from {
         TailStart::Full => TailFrom::Full,
         TailStart::Head => TailFrom::Head,

@@ -10,13 +10,27 @@ use tracing_subscriber::fmt::format::{Writer, debug_fn};
 
 pub fn start(level: Level) {
     let subscriber = tracing_subscriber::fmt()
-        .with_writer(std::io::stderr)
+        .with_writer(|| AboveBars)
         .with_max_level(level)
         .with_target(false)
         .log_internal_errors(false)
         .fmt_fields(debug_fn(write_field).delimited(" "));
     // It fails only if a subscriber is set already, which then does the work.
     drop(subscriber.try_init());
+}
+
+/// Standard error, without tearing a snapshot's progress bars.
+struct AboveBars;
+
+impl std::io::Write for AboveBars {
+    fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+        db2stream_worker::above_progress_bars(|| std::io::stderr().write_all(line))?;
+        Ok(line.len())
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 /// Names come from users and from Db2. With control characters escaped, none can forge a line.

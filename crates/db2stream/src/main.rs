@@ -9,26 +9,27 @@ mod logging;
 mod offsets;
 mod signals;
 
-use std::process::ExitCode;
-
 use clap::Parser;
 
 use crate::arguments::Arguments;
 use crate::commands::Failure;
 
-fn main() -> ExitCode {
+fn main() {
     let arguments = Arguments::parse();
     logging::start(arguments.log_level);
-    match commands::execute(arguments.command) {
-        Ok(()) => ExitCode::SUCCESS,
+    let code = match commands::execute(arguments.command) {
+        Ok(()) => 0,
         Err(Failure::Fault(fault)) => {
             tracing::error!("{fault}");
-            ExitCode::from(1)
+            1
         }
-        Err(Failure::Reported) => ExitCode::from(1),
+        Err(Failure::Reported) => 1,
         Err(Failure::Usage(text)) => {
             logging::say(&text);
-            ExitCode::from(2)
+            2
         }
-    }
+    };
+    // The driver's exit handlers crash while a thread that has used it is ending, or is stuck in it,
+    // so they are not run. Every command has flushed its own output.
+    signal_hook::low_level::exit(code)
 }

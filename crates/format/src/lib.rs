@@ -29,3 +29,4 @@ mod tests;
 pub use counters::Counters;
 pub use encode::Registries;
 pub use formatter::Formatter;
+pub use records::Notification;

@@ -16,6 +16,7 @@ mod observer;
 mod offsets;
 mod producer;
 mod properties;
+mod signal_topic;
 mod stall;
 mod transactions;
 
@@ -23,3 +24,4 @@ pub use history::History;
 pub use offsets::OffsetStore;
 pub use producer::Producer;
 pub use properties::producer_properties;
+pub use signal_topic::{SignalRecord, SignalTopic};

@@ -11,6 +11,8 @@ pub enum SnapshotMarker {
     FirstInDataCollection,
     LastInDataCollection,
     Last,
+    /// Any row of an incremental snapshot.
+    Incremental,
 }
 
 impl SnapshotMarker {
@@ -22,6 +24,7 @@ impl SnapshotMarker {
             Self::FirstInDataCollection => "first_in_data_collection",
             Self::LastInDataCollection => "last_in_data_collection",
             Self::Last => "last",
+            Self::Incremental => "incremental",
         }
     }
 }
@@ -130,6 +133,31 @@ impl ChangeBatch {
     pub fn iter(&self) -> impl Iterator<Item = Change<Row<'_>>> {
         self.changes
             .iter()
+            .map(|change| change.map(|index| self.rows.row(index)))
+    }
+
+    /// Changes the marker of the snapshot row at `index`.
+    pub fn set_marker(&mut self, index: usize, new: SnapshotMarker) {
+        let operation = self.changes.get_mut(index).map(|row| &mut row.operation);
+        if let Some(Operation::Read { marker, .. }) = operation {
+            *marker = new;
+        }
+    }
+
+    /// The memory that the changes occupy.
+    #[inline]
+    pub fn byte_size(&self) -> usize {
+        self.rows.byte_size() + size_of_val(self.changes.as_slice())
+    }
+
+    /// The changes of the tables that are wanted. The rows of the others are not touched.
+    pub fn of_tables(
+        &self,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> impl Iterator<Item = Change<Row<'_>>> {
+        self.changes
+            .iter()
+            .filter(move |change| is_wanted(change.table))
             .map(|change| change.map(|index| self.rows.row(index)))
     }
 

@@ -1,10 +1,10 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::{Lsn, Offset, TableId};
+use crate::{KeyRange, Lsn, Offset, TableId};
 
 /// What is remembered of a table across restarts, to notice gaps and schema changes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TableMemory {
     /// A digest of the definition that was last announced.
     pub definition: u64,
@@ -18,6 +18,47 @@ pub struct TableMemory {
     pub floor: Option<Lsn>,
     /// Changes were missed, and no snapshot has made up for them yet.
     pub has_gap: bool,
+    /// The snapshot that is reading the table, and how far it has come.
+    pub snapshot: Option<(SnapshotCause, Arc<TableProgress>)>,
+}
+
+/// Which snapshot a table's progress belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SnapshotCause {
+    /// The one that the connector started with, at this commit.
+    Start(Lsn),
+    /// One that heals a gap in this table. It is owed until it completes.
+    Gap,
+}
+
+/// What a snapshot has sent of a table.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TableProgress {
+    /// A digest of the columns and the statement with which the table was read.
+    pub shape: u64,
+    /// The key that `remaining` speaks of, as ORDER BY lists it. Empty for a table in one scan.
+    pub order: String,
+    pub rows: u64,
+    /// The keys that are not sent, in order.
+    pub remaining: Vec<KeyRange>,
+}
+
+impl TableProgress {
+    pub fn has_begun(&self) -> bool {
+        *self != Self::default()
+    }
+}
+
+/// Nothing is sent.
+impl Default for TableProgress {
+    fn default() -> Self {
+        Self {
+            shape: 0,
+            order: String::new(),
+            rows: 0,
+            remaining: vec![KeyRange::default()],
+        }
+    }
 }
 
 pub type TableMemories = BTreeMap<TableId, TableMemory>;

@@ -6,23 +6,31 @@
 mod change;
 mod checkpoint;
 mod fault;
+mod key;
 mod lsn;
+mod notice;
 mod offset;
 mod outlet;
 mod record;
 mod row;
 mod shutdown;
+mod signal_progress;
 mod table;
 mod value;
 
 pub use change::{Change, ChangeBatch, Operation, SnapshotMarker};
-pub use checkpoint::{Checkpoint, TableMemories, TableMemory};
+pub use checkpoint::{Checkpoint, SnapshotCause, TableMemories, TableMemory, TableProgress};
 pub use fault::{Fault, FaultKind, Result};
+pub use key::{Key, KeyRange};
 pub use lsn::Lsn;
+pub use notice::{ScanStatus, SnapshotNotice};
 pub use offset::{Offset, Position, SnapshotState, TransactionProgress};
 pub use outlet::{Outlet, SchemaChange, SchemaChangeKind, now_ns};
 pub use record::{Header, Record, RecordSink, SchemaRegistry};
 pub use row::{Row, Rows};
 pub use shutdown::{Shutdown, ShutdownHook};
+pub use signal_progress::{
+    RequestedTable, ScanProgress, SignalProgress, SignalTopicPosition, SnapshotRequest,
+};
 pub use table::{Column, DataType, Table, TableId};
 pub use value::{Date, Time, Value};

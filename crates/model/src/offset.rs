@@ -1,6 +1,7 @@
 use std::fmt;
+use std::sync::Arc;
 
-use crate::Lsn;
+use crate::{Lsn, SignalProgress};
 
 /// Where reading the change-data tables goes on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,6 +66,7 @@ pub struct Offset {
     /// `None` once streaming has moved the position.
     pub snapshot: Option<SnapshotState>,
     pub transaction: Option<TransactionProgress>,
+    pub signals: Option<Arc<SignalProgress>>,
 }
 
 impl Offset {
@@ -75,6 +77,7 @@ impl Offset {
             last_change: None,
             snapshot: None,
             transaction: None,
+            signals: None,
         }
     }
 }

@@ -1,4 +1,4 @@
-use crate::{ChangeBatch, Checkpoint, Lsn, Result, SnapshotMarker, Table};
+use crate::{ChangeBatch, Checkpoint, Lsn, Result, SnapshotMarker, SnapshotNotice, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SchemaChangeKind {
@@ -27,6 +27,11 @@ pub trait Outlet {
 
     /// Takes the changes and leaves the batch empty. A checkpoint covers all that went before it.
     fn deliver(&mut self, batch: &mut ChangeBatch, checkpoint: Option<Checkpoint>) -> Result<()>;
+
+    /// Publishes a notification, if any channel for them is on.
+    fn notify(&mut self, _notice: SnapshotNotice) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// This machine's clock, in nanoseconds since 1970 UTC.

@@ -16,6 +16,17 @@ impl Date {
         let day_of_year = (153 * month + 2) / 5 + i32::from(self.day) - 1;
         year * 365 + year / 4 - year / 100 + year / 400 + day_of_year - 719_468
     }
+
+    /// As Db2 reads it in any locale.
+    pub fn sql_text(self) -> String {
+        format!("{:04}-{:02}-{:02}", self.year, self.month, self.day)
+    }
+
+    /// The timestamp of a time on this day, as Db2 reads it.
+    pub fn sql_text_at(self, time: Time) -> String {
+        let (day, fraction) = (self.sql_text(), time.picosecond);
+        format!("{day}-{}.{fraction:012}", time.sql_text())
+    }
 }
 
 /// A time of day. Db2 allows 24:00:00, and up to twelve fractional digits in a timestamp.
@@ -32,6 +43,11 @@ impl Time {
     #[inline]
     pub fn seconds(self) -> i64 {
         i64::from(self.hour) * 3600 + i64::from(self.minute) * 60 + i64::from(self.second)
+    }
+
+    /// As Db2 reads it in any locale, without the fraction.
+    pub fn sql_text(self) -> String {
+        format!("{:02}.{:02}.{:02}", self.hour, self.minute, self.second)
     }
 }
 

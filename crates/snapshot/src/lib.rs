@@ -3,10 +3,23 @@
 //! A snapshot is no consistent cut, and need not be. Its position is stored before its first row
 //! is sent and kept until it completes; replaying the changes from there makes each topic, applied
 //! by key, equal to its table.
+//!
+//! A chunk is read whole, with its cursor closed, before any of it is handed on, and it goes as one
+//! batch with the progress that covers it. So a fault repeats nothing, a slow Kafka holds no locks,
+//! and no checkpoint falls inside a chunk. Only a table that cannot be cut goes in parts.
 
+pub mod incremental;
+mod courier;
+mod dispatch;
+mod limits;
 mod markers;
+mod meter;
+mod reader;
+mod remainder;
 mod scan;
+mod snapshot;
 mod start;
 
-pub use scan::Snapshot;
+pub use meter::{above_progress_bars, show_progress_bars};
+pub use snapshot::{Host, Snapshot};
 pub use start::Start;

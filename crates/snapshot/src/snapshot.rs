@@ -50,7 +50,7 @@ pub(crate) struct Subject {
     pub source: SourceTable,
     /// A user's SELECT.
     pub statement: Option<String>,
-    /// Whether a signal brought the statement. Its failure must not stop the connector.
+    /// Whether a signal asked for the table. Its failure must not stop the connector.
     pub may_fail: bool,
     /// A digest of all that decides what the rows hold.
     pub shape: u64,
@@ -71,7 +71,7 @@ impl Snapshot {
                 included.push((slot, source, None));
             }
         }
-        Self::requested(settings, included, position)
+        Self::new(settings, included, position, false)
     }
 
     /// Takes all these tables, each with the SELECT that a signal gave for it, if any.
@@ -79,6 +79,15 @@ impl Snapshot {
         settings: &ConnectorSettings,
         tables: impl IntoIterator<Item = (usize, &'a SourceTable, Option<&'a str>)>,
         position: Lsn,
+    ) -> Result<Self> {
+        Self::new(settings, tables, position, true)
+    }
+
+    fn new<'a>(
+        settings: &ConnectorSettings,
+        tables: impl IntoIterator<Item = (usize, &'a SourceTable, Option<&'a str>)>,
+        position: Lsn,
+        may_fail: bool,
     ) -> Result<Self> {
         let mut ranked = Vec::new();
         for (slot, source, requested) in tables {
@@ -88,7 +97,7 @@ impl Snapshot {
                 slot,
                 source: source.clone(),
                 statement: statement.map(str::to_owned),
-                may_fail: requested.is_some(),
+                may_fail,
                 shape: shape(source, statement),
                 earlier: None,
                 size: None,

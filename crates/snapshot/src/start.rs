@@ -13,13 +13,25 @@ pub enum Start {
     CatchUpThenSnapshot,
     /// Announce the tables only.
     SchemaOnly,
+    /// Announce the tables again, and leave the stored offset as it is.
+    Recover,
     NoSnapshot,
 }
 
 impl Start {
     pub fn choose(mode: SnapshotMode, stored: Option<&Offset>) -> Self {
+        use SnapshotMode::*;
         let is_unfinished =
             stored.is_some_and(|offset| offset.snapshot == Some(SnapshotState::Running));
+        let reads_rows = !matches!(
+            mode,
+            NoData | Recovery | ConfigurationBased { data: false, .. }
+        );
+        if is_unfinished && !reads_rows {
+            tracing::warn!(
+                "The last snapshot did not finish, and this snapshot.mode leaves it so. Rows that it had not sent stay missing."
+            );
+        }
         match (mode, stored) {
             (_, Some(offset)) if offset.snapshot == Some(SnapshotState::Signalled) => {
                 tracing::warn!(
@@ -29,21 +41,30 @@ impl Start {
                 );
                 Self::Snapshot
             }
-            (SnapshotMode::NoData, None) => Self::SchemaOnly,
-            (SnapshotMode::NoData, Some(_)) => {
-                if is_unfinished {
-                    tracing::warn!(
-                        "The last snapshot did not finish, and snapshot.mode=no_data leaves it so. Rows that it had not sent stay missing."
-                    );
-                }
-                Self::NoSnapshot
-            }
+            (Recovery, _) => Self::Recover,
+            (
+                NoData
+                | ConfigurationBased {
+                    data: false,
+                    schema: true,
+                    ..
+                },
+                None,
+            ) => Self::SchemaOnly,
+            (
+                ConfigurationBased {
+                    data: false,
+                    schema: true,
+                    ..
+                },
+                Some(_),
+            ) => Self::Recover,
+            _ if !reads_rows => Self::NoSnapshot,
             (_, None) => Self::Snapshot,
             _ if is_unfinished => Self::Snapshot,
-            (SnapshotMode::Always, _) => Self::CatchUpThenSnapshot,
-            (SnapshotMode::Initial | SnapshotMode::InitialOnly | SnapshotMode::WhenNeeded, _) => {
-                Self::NoSnapshot
-            }
+            (ConfigurationBased { stream: false, .. }, _) => Self::Snapshot,
+            (Always | ConfigurationBased { .. }, _) => Self::CatchUpThenSnapshot,
+            (Initial | InitialOnly | WhenNeeded | NoData, _) => Self::NoSnapshot,
         }
     }
 }

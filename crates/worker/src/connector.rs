@@ -10,9 +10,11 @@ use db2stream_snapshot::Start;
 
 use crate::destination::{Destination, Kafka};
 use crate::link::link;
+use crate::notifier::Notifier;
 use crate::printer::Printer;
 use crate::registries;
 use crate::retry::Retry;
+use crate::signals;
 use crate::sink::Sink;
 use crate::source::{Origin, Source, Task};
 
@@ -50,7 +52,10 @@ pub fn run(settings: &ConnectorSettings, shutdown: &Shutdown) -> Result<()> {
 }
 
 fn run_once(settings: &ConnectorSettings, shutdown: &Shutdown) -> Result<()> {
-    let (mut kafka, stored) = Kafka::open(settings, shutdown)?;
+    let (mut kafka, mut stored) = Kafka::open(settings, shutdown)?;
+    if let Some(stored) = &mut stored {
+        signals::inherit(&mut stored.offset, settings);
+    }
     let task = Task {
         start: Start::choose(
             settings.snapshot.mode,
@@ -75,13 +80,14 @@ pub fn tail(
     settings.retry.max_retries = Some(0);
     settings.heartbeat.action_query = None;
     settings.capture.prune = None;
+    settings.signals = Default::default();
     let (start, origin) = match from {
         None => (Start::choose(settings.snapshot.mode, None), Origin::Now),
         Some(TailFrom::Full) => (Start::Snapshot, Origin::Now),
         Some(TailFrom::Head) => (Start::NoSnapshot, Origin::Oldest),
         Some(TailFrom::Tail) => (Start::NoSnapshot, Origin::Now),
     };
-    if from.is_some() && settings.snapshot.mode == SnapshotMode::InitialOnly {
+    if from.is_some() && !settings.snapshot.mode.streams() {
         settings.snapshot.mode = SnapshotMode::Initial;
     }
     let mut printer = Printer::new(out, &settings.format);
@@ -129,7 +135,8 @@ fn pump(
             )
         })?;
 
-    let outcome = Sink::new(formatter, destination, stored).run(&downstream, shutdown);
+    let outcome = Sink::new(formatter, Notifier::new(settings), destination, stored)
+        .run(&downstream, shutdown);
     drop(downstream);
     stop_reader.request();
     let flushed = destination.flush();

@@ -10,13 +10,20 @@ mod destination;
 mod heartbeat;
 mod link;
 mod liveness;
+mod notifier;
 mod offsets;
 mod printer;
 mod pruning;
 mod registries;
 mod retry;
+mod signals;
 mod sink;
 mod source;
 
 pub use connector::{TailFrom, run, tail};
+pub use db2stream_snapshot::{above_progress_bars, show_progress_bars};
 pub use offsets::{Target, open_store, set_offset};
+
+fn unique_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}

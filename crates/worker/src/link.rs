@@ -1,8 +1,12 @@
 //! The channel from the reading thread to the sending thread.
 
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 
-use db2stream_model::{ChangeBatch, Checkpoint, Fault, Outlet, Result, SchemaChange, Table};
+use db2stream_model::{
+    ChangeBatch, Checkpoint, Fault, Outlet, Result, SchemaChange, SignalProgress, SnapshotNotice,
+    Table,
+};
 
 use crate::pruning::StoredPosition;
 
@@ -19,6 +23,18 @@ pub(crate) enum Event {
         batch: ChangeBatch,
         checkpoint: Option<Checkpoint>,
     },
+    /// Changes, and what they have meant for signals. One checkpoint covers all of it.
+    Signalled {
+        batch: ChangeBatch,
+        checkpoint: Option<Checkpoint>,
+        notices: Vec<SnapshotNotice>,
+        progress: Option<Arc<SignalProgress>>,
+    },
+    Notice(SnapshotNotice),
+    /// Is answered once the last checkpoint is durable.
+    Flush(Sender<()>),
+    /// Makes the last checkpoint durable before anything more is sent. The reading goes on.
+    Store,
     Heartbeat,
     /// The last event.
     End(Result<()>),
@@ -61,6 +77,31 @@ impl Upstream {
     pub(crate) fn send(&self, event: Event) -> Result<()> {
         self.events.send(event).map_err(|_| Fault::interrupted())
     }
+
+    /// Like `deliver`. From here on, checkpoints carry `progress`.
+    pub(crate) fn deliver_signalled(
+        &mut self,
+        batch: &mut ChangeBatch,
+        checkpoint: Option<Checkpoint>,
+        notices: Vec<SnapshotNotice>,
+        progress: &SignalProgress,
+    ) -> Result<()> {
+        self.send(Event::Signalled {
+            batch: std::mem::take(batch),
+            checkpoint,
+            notices,
+            progress: (*progress != SignalProgress::default()).then(|| Arc::new(progress.clone())),
+        })?;
+        *batch = self.spent.try_recv().unwrap_or_default();
+        Ok(())
+    }
+
+    /// Waits until the last checkpoint is durable.
+    pub(crate) fn flush(&self) -> Result<()> {
+        let (done, answer) = channel();
+        self.send(Event::Flush(done))?;
+        answer.recv().map_err(|_| Fault::interrupted())
+    }
 }
 
 impl Outlet for Upstream {
@@ -83,6 +124,10 @@ impl Outlet for Upstream {
         })?;
         *batch = self.spent.try_recv().unwrap_or_default();
         Ok(())
+    }
+
+    fn notify(&mut self, notice: SnapshotNotice) -> Result<()> {
+        self.send(Event::Notice(notice))
     }
 }
 

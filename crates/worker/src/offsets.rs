@@ -1,5 +1,7 @@
 //! Working out the checkpoint for `db2stream offsets set`.
 
+use std::sync::Arc;
+
 use db2stream_capture::{Capture, OnGap};
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
@@ -7,7 +9,7 @@ use db2stream_db2::replication::Control;
 use db2stream_kafka::OffsetStore;
 use db2stream_model::{
     ChangeBatch, Checkpoint, Fault, Lsn, Offset, Outlet, Position, Result, SchemaChange, Shutdown,
-    Table,
+    Table, TableMemories,
 };
 
 use crate::source::read_bound;
@@ -57,7 +59,10 @@ pub fn set_offset(
     };
     let after = |commit| Offset::at(Position::AfterCommit(commit));
     let checkpoint = match target {
-        Some(Target::After(commit)) if !accept_gaps => after(commit).into(),
+        Some(Target::After(commit)) if !accept_gaps => Checkpoint {
+            tables: still_known(&store),
+            ..after(commit).into()
+        },
         Some(Target::After(commit)) => without_a_past(settings, Some(after(commit)), shutdown)?,
         Some(Target::Head) => without_a_past(settings, Some(after(Lsn::ZERO)), shutdown)?,
         Some(Target::Tail) => without_a_past(settings, None, shutdown)?,
@@ -66,6 +71,15 @@ pub fn set_offset(
     let position = checkpoint.offset.position;
     store.replace(Some(checkpoint))?;
     Ok(position)
+}
+
+/// What is remembered of the tables and holds at any position. An offset that cannot be read may be
+/// the very reason for setting a new one.
+fn still_known(store: &OffsetStore) -> Arc<TableMemories> {
+    let stored = store.load().ok().flatten().map(|stored| stored.tables);
+    let mut tables = Arc::unwrap_or_clone(stored.unwrap_or_default());
+    tables.values_mut().for_each(|memory| memory.floor = None);
+    Arc::new(tables)
 }
 
 /// A checkpoint that takes the CD tables as they are now, at `offset` or else at Capture's bound.

@@ -1,15 +1,18 @@
 //! The sending thread: events to records, and checkpoints behind them.
 
+use std::sync::Arc;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
 use db2stream_format::{Counters, Formatter};
 use db2stream_model::{
-    ChangeBatch, Checkpoint, Fault, Position, Result, SchemaChange, Shutdown, SnapshotState,
+    ChangeBatch, Checkpoint, Fault, Offset, Position, Result, SchemaChange, Shutdown,
+    SignalProgress,
 };
 
 use crate::destination::Destination;
 use crate::link::{Downstream, Event};
+use crate::notifier::Notifier;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
@@ -19,12 +22,16 @@ pub(crate) struct Sink<'d, D> {
     destination: &'d mut D,
     /// The last checkpoint given to the destination, or the stored one.
     checkpoint: Option<Checkpoint>,
+    /// What every checkpoint says of signals.
+    signals: Option<Arc<SignalProgress>>,
+    notifier: Notifier,
     reported: (Counters, Instant),
 }
 
 impl<'d, D: Destination> Sink<'d, D> {
     pub(crate) fn new(
         mut formatter: Formatter,
+        notifier: Notifier,
         destination: &'d mut D,
         stored: Option<Checkpoint>,
     ) -> Self {
@@ -38,6 +45,8 @@ impl<'d, D: Destination> Sink<'d, D> {
             reported: (formatter.counters(), Instant::now()),
             formatter,
             destination,
+            notifier,
+            signals: (stored.as_ref()).and_then(|stored| stored.offset.signals.clone()),
             checkpoint: stored,
         }
     }
@@ -69,8 +78,36 @@ impl<'d, D: Destination> Sink<'d, D> {
                     }
                 }
                 Ok(Event::Changes { batch, checkpoint }) => {
-                    self.write(&batch, checkpoint)?;
+                    self.write_changes(&batch)?;
+                    self.conclude(checkpoint)?;
                     downstream.recycle(batch);
+                }
+                Ok(Event::Signalled {
+                    batch,
+                    checkpoint,
+                    notices,
+                    progress,
+                }) => {
+                    self.write_changes(&batch)?;
+                    for notice in notices {
+                        (self.notifier).publish(notice, &mut self.formatter, self.destination)?;
+                    }
+                    self.signals = progress;
+                    self.conclude(checkpoint)?;
+                    downstream.recycle(batch);
+                }
+                Ok(Event::Notice(notice)) => {
+                    (self.notifier).publish(notice, &mut self.formatter, self.destination)?;
+                    self.repeat_checkpoint();
+                }
+                Ok(Event::Flush(done)) => {
+                    self.destination.flush()?;
+                    // The reading thread may have ended already.
+                    let _ = done.send(());
+                }
+                Ok(Event::Store) => {
+                    self.repeat_checkpoint();
+                    self.destination.flush()?;
                 }
                 Ok(Event::Heartbeat) => {
                     self.formatter.heartbeat(self.destination)?;
@@ -118,10 +155,14 @@ impl<'d, D: Destination> Sink<'d, D> {
         history.append(&documents.collect::<Result<Vec<_>>>()?)
     }
 
-    fn write(&mut self, batch: &ChangeBatch, checkpoint: Option<Checkpoint>) -> Result<()> {
+    fn write_changes(&mut self, batch: &ChangeBatch) -> Result<()> {
         for change in batch.iter() {
             self.formatter.write(&change, self.destination)?;
         }
+        Ok(())
+    }
+
+    fn conclude(&mut self, checkpoint: Option<Checkpoint>) -> Result<()> {
         let Some(mut checkpoint) = checkpoint else {
             self.repeat_checkpoint();
             return Ok(());
@@ -131,13 +172,10 @@ impl<'d, D: Destination> Sink<'d, D> {
         }
         checkpoint.offset.transaction = self.formatter.transaction();
         // A snapshot's position must be durable before its first row, and its end should be at once.
-        let state = checkpoint.offset.snapshot;
-        let must_be_durable = state == Some(SnapshotState::Running)
-            || (state.is_some()
-                && self
-                    .checkpoint
-                    .as_ref()
-                    .is_none_or(|last| last.offset.snapshot != state));
+        let stage = |offset: &Offset| (offset.snapshot, offset.position);
+        let must_be_durable = checkpoint.offset.snapshot.is_some()
+            && (self.checkpoint.as_ref())
+                .is_none_or(|last| stage(&last.offset) != stage(&checkpoint.offset));
         self.checkpoint = Some(checkpoint);
         self.repeat_checkpoint();
         if must_be_durable {
@@ -149,7 +187,8 @@ impl<'d, D: Destination> Sink<'d, D> {
 
     /// Records that do not move the position still need a checkpoint to end their Kafka transaction.
     fn repeat_checkpoint(&mut self) {
-        if let Some(checkpoint) = &self.checkpoint {
+        if let Some(checkpoint) = &mut self.checkpoint {
+            checkpoint.offset.signals.clone_from(&self.signals);
             self.destination.checkpoint(checkpoint.clone());
         }
     }

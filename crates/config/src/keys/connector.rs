@@ -3,8 +3,6 @@
 use super::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
 use super::{Scope, Section, honoured, inert, only, refused, renamed};
 
-const NO_SIGNALS: &str = "db2stream does not act on signals";
-const NO_INCREMENTAL: &str = "db2stream takes no incremental snapshots";
 const JAVA_ONLY: &str = "it concerns the inner workings of the Java connector";
 
 #[rustfmt::skip]
@@ -49,7 +47,7 @@ pub(super) const SELECTION: Section = Section { title: "Tables and columns", sco
     honoured("database.{include,exclude}.list", Patterns, "", "Checked against `database.dbname`, and refused if it leaves that database out."),
     honoured("table.ignore.builtin", Boolean, "true", "Leave out schemas that start with ASNCDC or SYSTOOLS, and tables that start with IBMSNAP_ or IBMQREP_."),
     honoured("message.key.columns", Text, "", "Key columns in place of the table's own, as `SCHEMA.TABLE:COLUMN,COLUMN;...`. Each part is a pattern."),
-    honoured("signal.data.collection", List, "", "These tables are captured whatever the lists say. The signals in them are not acted on."),
+    honoured("signal.data.collection", List, "", "The [signal table](signals.md), as `SCHEMA.TABLE` or `DATABASE.SCHEMA.TABLE`. It is captured whatever the lists say."),
     inert("guardrail.collections.max", Number, "db2stream does not limit the number of tables"),
     only("guardrail.collections.limit.action", Text, &["warn"], "db2stream does not limit the number of tables", "db2stream does not limit the number of tables; name them in `table.include.list`"),
 ]};
@@ -84,7 +82,7 @@ pub(super) const PRUNING: Section = Section { title: "Pruning", scope: Scope::Co
 
 #[rustfmt::skip]
 pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope::Connector, keys: &[
-    honoured("snapshot.mode", Choice(&["initial", "initial_only", "no_data", "schema_only", "always", "when_needed"]), "initial", "When the tables' rows are read. `recovery`, `configuration_based` and `custom` are refused."),
+    honoured("snapshot.mode", Choice(&["initial", "initial_only", "no_data", "schema_only", "always", "when_needed", "recovery", "schema_only_recovery", "configuration_based"]), "initial", "When the tables' rows are read. `custom` is refused."),
     honoured("snapshot.isolation.mode", Choice(&["repeatable_read", "read_committed", "read_uncommitted", "exclusive"]), "repeatable_read", "The isolation of a snapshot's reads."),
     honoured("snapshot.include.collection.list", Patterns, "", "Snapshot only the captured tables whose `SCHEMA.TABLE` matches."),
     honoured("snapshot.select.statement.overrides", List, "", "The tables, as `SCHEMA.TABLE`, that have a statement of their own."),
@@ -92,17 +90,26 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
     honoured("snapshot.delay.ms", Number, "0", "The wait before a snapshot."),
     honoured("streaming.delay.ms", Number, "0", "The wait between a snapshot and streaming."),
     honoured("snapshot.fetch.size", Number, "", "The most rows in one fetch."),
-    only("snapshot.locking.mode", Text, &["exclusive", "none"], "locks follow `snapshot.isolation.mode` alone", "db2stream runs no Java classes; choose the locks with `snapshot.isolation.mode`"),
+    honoured("snapshot.max.threads", Number, "1", "The connections that read at once, across tables and within one; 256 at most."),
+    honoured("snapshot.chunk.size", Number, "10000", "The rows of a chunk, which is one unit of work. Wide rows make chunks smaller. Not a key of Debezium's."),
+    honoured("snapshot.max.rows.per.second", Number, "0", "A limit for all threads together; 0 is none. Not a key of Debezium's."),
+    honoured("snapshot.tables.order.by.row.count", Choice(&["disabled", "ascending", "descending"]), "disabled", "Read the smallest or the biggest tables first."),
+    honoured("snapshot.locking.mode", Choice(&["exclusive", "none"]), "exclusive", "Whether DDL is held up while the tables' definitions are read. `custom` is refused."),
+    honoured("snapshot.lock.timeout.ms", Number, "10000", "How long a snapshot waits for a lock before it tries again, in whole seconds; -1 is for ever. Not on z/OS."),
+    honoured("snapshot.mode.configuration.based.snapshot.data", Boolean, "false", "Read the rows at every start."),
+    honoured("snapshot.mode.configuration.based.snapshot.schema", Boolean, "false", "Send the tables' schema change events at every start."),
+    honoured("snapshot.mode.configuration.based.start.stream", Boolean, "false", "Stream changes afterwards."),
+    honoured("snapshot.mode.configuration.based.snapshot.on.data.error", Boolean, "false", "Heal a gap with a snapshot, as `when_needed` does."),
+    inert("snapshot.mode.configuration.based.snapshot.on.schema.error", Boolean, "table definitions come from Db2's catalog, and an empty schema history is always filled again"),
     only("snapshot.query.mode", Text, &["select_all"], "a snapshot always selects all rows", "db2stream runs no Java classes; use `snapshot.select.statement.overrides`"),
     inert("snapshot.{mode,locking.mode,query.mode}.custom.name", Text, "it belongs to a mode `custom`"),
-    inert("snapshot.mode.configuration.based.{snapshot.data,snapshot.schema,start.stream,snapshot.on.data.error,snapshot.on.schema.error}", Boolean, "it belongs to the mode `configuration_based`"),
-    inert("snapshot.lock.timeout.ms", Number, "Db2's LOCKTIMEOUT and `database.query.timeout.ms` bound a wait for a lock"),
-    inert("snapshot.max.threads{,.multiplier}", Number, "a snapshot reads one table at a time"),
-    inert("snapshot.max.threads.multiplier.<table>", Number, "a snapshot reads one table at a time"),
-    inert("{,internal.}legacy.snapshot.max.threads", Boolean, "a snapshot reads one table at a time"),
-    inert("snapshot.tables.order.by.row.count", Text, "tables are read in the order of `table.include.list`"),
+    inert("snapshot.max.threads.multiplier", Number, "`snapshot.chunk.size` decides how a table is cut"),
+    inert("snapshot.max.threads.multiplier.<table>", Number, "`snapshot.chunk.size` decides how a table is cut"),
+    inert("{,internal.}legacy.snapshot.max.threads", Boolean, "threads always share a table's chunks"),
     inert("internal.snapshot.scan.all.columns.force", Boolean, JAVA_ONLY),
-    inert("incremental.snapshot.{chunk.size,allow.schema.changes,watermarking.strategy}", Text, NO_INCREMENTAL),
+    honoured("incremental.snapshot.chunk.size", Number, "1024", "The most rows that an [incremental snapshot](signals.md) reads and holds at once."),
+    honoured("incremental.snapshot.watermarking.strategy", Choice(&["insert_insert", "insert_delete"]), "insert_insert", "Whether the end of a chunk is a second row in the signal table, or the delete of the first."),
+    inert("incremental.snapshot.allow.schema.changes", Boolean, "a chunk is always read again when its table is altered"),
 ]};
 
 #[rustfmt::skip]
@@ -128,11 +135,18 @@ pub(super) const STORAGE: Section = Section { title: "Offsets, schema history an
 
 #[rustfmt::skip]
 pub(super) const OPERATION: Section = Section { title: "Signals, notifications and monitoring", scope: Scope::Connector, keys: &[
-    inert("signal.{enabled.channels,poll.interval.ms,file}", Text, NO_SIGNALS),
-    inert("signal.kafka.{topic,bootstrap.servers,groupId,poll.timeout.ms}", Text, NO_SIGNALS),
-    inert("signal.consumer.<property>", Text, NO_SIGNALS),
-    only("notification.enabled.channels", List, &["log", "jmx"], "a snapshot's progress is in the log", "db2stream sends no notifications; remove the channel, and see a snapshot's end in `source.snapshot`, which is `last`"),
-    inert("notification.sink.topic.name", Text, "db2stream sends no notifications"),
+    honoured("signal.enabled.channels", List, "source", "Where [signals](signals.md) come from: `source` (the signal table), `kafka` and `file`."),
+    honoured("signal.poll.interval.ms", Number, "5000", "The longest time between two looks at the signal topic and the signal file."),
+    honoured("signal.file", Path, "file-signals.txt", "A file with one signal a line. It is emptied once they are recorded."),
+    honoured("signal.kafka.topic", Text, "", "`<topic.prefix>-signal` if unset."),
+    honoured("signal.kafka.bootstrap.servers", List, "", "The worker's brokers if unset."),
+    honoured("signal.kafka.groupId", Text, "kafka-signal", "The group whose offsets count until the connector's own offset has a position in the topic."),
+    inert("signal.kafka.poll.timeout.ms", Number, "the signal topic is read by a thread of its own"),
+    honoured("signal.consumer.group.id", Text, "", "In place of `signal.kafka.groupId`."),
+    honoured("signal.consumer.auto.offset.reset", Choice(&["earliest", "latest"]), "", "Where the signal topic is read from when no position is stored; `earliest` if unset."),
+    inert("signal.consumer.<property>", Text, "the signal topic's consumer takes only the keys of a connection and its security"),
+    honoured("notification.enabled.channels", List, "", "Where [notifications](signals.md#notifications) go: `sink` and `log`."),
+    honoured("notification.sink.topic.name", Text, "", "The topic of the `sink` channel, which requires it."),
     inert("{custom.metric.tags,statistics.metrics.enabled,internal.advanced.metrics.enable}", Text, "db2stream has no JMX metrics"),
     inert("openlineage.integration.{enabled,config.file.path,dataset.kafka.bootstrap.servers,job.description,job.namespace,job.owners,job.tags}", Text, "db2stream sends no OpenLineage events"),
     inert("include.{query,unknown.datatypes}", Boolean, "it belongs to Debezium's connectors for other databases"),

@@ -197,6 +197,7 @@ fn prefixes(section: Scope, file: Scope) -> &'static [&'static str] {
         (Scope::Client, _) => &[
             "{producer,admin,consumer}.override.",
             "schema.history.internal.{producer,consumer}.",
+            "signal.consumer.",
         ],
         (Scope::Producer, Scope::Worker) => &["producer."],
         (Scope::Producer, _) => &["producer.override.", "schema.history.internal.producer."],

@@ -20,7 +20,7 @@ fn place(scope: Scope) -> &'static str {
         Scope::Both => "In a worker or a connector.",
         Scope::Client => {
             "In a worker as they stand or after `producer.`; in a connector after \
-             `producer.override.` or `schema.history.internal.producer.`."
+             `producer.override.`, `schema.history.internal.producer.` or `signal.consumer.`."
         }
         Scope::Producer => {
             "In a worker after `producer.`; in a connector after `producer.override.` or \

@@ -1,12 +1,14 @@
 //! Streaming, snapshots, retries and heartbeats.
 
+use std::time::Duration;
+
 use db2stream_model::TableId;
 
 use super::filter::{identifier, table_id};
-use crate::reader::{Reader, choose};
+use crate::reader::Reader;
 use crate::{
-    CaptureSettings, HeartbeatSettings, PatternList, PruneSettings, Purpose, RetrySettings,
-    SnapshotIsolation, SnapshotMode, SnapshotSettings,
+    CaptureSettings, HeartbeatSettings, PatternList, Platform, PruneSettings, Purpose,
+    RetrySettings, RowCountOrder, SnapshotIsolation, SnapshotMode, SnapshotSettings,
 };
 
 const MOST_ROWS: usize = i32::MAX as usize;
@@ -87,7 +89,7 @@ fn procedure(text: &str, control_schema: &str) -> Option<TableId> {
     }
 }
 
-pub(super) fn snapshot(reader: &mut Reader) -> SnapshotSettings {
+pub(super) fn snapshot(reader: &mut Reader, platform: Platform) -> SnapshotSettings {
     let isolations = [
         ("repeatable_read", SnapshotIsolation::RepeatableRead),
         ("read_committed", SnapshotIsolation::ReadCommitted),
@@ -97,33 +99,76 @@ pub(super) fn snapshot(reader: &mut Reader) -> SnapshotSettings {
     let isolation = reader.choice("snapshot.isolation.mode", &isolations);
     let include = reader.parsed("snapshot.include.collection.list", PatternList::parse);
     let fetch_size = reader.number("snapshot.fetch.size", 0..=MOST_ROWS);
+    let rate = reader.number("snapshot.max.rows.per.second", 0..=MOST_ROWS);
+    let orders = [
+        ("disabled", None),
+        ("ascending", Some(RowCountOrder::Ascending)),
+        ("descending", Some(RowCountOrder::Descending)),
+    ];
     SnapshotSettings {
-        mode: reader.parsed("snapshot.mode", mode).unwrap_or_default(),
+        mode: mode(reader),
         isolation: isolation.unwrap_or_default(),
         include: include.filter(|patterns| !patterns.0.is_empty()),
         select_overrides: select_overrides(reader),
         delay: reader.millis("snapshot.delay.ms", 0).unwrap_or_default(),
         streaming_delay: reader.millis("streaming.delay.ms", 0).unwrap_or_default(),
         fetch_size: fetch_size.filter(|&rows| rows > 0),
+        threads: reader.number("snapshot.max.threads", 1..=256).unwrap_or(1),
+        chunk_size: reader
+            .number("snapshot.chunk.size", 1..=1_000_000)
+            .unwrap_or(1),
+        rows_per_second: rate.filter(|&rows| rows > 0),
+        locks_definitions: locks_definitions(reader),
+        lock_timeout: lock_timeout(reader, platform),
+        row_count_order: reader
+            .choice("snapshot.tables.order.by.row.count", &orders)
+            .flatten(),
     }
 }
 
-fn mode(text: &str) -> Result<SnapshotMode, String> {
+fn mode(reader: &mut Reader) -> SnapshotMode {
+    const PREFIX: &str = "snapshot.mode.configuration.based.";
     let modes = [
-        ("initial", SnapshotMode::Initial),
-        ("initial_only", SnapshotMode::InitialOnly),
-        ("no_data", SnapshotMode::NoData),
-        ("schema_only", SnapshotMode::NoData),
-        ("always", SnapshotMode::Always),
-        ("when_needed", SnapshotMode::WhenNeeded),
+        ("initial", Some(SnapshotMode::Initial)),
+        ("initial_only", Some(SnapshotMode::InitialOnly)),
+        ("no_data", Some(SnapshotMode::NoData)),
+        ("schema_only", Some(SnapshotMode::NoData)),
+        ("always", Some(SnapshotMode::Always)),
+        ("when_needed", Some(SnapshotMode::WhenNeeded)),
+        ("recovery", Some(SnapshotMode::Recovery)),
+        ("schema_only_recovery", Some(SnapshotMode::Recovery)),
+        ("configuration_based", None),
     ];
-    choose(text, &modes).map_err(|fault| match text.to_lowercase().as_str() {
-        "recovery" | "schema_only_recovery" => format!(
-            "`{text}` is not supported, and not needed, since table definitions come from Db2's \
-             catalog; use the mode that the connector had before"
-        ),
-        _ => fault,
-    })
+    let chosen = reader.choice("snapshot.mode", &modes);
+    if let Some(mode) = chosen.unwrap_or(Some(SnapshotMode::Initial)) {
+        reader.no_effect_under(PREFIX, "`snapshot.mode` is not `configuration_based`");
+        return mode;
+    }
+    let mut flag = |name| reader.boolean(&format!("{PREFIX}{name}")) == Some(true);
+    SnapshotMode::ConfigurationBased {
+        data: flag("snapshot.data"),
+        schema: flag("snapshot.schema"),
+        stream: flag("start.stream"),
+        on_data_error: flag("snapshot.on.data.error"),
+    }
+}
+
+fn locks_definitions(reader: &mut Reader) -> bool {
+    let modes = [("exclusive", true), ("none", false)];
+    reader.choice("snapshot.locking.mode", &modes) == Some(true)
+}
+
+fn lock_timeout(reader: &mut Reader, platform: Platform) -> Duration {
+    const KEY: &str = "snapshot.lock.timeout.ms";
+    if platform == Platform::Zos {
+        reader.no_effect(
+            KEY,
+            "on z/OS the subsystem's IRLMRWT bounds a wait for a lock",
+        );
+        return Duration::MAX;
+    }
+    let millis = reader.number(KEY, -1..=i64::MAX).unwrap_or_default();
+    u64::try_from(millis).map_or(Duration::MAX, Duration::from_millis)
 }
 
 fn select_overrides(reader: &mut Reader) -> Vec<(TableId, String)> {

@@ -11,8 +11,6 @@ pub(super) fn read(reader: &mut Reader, database: &str) -> TableFilter {
     let mut signal_tables = Vec::new();
     for table in reader.list(signal_key) {
         signal_tables.extend(reader.checked(signal_key, table_id(&table)));
-        let note = "its rows are captured, but db2stream does not act on the signals in them";
-        reader.warn(signal_key, note);
     }
     TableFilter {
         schemas: selection(reader, "schema"),

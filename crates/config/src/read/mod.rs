@@ -10,6 +10,7 @@ mod format;
 mod kafka;
 mod layers;
 mod old_names;
+mod signals;
 mod stores;
 
 pub(crate) use old_names::rename_old_keys;
@@ -41,11 +42,13 @@ pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSet
     let name = name(reader, purpose);
     let database = database::read(reader);
     let tables = filter::read(reader, &database.name);
-    let (capture, snapshot) = (capture::capture(reader, purpose), capture::snapshot(reader));
+    let capture = capture::capture(reader, purpose);
+    let snapshot = capture::snapshot(reader, database.platform);
     let (retry, heartbeat) = (capture::retry(reader), capture::heartbeat(reader));
     let format = format::read(sources, &tables, &database.name, purpose);
     let name = name.unwrap_or_else(|| format.topics.prefix.clone());
     let (kafka, history) = kafka::read(sources, &name, purpose);
+    let signals = signals::signals(sources, &format.topics.prefix, &kafka, purpose);
     ConnectorSettings {
         name,
         database,
@@ -55,6 +58,8 @@ pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSet
         format,
         retry,
         heartbeat,
+        signals,
+        notifications: signals::notifications(&mut sources.connector),
         kafka,
         history,
     }

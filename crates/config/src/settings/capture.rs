@@ -43,6 +43,18 @@ pub struct SnapshotSettings {
     pub streaming_delay: Duration,
     /// `snapshot.fetch.size`: the most rows in one fetch, at least 1.
     pub fetch_size: Option<usize>,
+    /// `snapshot.max.threads`: the connections that read, at least 1.
+    pub threads: usize,
+    /// `snapshot.chunk.size`: the rows of a chunk, at least 1.
+    pub chunk_size: usize,
+    /// `snapshot.max.rows.per.second`, over all threads.
+    pub rows_per_second: Option<usize>,
+    /// `snapshot.locking.mode` is `exclusive`.
+    pub locks_definitions: bool,
+    /// `snapshot.lock.timeout.ms`; `Duration::MAX` waits for ever.
+    pub lock_timeout: Duration,
+    /// `snapshot.tables.order.by.row.count`.
+    pub row_count_order: Option<RowCountOrder>,
 }
 
 impl SnapshotSettings {
@@ -80,6 +92,46 @@ pub enum SnapshotMode {
     NoData,
     Always,
     WhenNeeded,
+    Recovery,
+    /// With the keys under `snapshot.mode.configuration.based.`.
+    ConfigurationBased {
+        data: bool,
+        schema: bool,
+        stream: bool,
+        on_data_error: bool,
+    },
+}
+
+impl SnapshotMode {
+    pub fn streams(self) -> bool {
+        !matches!(
+            self,
+            Self::InitialOnly | Self::ConfigurationBased { stream: false, .. }
+        )
+    }
+
+    /// Whether the snapshot at a start has schema change events.
+    pub fn announces_tables(self) -> bool {
+        !matches!(self, Self::ConfigurationBased { schema: false, .. })
+    }
+
+    /// Whether a gap gets a snapshot, and does not stop the connector.
+    pub fn heals_gaps(self) -> bool {
+        matches!(
+            self,
+            Self::WhenNeeded
+                | Self::ConfigurationBased {
+                    on_data_error: true,
+                    ..
+                }
+        )
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RowCountOrder {
+    Ascending,
+    Descending,
 }
 
 /// `snapshot.isolation.mode`, in JDBC's terms.
@@ -92,6 +144,6 @@ pub enum SnapshotIsolation {
     /// Db2's RS.
     #[default]
     RepeatableRead,
-    /// Db2's RS, with the tables locked until the snapshot ends.
+    /// Db2's RS, with the rows locked until the snapshot ends.
     Exclusive,
 }

@@ -8,12 +8,13 @@ mod format;
 mod kafka;
 mod regex;
 mod secret;
+mod signals;
 mod tls;
 
 use std::time::Duration;
 
 pub use capture::{
-    CaptureSettings, PruneSettings, SnapshotIsolation, SnapshotMode, SnapshotSettings,
+    CaptureSettings, PruneSettings, RowCountOrder, SnapshotIsolation, SnapshotMode, SnapshotSettings,
 };
 pub use converter::{
     AvroSettings, Converter, DecimalFormat, JsonSettings, RegistryAuth, RegistrySettings,
@@ -31,6 +32,7 @@ pub use kafka::{
 };
 pub use regex::{JavaRegex, Replacement};
 pub use secret::Secret;
+pub use signals::{NotificationSettings, SignalSettings, SignalTopicSettings, Watermarking};
 pub use tls::{TlsIdentity, TlsMaterial};
 
 /// All that one connector needs, with the worker's values merged in.
@@ -45,6 +47,8 @@ pub struct ConnectorSettings {
     pub format: FormatSettings,
     pub retry: RetrySettings,
     pub heartbeat: HeartbeatSettings,
+    pub signals: SignalSettings,
+    pub notifications: NotificationSettings,
     pub kafka: KafkaSettings,
     /// `None` when no history is configured, or nothing is stored (`tail`).
     pub history: Option<HistorySettings>,

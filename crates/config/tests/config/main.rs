@@ -8,6 +8,7 @@ mod files;
 mod filters;
 mod kafka;
 mod published;
+mod signals;
 mod sources;
 mod stores;
 mod support;

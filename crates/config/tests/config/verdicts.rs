@@ -38,7 +38,8 @@ fn every_documented_choice_and_default_is_honoured() {
             .filter(|value| !value.is_empty())
         {
             assert_eq!(documented, "honoured", "{key}");
-            let report = Setup::with("exactly.once.source.support=enabled", PRUNING)
+            let connector = format!("{PRUNING}\nsnapshot.mode=configuration_based");
+            let report = Setup::with("exactly.once.source.support=enabled", &connector)
                 .set(&key, value)
                 .report();
             let set = report.findings().iter().find(|f| f.place.source == "--set");
@@ -117,8 +118,9 @@ fn an_unknown_key_is_reported_and_an_unknown_protection_refused() {
 #[test]
 fn a_missing_feature_is_refused_only_when_it_is_switched_on() {
     let features = [
-        ("notification.enabled.channels", "log, jmx", "log,sink"),
-        ("snapshot.mode", "schema_only", "recovery"),
+        ("notification.enabled.channels", "log, jmx", "log,http"),
+        ("snapshot.mode", "recovery", "custom"),
+        ("snapshot.locking.mode", "none", "custom"),
         ("snapshot.query.mode", "select_all", "custom"),
         ("converters", "", "isbn"),
         ("post.processors", "", "reselect"),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::driver::{Handle, integer};
 use super::{Called, Diagnostic, Driver, codes};
+use crate::watchdog::Watchdog;
 
 const UTF_8: usize = 1208;
 
@@ -13,6 +14,7 @@ pub(crate) struct Session {
     pub(super) driver: &'static Driver,
     pub(super) handle: Handle,
     pub(super) canceller: Canceller,
+    pub(crate) watchdog: Watchdog,
     /// Memory for block fetches, kept from one statement to the next.
     pub(super) spare_memory: Vec<u64>,
 }
@@ -28,6 +30,7 @@ impl Session {
                 driver,
                 running: Arc::default(),
             },
+            watchdog: Watchdog::default(),
             spare_memory: Vec::new(),
         };
         // Otherwise the driver takes a code page from the locale, and replaces what does not fit.
@@ -59,6 +62,7 @@ impl Session {
     }
 
     pub(crate) fn end_transaction(&mut self, commit: bool) -> Called<()> {
+        let _waiting = self.watchdog.waiting();
         // SAFETY: the handle is live, and no pointer is passed.
         let code = unsafe {
             (self.driver.call.end_transaction)(

@@ -78,6 +78,7 @@ impl<'s> Statement<'s> {
             self.bind_parameter(number, &parameter)?;
         }
         let length = length_of(sql.len())?;
+        let _waiting = self.session.watchdog.waiting();
         // SAFETY: the text is `length` bytes long, and `self` keeps the parameters alive.
         match unsafe { (self.session.driver.call.execute)(self.handle, sql.as_ptr(), length) } {
             codes::NO_DATA => Ok(()),
@@ -240,6 +241,7 @@ impl<'s> Statement<'s> {
     /// Fills the block with the next rows. Returns false at the end.
     pub(crate) fn fetch(&mut self) -> Called<bool> {
         self.block.rows = 0;
+        let _waiting = self.session.watchdog.waiting();
         // SAFETY: the driver writes only to the bound block, which nobody else borrows now.
         let code = unsafe { (self.session.driver.call.fetch)(self.handle) };
         if code == codes::NO_DATA {
@@ -274,6 +276,7 @@ impl<'s> Statement<'s> {
         let number = u16::try_from(column + 1).unwrap_or(u16::MAX);
         let (room, mut length) = (length_of(buffer.len())?, 0);
         let target: *mut c_void = buffer.as_mut_ptr().cast();
+        let _waiting = self.session.watchdog.waiting();
         // SAFETY: for these two C types the driver writes at most `room` bytes.
         let code = unsafe {
             (self.session.driver.call.get_data)(
@@ -314,6 +317,7 @@ impl<'s> Statement<'s> {
 impl Drop for Statement<'_> {
     fn drop(&mut self) {
         *self.session.canceller.running() = None;
+        let _waiting = self.session.watchdog.waiting();
         // SAFETY: the handle is live and not used again. Freeing it closes its cursor. If that
         // fails, the driver still writes nothing, because nobody can fetch any more.
         unsafe { (self.session.driver.call.free)(codes::HANDLE_STATEMENT, self.handle) };

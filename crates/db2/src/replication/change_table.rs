@@ -1,6 +1,6 @@
 //! One CD table: how its columns map to the source table's, and reading it page by page.
 
-use db2stream_model::{Column, DataType, Fault, Lsn, Result, Row, Rows, TableId, Value};
+use db2stream_model::{Column, DataType, Fault, Lsn, Result, Row, Rows, Table, TableId, Value};
 
 use super::{Bound, Registration, at_width};
 use crate::sql::{COMMITTED, position};
@@ -193,6 +193,26 @@ impl ChangeTable {
             ));
         }
 
+        if let Some((column, old_name)) = missing_columns.iter().find_map(|&column| {
+            Some((
+                &table.columns[column],
+                former_name(registration, cd_columns, table, column)?,
+            ))
+        }) {
+            let (cd, name) = (qualified(id), quoted(&column.name));
+            return Err(Fault::permanent(
+                format!(
+                    "column {} of {} is not in its CD table, which has {old_name} in its place",
+                    column.name, table.id
+                ),
+                format!(
+                    "If it was renamed, run ALTER TABLE {cd} RENAME COLUMN {} TO {name}. If it is new, run ALTER TABLE {cd} ADD COLUMN {name} {}.",
+                    quoted(old_name),
+                    column.data_type
+                ),
+            ));
+        }
+
         let has_old_key = source
             .record_key
             .iter()
@@ -330,6 +350,26 @@ impl ChangeTable {
         page.is_cut = is_too_big || page.heads.len() >= most;
         Ok(())
     }
+}
+
+/// A CD column of the same type in the same place that belongs to no source column. Capture may go
+/// on filling it after a rename, and then its values must not be passed over.
+fn former_name<'c>(
+    registration: &Registration,
+    cd_columns: &'c [Column],
+    table: &Table,
+    column: usize,
+) -> Option<&'c str> {
+    let candidate = cd_columns.get(CONTROL_COLUMNS.len() + column)?;
+    let prefix = registration
+        .before_image_prefix
+        .as_deref()
+        .unwrap_or_default();
+    let is_claimed = table.columns.iter().any(|column| {
+        candidate.name == column.name || candidate.name.strip_prefix(prefix) == Some(&column.name)
+    });
+    (!is_claimed && candidate.data_type == table.columns[column].data_type)
+        .then_some(&candidate.name)
 }
 
 #[inline]

@@ -7,7 +7,7 @@ use db2stream_model::{Fault, Lsn, Result, Row, Rows, TableId, Value};
 
 use super::at_width;
 use crate::catalog::Dialect;
-use crate::sql::{COMMITTED, integer, name, nanoseconds, position};
+use crate::sql::{COMMITTED, integer, name, nanoseconds, position, text};
 use crate::{Connection, qualified};
 
 /// The commit up to which every CD table is complete.
@@ -36,16 +36,31 @@ pub struct Registration {
     pub oldest: Option<Lsn>,
     /// CD_NEW_SYNCHPOINT: the newest commit in the CD table, where Capture maintains it.
     pub newest: Option<Lsn>,
-    /// `None` when the CD table does not exist.
+    /// False when the source table lacks DATA CAPTURE CHANGES.
+    pub is_logged: bool,
+    /// When the CD table was created, or the source table if that is newer. `None` without a CD table.
     pub change_table_created: Option<i64>,
     /// When the source table and the CD table were last altered.
     pub altered: [Option<i64>; 2],
 }
 
 impl Registration {
+    /// What decides how the table is read, as opposed to how far it has been captured.
+    pub fn shape(&self) -> impl PartialEq {
+        (
+            &self.change_table,
+            &self.state,
+            self.is_logged,
+            &self.before_image_prefix,
+            self.splits_updates,
+            self.change_table_created,
+            self.altered,
+        )
+    }
+
     /// Whether Capture is writing the table's changes to a CD table that exists.
     pub fn is_capturing(&self) -> bool {
-        self.state == "A" && self.change_table_created.is_some()
+        self.state == "A" && self.is_logged && self.change_table_created.is_some()
     }
 }
 
@@ -113,7 +128,8 @@ impl Control {
         let sql = format!(
             "SELECT R.SOURCE_OWNER, R.SOURCE_TABLE, R.CD_OWNER, R.CD_TABLE, R.STATE, R.STATE_INFO, \
                     R.BEFORE_IMG_PREFIX, R.CD_OLD_SYNCHPOINT, R.CD_NEW_SYNCHPOINT, \
-                    C.{created}, S.{altered}, C.{altered}, R.CHG_UPD_TO_DEL_INS \
+                    C.{created}, S.{altered}, C.{altered}, \
+                    R.CHG_UPD_TO_DEL_INS, S.DATACAPTURE, S.{created} \
              FROM {} R \
              LEFT JOIN {tables} S ON S.{schema} = R.SOURCE_OWNER AND S.{name} = R.SOURCE_TABLE \
              LEFT JOIN {tables} C ON C.{schema} = R.CD_OWNER AND C.{name} = R.CD_TABLE \
@@ -218,7 +234,9 @@ fn registration(row: Row<'_>) -> Result<Registration> {
         splits_updates: name(row, 12) == "Y",
         oldest: position(row, 7)?,
         newest: position(row, 8)?,
-        change_table_created: nanoseconds(row, 9),
+        is_logged: text(row, 13).is_none_or(|flag| !matches!(flag.trim(), "N" | "")),
+        change_table_created: nanoseconds(row, 9)
+            .map(|created| created.max(nanoseconds(row, 14).unwrap_or(created))),
         altered: [nanoseconds(row, 10), nanoseconds(row, 11)],
     })
 }

@@ -11,6 +11,7 @@ pub(crate) enum Expr {
     Array(Vec<Expr>),
     /// An array with this item for each table of the transaction that ends.
     EachTable(Box<Expr>),
+    TextMap(Vec<(&'static str, String)>),
 }
 
 /// A schema with its value.
@@ -32,7 +33,9 @@ impl Expr {
         match self {
             Self::Constant(constant) => constant.after(&op).map(Self::Constant),
             Self::Scalar(scalar) => Ok(Self::Scalar(scalar.then(op))),
-            Self::Struct(_) | Self::Array(_) | Self::EachTable(_) => Err(Flaw::WrongType),
+            Self::Struct(_) | Self::Array(_) | Self::EachTable(_) | Self::TextMap(_) => {
+                Err(Flaw::WrongType)
+            }
         }
     }
 }

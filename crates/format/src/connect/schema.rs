@@ -24,6 +24,8 @@ pub(crate) enum Kind {
     Bytes,
     Struct(Vec<(String, Schema)>),
     Array(Box<Schema>),
+    /// From required strings to required strings.
+    TextMap,
 }
 
 /// The named types whose values are written in a way of their own.
@@ -89,6 +91,7 @@ impl Kind {
             Self::Bytes => "bytes",
             Self::Struct(_) => "struct",
             Self::Array(_) => "array",
+            Self::TextMap => "map",
         }
     }
 }

@@ -157,6 +157,19 @@ impl<'a> Layout<'a> {
                 program.literal(&selector);
                 self.lower_array(program, branch, item, expr)
             }
+            (_, Expr::TextMap(entries)) if branch.avro["values"] == "string" => {
+                program.literal(&selector);
+                for (name, value) in entries {
+                    // Each entry is a block of its own.
+                    write_varint(1, &mut program.tail);
+                    for text in [*name, value] {
+                        write_varint(text.len() as i64, &mut program.tail);
+                        program.literal(text.as_bytes());
+                    }
+                }
+                program.literal(&[0]);
+                Ok(())
+            }
             _ => {
                 let raw = target.field.is_none() && selector.is_empty();
                 let keeps_null =

@@ -124,6 +124,7 @@ impl Text {
                 self.raw(r#","items":"#);
                 self.schema(item, namespace)?;
             }
+            Kind::TextMap => self.raw(r#","values":"string""#),
             _ => {}
         }
         self.properties(schema);

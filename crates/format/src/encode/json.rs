@@ -84,6 +84,16 @@ pub(super) fn lower(
             program.step(Step::EachTable { item, avro: false });
             program.literal(b"]");
         }
+        (_, Expr::TextMap(entries)) => {
+            program.literal(b"{");
+            for (index, (name, value)) in entries.iter().enumerate() {
+                program.tail.extend((index > 0).then_some(b','));
+                dialect.name(name, &mut program.tail)?;
+                program.literal(b":");
+                dialect.name(value, &mut program.tail)?;
+            }
+            program.literal(b"}");
+        }
         _ => program.value(expr, dialect.slot(field, schema)?)?,
     }
     Ok(())
@@ -121,6 +131,12 @@ fn write_schema(
         Kind::Array(item) => {
             out.extend(br#","items":"#);
             write_schema(item, None, settings, out)?;
+        }
+        Kind::TextMap => {
+            for lead in [r#","keys":"#, r#","values":"#] {
+                out.extend(lead.bytes());
+                write_schema(&Schema::of(Kind::String), None, settings, out)?;
+            }
         }
         _ => {}
     }

@@ -85,6 +85,12 @@ fn lower_string(program: &mut Program, schema: &Schema, expr: &Expr) -> Result<(
             }
             program.literal(b"]");
         }
+        (_, Expr::TextMap(entries)) => {
+            let entries = entries
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"));
+            program.literal(format!("{{{}}}", entries.collect::<Vec<_>>().join(", ")).as_bytes());
+        }
         (_, Expr::EachTable(_)) => {
             return Err(Fault::permanent(
                 "StringConverter cannot write the END record of a transaction",

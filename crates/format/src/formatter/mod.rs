@@ -14,7 +14,7 @@ use crate::records::{Notice, Origin, history_document, now_ns};
 use crate::table::{TableShape, Variant};
 use crate::transaction::Transactions;
 use crate::value::{Event, Losses, Scratch, Stamps};
-use crate::{Counters, Registries};
+use crate::{Counters, Notification, Registries};
 use failure::SizeGuard;
 use notices::Notices;
 
@@ -250,6 +250,17 @@ impl Formatter {
         self.notices.start(now_ns());
         (self.notices).add(Notice::Heartbeat, &self.origin, &mut self.compiler, 0, &[])?;
         self.counters.dropped_records += self.notices.send(sink)?;
+        Ok(())
+    }
+
+    pub fn notification(
+        &mut self,
+        topic: &str,
+        notification: &Notification,
+        sink: &mut impl RecordSink,
+    ) -> Result<()> {
+        self.counters.dropped_records +=
+            notices::send_notification(&mut self.compiler, topic, notification, sink)?;
         Ok(())
     }
 

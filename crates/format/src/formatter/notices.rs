@@ -4,7 +4,7 @@ use db2stream_model::{Lsn, RecordSink, Result, SchemaChange, SnapshotMarker, Tab
 
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, Drafts, Plans, Stop};
-use crate::records::{Notice, Origin, now_ns, schema_change_draft};
+use crate::records::{Notice, Notification, Origin, now_ns, schema_change_draft};
 use crate::transaction::Transactions;
 use crate::value::{Event, Scratch, Stamps, TableCount};
 
@@ -103,6 +103,20 @@ pub(super) fn send_schema_change(
     once.stamps.marker = change.snapshot.map_or("", SnapshotMarker::as_str);
     let drafts = || (schema_change_draft(origin, table, change), None);
     once.add_drafted(0, drafts, compiler, 0, &[])
+        .map_err(Stop::into_fault)?;
+    once.send(sink)
+}
+
+/// Its plan holds the notification's values, and is used only once.
+pub(super) fn send_notification(
+    compiler: &mut Compiler,
+    topic: &str,
+    notification: &Notification,
+    sink: &mut impl RecordSink,
+) -> Result<u64> {
+    let mut once = Notices::default();
+    once.start(now_ns());
+    once.add_drafted(0, || (notification.draft(topic), None), compiler, 0, &[])
         .map_err(Stop::into_fault)?;
     once.send(sink)
 }

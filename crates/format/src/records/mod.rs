@@ -1,6 +1,7 @@
 //! The drafts of the records that are not about a row, and what all drafts have in common.
 
 mod history;
+mod notification;
 mod schema_change;
 
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -8,6 +9,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use db2stream_config::FormatSettings;
 
 pub(crate) use history::history_document;
+pub use notification::Notification;
 pub(crate) use schema_change::schema_change_draft;
 
 use crate::connect::{Draft, Expr, Kind, Node, Schema};

@@ -127,6 +127,7 @@ fn mask(name: &str, field: Node, replacement: Option<&str>) -> Result<Node> {
     let expr = match (&field.schema.kind, replacement) {
         _ if field.is_null() => Some(Expr::NULL),
         (Kind::Array(_), None) => Some(Expr::Array(Vec::new())),
+        (Kind::TextMap, None) => Some(Expr::TextMap(Vec::new())),
         _ => mask_value(&field.schema, replacement)
             .and_then(|value| field.expr.clone().then(Op::Replace(value)).ok()),
     };
@@ -153,7 +154,7 @@ fn mask_value(schema: &Schema, replacement: Option<&str>) -> Option<Constant> {
         (Kind::Int64, _) => cast(CastType::Int64),
         (Kind::Float32, _) => cast(CastType::Float32),
         (Kind::Float64, _) => cast(CastType::Float64),
-        (Kind::Bytes | Kind::Struct(_) | Kind::Array(_), _) => None,
+        (Kind::Bytes | Kind::Struct(_) | Kind::Array(_) | Kind::TextMap, _) => None,
     }
 }
 

@@ -22,7 +22,7 @@ pub(super) fn cast(name: &str, field: Node, target: CastType) -> Result<Node> {
     };
     let Node { schema, expr } = field;
     let castable = match schema.kind {
-        Kind::Struct(_) | Kind::Array(_) => false,
+        Kind::Struct(_) | Kind::Array(_) | Kind::TextMap => false,
         Kind::Bytes => target == CastType::String || schema.logical().is_some(),
         _ => true,
     };

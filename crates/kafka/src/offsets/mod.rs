@@ -4,6 +4,7 @@
 mod baseline;
 mod codec;
 mod key;
+mod progress_codec;
 mod scan;
 #[cfg(test)]
 mod schema;

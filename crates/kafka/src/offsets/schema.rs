@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use super::codec::{self, *};
-use super::{key, table_codec};
+use super::{key, progress_codec, table_codec};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 
@@ -49,12 +49,13 @@ fn value_schema() -> Value {
             },
             SERIAL_NUMBER: {"description": "The number of CD rows that made up the last change.", "type": "integer", "minimum": 0},
             SNAPSHOT: {"description": "Present from the start of a snapshot until streaming moves the position.", "enum": ["INITIAL"]},
-            SNAPSHOT_COMPLETED: {"description": "With false, the next start takes the snapshot again.", "type": "boolean"},
+            SNAPSHOT_COMPLETED: {"description": "With false, the next start finishes the snapshot.", "type": "boolean"},
             TRANSACTION: {"description": "The transaction whose events are being counted.", "type": "string"},
             POSITION: {
                 "description": "How much of the commit is sent. A reader refuses a value that it does not know.",
                 "enum": [BEFORE_COMMIT, AFTER_CHANGE, AFTER_COMMIT],
             },
+            SIGNALS: {"description": "JSON: the snapshots that signals asked for and that are not done, and the position in the signal topic.", "type": "string"},
             INTENT: lsn("With after_change: the INTENTSEQ of the last change sent."),
         },
         "patternProperties": {
@@ -84,6 +85,11 @@ fn table_schema() -> Value {
             LAST_ROW: member("string", "The newest COMMITSEQ that the CD table was seen to hold."),
             FLOOR: member("string", "Pruning up to this COMMITSEQ is no gap."),
             GAP: member("boolean", "Whether changes were missed that no snapshot has made up for."),
+            progress_codec::CAUSE: member("string", "The snapshot that is reading the table: the COMMITSEQ of the one that the connector started with, or `gap`."),
+            progress_codec::SHAPE: member("string", "A digest, in hex, of the columns and the statement with which it reads."),
+            progress_codec::ORDER: member("string", "The key that it cuts chunks by, as ORDER BY lists it."),
+            progress_codec::ROWS: member("integer", "The rows that it has sent."),
+            progress_codec::REMAINING: member("string", "The key ranges that it has not sent, as a JSON array of [after, up to] pairs. null is an open end."),
         },
         "required": [FORMAT, DEFINITION, REGISTERED, GAP],
         "additionalProperties": false,

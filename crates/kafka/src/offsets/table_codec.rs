@@ -4,6 +4,7 @@ use db2stream_model::TableMemory;
 use serde_json::json;
 
 use super::codec::{Members, invalid};
+use super::progress_codec;
 
 pub(super) const FORMAT: &str = "db2stream_format";
 pub(super) const VERSION: u64 = 1;
@@ -29,6 +30,9 @@ pub(super) fn encode(memory: &TableMemory) -> String {
         if let Some(lsn) = lsn {
             value[name] = lsn.to_string().into();
         }
+    }
+    if let Some((cause, progress)) = &memory.snapshot {
+        progress_codec::encode(*cause, progress, &mut value);
     }
     value.to_string()
 }
@@ -57,6 +61,7 @@ pub(super) fn decode(value: &[u8]) -> Result<TableMemory, String> {
         last_row: members.lsn(LAST_ROW)?,
         floor: members.lsn(FLOOR)?,
         has_gap: members.flag(GAP)?,
+        snapshot: progress_codec::decode(&members)?,
     })
 }
 
@@ -74,6 +79,7 @@ pub(super) mod tests {
             last_row: random.bool().then(|| Lsn::new(random.u128(..))),
             floor: random.bool().then(|| Lsn::new(random.u128(..))),
             has_gap: random.bool(),
+            snapshot: progress_codec::tests::random_progress(random),
         }
     }
 

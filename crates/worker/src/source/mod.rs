@@ -4,10 +4,10 @@ mod snapshots;
 mod streaming;
 
 use db2stream_capture::{Capture, OnGap};
-use db2stream_config::{ConnectorSettings, SnapshotMode};
+use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
-use db2stream_model::{Checkpoint, Fault, Lsn, Position, Result, Shutdown};
+use db2stream_model::{Checkpoint, Fault, Lsn, Outlet, Position, Result, Shutdown, SnapshotNotice};
 use db2stream_snapshot::Start;
 
 use crate::heartbeat::Heartbeat;
@@ -15,6 +15,7 @@ use crate::link::{Event, Upstream};
 use crate::liveness::Liveness;
 use crate::pruning::Pruner;
 use crate::retry::Retry;
+use crate::signals::Signals;
 
 /// What the reading thread is to do.
 pub(crate) struct Task {
@@ -42,6 +43,7 @@ pub(crate) struct Source {
     liveness: Liveness,
     pruner: Pruner,
     retry: Retry,
+    signals: Signals,
     has_streamed: bool,
 }
 
@@ -52,7 +54,12 @@ impl Source {
         upstream: Upstream,
         shutdown: &Shutdown,
     ) -> Self {
+        let signalled = match &task.origin {
+            Origin::Stored(checkpoint) => checkpoint.offset.signals.as_deref(),
+            Origin::Oldest | Origin::Now => None,
+        };
         Self {
+            signals: Signals::new(settings, signalled),
             control: Control::new(&settings.capture.control_schema),
             heartbeat: Heartbeat::new(&settings.heartbeat),
             liveness: Liveness::default(),
@@ -73,14 +80,22 @@ impl Source {
     }
 
     fn run_with_retries(&mut self) -> Result<()> {
+        if self.task.start == Start::NoSnapshot {
+            self.upstream.notify(SnapshotNotice::skipped())?;
+        }
         let mut capture = None;
         loop {
+            let before = capture.as_ref().map(Capture::position);
             let attempt = Connection::open(&self.settings.database, &self.shutdown)
                 .and_then(|mut connection| self.attempt(&mut connection, &mut capture));
-            match attempt {
-                Ok(()) => return Ok(()),
-                Err(fault) => self.retry.wait_after(fault)?,
+            let Err(fault) = attempt else {
+                return Ok(());
+            };
+            // Faults that are scattered over one long backlog must not use up the retries.
+            if before.is_some() && before != capture.as_ref().map(Capture::position) {
+                self.retry.succeeded();
             }
+            self.retry.wait_after(fault)?;
         }
     }
 
@@ -111,10 +126,9 @@ impl Source {
             self.shutdown
                 .sleep(self.settings.snapshot.streaming_delay)?;
         }
-        if self.settings.snapshot.mode == SnapshotMode::InitialOnly {
-            tracing::info!(
-                "The snapshot is complete, and snapshot.mode=initial_only streams no changes."
-            );
+        capture.forget_progress(&mut self.upstream)?;
+        if !self.settings.snapshot.mode.streams() {
+            tracing::info!("The snapshot is complete, and this snapshot.mode streams no changes.");
             return Ok(());
         }
         capture.set_on_gap(self.on_gap());
@@ -141,7 +155,7 @@ impl Source {
     }
 
     fn on_gap(&self) -> OnGap {
-        if self.settings.snapshot.mode == SnapshotMode::WhenNeeded {
+        if self.settings.snapshot.mode.heals_gaps() {
             OnGap::Snapshot
         } else {
             OnGap::Stop

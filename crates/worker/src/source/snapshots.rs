@@ -1,12 +1,17 @@
-//! The snapshot that a connector starts with, and those that heal gaps.
+//! The snapshot that a connector starts with, those that heal gaps, and those that signals ask for.
 
 use db2stream_capture::Capture;
 use db2stream_config::SnapshotMode;
 use db2stream_db2::Connection;
-use db2stream_model::{Lsn, Outlet, Result, SchemaChange, SchemaChangeKind, SnapshotState, now_ns};
-use db2stream_snapshot::{Snapshot, Start};
+use db2stream_model::{
+    ChangeBatch, Fault, FaultKind, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind,
+    SnapshotCause, SnapshotNotice, SnapshotState, TableProgress, now_ns,
+};
+use db2stream_snapshot::{Host, Snapshot, Start};
 
-use super::Source;
+use super::{Origin, Source};
+use crate::link::{Event, Upstream};
+use crate::retry::Retry;
 
 impl Source {
     /// The snapshot that a connector starts with.
@@ -15,36 +20,78 @@ impl Source {
         connection: &mut Connection,
         capture: &mut Capture,
     ) -> Result<()> {
-        let bound = self.bound(connection)?;
-        if let Some(lost) = capture.prepare_snapshot(connection, bound, &mut self.upstream)? {
-            tracing::warn!(
-                "There is a gap after {lost}, where the unfinished snapshot began, so it starts over at commit {}. \
-                 Rows that it had sent and that were deleted in the gap stay in Kafka.",
-                bound.commit
-            );
+        if self.task.start == Start::Recover {
+            return self.recover(connection, capture);
+        }
+        let with_rows = self.task.start == Start::Snapshot;
+        if with_rows && Snapshot::wants_locks(&self.settings.snapshot) {
+            capture.look_around(connection, &mut self.upstream)?;
+            let draft = Snapshot::of(&self.settings, capture.tables(), Lsn::ZERO)?;
+            draft.lock_definitions(connection, |connection| {
+                self.take_position(connection, capture)
+            })?;
+        } else {
+            self.take_position(connection, capture)?;
         }
         let commit = capture.position().commit();
-        let with_rows = self.task.start == Start::Snapshot;
+        let mut snapshot = Snapshot::of(&self.settings, capture.tables(), commit)?;
         if with_rows {
             capture.mark_snapshot(SnapshotState::Running, &mut self.upstream)?;
             tracing::info!("Taking a snapshot at commit {commit}.");
+            snapshot.resume(|slot| capture.progress(slot, SnapshotCause::Start(commit)));
         }
-        let snapshot = Snapshot::of(&self.settings, capture.tables(), commit)?;
-        snapshot.announce(with_rows, &mut self.upstream)?;
-        if with_rows {
-            snapshot.read(connection, &mut self.upstream)?;
+        self.upstream.notify(SnapshotNotice::started())?;
+        if self.settings.snapshot.mode.announces_tables() {
+            snapshot.announce(with_rows, &mut self.upstream)?;
         }
         // Debezium announces the tables that a snapshot leaves out when streaming begins.
-        let others = creations(
-            capture
-                .registered()
-                .filter(|slot| !snapshot.contains(*slot)),
-            commit,
-        );
-        if self.settings.snapshot.mode != SnapshotMode::InitialOnly {
+        let others = capture
+            .registered()
+            .filter(|slot| !snapshot.contains(*slot));
+        let others = creations(others, commit);
+        if with_rows {
+            self.read(
+                snapshot,
+                connection,
+                Some((capture, SnapshotCause::Start(commit))),
+            )?;
+        }
+        if self.settings.snapshot.mode.streams() {
             self.upstream.announce(others)?;
         }
-        capture.mark_snapshot(SnapshotState::Completed, &mut self.upstream)
+        capture.mark_snapshot(SnapshotState::Completed, &mut self.upstream)?;
+        self.upstream.notify(SnapshotNotice::completed())
+    }
+
+    /// Reads the tables' definitions, and settles the position from which changes will be replayed.
+    fn take_position(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
+        let bound = self.bound(connection)?;
+        if let Some(lost) = capture.prepare_snapshot(connection, bound, &mut self.upstream)? {
+            tracing::warn!(
+                "There is a gap after {lost}, where the unfinished snapshot began, so it starts over with the tables that have it. \
+                 Rows that it had sent and that were deleted in the gap stay in Kafka."
+            );
+        }
+        Ok(())
+    }
+
+    /// Announces the tables again. It reads no row, so it must not pass for a snapshot: the offset
+    /// and any gap stay as they are.
+    fn recover(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
+        if self.settings.snapshot.mode == SnapshotMode::Recovery
+            && !matches!(self.task.origin, Origin::Stored(_))
+        {
+            return Err(Fault::permanent(
+                "snapshot.mode=recovery continues from a stored offset, and there is none",
+                "Check name, topic.prefix and offset.storage.topic, or start afresh with another mode.",
+            ));
+        }
+        capture.look_around(connection, &mut self.upstream)?;
+        let tables = capture.tables().map(|(slot, source)| (slot, source, None));
+        let snapshot = Snapshot::requested(&self.settings, tables, capture.position().commit())?;
+        self.upstream.notify(SnapshotNotice::started())?;
+        snapshot.announce(false, &mut self.upstream)?;
+        self.upstream.notify(SnapshotNotice::completed())
     }
 
     /// Snapshots the tables that have a gap. All that their CD tables still held has gone before.
@@ -57,16 +104,105 @@ impl Source {
         if slots.is_empty() {
             return Ok(());
         }
+        capture.begin_repair(&slots, &mut self.upstream)?;
+        self.upstream.send(Event::Store)?;
         let affected = || capture.tables().filter(|(slot, _)| slots.contains(slot));
-        let snapshot = Snapshot::of(&self.settings, affected(), capture.position().commit())?;
+        let mut snapshot = Snapshot::of(&self.settings, affected(), capture.position().commit())?;
         for (_, source) in affected().filter(|(slot, _)| !snapshot.contains(*slot)) {
             tracing::warn!(
                 "{} gets no snapshot, because snapshot.include.collection.list leaves it out.",
                 source.table.id
             );
         }
-        snapshot.read(connection, &mut self.upstream)?;
-        capture.mark_repaired(&slots, &mut self.upstream)
+        snapshot.resume(|slot| capture.progress(slot, SnapshotCause::Gap));
+        self.upstream.notify(SnapshotNotice::started())?;
+        self.read(snapshot, connection, Some((capture, SnapshotCause::Gap)))?;
+        capture.mark_repaired(&slots, &mut self.upstream)?;
+        self.upstream.notify(SnapshotNotice::completed())?;
+        self.upstream.send(Event::Store)
+    }
+
+    /// Reads these slots while streaming waits, each with a SELECT of its own if it has one. No
+    /// progress is stored.
+    pub(super) fn blocking_snapshot(
+        &mut self,
+        connection: &mut Connection,
+        capture: &Capture,
+        requests: &[(usize, Option<String>)],
+    ) -> Result<()> {
+        let tables = capture.tables().filter_map(|(slot, source)| {
+            let (_, statement) = requests.iter().find(|(requested, _)| *requested == slot)?;
+            Some((slot, source, statement.as_deref()))
+        });
+        let snapshot = Snapshot::requested(&self.settings, tables, capture.position().commit())?;
+        self.upstream.notify(SnapshotNotice::started())?;
+        snapshot.announce(true, &mut self.upstream)?;
+        self.read(snapshot, connection, None)?;
+        self.upstream.notify(SnapshotNotice::completed())
+    }
+
+    fn read(
+        &mut self,
+        snapshot: Snapshot,
+        connection: &mut Connection,
+        keeper: Option<(&mut Capture, SnapshotCause)>,
+    ) -> Result<()> {
+        let mut host = Connector {
+            upstream: &mut self.upstream,
+            retry: &mut self.retry,
+            keeper,
+        };
+        let outcome = snapshot.read(connection, &self.shutdown, &mut host);
+        if outcome
+            .as_ref()
+            .is_err_and(|fault| fault.kind() == FaultKind::Permanent)
+        {
+            self.upstream.notify(SnapshotNotice::aborted())?;
+        }
+        outcome
+    }
+}
+
+/// The reading thread, as a snapshot sees it.
+struct Connector<'a> {
+    upstream: &'a mut Upstream,
+    retry: &'a mut Retry,
+    /// Where progress is kept, and under what cause.
+    keeper: Option<(&'a mut Capture, SnapshotCause)>,
+}
+
+impl Host for Connector<'_> {
+    fn deliver(
+        &mut self,
+        slot: usize,
+        rows: &mut ChangeBatch,
+        progress: TableProgress,
+    ) -> Result<()> {
+        match &mut self.keeper {
+            Some((capture, cause)) => {
+                capture.advance_snapshot(slot, rows, (*cause, progress), self.upstream)
+            }
+            None => self.upstream.deliver(rows, None),
+        }
+    }
+
+    fn store(&mut self) -> Result<()> {
+        match self.keeper {
+            Some(_) => self.upstream.send(Event::Store),
+            None => Ok(()),
+        }
+    }
+
+    fn notify(&mut self, notice: SnapshotNotice) -> Result<()> {
+        self.upstream.notify(notice)
+    }
+
+    fn wait_after(&mut self, fault: Fault) -> Result<()> {
+        self.retry.wait_after(fault)
+    }
+
+    fn recovered(&mut self) {
+        self.retry.succeeded();
     }
 }
 
@@ -74,17 +210,11 @@ pub(super) fn creations(
     slots: impl Iterator<Item = usize>,
     commit: Lsn,
 ) -> Vec<(usize, SchemaChange)> {
-    slots
-        .map(|slot| {
-            (
-                slot,
-                SchemaChange {
-                    kind: SchemaChangeKind::Create,
-                    commit,
-                    snapshot: None,
-                    time_ns: now_ns(),
-                },
-            )
-        })
-        .collect()
+    let change = SchemaChange {
+        kind: SchemaChangeKind::Create,
+        commit,
+        snapshot: None,
+        time_ns: now_ns(),
+    };
+    slots.map(|slot| (slot, change)).collect()
 }

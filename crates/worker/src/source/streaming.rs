@@ -19,6 +19,8 @@ impl Source {
         if !self.has_streamed {
             tracing::info!("Now streaming from {}.", capture.position());
         }
+        // The server that answers now may never have seen the chunk's watermark.
+        self.signals.drop_chunk();
         loop {
             let (started, before) = (Instant::now(), capture.position());
             self.poll(connection, capture)?;
@@ -28,8 +30,13 @@ impl Source {
                     capture.tables().map(|(slot, _)| slot),
                     before.commit(),
                 )))?;
+                self.signals.report(capture);
+            }
+            if self.signals.holds_chunk() && !capture.tables_to_repair().is_empty() {
+                self.signals.drop_chunk();
             }
             self.repair(connection, capture)?;
+            self.follow_signals(connection, capture)?;
             self.retry.succeeded();
             self.heartbeat.beat_if_due(connection, &self.upstream)?;
             if self.task.until_idle && position == before {
@@ -40,9 +47,20 @@ impl Source {
                 .capture
                 .poll_interval
                 .saturating_sub(started.elapsed());
-            self.shutdown
-                .sleep(next_poll.min(self.heartbeat.remaining()))?;
+            let next_duty = self.heartbeat.remaining().min(self.signals.patience());
+            self.shutdown.sleep(next_poll.min(next_duty))?;
         }
+    }
+
+    fn follow_signals(&mut self, connection: &mut Connection, capture: &Capture) -> Result<()> {
+        self.signals.listen(capture, &mut self.upstream)?;
+        while let Some(tables) = self.signals.next_blocking() {
+            self.signals.drop_chunk();
+            self.blocking_snapshot(connection, capture, &tables)?;
+            self.signals.finish_blocking(&mut self.upstream)?;
+        }
+        self.signals
+            .advance(connection, capture, &mut self.upstream)
     }
 
     pub(super) fn poll(
@@ -52,7 +70,8 @@ impl Source {
     ) -> Result<()> {
         let bound = self.bound(connection)?;
         self.liveness.observe(bound);
-        capture.poll(connection, bound, &mut self.upstream)?;
+        let mut tap = self.signals.tap(capture, &mut self.upstream);
+        capture.poll(connection, bound, &mut tap)?;
         self.pruner.advance_if_due(connection, bound)
     }
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use super::layers::{Prefix, Side};
 use super::{Sources, class, topic_name};
-use crate::{HistorySettings, KafkaSettings, Purpose};
+use crate::{ClientProperties, HistorySettings, KafkaSettings, OAuthSettings, Purpose};
 use client::{Connection, PROTOCOL};
 
 const WORKER: Prefix<'_> = (Side::Worker, "");
@@ -70,6 +70,31 @@ pub(super) fn read(
         sources.layers(&producers).refuse(BROKERS, note);
     }
     (settings, history)
+}
+
+/// The client of the signal topic. On the worker's brokers, and without a protocol of its own, it
+/// connects as the worker does.
+pub(super) fn signal_consumer(
+    sources: &mut Sources,
+    worker: &KafkaSettings,
+) -> (ClientProperties, Option<OAuthSettings>) {
+    let listed = worker.client.iter().find(|(name, _)| name == BROKERS);
+    let workers = listed.map_or("", |(_, brokers)| brokers.expose());
+    let key = "signal.kafka.bootstrap.servers";
+    let brokers = sources.connector.parsed(key, client::brokers);
+    let mut layers = sources.layers(&[(Side::Connector, "signal.consumer.")]);
+    let brokers = layers.parsed(BROKERS, client::brokers).or(brokers);
+    let brokers = brokers.as_deref().unwrap_or(workers);
+    let own = client::connection(&mut layers, brokers);
+    if !layers.is_set(PROTOCOL) && overlap(brokers, workers) {
+        let mut properties = own.into_properties();
+        let is_open = |name: &str| properties.iter().all(|(own, _)| own != name);
+        let inherited = worker.client.iter().filter(|(name, _)| is_open(name));
+        properties.extend(inherited.cloned().collect::<Vec<_>>());
+        return (properties, worker.oauth.clone());
+    }
+    let oauth = own.oauth.clone();
+    (own.into_properties(), oauth)
 }
 
 /// `tail` stores nothing, so it neither checks nor reports what concerns only Kafka.

@@ -1,8 +1,14 @@
 //! An offset as JSON: Debezium's members, from which Debezium may repeat changes but never lose
 //! one, and members of ours that state the position exactly.
 
-use db2stream_model::{Lsn, Offset, Position, SnapshotState, TransactionProgress};
+mod signals;
+
+use std::sync::Arc;
+
+use db2stream_model::{Lsn, Offset, Position, SignalProgress, SnapshotState, TransactionProgress};
 use serde_json::{Map, Value};
+
+pub(super) use signals::SIGNALS;
 
 pub(super) const COMMIT: &str = "commit_lsn";
 pub(super) const CHANGE: &str = "change_lsn";
@@ -53,6 +59,9 @@ pub(super) fn encode(offset: &Offset) -> String {
         for (table, events) in &transaction.events_by_table {
             put(&format!("{TABLE_COUNT_PREFIX}{table}"), (*events).into());
         }
+    }
+    if let Some(progress) = &offset.signals {
+        put(SIGNALS, signals::encode(progress).into());
     }
     match offset.position {
         Position::BeforeCommit(_) => put(POSITION, BEFORE_COMMIT.into()),
@@ -113,6 +122,7 @@ impl Members {
             last_change: last_change.map(|lsn| (lsn, rows)),
             snapshot: self.snapshot()?,
             transaction: self.transaction()?,
+            signals: self.signal_progress()?.map(Arc::new),
         })
     }
 
@@ -128,8 +138,14 @@ impl Members {
         let commit = self.lsn(COMMIT)?.unwrap_or(Lsn::ZERO);
         let snapshot = self.snapshot()?;
         if snapshot.is_none() && self.is_in_a_signalled_snapshot()? {
+            let is_blocking = self.get(SNAPSHOT).is_some_and(|kind| kind == "BLOCKING");
+            let progress = SignalProgress {
+                incremental: vec![self.inherited_request()],
+                ..SignalProgress::default()
+            };
             return Ok(Offset {
                 snapshot: Some(SnapshotState::Signalled),
+                signals: (!is_blocking).then(|| Arc::new(progress)),
                 ..Offset::at(Position::BeforeCommit(commit))
             });
         }

@@ -52,6 +52,7 @@ pub fn random_offset(random: &mut fastrand::Rng) -> Offset {
         last_change,
         snapshot,
         transaction: random.bool().then_some(transaction),
+        signals: random.bool().then(|| signals::tests::sample().into()),
     }
 }
 
@@ -169,7 +170,11 @@ fn debeziums_offsets_repeat_their_commit_unless_a_snapshot_covers_it() {
         ),
     ] {
         value["commit_lsn"] = COMMIT_TEXT.into();
-        assert_eq!(decoded(&value).as_ref(), Ok(expected), "{value}");
+        let offset = decoded(&value).map(|offset| Offset {
+            signals: None,
+            ..offset
+        });
+        assert_eq!(offset.as_ref(), Ok(expected), "{value}");
     }
     assert_eq!(
         decoded(&json!({"commit_lsn": "NULL"})),

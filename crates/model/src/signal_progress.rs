@@ -1,0 +1,52 @@
+//! The work that signals have asked for and that is not done yet.
+
+use std::collections::BTreeMap;
+
+/// Part of the offset, so that whatever passes a signal also records what it asked for.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SignalProgress {
+    /// In the order of their signals. The first table of the first is being read.
+    pub incremental: Vec<SnapshotRequest>,
+    /// How far that table has been sent. `None` before its first chunk.
+    pub scan: Option<ScanProgress>,
+    pub is_paused: bool,
+    pub blocking: Vec<SnapshotRequest>,
+    pub topic: Option<SignalTopicPosition>,
+}
+
+/// What is left of one `execute-snapshot` signal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SnapshotRequest {
+    /// The signal's id.
+    pub id: String,
+    /// Empty in a request taken over from Debezium that stands for all captured tables.
+    pub tables: Vec<RequestedTable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RequestedTable {
+    /// `SCHEMA.TABLE`, or the signal's own text if that matched no table.
+    pub name: String,
+    /// The user's SQL: a search condition, or for a blocking snapshot a whole statement.
+    pub filter: Option<String>,
+    pub surrogate_key: Option<String>,
+}
+
+/// Keys are in their stored spelling.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ScanProgress {
+    /// The sort keys that the two keys belong to.
+    pub order: String,
+    /// The last key that is done.
+    pub last: String,
+    /// The highest key when the scan began. Later rows arrive as changes.
+    pub highest: Option<String>,
+    pub rows: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SignalTopicPosition {
+    pub topic: String,
+    /// The offset of the next signal, by partition.
+    pub next: BTreeMap<i32, i64>,
+}

@@ -1,0 +1,105 @@
+use db2stream_config::ConnectorSettings;
+use db2stream_model::{ScanProgress, TableId};
+use serde_json::{Value, json};
+
+use super::*;
+
+fn names() -> Names {
+    let signal_table = [("signal.data.collection", "TESTDB.ops.signals")];
+    let mut names = Names::new(&ConnectorSettings::from_pairs(&signal_table).unwrap());
+    let tables = [
+        ("BANK", "LOANS"),
+        ("BANK", "CARDS"),
+        ("BANK", "cards"),
+        ("BANK", "FEE$1"),
+        ("OPS", "SIGNALS"),
+    ];
+    for (slot, (schema, name)) in tables.into_iter().enumerate() {
+        names.learn(slot, &TableId::new(schema, name));
+    }
+    names
+}
+
+fn send(agenda: &mut Agenda, kind: &str, data: Value) -> Parsed<()> {
+    let signal = Signal::from_row("id", kind, &data.to_string())?;
+    agenda.apply(signal, &names(), Lsn::ZERO)
+}
+
+fn execute(agenda: &mut Agenda, patterns: &[&str]) -> Parsed<()> {
+    let data = json!({"data-collections": patterns});
+    send(agenda, "execute-snapshot", data)
+}
+
+fn waiting(agenda: &Agenda) -> Vec<&str> {
+    let tables = agenda.progress.incremental.iter().flat_map(|r| &r.tables);
+    tables.map(|table| table.name.as_str()).collect()
+}
+
+fn told(agenda: &Agenda) -> Vec<&str> {
+    agenda.notices.iter().map(|notice| notice.kind).collect()
+}
+
+fn begin(agenda: &mut Agenda) {
+    agenda.progress.scan = Some(ScanProgress {
+        order: "ID".into(),
+        last: "i1".into(),
+        highest: None,
+        rows: 1,
+    });
+}
+
+#[test]
+fn names_go_before_patterns_and_letter_case_counts_while_it_can() {
+    let all = ["BANK.CARDS", "BANK.FEE$1", "BANK.LOANS", "BANK.cards"];
+    for (pattern, expected) in [
+        ("BANK.FEE$1", &["BANK.FEE$1"][..]),
+        ("\"BANK\".\"cards\"", &["BANK.cards"]),
+        ("TESTDB.BANK.LOANS", &["BANK.LOANS"]),
+        ("BANK\\.C.*", &["BANK.CARDS"]),
+        ("bank.loans", &["BANK.LOANS"]),
+        (".*", &all),
+        ("OPS.SIGNALS", &["OPS.SIGNALS"]),
+        ("BANK", &[]),
+    ] {
+        assert_eq!(names().expand(pattern).unwrap(), expected, "{pattern}");
+    }
+    assert!(names().expand("BANK.(").is_err());
+}
+
+#[test]
+fn a_repeated_signal_counts_once_until_its_snapshot_has_begun() {
+    let mut agenda = Agenda::default();
+    execute(&mut agenda, &["BANK.LOANS", "BANK.L.*"]).unwrap();
+    execute(&mut agenda, &["BANK.LOANS"]).unwrap();
+    assert_eq!(waiting(&agenda), ["BANK.LOANS"]);
+    begin(&mut agenda);
+    execute(&mut agenda, &["BANK.LOANS"]).unwrap();
+    assert_eq!(waiting(&agenda), ["BANK.LOANS", "BANK.LOANS"]);
+}
+
+#[test]
+fn stopping_keeps_the_progress_of_a_table_that_it_does_not_name() {
+    let mut agenda = Agenda::default();
+    execute(&mut agenda, &["BANK.LOANS", "BANK.CARDS", "NO.SUCH"]).unwrap();
+    begin(&mut agenda);
+    let others = json!({"data-collections": ["BANK.C.*", "NO.SUCH"]});
+    send(&mut agenda, "stop-snapshot", others.clone()).unwrap();
+    assert_eq!(waiting(&agenda), ["BANK.LOANS"]);
+    assert!(agenda.progress.scan.is_some());
+    assert!(send(&mut agenda, "stop-snapshot", others).is_err());
+
+    send(&mut agenda, "pause-snapshot", json!({})).unwrap();
+    send(&mut agenda, "stop-snapshot", json!({})).unwrap();
+    assert_eq!(agenda.progress, SignalProgress::default());
+    assert_eq!(told(&agenda), ["STARTED", "ABORTED", "PAUSED", "ABORTED"]);
+}
+
+#[test]
+fn a_request_that_the_offset_cannot_hold_is_refused_whole() {
+    let mut agenda = Agenda::default();
+    let condition = "x".repeat(MOST_BYTES / 3);
+    let data = json!({"data-collections": [".*"], "additional-condition": condition});
+    let refusal = send(&mut agenda, "execute-snapshot", data).unwrap_err();
+    assert!(refusal.contains("no room"), "{refusal}");
+    assert_eq!(agenda.progress, SignalProgress::default());
+}

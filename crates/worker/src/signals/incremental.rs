@@ -1,0 +1,300 @@
+//! One step of an incremental snapshot between two polls: send the chunk whose watermark has come
+//! through, and read the next.
+
+use std::time::{Duration, Instant};
+
+use db2stream_capture::Capture;
+use db2stream_db2::{Connection, SourceTable};
+use db2stream_model::{
+    Change, ChangeBatch, Fault, FaultKind, Key, Lsn, Operation, Result, ScanProgress, ScanStatus,
+    SnapshotMarker, SnapshotNotice, Table, Value, now_ns,
+};
+use db2stream_snapshot::incremental::{ChunkPlan, Window};
+
+use super::Signals;
+use super::watermarks::Watermarks;
+use crate::link::Upstream;
+
+/// How long a watermark may take before the operator is told, and the time between progress lines.
+const LOG_INTERVAL: Duration = Duration::from_secs(60);
+
+/// The table whose turn it is. Dropping this loses nothing: its chunk is read again.
+pub(super) struct Reading {
+    pub slot: usize,
+    turn: u64,
+    plan: Option<ChunkPlan>,
+    open: Option<OpenChunk>,
+    last_report: Instant,
+}
+
+struct OpenChunk {
+    watermarks: Watermarks,
+    signal_slot: usize,
+    /// A fault also waits for the watermark, because an ALTER that caused it is seen by then.
+    content: Result<Content>,
+    /// The INTENTSEQ of the closing watermark, once it has come through.
+    closed_at: Option<Lsn>,
+    since: Instant,
+    is_overdue: bool,
+}
+
+struct Content {
+    window: Window,
+    time_ns: i64,
+    scanned: u64,
+    highest: Option<String>,
+    next: Option<ScanProgress>,
+}
+
+impl Reading {
+    pub(super) fn observe(&mut self, batch: &ChangeBatch) {
+        if let Some(Ok(content)) = self.open.as_mut().map(|open| &mut open.content) {
+            for change in batch.of_tables(|slot| slot == self.slot) {
+                content.window.observe(change.operation);
+            }
+        }
+    }
+
+    pub(super) fn see_watermark(&mut self, id: &str, is_delete: bool, intent: Option<Lsn>) {
+        if let Some(open) = &mut self.open
+            && open.watermarks.is_closed_by(id, is_delete)
+        {
+            open.closed_at = intent;
+        }
+    }
+
+    /// For how long the chunk has been waiting for its watermark.
+    pub(super) fn waited(&self) -> Option<Duration> {
+        Some(self.open.as_ref()?.since.elapsed())
+    }
+}
+
+impl Signals {
+    pub(crate) fn advance(
+        &mut self,
+        connection: &mut Connection,
+        capture: &Capture,
+        upstream: &mut Upstream,
+    ) -> Result<()> {
+        if self.agenda.progress.incremental.is_empty() || self.agenda.progress.is_paused {
+            self.reading = None;
+            return Ok(());
+        }
+        let named = self.agenda.name_inherited_tables(&self.names);
+        named.map_err(|cause| Fault::permanent(cause, "Report this with the log above it."))?;
+        let Some((signal_slot, signal_table)) = self.watermark_table(capture) else {
+            self.reading = None;
+            return Ok(());
+        };
+        self.reading.take_if(|reading| {
+            let open = reading.open.as_ref();
+            reading.turn != self.agenda.turn || open.is_some_and(|o| o.signal_slot != signal_slot)
+        });
+        self.send_closed_chunk(capture.position().commit(), upstream)?;
+        while let Some((_, table)) = self.agenda.current() {
+            if self.reading.as_ref().and_then(Reading::waited).is_some() {
+                break;
+            }
+            let slot = self.names.slot(&table.name);
+            let Some((slot, source)) = slot.and_then(|slot| capture.tables().nth(slot)) else {
+                let fault = Fault::permanent(
+                    "no captured table has this name or matches it",
+                    "Write SCHEMA.TABLE, and check the include and exclude lists.",
+                );
+                self.give_up(ScanStatus::UnknownSchema, &fault, upstream)?;
+                continue;
+            };
+            match self.open_chunk(connection, (slot, source), (signal_slot, signal_table)) {
+                Ok(true) => {}
+                Ok(false) => {
+                    let fault = Fault::permanent(
+                        "it has no key",
+                        "Name a column as surrogate-key, or take a blocking snapshot.",
+                    );
+                    self.give_up(ScanStatus::NoPrimaryKey, &fault, upstream)?;
+                }
+                Err(fault) => self.give_up(ScanStatus::SqlException, &fault, upstream)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// The first signal table that Capture follows.
+    fn watermark_table<'c>(&mut self, capture: &'c Capture) -> Option<(usize, &'c Table)> {
+        let mut slots = self.names.signal_slots.iter();
+        let slot = slots.find(|&&slot| capture.is_capturing(slot));
+        let found = slot.and_then(|&slot| capture.tables().nth(slot));
+        if !std::mem::replace(&mut self.lacks_watermark_table, found.is_none()) && found.is_none() {
+            tracing::warn!(
+                "The incremental snapshot waits for a signal table that is being captured. Check \
+                 signal.data.collection, and register that table."
+            );
+        }
+        found.map(|(slot, source)| (slot, &source.table))
+    }
+
+    /// Returns false if nothing orders the table's rows.
+    fn open_chunk(
+        &mut self,
+        connection: &mut Connection,
+        (slot, source): (usize, &SourceTable),
+        (signal_slot, signal_table): (usize, &Table),
+    ) -> Result<bool> {
+        let reading = self.reading.get_or_insert_with(|| Reading {
+            slot,
+            turn: self.agenda.turn,
+            plan: None,
+            open: None,
+            last_report: Instant::now(),
+        });
+        if let (None, Some((_, table))) = (&reading.plan, self.agenda.current()) {
+            reading.plan = ChunkPlan::new(connection, source, table)?;
+        }
+        let Some(plan) = &reading.plan else {
+            return Ok(false);
+        };
+        let writing = |fault: Fault| {
+            fault.context(format!("cannot write a watermark to {}", signal_table.id))
+        };
+        let mut watermarks = Watermarks::open(connection, signal_table, self.settings.watermarking)
+            .map_err(writing)?;
+        let (time_ns, progress) = (now_ns(), self.agenda.progress.scan.as_ref());
+        let content = match plan.read(connection, progress, self.settings.chunk_size) {
+            Err(fault) if fault.kind() != FaultKind::Permanent => return Err(fault),
+            read => read.map(|chunk| Content {
+                window: Window::new(source, chunk.rows, self.may_withhold_changes),
+                time_ns,
+                scanned: chunk.scanned,
+                highest: chunk.highest,
+                next: chunk.next,
+            }),
+        };
+        watermarks
+            .close(connection, signal_table)
+            .map_err(writing)?;
+        reading.open = Some(OpenChunk {
+            watermarks,
+            signal_slot,
+            content,
+            closed_at: None,
+            since: Instant::now(),
+            is_overdue: false,
+        });
+        Ok(true)
+    }
+
+    fn send_closed_chunk(&mut self, commit: Lsn, upstream: &mut Upstream) -> Result<()> {
+        let (Some(reading), Some((_, table))) = (&mut self.reading, self.agenda.current()) else {
+            return Ok(());
+        };
+        let name = table.name.clone();
+        let Some(open) = reading.open.take_if(|open| open.closed_at.is_some()) else {
+            reading
+                .open
+                .iter_mut()
+                .for_each(|open| open.warn_if_overdue(&name));
+            return Ok(());
+        };
+        let content = match open.content {
+            Ok(content) => content,
+            Err(fault) => return self.give_up(ScanStatus::SqlException, &fault, upstream),
+        };
+        let mut batch = std::mem::take(&mut self.batch);
+        for after in content.window.rows() {
+            let marker = SnapshotMarker::Incremental;
+            batch.push(Change {
+                table: reading.slot,
+                commit,
+                intent: open.closed_at,
+                time_ns: content.time_ns,
+                operation: Operation::Read { after, marker },
+            });
+        }
+        let rows = content.scanned;
+        if let Some(next) = content.next {
+            if reading.last_report.elapsed() >= LOG_INTERVAL {
+                tracing::info!("Incremental snapshot of {name}: {rows} rows so far.");
+                reading.last_report = Instant::now();
+            }
+            let notice = in_progress(&name, &next.last, next.highest.as_deref());
+            self.agenda.tell(notice);
+            self.agenda.progress.scan = Some(next);
+        } else {
+            tracing::info!("Incremental snapshot of {name} read: {rows} rows.");
+            let status = match rows {
+                0 => ScanStatus::Empty,
+                _ => ScanStatus::Succeeded,
+            };
+            if let Some(highest) = content.highest.filter(|_| rows > 0) {
+                self.agenda
+                    .tell(in_progress(&name, &highest, Some(&highest)));
+            }
+            self.agenda.finish_table(rows, status);
+            self.reading = None;
+        }
+        self.deliver(&mut batch, None, upstream)?;
+        self.batch = batch;
+        Ok(())
+    }
+
+    /// Ends the table's snapshot for a lasting fault, and passes any other fault on.
+    fn give_up(
+        &mut self,
+        status: ScanStatus,
+        fault: &Fault,
+        upstream: &mut Upstream,
+    ) -> Result<()> {
+        let name = self.agenda.current().map(|(_, table)| &table.name);
+        let name = name.map(|name| name.escape_debug().to_string());
+        let name = name.unwrap_or_default();
+        if fault.kind() != FaultKind::Permanent {
+            return Err((fault.clone()).context(format!("incremental snapshot of {name}")));
+        }
+        let rows = (self.agenda.progress.scan.as_ref()).map_or(0, |scan| scan.rows);
+        tracing::warn!(
+            "The incremental snapshot of {name} is given up after {rows} rows: {fault} Then send the signal again."
+        );
+        self.agenda.finish_table(rows, status);
+        self.reading = None;
+        self.record(upstream)
+    }
+}
+
+impl OpenChunk {
+    fn warn_if_overdue(&mut self, table: &str) {
+        if self.since.elapsed() >= LOG_INTERVAL && !std::mem::replace(&mut self.is_overdue, true) {
+            tracing::warn!(
+                "The incremental snapshot of {table} has waited a minute for Capture to pass its watermark. Check \
+                 that Capture runs, and that it has been reinitialized since the signal table was registered."
+            );
+        }
+    }
+}
+
+fn in_progress(table: &str, last: &str, highest: Option<&str>) -> SnapshotNotice {
+    let highest = highest.map_or_else(|| "<null>".to_owned(), readable);
+    SnapshotNotice::in_progress(table).at_key(readable(last), highest)
+}
+
+/// A stored key as a notification shows it.
+fn readable(stored: &str) -> String {
+    let value = |value: Value<'_>| match value {
+        Value::Boolean(flag) => flag.to_string(),
+        Value::Integer(number) => number.to_string(),
+        Value::Real(number) => number.to_string(),
+        Value::Double(number) => number.to_string(),
+        Value::Decimal { unscaled, scale } => {
+            let scale = usize::from(scale);
+            let digits = format!("{:0>1$}", unscaled.unsigned_abs(), scale + 1);
+            let (whole, fraction) = digits.split_at(digits.len() - scale);
+            let sign = if unscaled < 0 { "-" } else { "" };
+            let point = if scale > 0 { "." } else { "" };
+            format!("{sign}{whole}{point}{fraction}")
+        }
+        Value::Text(text) => String::from_utf8_lossy(text).into_owned(),
+        Value::Bytes(bytes) => hex::encode(bytes),
+        _ => String::new(),
+    };
+    let values = Key::parse(stored).map(|key| key.values().map(value).collect::<Vec<_>>());
+    values.unwrap_or_default().join(",")
+}

@@ -1,0 +1,218 @@
+//! Signals, and the snapshots that they ask for.
+//!
+//! - What a signal asks for is part of the checkpoint that passes it, and stays there until the
+//!   checkpoint that follows its last record.
+//! - Signals are only noted while a poll runs. Snapshot rows go out between polls, so never inside
+//!   a Db2 transaction.
+//! - A signal that is malformed, or a table that cannot be read, costs a warning and nothing else.
+
+mod agenda;
+mod channels;
+mod file;
+mod incremental;
+mod names;
+mod payload;
+mod tap;
+mod watermarks;
+
+use std::time::{Duration, Instant};
+
+use db2stream_capture::Capture;
+use db2stream_config::{ConnectorSettings, SignalSettings};
+use db2stream_kafka::SignalTopic;
+use db2stream_model::{
+    ChangeBatch, Checkpoint, Lsn, Offset, Result, SignalProgress, SnapshotState, TableId,
+};
+
+use crate::link::Upstream;
+use agenda::Agenda;
+use file::SignalFile;
+use incremental::Reading;
+use names::Names;
+use payload::{Action, Execute, Parsed, Signal, SnapshotKind};
+use tap::Tap;
+
+pub(crate) struct Signals {
+    settings: SignalSettings,
+    topic_prefix: String,
+    signal_tables: Vec<TableId>,
+    /// Whether the settings leave some inserts or updates without a record.
+    may_withhold_changes: bool,
+    names: Names,
+    agenda: Agenda,
+    topic: Option<SignalTopic>,
+    file: Option<SignalFile>,
+    last_look: Option<Instant>,
+    reading: Option<Reading>,
+    batch: ChangeBatch,
+    lacks_watermark_table: bool,
+}
+
+impl Signals {
+    pub(crate) fn new(settings: &ConnectorSettings, stored: Option<&SignalProgress>) -> Self {
+        let (format, skipped) = (&settings.format, settings.format.skipped_operations);
+        Self {
+            settings: settings.signals.clone(),
+            topic_prefix: format.topics.prefix.clone(),
+            signal_tables: settings.tables.signal_tables.clone(),
+            may_withhold_changes: skipped.create
+                || skipped.update
+                || format.skip_messages_without_change,
+            names: Names::new(settings),
+            agenda: Agenda {
+                progress: stored.cloned().unwrap_or_default(),
+                ..Agenda::default()
+            },
+            topic: None,
+            file: settings.signals.file.clone().map(SignalFile::new),
+            last_look: None,
+            reading: None,
+            batch: ChangeBatch::default(),
+            lacks_watermark_table: false,
+        }
+    }
+
+    /// The outlet for a poll.
+    pub(crate) fn tap<'a>(&'a mut self, capture: &Capture, upstream: &'a mut Upstream) -> Tap<'a> {
+        for (slot, source) in capture.tables().skip(self.names.len()) {
+            self.names.learn(slot, &source.table.id);
+        }
+        Tap {
+            signals: self,
+            upstream,
+        }
+    }
+
+    /// Tells the operator, once streaming has begun, what keeps signals from working.
+    pub(crate) fn report(&self, capture: &Capture) {
+        for wanted in self
+            .signal_tables
+            .iter()
+            .filter(|_| self.settings.from_table)
+        {
+            let is_wanted = |id: &TableId| id.to_string().eq_ignore_ascii_case(&wanted.to_string());
+            let flaw = match capture
+                .tables()
+                .find(|(_, source)| is_wanted(&source.table.id))
+            {
+                None => "does not exist",
+                Some((_, source)) if source.table.columns.len() < 3 => "lacks a column",
+                Some((slot, _)) if !capture.is_capturing(slot) => "is not being captured",
+                Some(_) => continue,
+            };
+            tracing::warn!(
+                "The signal table {wanted} {flaw}, so signals in it go unseen and incremental snapshots cannot run. \
+                 It needs the columns ID VARCHAR(42), TYPE VARCHAR(32) and DATA VARCHAR(2048), and a registration."
+            );
+        }
+        match self.agenda.current() {
+            Some(_) if self.agenda.progress.is_paused => {
+                tracing::info!("An incremental snapshot is paused until a resume-snapshot signal.");
+            }
+            Some((_, table)) if self.agenda.progress.scan.is_some() => {
+                tracing::info!("The incremental snapshot of {} goes on.", table.name);
+            }
+            _ => {}
+        }
+    }
+
+    /// Has the chunk in hand read again. That is due whenever changes or its watermark may have
+    /// been missed, and before another snapshot sends newer rows.
+    pub(crate) fn drop_chunk(&mut self) {
+        self.reading = None;
+    }
+
+    pub(crate) fn holds_chunk(&self) -> bool {
+        self.reading.is_some()
+    }
+
+    /// How long the next poll may wait. A watermark is looked for at once, and then ever less often.
+    pub(crate) fn patience(&self) -> Duration {
+        let waited = self.reading.as_ref().and_then(Reading::waited);
+        waited.unwrap_or(Duration::MAX).min(self.until_next_look())
+    }
+
+    /// The slots and statements of the blocking snapshot that is next.
+    pub(crate) fn next_blocking(&self) -> Option<Vec<(usize, Option<String>)>> {
+        let tables = self.agenda.progress.blocking.first()?.tables.iter();
+        let known = tables.filter_map(|table| {
+            let slot = self.names.slot(&table.name);
+            if slot.is_none() {
+                tracing::warn!(
+                    "No captured table is named or matches {:?}, so it gets no blocking snapshot. Write \
+                     SCHEMA.TABLE, and check the include and exclude lists.",
+                    table.name
+                );
+            }
+            Some((slot?, table.filter.clone()))
+        });
+        Some(known.collect())
+    }
+
+    pub(crate) fn finish_blocking(&mut self, upstream: &mut Upstream) -> Result<()> {
+        let requests = &mut self.agenda.progress.blocking;
+        requests.drain(..requests.len().min(1));
+        self.record(upstream)?;
+        upstream.flush()
+    }
+
+    /// `place` starts a sentence.
+    fn accept(&mut self, signal: Parsed<Signal>, commit: Lsn, place: &str) {
+        let applied = signal.and_then(|signal| match signal.action {
+            Action::Execute(Execute {
+                kind: SnapshotKind::Incremental,
+                ..
+            }) if self.signal_tables.is_empty() => Err(
+                "an incremental snapshot needs a signal table for its watermarks; set \
+                 signal.data.collection, or ask for a blocking snapshot"
+                    .into(),
+            ),
+            _ => self.agenda.apply(signal, &self.names, commit),
+        });
+        if let Err(flaw) = applied {
+            let flaw = flaw.replace(char::is_control, " ");
+            tracing::warn!("{place} is ignored: {flaw}.");
+        }
+    }
+
+    /// Hands on a checkpoint with the agenda as it is now.
+    fn record(&mut self, upstream: &mut Upstream) -> Result<()> {
+        let mut nothing = std::mem::take(&mut self.batch);
+        self.deliver(&mut nothing, None, upstream)?;
+        self.batch = nothing;
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        batch: &mut ChangeBatch,
+        checkpoint: Option<Checkpoint>,
+        upstream: &mut Upstream,
+    ) -> Result<()> {
+        let notices = std::mem::take(&mut self.agenda.notices);
+        upstream.deliver_signalled(batch, checkpoint, notices, &self.agenda.progress)
+    }
+}
+
+/// Makes an incremental snapshot that Debezium left unfinished one of ours. Without a signal table
+/// the offset stays [`SnapshotState::Signalled`], and an ordinary snapshot makes up for it.
+pub(crate) fn inherit(offset: &mut Offset, settings: &ConnectorSettings) {
+    if offset.snapshot != Some(SnapshotState::Signalled) {
+        return;
+    }
+    let streams = settings.snapshot.mode != db2stream_config::SnapshotMode::InitialOnly;
+    if settings.tables.signal_tables.is_empty() || !streams {
+        offset.signals = None;
+    }
+    let Some(progress) = &offset.signals else {
+        return;
+    };
+    let tables = match progress.incremental.iter().any(|r| r.tables.is_empty()) {
+        true => "Its offset names no tables, so all captured tables are read",
+        false => "Its unfinished tables are read from their start",
+    };
+    tracing::warn!(
+        "Debezium stopped inside an incremental snapshot. {tables}; a stop-snapshot signal ends that."
+    );
+    offset.snapshot = None;
+}

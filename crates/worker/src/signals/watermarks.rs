@@ -1,0 +1,59 @@
+//! The rows that mark one chunk's window in the signal table, as Debezium writes them.
+
+use db2stream_config::Watermarking;
+use db2stream_db2::Connection;
+use db2stream_model::{Result, Table};
+use jiff::Timestamp;
+
+pub(super) const OPEN: &str = "snapshot-window-open";
+pub(super) const CLOSE: &str = "snapshot-window-close";
+
+/// Its id is new, so no watermark of an earlier window, run or connector can close it.
+pub(super) struct Watermarks {
+    open_id: String,
+    close_id: String,
+    opened: Timestamp,
+    strategy: Watermarking,
+}
+
+impl Watermarks {
+    pub(super) fn open(
+        connection: &mut Connection,
+        table: &Table,
+        strategy: Watermarking,
+    ) -> Result<Self> {
+        let (id, opened) = (crate::unique_id(), Timestamp::now());
+        let open_id = format!("{id}-open");
+        let data = format!(r#"{{"openWindowTimestamp": "{opened}"}}"#);
+        connection.insert_signal(table, [&open_id, OPEN, &data])?;
+        Ok(Self {
+            open_id,
+            close_id: format!("{id}-close"),
+            opened,
+            strategy,
+        })
+    }
+
+    pub(super) fn close(&mut self, connection: &mut Connection, table: &Table) -> Result<()> {
+        if self.strategy == Watermarking::InsertDelete
+            && connection.delete_signal(table, &self.open_id)?
+        {
+            return Ok(());
+        }
+        // If somebody else has deleted the row, that may have been before the chunk was read.
+        self.strategy = Watermarking::InsertInsert;
+        let data = format!(
+            r#"{{"openWindowTimestamp": "{}", "closeWindowTimestamp": "{}"}}"#,
+            self.opened,
+            Timestamp::now()
+        );
+        connection.insert_signal(table, [&self.close_id, CLOSE, &data])
+    }
+
+    pub(super) fn is_closed_by(&self, id: &str, is_delete: bool) -> bool {
+        match self.strategy {
+            Watermarking::InsertInsert => !is_delete && id == self.close_id,
+            Watermarking::InsertDelete => is_delete && id == self.open_id,
+        }
+    }
+}
