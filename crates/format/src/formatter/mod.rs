@@ -11,7 +11,7 @@ use db2stream_model::{
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, Plans, Stop};
 use crate::records::{Notice, Origin, history_document, now_ns};
-use crate::table::{TableShape, Variant};
+use crate::table::{TableShape, Variant, warn_of_unmatched_patterns};
 use crate::transaction::Transactions;
 use crate::value::{Event, Losses, Scratch, Stamps};
 use crate::{Counters, Notification, Registries};
@@ -23,6 +23,8 @@ pub struct Formatter {
     origin: Origin,
     compiler: Compiler,
     tables: Vec<Option<DefinedTable>>,
+    /// Set at the first change, by when all tables of the start are defined.
+    patterns_checked: bool,
 
     transactions: Transactions,
     notices: Notices,
@@ -62,6 +64,7 @@ impl Formatter {
             origin: Origin::new(settings, database),
             compiler: Compiler::new(settings, registries)?,
             tables: Vec::new(),
+            patterns_checked: false,
 
             transactions: Transactions::new(),
             notices: Notices::default(),
@@ -121,6 +124,11 @@ impl Formatter {
     /// A record that the sink finds too large is a fault too, or is left out alone, as
     /// `event.processing.failure.handling.mode` says.
     pub fn write(&mut self, change: &Change<Row<'_>>, sink: &mut impl RecordSink) -> Result<()> {
+        if !self.patterns_checked {
+            let tables = self.tables.iter().flatten().map(|table| &table.shape.table);
+            warn_of_unmatched_patterns(&self.origin.settings, tables, &mut self.compiler.warnings)?;
+            self.patterns_checked = true;
+        }
         let events = match self.encode(change) {
             Ok(0) => return Ok(()),
             Ok(events) => events,

@@ -6,6 +6,7 @@ mod jdbc;
 mod names;
 mod rules;
 mod types;
+mod unmatched;
 
 use db2stream_config::FormatSettings;
 use db2stream_model::{Fault, Result, Table, Value};
@@ -18,6 +19,7 @@ use crate::connect::{Expr, Node, Schema};
 use crate::value::{Cell, Constant, Event, Image, Op, Scalar, Scratch, Source};
 use crate::warnings::Warnings;
 use rules::ColumnNotes;
+pub(crate) use unmatched::warn_of_unmatched_patterns;
 
 /// What the drafts of a table's records are made from.
 pub(crate) struct TableShape {

@@ -74,6 +74,25 @@ fn a_column_that_stays_in_clear_gets_a_warning() {
 }
 
 #[test]
+fn a_pattern_that_matches_no_column_gets_a_warning() {
+    for (key, patterns) in [
+        ("column.exclude.list", "sales.items.stock,NAME"),
+        ("column.mask.with.2.chars", "SALES.ITEMS.STOCK,ITEMS.NAME"),
+        ("column.truncate.to.2.chars", "DB.SALES.ITEMS.NAME"),
+        ("column.mask.hash.MD5.with.salt.nacl", "NAME"),
+        ("message.key.columns", "SALES.ITEMS:STOCK,NAMES"),
+    ] {
+        let mut shop = Shop::new(&[(key, patterns)], &stock());
+        shop.create(&item(1, "pen"));
+        let shown = key.trim_end_matches("nacl");
+        assert!(shop.warned(&["NAME", shown, "matches no column"]), "{key}");
+        for quiet in ["STOCK`", "stock`", "nacl"] {
+            assert!(!shop.warned(&[quiet]), "{key}: {quiet}");
+        }
+    }
+}
+
+#[test]
 fn no_other_rule_switches_a_hash_off() {
     let hash = ("column.mask.hash.v2.SHA-256.with.salt.nacl", ".*\\.NAME");
     for other in ["column.propagate.source.type", "column.truncate.to.3.chars"] {

@@ -273,6 +273,26 @@ fn hiding_a_column_of_an_envelope_gets_a_warning() {
 }
 
 #[test]
+fn hiding_a_column_in_another_letter_case_gets_a_warning() {
+    let unwrap = "io.debezium.transforms.ExtractNewRecordState";
+    for (step, stays_in_clear) in [
+        ("MaskField$Value; fields=name", true),
+        ("ReplaceField$Value; exclude=name", true),
+        ("MaskField$Value; fields=NAME", false),
+        ("ReplaceField$Value; exclude=NAME", false),
+    ] {
+        let mut shop = shop(&[unwrap, step]);
+        let sent = shop.create(&item(1, "pen"));
+        assert_eq!(sent.json()["NAME"] == "pen", stays_in_clear, "{step}");
+        assert_eq!(
+            shop.warned(&["leaves column NAME"]),
+            stays_in_clear,
+            "{step}"
+        );
+    }
+}
+
+#[test]
 fn faulty_options_are_refused_by_key() {
     for (step, key, note) in [
         (

@@ -56,10 +56,10 @@ pub(crate) fn apply(
     Ok(Outcome::Kept(Box::new(draft)))
 }
 
-/// Kafka's transforms do not reach into an envelope, so they hide none of its columns.
+/// Kafka's transforms do not reach into an envelope, and take a name only in its own letter case.
 fn warn_of_clear_columns(transform: &Transform, draft: &Draft, warnings: &mut Warnings) {
     let TransformKind::Edit {
-        side: Side::Value,
+        side,
         edit:
             FieldEdit::Mask { fields, .. }
             | FieldEdit::Replace {
@@ -70,17 +70,32 @@ fn warn_of_clear_columns(transform: &Transform, draft: &Draft, warnings: &mut Wa
     else {
         return;
     };
-    let envelope = draft
-        .value
-        .as_ref()
-        .filter(|value| unwrap::is_envelope(value));
-    let Some(row) = envelope.and_then(|envelope| envelope.field("after")) else {
-        return;
+    let edited = match side {
+        Side::Key => &draft.key,
+        Side::Value => &draft.value,
     };
-    for column in fields.iter().filter(|name| row.field(name).is_some()) {
+    let Some(edited) = edited else { return };
+    let nested = edited
+        .field("after")
+        .filter(|_| unwrap::is_envelope(edited));
+    for (column, _) in fields_of(nested.as_ref().unwrap_or(edited)).unwrap_or_default() {
+        let Some(named) = fields
+            .iter()
+            .find(|name| name.eq_ignore_ascii_case(&column))
+        else {
+            continue;
+        };
+        let cause = if nested.is_some() {
+            "it only sees the envelope's own fields; put ExtractNewRecordState before it, or use \
+             column.exclude.list"
+                .to_owned()
+        } else if fields.contains(&column) {
+            continue;
+        } else {
+            format!("it names {named}, and letter case counts")
+        };
         warnings.once(format!(
-            "transform {} leaves column {column} of topic {} in clear, because it only sees the \
-             envelope's own fields; put ExtractNewRecordState before it, or use column.exclude.list",
+            "transform {} leaves column {column} of topic {} in clear, because {cause}",
             transform.name, draft.topic
         ));
     }
