@@ -52,7 +52,7 @@ impl Finding {
     pub(crate) fn new(place: Place, key: &str, verdict: Verdict, note: impl Into<String>) -> Self {
         Self {
             place,
-            key: printable(&hide_salt(key)),
+            key: printable(&hide_salt(&hide_joined_value(key))),
             verdict,
             note: printable(&note.into()),
         }
@@ -60,6 +60,16 @@ impl Finding {
 
     pub(crate) fn fault(place: Place, note: impl Into<String>) -> Self {
         Self::new(place, "", Verdict::Refused, note)
+    }
+}
+
+/// A key and its value that a wrong separator has left in one piece, as in `--set key:value==`.
+fn hide_joined_value(key: &str) -> String {
+    match key.split_once(|c: char| c.is_whitespace() || "=:".contains(c)) {
+        Some((name, rest)) if !rest.is_empty() && crate::keys::is_credential(name) => {
+            format!("{name} {}", crate::Secret::HIDDEN)
+        }
+        _ => key.to_owned(),
     }
 }
 

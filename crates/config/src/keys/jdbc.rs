@@ -40,6 +40,6 @@ pub(super) const PROPERTIES: Section = Section { title: "JDBC properties", scope
     passed("clientWorkstation", Text, "ClientWrkStnName"),
     inert("commandTimeout", Number, "use `database.query.timeout.ms`"),
     inert("{clientRerouteAlternateServerName,clientRerouteAlternatePortNumber,maxRetriesForClientReroute,retryIntervalForClientReroute,enableClientAffinitiesList,enableSeamlessFailover,enableSysplexWLB}", Text, "db2stream reconnects to `database.hostname` itself; alternate servers belong in the driver's db2dsdriver.cfg"),
-    inert("{concurrentAccessResolution,resultSetHoldability,queryDataSize,fetchSize,progressiveStreaming,fullyMaterializeLobData,allowNextOnExhaustedResultSet}", Text, "db2stream sets up its own cursors and buffers"),
+    inert("{concurrentAccessResolution,resultSetHoldability,queryDataSize,fetchSize,progressiveStreaming,fullyMaterializeLobData,allowNextOnExhaustedResultSet,useJDBC4ColumnNameAndLabelSemantics}", Text, "db2stream sets up its own cursors and buffers"),
     inert("retrieveMessagesFromServerOnGetMessage", Boolean, "the CLI driver always gives whole messages"),
 ]};

@@ -15,7 +15,7 @@ use std::sync::LazyLock;
 
 pub use reference::reference_markdown;
 pub use schema::json_schema;
-pub(crate) use spelling::{is_protection, nearest};
+pub(crate) use spelling::{is_credential, is_protection, nearest};
 
 #[derive(Clone, Copy)]
 pub(crate) struct Key {

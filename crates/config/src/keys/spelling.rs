@@ -54,3 +54,10 @@ pub(crate) fn is_protection(key: &str) -> bool {
     let key = key.to_lowercase().replace("class", "");
     WORDS.split_whitespace().any(|word| key.contains(word))
 }
+
+/// Whether the name suggests that the value is, or may hold, a credential.
+pub(crate) fn is_credential(key: &str) -> bool {
+    const WORDS: &str = "pass secret jaas token user.info apikey .url";
+    let key = key.to_lowercase().replace('_', ".");
+    key.ends_with("keystore.key") || WORDS.split_whitespace().any(|word| key.contains(word))
+}

@@ -48,22 +48,11 @@ pub(crate) struct Reader {
 
 impl Entry {
     pub fn new(key: &str, value: &str, place: Place) -> Self {
-        let lower = key.to_lowercase().replace('_', ".");
-        let credentials = [
-            "pass",
-            "secret",
-            "jaas",
-            "token",
-            "user.info",
-            "apikey",
-            ".url",
-        ];
         Self {
             written: key.to_owned(),
             value: value.to_owned(),
             place,
-            secret: lower.ends_with("keystore.key")
-                || credentials.iter().any(|word| lower.contains(word)),
+            secret: keys::is_credential(key),
             is_fragment: false,
             read: false,
             given_up: false,

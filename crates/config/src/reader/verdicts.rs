@@ -69,13 +69,22 @@ impl Reader {
             .chain(asked.filter(|asked| !asked.contains("salt")));
         let nearest = keys::nearest(name, names);
         let is_slip = nearest.as_ref().is_some_and(|nearest| nearest.is_slip);
-        let hint = nearest.map_or_else(
+        let is_protection = keys::is_protection(name);
+        let meant = nearest.map(|nearest| nearest.name);
+        let meant = meant.filter(|meant| is_slip || !is_protection || keys::is_protection(meant));
+        // Spelt right it would change nothing either, so it need not stop the connector.
+        let is_idle_slip = is_slip
+            && !is_protection
+            && (meant.and_then(|meant| keys::find(file, meant)))
+                .is_some_and(|known| matches!(known.key.support, Support::NoEffect));
+        let hint = meant.map_or_else(
             || "see docs/configuration.md".to_owned(),
-            |nearest| format!("did you mean {}?", nearest.name),
+            |meant| format!("did you mean {meant}?"),
         );
         let is_misplaced = catch_all.is_none() && keys::find(other_file, name).is_some();
         match catch_all {
             _ if is_misplaced => misplaced(name, file),
+            _ if is_idle_slip => (Verdict::NoEffect, format!("is not a key; {hint}")),
             _ if is_slip || of_transform => (Verdict::Refused, format!("is not a key; {hint}")),
             Some(key) => self.judge_known(name, key),
             None if self.entries[name].is_fragment => {
@@ -86,7 +95,7 @@ impl Reader {
                             line needs a backslash as the very last character of its own";
                 (Verdict::Refused, note.into())
             }
-            None if keys::is_protection(name) => {
+            None if is_protection => {
                 let note = format!("is not a key, so it would protect nothing; {hint}");
                 (Verdict::Refused, note)
             }

@@ -9,6 +9,7 @@ mod filters;
 mod kafka;
 mod published;
 mod signals;
+mod slips;
 mod sources;
 mod stores;
 mod support;

@@ -1,0 +1,56 @@
+//! Keys that Connect passes over without a word, and that working files therefore hold.
+
+use db2stream_config::Verdict;
+
+use crate::support::{Setup, assert_has, fault, finding, verdict};
+
+#[test]
+fn a_slip_in_a_key_without_effect_stops_nothing() {
+    let keys = [
+        "task.max",
+        "max.queue.sise",
+        "database.useJDBC4ColumnNameAndLabelSemantics",
+    ];
+    let report = Setup::with("", &keys.map(|key| format!("{key}=1\n")).concat()).report();
+    for key in keys {
+        assert_eq!(verdict(&report, key), Verdict::NoEffect, "{report}");
+    }
+    assert_has(&report, "did you mean tasks.max?");
+}
+
+#[test]
+fn an_unknown_protection_is_not_taken_for_a_key_that_is_none() {
+    for key in ["database.encrypt", "database.ssl.mode"] {
+        assert_has(fault(&[(key, "true")]), "protect nothing; see docs/");
+    }
+}
+
+#[test]
+fn a_password_that_a_wrong_separator_joins_to_its_key_stays_hidden() {
+    for separator in [" ", ":", ": ", "="] {
+        let fault = fault(&[(&format!("database.password{separator}hunter2"), "=")]);
+        assert_has(&fault, "database.password [hidden]");
+        assert!(!fault.contains("hunter2"), "{fault}");
+    }
+}
+
+#[test]
+fn old_delete_options_are_answered_with_the_mode_that_stands_for_them() {
+    for (deletes, drops_tombstones, mode) in [
+        ("rewrite", "false", "rewrite-with-tombstone"),
+        ("Rewrite", "", "rewrite"),
+        ("", "false", "delete-to-tombstone"),
+        ("none", "true", "tombstone"),
+        ("drop", "true", "drop"),
+    ] {
+        let lines = format!(
+            "transforms=flat\ntransforms.flat.type=io.debezium.transforms.ExtractNewRecordState\n\
+             transforms.flat.delete.handling.mode={deletes}\n\
+             transforms.flat.drop.tombstones={drops_tombstones}"
+        );
+        let report = Setup::with("", &lines).report();
+        let finding = finding(&report, "transforms.flat.delete.handling.mode");
+        assert_eq!(finding.verdict, Verdict::NoEffect);
+        assert!(finding.note.ends_with(&format!("={mode}")), "{finding}");
+    }
+}
