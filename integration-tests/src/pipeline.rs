@@ -233,6 +233,7 @@ impl Pipeline {
     }
 
     /// Waits until the stored offset is behind all that has been committed, so it is all in Kafka.
+    /// That includes the snapshots that signals have asked for, unless they are paused.
     pub fn drain(&mut self, connector: &mut Process) -> Result<()> {
         self.wait_for_capture()?;
         let capture_schema = self.connector.get("cdc.control.schema").unwrap_or("ASNCDC");
@@ -241,7 +242,7 @@ impl Pipeline {
         connector
             .wait_for(&format!("an offset behind commit {bound}"), |_| {
                 offset = self.offset()?;
-                Ok(is_behind(&offset, bound).then_some(()))
+                Ok((is_behind(&offset, bound) && !has_signalled_work(&offset)).then_some(()))
             })
             .with_context(|| format!("the stored offset is {offset}"))
     }
@@ -290,4 +291,13 @@ fn is_behind(offset: &Json, bound: Lsn) -> bool {
     };
     let whole = offset["db2stream_position"] == "after_commit";
     offset["snapshot_completed"] != false && (commit > bound || commit == bound && whole)
+}
+
+fn has_signalled_work(offset: &Json) -> bool {
+    let progress = offset["db2stream_signals"].as_str();
+    let progress: Json = progress
+        .and_then(|text| text.parse().ok())
+        .unwrap_or_default();
+    let has = |kind| !progress[kind][0].is_null();
+    has("blocking") || has("incremental") && progress["paused"] == false
 }

@@ -9,7 +9,7 @@ use serde_json::{Value as Json, json};
 use crate::common::*;
 
 /// Key and value of each record, as Confluent's Python client decodes them.
-fn decoded(pipeline: &Pipeline, table: &str, registry_url: &str) -> Result<Vec<(Json, Json)>> {
+pub fn decoded(pipeline: &Pipeline, table: &str, registry_url: &str) -> Result<Vec<(Json, Json)>> {
     let topic = pipeline.topic(table);
     let count = pipeline.broker.count(&topic)?.to_string();
     let mut python = Process::spawn(

@@ -5,6 +5,7 @@
 mod avro;
 mod capture;
 mod chaos;
+mod chunked_snapshot;
 mod command_line;
 mod common;
 mod crash;
@@ -14,8 +15,10 @@ mod gaps;
 mod offsets;
 mod outages;
 mod pruning;
+mod resumed_snapshot;
 mod schema_changes;
 mod security;
+mod signals;
 mod simulator;
 mod snapshot;
 mod tables;

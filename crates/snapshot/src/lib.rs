@@ -8,9 +8,9 @@
 //! batch with the progress that covers it. So a fault repeats nothing, a slow Kafka holds no locks,
 //! and no checkpoint falls inside a chunk. Only a table that cannot be cut goes in parts.
 
-pub mod incremental;
 mod courier;
 mod dispatch;
+pub mod incremental;
 mod limits;
 mod markers;
 mod meter;

@@ -183,7 +183,7 @@ impl Reader<'_> {
             batch.push(Change {
                 table: table.slot,
                 commit: self.snapshot.position,
-                intent: None,
+                intent: self.snapshot.intent,
                 time_ns: job.time_ns,
                 operation: Operation::Read {
                     after: row,

@@ -6,7 +6,7 @@ use std::fmt::Write;
 use db2stream_config::{ConnectorSettings, RowCountOrder, SnapshotIsolation, SnapshotSettings};
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    ChangeBatch, Fault, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind, Shutdown,
+    ChangeBatch, Fault, FaultKind, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind, Shutdown,
     SnapshotMarker, SnapshotNotice, TableProgress, now_ns,
 };
 use xxhash_rust::xxh3::xxh3_64;
@@ -40,6 +40,8 @@ pub struct Snapshot {
     pub(crate) settings: ConnectorSettings,
     pub(crate) tables: Vec<Subject>,
     pub(crate) position: Lsn,
+    /// For `source.change_lsn`, which only the rows of a blocking snapshot have.
+    pub intent: Option<Lsn>,
     /// Whether an earlier run has sent rows of this snapshot.
     pub(crate) is_resumed: bool,
 }
@@ -112,6 +114,7 @@ impl Snapshot {
             settings: settings.clone(),
             tables: ranked.into_iter().map(|(_, table)| table).collect(),
             position,
+            intent: None,
             is_resumed: false,
         })
     }
@@ -197,9 +200,11 @@ impl Snapshot {
     ) -> Result<()> {
         if let Some(order) = self.settings.snapshot.row_count_order {
             for table in self.tables.iter_mut().filter(|table| !table.is_done()) {
-                table.size = table
-                    .measure(connection, true)
-                    .map_err(|fault| table.blame(fault))?;
+                table.size = match table.measure(connection, true) {
+                    // Reading the table meets the fault again, and knows what to do about it.
+                    Err(fault) if fault.kind() == FaultKind::Permanent => None,
+                    size => size.map_err(|fault| table.blame(fault))?,
+                };
             }
             match order {
                 RowCountOrder::Ascending => self.tables.sort_by_key(|table| table.size),

@@ -14,7 +14,8 @@ mod tls;
 use std::time::Duration;
 
 pub use capture::{
-    CaptureSettings, PruneSettings, RowCountOrder, SnapshotIsolation, SnapshotMode, SnapshotSettings,
+    CaptureSettings, PruneSettings, RowCountOrder, SnapshotIsolation, SnapshotMode,
+    SnapshotSettings,
 };
 pub use converter::{
     AvroSettings, Converter, DecimalFormat, JsonSettings, RegistryAuth, RegistrySettings,

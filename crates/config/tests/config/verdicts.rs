@@ -38,7 +38,9 @@ fn every_documented_choice_and_default_is_honoured() {
             .filter(|value| !value.is_empty())
         {
             assert_eq!(documented, "honoured", "{key}");
-            let connector = format!("{PRUNING}\nsnapshot.mode=configuration_based");
+            let connector = format!(
+                "{PRUNING}\nsnapshot.mode=configuration_based\nsignal.enabled.channels=kafka,file"
+            );
             let report = Setup::with("exactly.once.source.support=enabled", &connector)
                 .set(&key, value)
                 .report();

@@ -46,6 +46,8 @@ pub(crate) struct Signals {
     reading: Option<Reading>,
     batch: ChangeBatch,
     lacks_watermark_table: bool,
+    /// The INTENTSEQ of the last signal that came through the table.
+    pub last_intent: Option<Lsn>,
 }
 
 impl Signals {
@@ -69,6 +71,7 @@ impl Signals {
             reading: None,
             batch: ChangeBatch::default(),
             lacks_watermark_table: false,
+            last_intent: None,
         }
     }
 
@@ -200,8 +203,7 @@ pub(crate) fn inherit(offset: &mut Offset, settings: &ConnectorSettings) {
     if offset.snapshot != Some(SnapshotState::Signalled) {
         return;
     }
-    let streams = settings.snapshot.mode != db2stream_config::SnapshotMode::InitialOnly;
-    if settings.tables.signal_tables.is_empty() || !streams {
+    if settings.tables.signal_tables.is_empty() || !settings.snapshot.mode.streams() {
         offset.signals = None;
     }
     let Some(progress) = &offset.signals else {

@@ -77,6 +77,7 @@ impl Signals {
         if is_delete || !self.settings.from_table {
             return false;
         }
+        self.last_intent = change.intent;
         let place = format!("Row {id:?} of the signal table");
         self.accept(Signal::from_row(&id, &kind, &data), change.commit, &place);
         true

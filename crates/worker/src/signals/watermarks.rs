@@ -57,3 +57,25 @@ impl Watermarks {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_its_own_last_watermark_closes_a_window() {
+        let closers = |strategy| {
+            let watermarks = Watermarks {
+                open_id: "new-open".into(),
+                close_id: "new-close".into(),
+                opened: Timestamp::UNIX_EPOCH,
+                strategy,
+            };
+            let ids = ["old-open", "old-close", "new-open", "new-close"].into_iter();
+            let rows = ids.flat_map(|id| [(id, false), (id, true)]);
+            Vec::from_iter(rows.filter(|&(id, is_delete)| watermarks.is_closed_by(id, is_delete)))
+        };
+        assert_eq!(closers(Watermarking::InsertInsert), [("new-close", false)]);
+        assert_eq!(closers(Watermarking::InsertDelete), [("new-open", true)]);
+    }
+}

@@ -134,7 +134,9 @@ impl Source {
             let (_, statement) = requests.iter().find(|(requested, _)| *requested == slot)?;
             Some((slot, source, statement.as_deref()))
         });
-        let snapshot = Snapshot::requested(&self.settings, tables, capture.position().commit())?;
+        let mut snapshot =
+            Snapshot::requested(&self.settings, tables, capture.position().commit())?;
+        snapshot.intent = self.signals.last_intent;
         self.upstream.notify(SnapshotNotice::started())?;
         snapshot.announce(true, &mut self.upstream)?;
         self.read(snapshot, connection, None)?;

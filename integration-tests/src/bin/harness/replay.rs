@@ -7,8 +7,9 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use db2stream_model::Lsn;
 use integration_tests::{Broker, Database, Message, Pipeline, Process, Registry, Subject};
-use serde_json::json;
+use serde_json::{Value as Json, json};
 
 use crate::scenario::{Scenario, Step};
 
@@ -174,11 +175,12 @@ fn ends_in_crash(steps: &[Step]) -> bool {
 }
 
 /// A run that ends in a crash is Debezium's. All that db2stream gets of it is the stored offset.
-fn take_over(scenario: &Scenario, run: usize, pipeline: &Pipeline) -> Result<()> {
+fn take_over(scenario: &Scenario, run: usize, pipeline: &mut Pipeline) -> Result<()> {
     let recorded = scenario.recorded()?;
     let Some(last) = recorded.iter().rfind(|record| record.run == run) else {
         return Ok(());
     };
+    write_watermarks(pipeline, &last.source_offset)?;
     let (broker, topic) = (&pipeline.broker, pipeline.offsets_topic());
     if broker.partitions(topic)? == 0 {
         broker.create_topic(topic, 1, &[("cleanup.policy", "compact")])?;
@@ -192,4 +194,23 @@ fn take_over(scenario: &Scenario, run: usize, pipeline: &Pipeline) -> Result<()>
         &pipeline.offset_key(),
         &last.source_offset.to_string(),
     )
+}
+
+/// Debezium's own rows in the signal table are in no step, but its offset can name their commit.
+fn write_watermarks(pipeline: &mut Pipeline, offset: &Json) -> Result<()> {
+    let table = pipeline.connector.get("signal.data.collection");
+    let commit = offset["commit_lsn"].as_str().and_then(Lsn::parse);
+    let Some((table, commit)) = table.map(str::to_owned).zip(commit) else {
+        return Ok(());
+    };
+    for (number, side) in (0..1000).zip(["open", "close"].into_iter().cycle()) {
+        if pipeline.db2.synchpoint("ASNCDC")? >= commit {
+            break;
+        }
+        pipeline.execute(&format!(
+            "INSERT INTO {table} VALUES ('debezium-{}-{side}', 'snapshot-window-{side}', NULL)",
+            number / 2
+        ))?;
+    }
+    Ok(())
 }
