@@ -1,4 +1,4 @@
-//! Keys that Connect passes over without a word, and that working files therefore hold.
+//! Slips and leftovers that files from Connect hold.
 
 use db2stream_config::Verdict;
 
@@ -53,4 +53,11 @@ fn old_delete_options_are_answered_with_the_mode_that_stands_for_them() {
         assert_eq!(finding.verdict, Verdict::NoEffect);
         assert!(finding.note.ends_with(&format!("={mode}")), "{finding}");
     }
+}
+
+#[test]
+fn the_time_mode_that_debezium_lists_but_rejects_is_refused_with_the_others() {
+    let fault = fault(&[("time.precision.mode", "structured")]);
+    assert_has(&fault, "adaptive, adaptive_time_microseconds, connect");
+    assert_has(&fault, "isostring, microseconds, nanoseconds");
 }
