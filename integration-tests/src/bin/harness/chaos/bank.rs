@@ -370,7 +370,8 @@ impl Bank {
         }
     }
 
-    fn alter(&mut self, table: &str, verb: &str, column: &str, rest: &str) {
+    fn alter(&mut self, table: &'static str, verb: &str, column: &str, rest: &str) {
+        self.history.altered_tables.insert(table);
         let mut places = vec![(format!("$S.{table}"), ""), (change_table(table), "")];
         if self.registration.update_rows {
             places.push((change_table(table), "X"));

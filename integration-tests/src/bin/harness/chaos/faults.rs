@@ -35,6 +35,7 @@ impl Run {
             Fault::CaptureStall => self.stall_capture(),
             Fault::SchemaChange => self.change_schema(),
             Fault::HarmlessPruning => self.prune_harmlessly(),
+            Fault::IncrementalSnapshot => self.signal_incremental_snapshot(),
             Fault::Gap(loss) => self.open_gap(loss),
             Fault::EarlyOffset => self.store_offset_early(),
         }?;

@@ -31,6 +31,11 @@ pub struct History {
     pub first_owed: u32,
     pub added_columns: BTreeSet<String>,
     pub dropped_columns: BTreeSet<String>,
+    pub altered_tables: BTreeSet<&'static str>,
+    /// For each table, how often the log says that its snapshot starts over.
+    pub snapshot_restarts: BTreeMap<&'static str, usize>,
+    /// The tables of the one incremental snapshot.
+    pub signalled: BTreeSet<&'static str>,
     pub damages: Vec<Damage>,
     /// Log lines about a gap while nothing was damaged.
     pub other_reports: Vec<String>,

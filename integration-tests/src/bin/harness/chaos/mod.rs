@@ -12,6 +12,7 @@ mod history;
 mod node;
 mod plan;
 mod run;
+mod signals;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -105,7 +106,7 @@ fn run_seed(seed: u64, broker: &str, mut seat: Seat<'_>, options: &Options) -> O
     let mut random = Rng::with_seed(seed);
     let mut plan = Plan::of(seed, &mut random);
     if options.early_offset {
-        plan.faults = vec![Fault::EarlyOffset];
+        (plan.snapshot_mode, plan.faults) = ("initial", vec![Fault::EarlyOffset]);
     }
     let (title, folder) = (
         format!("seed {seed}: {plan}"),
@@ -174,6 +175,14 @@ fn play(run: &mut Run, seat: &mut Seat<'_>, topics: &mut Topics) -> Result<Tally
             run.count_logged("Taking a snapshot"),
         ),
         ("retries logged", run.count_logged("Retrying")),
+        (
+            "snapshot rows",
+            topics
+                .values()
+                .flatten()
+                .filter(|record| record.event["op"] == "r")
+                .count(),
+        ),
         ("gaps reported", reported.count()),
         ("rows pruned harmlessly", run.pruned_rows as usize),
     ];

@@ -29,6 +29,7 @@ pub enum Fault {
     CaptureStall,
     SchemaChange,
     HarmlessPruning,
+    IncrementalSnapshot,
     Gap(Loss),
     /// No seed has it: it stands for a connector that stores its offset too early.
     EarlyOffset,
@@ -57,6 +58,11 @@ pub enum Subscriber {
 pub struct Plan {
     pub boundary: Option<&'static str>,
     pub snapshot_mode: &'static str,
+    pub snapshot_threads: u32,
+    pub chunk_size: u32,
+    /// A limit makes a snapshot last until the first faults. 0 is none.
+    pub snapshot_rows_per_second: u32,
+    pub watermarks: &'static str,
     pub max_batch_size: u32,
     pub flush_interval_ms: u32,
     pub partitions: i32,
@@ -74,7 +80,20 @@ impl Plan {
         };
         let mut plan = Self {
             boundary: BOUNDARIES[(seed % BOUNDARIES.len() as u64) as usize],
-            snapshot_mode: pick(random, &["initial", "when_needed"]),
+            snapshot_mode: pick(
+                random,
+                &[
+                    "initial",
+                    "initial",
+                    "when_needed",
+                    "when_needed",
+                    "no_data",
+                ],
+            ),
+            snapshot_threads: pick(random, &[1, 4]),
+            chunk_size: pick(random, &[9, 25, 1000]),
+            snapshot_rows_per_second: pick(random, &[0, 100, 200]),
+            watermarks: pick(random, &["insert_insert", "insert_delete"]),
             max_batch_size: pick(random, &[3, 16, 100, 2048]),
             flush_interval_ms: pick(random, &[10, 100, 300]),
             partitions: pick(random, &[1, 3]),
@@ -111,6 +130,10 @@ impl Plan {
             faults.push(Fault::Gap(pick(random, &plan.detectable_losses())));
         }
         random.shuffle(&mut faults);
+        // Under no_data nothing else brings the first rows.
+        if random.bool() || plan.snapshot_mode == "no_data" {
+            faults.insert(random.usize(..faults.len()), Fault::IncrementalSnapshot);
+        }
         plan.faults = faults;
         plan
     }
@@ -146,6 +169,17 @@ impl Plan {
         worker.set("offset.flush.interval.ms", self.flush_interval_ms);
         connector
             .set("snapshot.mode", self.snapshot_mode)
+            .set("snapshot.max.threads", self.snapshot_threads)
+            .set("snapshot.chunk.size", self.chunk_size)
+            .set(
+                "snapshot.max.rows.per.second",
+                self.snapshot_rows_per_second,
+            )
+            .set("incremental.snapshot.chunk.size", self.chunk_size)
+            .set(
+                "incremental.snapshot.watermarking.strategy",
+                self.watermarks,
+            )
             .set("max.batch.size", self.max_batch_size)
             .set("retriable.restart.connector.wait.ms", 100)
             .set("topic.creation.default.partitions", self.partitions)
@@ -182,6 +216,7 @@ impl fmt::Display for Plan {
         )?;
         self.faults.iter().try_for_each(|fault| match fault {
             Fault::Gap(loss) => write!(f, ", gap: {loss:?}"),
+            Fault::IncrementalSnapshot => f.write_str(", incremental"),
             _ => Ok(()),
         })
     }

@@ -13,7 +13,8 @@ use serde_json::Value as Json;
 
 use super::bank::{ACCOUNTS, Bank, SCHEMA};
 use super::check::{Record, Topics};
-use super::plan::{Plan, Subscriber};
+use super::plan::{Fault, Plan, Subscriber};
+use super::signals::create_signal_table;
 
 const RUN_HEADER: &str = "__debezium.context.runId";
 
@@ -57,6 +58,9 @@ impl Run {
                  from ASNCDC.IBMSNAP_REGISTER where GLOBAL_RECORD = 'Y'",
             )?;
         }
+        if plan.faults.contains(&Fault::IncrementalSnapshot) {
+            create_signal_table(&mut pipeline)?;
+        }
         let mut bank = Bank::open(&mut pipeline.db2, plan.registration(), random.fork())?;
         bank.history.first_owed = u32::MAX;
         Ok(Self {
@@ -74,9 +78,6 @@ impl Run {
 
     /// Starts the connector beside the workload. The first faults often meet its snapshot.
     pub fn begin(&mut self) -> Result<()> {
-        if self.random.bool() {
-            self.execute(r#"CALL SIM.SLOW('SELECT%FROM "BANK".%', 4, 250)"#)?;
-        }
         self.start()?;
         self.work()?;
         self.wait_for_offset("a first offset", |offset| !offset.is_null())?;
@@ -86,8 +87,13 @@ impl Run {
 
     /// Lets the connector finish, and stops it.
     pub fn finish(&mut self) -> Result<()> {
+        self.wait_for_incremental_snapshot()?;
         self.settle()?;
         self.connector()?.terminate()?;
+        for table in self.bank.tables().collect::<Vec<_>>() {
+            let count = self.count_logged(&format!("snapshot of {SCHEMA}.{table} starts over"));
+            self.bank.history.snapshot_restarts.insert(table, count);
+        }
         self.bank.audit(&mut self.pipeline.db2)
     }
 

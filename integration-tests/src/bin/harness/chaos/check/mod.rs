@@ -11,6 +11,9 @@ use serde_json::Value as Json;
 
 use super::history::{Change, Damage, History, Row, VERSION};
 
+/// The `source.snapshot` of a row that a signal asked for.
+const INCREMENTAL: &str = "incremental";
+
 /// A committed record, in the order of its partition.
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
@@ -56,6 +59,7 @@ pub fn check(history: &History, topics: &Topics, exactly_once: bool) -> Verdict 
                 last_run: None,
                 owes_tombstone: false,
                 seen: BTreeSet::new(),
+                snapshots: BTreeMap::new(),
                 repeated: 0,
             };
             match follower.follow(&records) {
@@ -109,6 +113,8 @@ struct Follower<'a> {
     last_run: Option<&'a str>,
     owes_tombstone: bool,
     seen: BTreeSet<usize>,
+    /// How often each snapshot, named by its position, has shown the key.
+    snapshots: BTreeMap<&'a str, usize>,
     repeated: usize,
 }
 
@@ -143,18 +149,47 @@ impl<'a> Follower<'a> {
             return Err(self.missing_tombstone());
         }
         self.pass_over(self.changes.len())?;
+        let is_dormant = matches!(self.changes, [only] if only.transaction == 0);
+        if is_dormant
+            && self.history.signalled.contains(self.table)
+            && !self.snapshots.contains_key(INCREMENTAL)
+        {
+            return Err("the incremental snapshot left it out".into());
+        }
         self.compare_last(records.last().map(|record| &record.event["after"]))
     }
 
-    /// A snapshot may be taken again at any time, but never shows less than was streamed before it.
-    fn take_snapshot_row(&self, event: &Json) -> Outcome {
+    /// A snapshot may be ahead of the changes, but never shows less than was streamed before it.
+    fn take_snapshot_row(&mut self, event: &'a Json) -> Outcome {
         let at = self.find(event, "after", |change| &change.after)?;
         if self.seen.last().is_some_and(|newest| *newest > at) {
             return Err(format!("a snapshot went back to {}", self.describe(at)));
         }
+        let snapshot = match &event["source"] {
+            source if source["snapshot"] == INCREMENTAL => INCREMENTAL,
+            source => source["commit_lsn"].as_str().unwrap_or_default(),
+        };
+        let allowed = 1 + if snapshot == INCREMENTAL {
+            0
+        } else {
+            self.announced_restarts()
+        };
+        let shown = self.snapshots.entry(snapshot).or_default();
+        *shown += 1;
+        if self.exactly_once && *shown > allowed {
+            return Err(format!("it is a duplicate in the snapshot {snapshot:?}"));
+        }
         // A column that is added while a snapshot runs comes with the changes that follow it.
         let may_lack = |column: &str| self.history.added_columns.contains(column);
         compare(&self.changes[at].after, &event["after"], may_lack)
+    }
+
+    /// A snapshot may begin a table again that was altered, if it says so.
+    fn announced_restarts(&self) -> usize {
+        let announced = self.history.snapshot_restarts.get(self.table).copied();
+        announced
+            .filter(|_| self.history.altered_tables.contains(self.table))
+            .unwrap_or(0)
     }
 
     fn take_change(&mut self, event: &Json, is_new_run: bool) -> Outcome {

@@ -32,7 +32,7 @@ fn history(versions: &[u32]) -> History {
     }
 }
 
-/// `r1`, `c1` and `u1` show version 1, `d1` deletes it, `t` is a tombstone, and `|` a restart.
+/// `r1`, `i1` (incremental), `c1` and `u1` show version 1, `d1` deletes it, `t` is a tombstone, and `|` a restart.
 fn topics(story: &str) -> Topics {
     let mut records = Vec::new();
     for (run, part) in story.split('|').enumerate() {
@@ -43,6 +43,9 @@ fn topics(story: &str) -> Topics {
                 "t" => Json::Null,
                 "d" => json!({"op": op, "before": image(version)}),
                 "u" => json!({"op": op, "before": image(version - 1), "after": image(version)}),
+                "i" => {
+                    json!({"op": "r", "after": image(version), "source": {"snapshot": INCREMENTAL}})
+                }
                 _ => json!({"op": op, "after": image(version)}),
             };
             records.push(Record {
@@ -94,10 +97,32 @@ fn at_least_once_allows_replays_after_a_restart_and_nothing_else() {
 }
 
 #[test]
-fn exactly_once_allows_a_repeated_snapshot_but_no_repeated_change() {
+fn exactly_once_allows_no_repeated_change_or_snapshot_row() {
     let history = history(&[1, 2, 3]);
-    expect(&history, &topics("r1 | r2 u2 | u3"), true, "");
+    expect(&history, &topics("r2 | u2 | u3 i3"), true, "");
+    expect(
+        &history,
+        &topics("r1 | r2 u2 u3"),
+        true,
+        "a duplicate in the snapshot",
+    );
+    expect(
+        &history,
+        &topics("r1 u2 i2 | u3 i3"),
+        true,
+        "a duplicate in the snapshot",
+    );
     expect(&history, &topics("r1 u2 | u2 u3"), true, "a duplicate");
+}
+
+#[test]
+fn a_snapshot_starts_over_only_on_an_altered_table_and_as_often_as_it_says() {
+    let mut history = history(&[1]);
+    history.snapshot_restarts.insert(TABLE, 1);
+    expect(&history, &topics("r1 | r1"), true, "a duplicate");
+    history.altered_tables.insert(TABLE);
+    expect(&history, &topics("r1 | r1"), true, "");
+    expect(&history, &topics("r1 | r1 | r1"), true, "a duplicate");
 }
 
 #[test]
@@ -108,6 +133,12 @@ fn a_row_that_the_snapshot_left_out_or_a_wrong_value_is_found() {
         false,
         "in the end Kafka has null",
     );
+    let signalled = History {
+        signalled: [TABLE].into(),
+        ..history(&[1])
+    };
+    expect(&signalled, &topics("r1 i1"), false, "");
+    expect(&signalled, &topics("r1"), false, "left it out");
     let mut wrong = topics("r1 u2 u3");
     wrong.get_mut(TABLE).unwrap()[1].event["after"]["AMOUNT"] = json!(21);
     expect(&history(&[1, 2, 3]), &wrong, false, r#""AMOUNT":21"#);
