@@ -5,6 +5,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use integration_tests::{Pipeline, Process};
+use serde_json::json;
 
 use crate::common::*;
 use crate::snapshot::markers;
@@ -214,6 +215,30 @@ fn a_lasting_fault_stops_the_other_threads_too() -> Result<()> {
     let mut connector = pipeline.spawn()?;
     connector.expect_exit(1)?;
     assert_one_complaint(&connector, &["cannot snapshot", "ACCOUNTS", "grant"]);
+    Ok(())
+}
+
+#[test]
+fn a_lasting_fault_in_a_blocking_snapshot_ends_only_its_table() -> Result<()> {
+    let mut pipeline = chunked(100, 10, 1)?;
+    let file = pipeline.path("signals");
+    let data =
+        json!({"type": "blocking", "data-collections": [format!("{}.ACCOUNTS", pipeline.schema)]});
+    let signal = json!({"id": "again", "type": "execute-snapshot", "data": data});
+    (pipeline.connector)
+        .set("snapshot.mode", "no_data")
+        .set("signal.enabled.channels", "file")
+        .set("signal.poll.interval.ms", 20)
+        .set("signal.file", file.display());
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 2, 1)"))?;
+    pipeline.execute(&format!("CALL SIM.FAIL('{CHUNK}', 1, -551, '42501')"))?;
+    let mut connector = pipeline.start()?;
+    std::fs::write(file, format!("{signal}\n"))?;
+    wait_for_complaint(&mut connector, "left out of this snapshot")?;
+    open_account(&mut pipeline, 101)?;
+    pipeline.drain(&mut connector)?;
+    assert_each_read_once(&pipeline, ACCOUNTS, 20)?;
+    assert_eq!(story(&pipeline)?[20..], ["c101"]);
     Ok(())
 }
 

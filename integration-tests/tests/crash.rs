@@ -26,6 +26,9 @@ fn topics_equal_the_tables_after_kills_during_snapshot_and_streaming() -> Result
     let mut random = Rng::with_seed(seed);
     let mut pipeline = Pipeline::new()?;
     create_bank(&mut pipeline)?;
+    (pipeline.connector)
+        .set("snapshot.chunk.size", 100)
+        .set("snapshot.max.threads", 2);
     let mut link = pipeline.proxy_for_database()?;
     link.up()?;
 
@@ -96,9 +99,9 @@ fn kill_repeatedly(pipeline: &Pipeline, link: &Proxy, random: &mut Rng) -> Resul
     };
 
     for _ in 0..3 {
-        // Less than the accounts' megabyte, so the snapshot cannot finish before the kill.
-        link.hang_after(random.usize(500_000..900_000));
-        kill_after(random.u64(1..1000), random)?;
+        // Together less than the accounts' megabyte, so the snapshot cannot finish before the kills.
+        link.hang_after(random.usize(250_000..300_000));
+        kill_after(random.u64(1..500), random)?;
         let offset = pipeline.offset()?;
         anyhow::ensure!(
             offset["snapshot_completed"] == false,
@@ -107,7 +110,11 @@ fn kill_repeatedly(pipeline: &Pipeline, link: &Proxy, random: &mut Rng) -> Resul
     }
     link.hang_after(usize::MAX);
     // Around the end of the snapshot, then in the backlog and in live changes.
-    kill_after(u64::from(WRITERS * ACCOUNTS_PER_WRITER) - 500, random)?;
+    let sent = pipeline.broker.count(&pipeline.topic("ACCOUNTS"))?;
+    kill_after(
+        u64::from(WRITERS * ACCOUNTS_PER_WRITER) - sent - 500,
+        random,
+    )?;
     for _ in 0..6 {
         kill_after(random.u64(1..300), random)?;
     }

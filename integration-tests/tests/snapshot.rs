@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::common::*;
 use crate::tables::*;
 
-fn markers(pipeline: &Pipeline, table: &str) -> Result<Vec<String>> {
+pub fn markers(pipeline: &Pipeline, table: &str) -> Result<Vec<String>> {
     let events = pipeline.events(table)?.into_iter();
     Ok(events
         .map(|event| {
@@ -94,7 +94,7 @@ fn markers_follow_the_order_of_the_include_list_around_empty_tables() -> Result<
 fn an_interrupted_snapshot_keeps_its_position_so_that_a_sent_row_can_still_be_deleted() -> Result<()>
 {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    pipeline.connector.set("max.batch.size", 1);
+    pipeline.connector.set("snapshot.chunk.size", 1);
     open_accounts(&mut pipeline, 2, 3, "I")?;
     pipeline.captured_table("LATER", "ID INTEGER")?;
     pipeline.execute("CALL SIM.SLOW('SELECT %\"LATER\" FOR READ ONLY%', 1, 600000)")?;
@@ -104,12 +104,12 @@ fn an_interrupted_snapshot_keeps_its_position_so_that_a_sent_row_can_still_be_de
     })?;
     let position = pipeline.offset()?;
     assert_eq!(position["snapshot_completed"], false);
-    connector.kill()?;
+    connector.terminate()?;
 
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 1")?;
     pipeline.run_to_end()?;
-    assert_eq!(story(&pipeline)?, ["r1", "r2", "r2", "r3", "d1", "t1"]);
+    assert_eq!(story(&pipeline)?, ["r1", "r2", "r3", "d1", "t1"]);
     assert_eq!(
         pipeline.events(ACCOUNTS)?[2]["source"]["commit_lsn"],
         position["commit_lsn"]

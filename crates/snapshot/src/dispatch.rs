@@ -175,6 +175,9 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             }
             Outcome::Failed(fault) => self.failed(at, job, fault)?,
         }
+        if self.open[at].status == ScanStatus::SqlException {
+            self.open[at].remainder.abandon();
+        }
         if self.open[at].remainder.is_read() {
             let scan = self.open.remove(at);
             let rows_follow = self.open.iter().any(|scan| scan.held.is_some());
@@ -194,13 +197,17 @@ impl<'a, H: Host> Dispatcher<'a, H> {
     fn failed(&mut self, at: usize, job: &Job, fault: Fault) -> Result<()> {
         let scan = &mut self.open[at];
         let fault = scan.table.blame(fault);
+        scan.remainder.set(job.segment.id, job.segment.step);
         if scan.table.may_fail && fault.kind() == FaultKind::Permanent {
-            tracing::warn!("{fault} The table is left out of this snapshot.");
-            scan.status = ScanStatus::SqlException;
-            scan.remainder.remove(job.segment.id);
+            if std::mem::replace(&mut scan.status, ScanStatus::SqlException)
+                == ScanStatus::Succeeded
+            {
+                tracing::warn!(
+                    "{fault} The table is left out of this snapshot, from this point on."
+                );
+            }
             return Ok(());
         }
-        scan.remainder.set(job.segment.id, job.segment.step);
         // An outage fails the jobs of all threads, and counts once.
         if job.round == self.round || fault.kind() != FaultKind::Environment {
             self.courier.host.wait_after(fault)?;

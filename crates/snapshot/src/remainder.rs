@@ -110,6 +110,11 @@ impl Remainder {
         self.segments.retain(|segment| segment.id != id);
     }
 
+    /// Gives up the ranges that nobody has begun to read.
+    pub(crate) fn abandon(&mut self) {
+        (self.segments).retain(|segment| segment.is_taken || segment.step == Step::Deliver);
+    }
+
     pub(crate) fn is_read(&self) -> bool {
         self.segments
             .iter()
