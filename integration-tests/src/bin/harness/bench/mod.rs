@@ -1,9 +1,11 @@
 //! Streams a backlog of inserts into Kafka, then measures the floor: the two libraries alone.
+//! Snapshots follow.
 //!
 //! docs/performance.md gives the method.
 
 mod floor;
 mod report;
+mod snapshot;
 mod workload;
 
 use std::collections::HashSet;
@@ -28,9 +30,28 @@ pub struct Options {
     changes: u64,
     #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
     rows_per_transaction: u64,
+    /// The rows of the biggest snapshot; the others have a tenth of them
+    #[arg(long, default_value_t = 10_000_000, value_parser = clap::value_parser!(u64).range(10..))]
+    snapshot_rows: u64,
+    /// Run just this part
+    #[arg(long)]
+    only: Option<Part>,
     /// Where to write the figures as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    Streaming,
+    Snapshot,
+}
+
+#[derive(Serialize)]
+struct Reports {
+    #[serde(flatten)]
+    streaming: Option<Report>,
+    snapshot: Option<snapshot::Report>,
 }
 
 /// What one process needed for all the changes.
@@ -44,6 +65,32 @@ struct Measurement {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let wants = |part| options.only.is_none_or(|only| only == part);
+    let streaming = wants(Part::Streaming).then(|| measure_streaming(options));
+    let streaming = streaming.transpose()?;
+    streaming.iter().for_each(|report| println!("{report}"));
+    let snapshot = wants(Part::Snapshot).then(|| snapshot::run(options.snapshot_rows));
+    let snapshot = snapshot.transpose()?;
+    snapshot.iter().for_each(|report| print!("{report}"));
+    let reports = Reports {
+        streaming,
+        snapshot,
+    };
+    if let Some(path) = &options.report {
+        std::fs::write(path, serde_json::to_string_pretty(&reports)? + "\n")
+            .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    reports
+        .streaming
+        .iter()
+        .try_for_each(Report::check_limits)?;
+    reports
+        .snapshot
+        .iter()
+        .try_for_each(snapshot::Report::check_limits)
+}
+
+fn measure_streaming(options: &Options) -> Result<Report> {
     let mut pipeline = Pipeline::simulated()?;
     // Names as short as the usual ones, since each event repeats them.
     pipeline.schema = "DB2INST1".into();
@@ -58,9 +105,9 @@ pub fn run(options: &Options) -> Result<()> {
     pipeline.worker.0.remove("offset.flush.interval.ms");
 
     eprintln!("loading {} changes", options.changes);
-    workload::load(&mut pipeline, options)?;
+    workload::load(&mut pipeline, options.changes, options.rows_per_transaction)?;
     eprintln!("running the connector");
-    let connector = stream(&pipeline, options.changes)?;
+    let connector = stream(&pipeline, options.changes, None)?;
     eprintln!("checking the topic");
     let records = pipeline.path("records");
     let bytes = check_and_save(&pipeline, options.changes, RecordFile::create(&records)?)?;
@@ -74,20 +121,18 @@ pub fn run(options: &Options) -> Result<()> {
         ensure!(events == options.changes, "the floor {what} {events} rows");
     }
 
-    let report = Report::new(options, bytes, connector, fetch, send);
-    print!("{report}");
-    if let Some(path) = &options.report {
-        std::fs::write(path, serde_json::to_string_pretty(&report)? + "\n")
-            .with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    report.check_limits()
+    Ok(Report::new(options, bytes, connector, fetch, send))
 }
 
-/// From the start of the process until the last record is on the broker.
-fn stream(pipeline: &Pipeline, changes: u64) -> Result<Measurement> {
+/// From the start of the process, or from a line of its log, until the last record is on the broker.
+fn stream(pipeline: &Pipeline, changes: u64, from_log: Option<&str>) -> Result<Measurement> {
     let topic = pipeline.topic(TABLE);
-    let start = Instant::now();
+    let mut start = Instant::now();
     let mut connector = pipeline.spawn()?;
+    if let Some(line) = from_log {
+        connector.wait_for_log(line)?;
+        start = Instant::now();
+    }
     let mut events = 0;
     while events < changes {
         // Asking more often would take time from what is measured.

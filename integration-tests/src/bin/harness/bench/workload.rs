@@ -3,7 +3,7 @@
 use anyhow::Result;
 use integration_tests::Pipeline;
 
-use super::{Options, TABLE};
+use super::TABLE;
 
 const COLUMNS: &str = "ID BIGINT NOT NULL PRIMARY KEY, CUSTOMER_ID INTEGER NOT NULL, \
     QUANTITY SMALLINT, AMOUNT DECIMAL(12,2), STATUS CHAR(8), NAME VARCHAR(40), EMAIL VARCHAR(60), \
@@ -25,10 +25,9 @@ pub fn create_tables(pipeline: &mut Pipeline) -> Result<()> {
     pipeline.db2.transaction(&inserts)
 }
 
-pub fn load(pipeline: &mut Pipeline, options: &Options) -> Result<()> {
+pub fn load(pipeline: &mut Pipeline, rows: u64, rows_per_transaction: u64) -> Result<()> {
     pipeline.execute(&format!(
-        "CALL SIM.LOAD('$S', '{TABLE}', 'TEMPLATE', '{TABLE}', {}, {})",
-        options.changes, options.rows_per_transaction
+        "CALL SIM.LOAD('$S', '{TABLE}', 'TEMPLATE', '{TABLE}', {rows}, {rows_per_transaction})"
     ))
 }
 
