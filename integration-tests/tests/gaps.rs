@@ -281,6 +281,43 @@ fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() ->
 }
 
 #[test]
+fn a_snapshot_does_nothing_for_the_gap_of_a_table_that_it_leaves_out() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.captured_table("OTHER", "ID INTEGER")?;
+    pipeline
+        .connector
+        .set("snapshot.include.collection.list", ".*OTHER");
+    pipeline.execute("CALL SIM.SLOW('SELECT %\"OTHER\" FOR READ ONLY%', 1000, 600000)")?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for("the snapshot's position", |_| {
+        Ok((pipeline.offset()?["snapshot_completed"] == false).then_some(()))
+    })?;
+    connector.terminate()?;
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    LOSSES[0].1(&mut pipeline)?;
+    expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS])
+}
+
+#[test]
+fn accepting_gaps_leaves_a_snapshot_that_is_owed() -> Result<()> {
+    let mut pipeline = caught_up("when_needed")?;
+    LOSSES[0].1(&mut pipeline)?;
+    let scan = "SELECT %\"BALANCE\"%\"ACCOUNTS\" %";
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{scan}', 1000, 600000)"))?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("the repair", |_| {
+        Ok((executions(&mut pipeline, scan)? > 0).then_some(()))
+    })?;
+    connector.terminate()?;
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    set_offset(&pipeline, &["--accept-gaps"])?;
+    pipeline.start()?.wait_for("the snapshot", |_| {
+        Ok((story(&pipeline)? == ["r1", "c2", "r1", "r2", "r3"]).then_some(()))
+    })
+}
+
+#[test]
 fn harmless_pruning_raises_no_alarm() -> Result<()> {
     let harmless: [Loss; 4] = [
         |pipeline| {

@@ -171,3 +171,33 @@ fn each_isolation_mode_reaches_db2_in_the_statement_itself() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn entries_that_match_no_table_are_named() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.connector.0.remove("table.include.list");
+    pipeline
+        .connector
+        .set("table.exclude.list", "SECRETS")
+        .set(
+            "snapshot.include.collection.list",
+            r".*\.ACCOUNTS, TESTDB.BANK.LOANS",
+        )
+        .set("snapshot.select.statement.overrides", "BANK.ACOUNTS")
+        .set(
+            "snapshot.select.statement.overrides.BANK.ACOUNTS",
+            "SELECT * FROM BANK.ACCOUNTS WHERE ID < 0",
+        );
+    let complaints = expect_snapshot_and_change(&mut pipeline)?.complaints();
+    assert_eq!(complaints.len(), 3, "{complaints:?}");
+    assert_mentions(&complaints[0], &["table.exclude.list", "SECRETS"]);
+    assert_mentions(
+        &complaints[1],
+        &["snapshot.include.collection.list", "LOANS"],
+    );
+    assert_mentions(
+        &complaints[2],
+        &["snapshot.select.statement.overrides", "ACOUNTS"],
+    );
+    Ok(())
+}

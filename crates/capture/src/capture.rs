@@ -1,5 +1,6 @@
 //! One poll after another: follow the catalog, check for gaps, read up to the bound.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use db2stream_db2::replication::{Bound, Control};
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
     ChangeBatch, Checkpoint, FaultKind, Offset, Outlet, Position, Result, SchemaChange,
-    SnapshotCause, SnapshotState, TableMemories, now_ns,
+    SnapshotCause, SnapshotState, TableId, TableMemories, now_ns,
 };
 
 use crate::commit_times::TimeSource;
@@ -120,8 +121,9 @@ impl Capture {
         (0..self.roster.entries.len()).filter(move |&slot| is_wanted(&self.roster.entries[slot]))
     }
 
-    /// What there is to remember of the tables, if their past is of no concern.
-    pub fn survey(
+    /// What there is to remember of the tables once all that has been lost by now is taken as known.
+    /// A snapshot that was owed stays so.
+    pub fn accept_gaps(
         mut self,
         connection: &mut Connection,
         bound: Bound,
@@ -129,27 +131,40 @@ impl Capture {
     ) -> Result<Arc<TableMemories>> {
         self.look_around(connection, outlet)?;
         let position = self.position();
-        let (
-            roster,
-            Guard {
-                watch, evidence, ..
-            },
-        ) = (&self.roster, &mut self.guard);
-        watch.notice_changes(roster, evidence, Stranger::Baseline);
-        for (id, gap) in watch.check(connection, roster, evidence, (position, bound), |_| true)? {
-            roster
-                .entry(&id)
-                .inspect(|entry| watch.accept(entry, evidence, &gap));
+        let (roster, watch, evidence) = (&self.roster, &mut self.guard.watch, &self.guard.evidence);
+        if self.stranger != Stranger::Newcomer {
+            watch.notice_changes(roster, evidence, Stranger::Baseline);
         }
-        Ok(self.guard.watch.memories)
+        // One loss can hide another behind it.
+        for _ in 0..2 {
+            for (id, gap) in
+                watch.check(connection, roster, evidence, (position, bound), |_| true)?
+            {
+                let is_owed = watch
+                    .memories
+                    .get(&id)
+                    .is_some_and(|memory| matches!(memory.snapshot, Some((SnapshotCause::Gap, _))));
+                roster
+                    .entry(&id)
+                    .inspect(|entry| watch.accept(entry, evidence, &gap));
+                watch.update(&id, |memory| {
+                    memory.snapshot = is_owed.then(|| (SnapshotCause::Gap, Arc::default()))
+                });
+            }
+        }
+        let mut memories = self.guard.watch.memories;
+        Arc::make_mut(&mut memories).retain(|id, _| self.roster.entry(id).is_some());
+        Ok(memories)
     }
 
-    /// Gets ready for a snapshot of all tables, and defines them to the outlet. If there is a gap
-    /// past the position, rows sent so far may be out of date, and that position is returned.
+    /// Defines the tables to the outlet, and gets ready for a snapshot of those that `is_read`
+    /// names. If one of them has a gap, rows sent so far may be out of date, and the position is
+    /// returned. The snapshot does nothing for the gaps of the others.
     pub fn prepare_snapshot(
         &mut self,
         connection: &mut Connection,
         bound: Bound,
+        is_read: impl Fn(&TableId) -> Result<bool>,
         outlet: &mut impl Outlet,
     ) -> Result<Option<Position>> {
         self.look_around(connection, outlet)?;
@@ -170,28 +185,30 @@ impl Capture {
         };
         watch.notice_changes(roster, evidence, stranger);
         self.stranger = Stranger::Newcomer;
+        let mut read = BTreeMap::new();
+        for entry in &roster.entries {
+            if is_read(&entry.source.table.id)? {
+                read.insert(&entry.source.table.id, entry);
+            }
+        }
         if bound.commit < position.commit() {
-            checkpoint.offset = Offset {
-                position: Position::AfterCommit(bound.commit),
-                ..checkpoint.offset.clone()
-            };
-            roster
-                .entries
-                .iter()
+            if read.len() < roster.entries.len() {
+                watch.settle_restore(roster, position, bound)?;
+            }
+            checkpoint.offset.position = Position::AfterCommit(bound.commit);
+            read.values()
                 .for_each(|entry| watch.accept(entry, evidence, &Gap::Unrepaired));
             return Ok(Some(position));
         }
         // After a poll, no change from before a gap is left to be replayed over the snapshot.
         if self.last_poll.take().is_some() {
-            roster
-                .entries
-                .iter()
+            read.values()
                 .for_each(|entry| watch.start_afresh(entry, evidence));
         }
         let gaps = watch.check(connection, roster, evidence, (position, bound), |_| true)?;
         let (healed, others): (Vec<_>, Vec<_>) = gaps
             .into_iter()
-            .partition(|(_, gap)| gap.leaves_the_rest_whole());
+            .partition(|(id, gap)| read.contains_key(id) && gap.leaves_the_rest_whole());
         watch.settle(&others, position, bound)?;
         for (id, gap) in &healed {
             tracing::info!("Gap in {id} after {position}: {gap}.");

@@ -154,9 +154,14 @@ impl Roster {
             }
         }
         let unmatched = self.filter.unmatched_patterns(&all)?;
+        let list = if self.filter.include_patterns().is_empty() {
+            "exclude"
+        } else {
+            "include"
+        };
         for pattern in &unmatched {
             tracing::warn!(
-                "The pattern {pattern:?} of table.include.list matches no table. Patterns must match the whole of SCHEMA.TABLE."
+                "The pattern {pattern:?} of table.{list}.list matches no table. Patterns must match the whole of SCHEMA.TABLE."
             );
         }
         if included.is_empty() && unmatched.is_empty() {

@@ -8,8 +8,8 @@ use db2stream_db2::Connection;
 use db2stream_db2::replication::Control;
 use db2stream_kafka::OffsetStore;
 use db2stream_model::{
-    ChangeBatch, Checkpoint, Fault, Lsn, Offset, Outlet, Position, Result, SchemaChange, Shutdown,
-    Table, TableMemories,
+    ChangeBatch, Checkpoint, Fault, FaultKind, Lsn, Offset, Outlet, Position, Result, SchemaChange,
+    Shutdown, SnapshotState, Table, TableMemories,
 };
 
 use crate::source::read_bound;
@@ -45,47 +45,69 @@ pub fn set_offset(
     shutdown: &Shutdown,
 ) -> Result<Position> {
     let store = open_store(settings, shutdown)?;
-    let stored = || {
-        let missing = || {
-            Fault::permanent(
+    let stored = match store.load() {
+        // An offset that cannot be read may be the very reason for setting a new one.
+        Err(fault) if target.is_some() && fault.kind() == FaultKind::Permanent => None,
+        loaded => loaded?,
+    };
+    if target.is_some() {
+        stored
+            .iter()
+            .for_each(|stored| warn_of_abandoned_work(&stored.offset));
+    }
+    let after = |commit| Offset::at(Position::AfterCommit(commit));
+    let mut tables = stored
+        .as_ref()
+        .map(|stored| stored.tables.clone())
+        .unwrap_or_default();
+    let checkpoint = match (target, stored) {
+        (Some(Target::After(commit)), _) if !accept_gaps => {
+            // A floor excuses pruning only for the position at which it was set.
+            Arc::make_mut(&mut tables)
+                .values_mut()
+                .for_each(|memory| memory.floor = None);
+            Checkpoint {
+                offset: after(commit),
+                tables,
+            }
+        }
+        (Some(Target::After(commit)), _) => {
+            past_gaps(settings, Some(after(commit)), tables, shutdown)?
+        }
+        (Some(Target::Head), _) => past_gaps(settings, Some(after(Lsn::ZERO)), tables, shutdown)?,
+        (Some(Target::Tail), _) => past_gaps(settings, None, tables, shutdown)?,
+        (None, Some(stored)) => past_gaps(settings, Some(stored.offset), tables, shutdown)?,
+        (None, None) => {
+            return Err(Fault::permanent(
                 format!("connector {} has no stored offset", settings.name),
                 "Give a position with --to.",
-            )
-        };
-        store
-            .load()?
-            .map(|stored| stored.offset)
-            .ok_or_else(missing)
-    };
-    let after = |commit| Offset::at(Position::AfterCommit(commit));
-    let checkpoint = match target {
-        Some(Target::After(commit)) if !accept_gaps => Checkpoint {
-            tables: still_known(&store),
-            ..after(commit).into()
-        },
-        Some(Target::After(commit)) => without_a_past(settings, Some(after(commit)), shutdown)?,
-        Some(Target::Head) => without_a_past(settings, Some(after(Lsn::ZERO)), shutdown)?,
-        Some(Target::Tail) => without_a_past(settings, None, shutdown)?,
-        None => without_a_past(settings, Some(stored()?), shutdown)?,
+            ));
+        }
     };
     let position = checkpoint.offset.position;
     store.replace(Some(checkpoint))?;
     Ok(position)
 }
 
-/// What is remembered of the tables and holds at any position. An offset that cannot be read may be
-/// the very reason for setting a new one.
-fn still_known(store: &OffsetStore) -> Arc<TableMemories> {
-    let stored = store.load().ok().flatten().map(|stored| stored.tables);
-    let mut tables = Arc::unwrap_or_clone(stored.unwrap_or_default());
-    tables.values_mut().for_each(|memory| memory.floor = None);
-    Arc::new(tables)
+fn warn_of_abandoned_work(offset: &Offset) {
+    if offset
+        .snapshot
+        .is_some_and(|state| state != SnapshotState::Completed)
+    {
+        tracing::warn!(
+            "The unfinished snapshot is abandoned. Rows that it had not sent stay missing."
+        );
+    }
+    if offset.signals.is_some() {
+        tracing::warn!("Snapshots that signals asked for, if any are unfinished, are abandoned.");
+    }
 }
 
 /// A checkpoint that takes the CD tables as they are now, at `offset` or else at Capture's bound.
-fn without_a_past(
+fn past_gaps(
     settings: &ConnectorSettings,
     offset: Option<Offset>,
+    tables: Arc<TableMemories>,
     shutdown: &Shutdown,
 ) -> Result<Checkpoint> {
     let mut connection = Connection::open(&settings.database, shutdown)?;
@@ -94,18 +116,27 @@ fn without_a_past(
         &mut connection,
         settings,
     )?;
-    let offset = offset
-        .filter(|offset| offset.position.commit() <= bound.commit)
-        .unwrap_or(Offset::at(Position::AfterCommit(bound.commit)));
-    let capture = Capture::begin(
-        &settings.capture,
-        &settings.tables,
-        OnGap::Stop,
-        offset.position,
-    );
+    let at_bound = Offset::at(Position::AfterCommit(bound.commit));
+    let (offset, tables) = match offset {
+        // The database was restored, so nothing that is remembered of it holds.
+        Some(offset) if offset.position.commit() > bound.commit => (
+            Offset {
+                snapshot: offset.snapshot,
+                signals: offset.signals,
+                ..at_bound
+            },
+            Arc::default(),
+        ),
+        offset => (offset.unwrap_or(at_bound), tables),
+    };
+    let checkpoint = Checkpoint {
+        offset: offset.clone(),
+        tables,
+    };
+    let capture = Capture::resume(&settings.capture, &settings.tables, OnGap::Stop, checkpoint);
     Ok(Checkpoint {
         offset,
-        tables: capture.survey(&mut connection, bound, &mut Unheard)?,
+        tables: capture.accept_gaps(&mut connection, bound, &mut Unheard)?,
     })
 }
 

@@ -67,6 +67,32 @@ impl SnapshotSettings {
             || include.matches(&format!("\"{}\".\"{}\"", table.schema, table.name))?)
     }
 
+    /// The patterns and select overrides that concern none of `tables`, each after its key.
+    pub fn unmatched(&self, tables: &[&TableId]) -> Result<Vec<(&'static str, String)>, Fault> {
+        let spellings = |table: &&TableId| {
+            [
+                table.to_string(),
+                format!("\"{}\".\"{}\"", table.schema, table.name),
+            ]
+        };
+        let names: Vec<String> = tables.iter().flat_map(spellings).collect();
+        let patterns = self
+            .include
+            .as_ref()
+            .map(|include| include.unmatched(&names))
+            .transpose()?;
+        let patterns = patterns
+            .into_iter()
+            .flatten()
+            .map(|pattern| ("snapshot.include.collection.list", pattern.to_owned()));
+        let overrides = self.select_overrides.iter().map(|(id, _)| id.to_string());
+        let overrides =
+            overrides.filter(|id| !names.iter().any(|name| name.eq_ignore_ascii_case(id)));
+        Ok(patterns
+            .chain(overrides.map(|id| ("snapshot.select.statement.overrides", id)))
+            .collect())
+    }
+
     /// The statement that replaces the table's `SELECT`. An override often keeps rows private, so
     /// it also applies when only the letter case of its table's name differs.
     pub fn select_override(&self, table: &TableId) -> Option<&str> {

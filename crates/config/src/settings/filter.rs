@@ -132,19 +132,19 @@ impl TableFilter {
         }
     }
 
-    /// The patterns of `table.include.list` that match none of `tables`.
+    /// The patterns of `table.include.list` or `table.exclude.list` that match none of `tables`.
     pub fn unmatched_patterns<'t>(
         &self,
         tables: impl IntoIterator<Item = &'t TableId>,
     ) -> Result<Vec<&str>, Fault> {
         match &self.tables {
-            Selection::Include(patterns) => patterns.unmatched(
+            Selection::Include(patterns) | Selection::Exclude(patterns) => patterns.unmatched(
                 &tables
                     .into_iter()
                     .map(TableId::to_string)
                     .collect::<Vec<_>>(),
             ),
-            _ => Ok(Vec::new()),
+            Selection::All => Ok(Vec::new()),
         }
     }
 

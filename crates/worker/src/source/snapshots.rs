@@ -38,6 +38,15 @@ impl Source {
         if with_rows {
             capture.mark_snapshot(SnapshotState::Running, &mut self.upstream)?;
             tracing::info!("Taking a snapshot at commit {commit}.");
+            let captured: Vec<_> = capture
+                .tables()
+                .map(|(_, source)| &source.table.id)
+                .collect();
+            for (key, entry) in self.settings.snapshot.unmatched(&captured)? {
+                tracing::warn!(
+                    "{entry:?} in {key} matches no captured table. It must match the whole of SCHEMA.TABLE."
+                );
+            }
             snapshot.resume(|slot| capture.progress(slot, SnapshotCause::Start(commit)));
         }
         self.upstream.notify(SnapshotNotice::started())?;
@@ -66,7 +75,10 @@ impl Source {
     /// Reads the tables' definitions, and settles the position from which changes will be replayed.
     fn take_position(&mut self, connection: &mut Connection, capture: &mut Capture) -> Result<()> {
         let bound = self.bound(connection)?;
-        if let Some(lost) = capture.prepare_snapshot(connection, bound, &mut self.upstream)? {
+        let is_read = |id: &_| self.settings.snapshot.includes(id);
+        if let Some(lost) =
+            capture.prepare_snapshot(connection, bound, is_read, &mut self.upstream)?
+        {
             tracing::warn!(
                 "There is a gap after {lost}, where the unfinished snapshot began, so it starts over with the tables that have it. \
                  Rows that it had sent and that were deleted in the gap stay in Kafka."
