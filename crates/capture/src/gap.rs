@@ -155,7 +155,9 @@ pub(crate) fn judge(
         memory.last_row = Some(newest);
         return Ok(match last_row {
             Some(last_row) if newest < last_row => Some(Gap::Rewound { last_row, newest }),
-            Some(last_row) if newest > last_row && facts.may_be_skipped => {
+            Some(last_row)
+                if newest > last_row && facts.may_be_skipped && !position.owes(newest) =>
+            {
                 Some(Gap::PassedOver { newest })
             }
             _ => None,
@@ -354,6 +356,19 @@ mod tests {
             Some(Gap::PassedOver {
                 newest: Lsn::new(45)
             })
+        );
+    }
+
+    #[test]
+    fn a_row_later_in_the_commit_of_the_position_has_not_been_passed_over() {
+        let position = Position::AfterChange {
+            commit: Lsn::new(50),
+            intent: Lsn::new(1),
+        };
+        assert_eq!(
+            judged(|case| (case.rows, case.may_be_skipped, case.position) =
+                (vec![40, 50], true, position)),
+            None
         );
     }
 
