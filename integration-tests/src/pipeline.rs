@@ -233,7 +233,7 @@ impl Pipeline {
     }
 
     /// Waits until the stored offset is behind all that has been committed, so it is all in Kafka.
-    /// That includes the snapshots that signals have asked for, unless they are paused.
+    /// That includes the snapshots that heal gaps, and those that signals ask for unless they are paused.
     pub fn drain(&mut self, connector: &mut Process) -> Result<()> {
         self.wait_for_capture()?;
         let capture_schema = self.connector.get("cdc.control.schema").unwrap_or("ASNCDC");
@@ -242,7 +242,8 @@ impl Pipeline {
         connector
             .wait_for(&format!("an offset behind commit {bound}"), |_| {
                 offset = self.offset()?;
-                Ok((is_behind(&offset, bound) && !has_signalled_work(&offset)).then_some(()))
+                let is_done = is_behind(&offset, bound) && !has_signalled_work(&offset);
+                Ok((is_done && !self.owes_a_repair()?).then_some(()))
             })
             .with_context(|| format!("the stored offset is {offset}"))
     }
@@ -260,6 +261,19 @@ impl Pipeline {
             .iter()
             .rfind(|record| record.key.as_deref() == Some(key.as_bytes()));
         newest.map_or(Ok(Json::Null), Message::value_json)
+    }
+
+    /// Whether a table's record tells of a gap that no snapshot has healed yet.
+    pub fn owes_a_repair(&self) -> Result<bool> {
+        let mut owed = BTreeMap::new();
+        for record in self.broker.read(self.offsets_topic())? {
+            if record.key_json().is_ok_and(|key| key[0] == self.name) {
+                let value = record.value_json()?;
+                let is_owed = value["has_gap"] == true || value["snapshot_of"] == "gap";
+                owed.insert(record.key, is_owed);
+            }
+        }
+        Ok(owed.into_values().any(|is_owed| is_owed))
     }
 
     /// A real Capture trails the log: commit a row of our own, and wait for it in its CD table.

@@ -85,6 +85,18 @@ fn every_kind_of_key_is_cut_so_that_each_row_comes_once() -> Result<()> {
             "A, B",
         ),
         (
+            "MIDNIGHTS",
+            "A TIME, B INTEGER",
+            "CASE WHEN I > 30 THEN TIME '24:00:00' ELSE TIME '00:00:00' END, I",
+            "A, B",
+        ),
+        (
+            "PICOSECONDS",
+            "A TIMESTAMP(12)",
+            "CAST('2024-01-01-00.00.00.000000000' || VARCHAR(100 + I) AS TIMESTAMP(12))",
+            "A",
+        ),
+        (
             "FLOATS",
             "A DOUBLE, B DECFLOAT",
             "DOUBLE(I / 9) / 3, I",

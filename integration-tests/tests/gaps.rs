@@ -148,6 +148,48 @@ fn when_needed_snapshots_the_affected_table_once_it_is_captured_again() -> Resul
 }
 
 #[test]
+fn a_repair_waits_for_the_older_changes_that_capture_still_owes() -> Result<()> {
+    let mut pipeline = caught_up("when_needed")?;
+    let mut connector = pipeline.start()?;
+    pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 1 WHERE ID = 1")?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE NONE")?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 2 WHERE ID = 1")?;
+    wait_for_complaint(&mut connector, "Gap in")?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES")?;
+    connector.wait_for_log("waits for Capture")?;
+    let polls = |pipeline: &mut Pipeline| executions(pipeline, "SELECT SYNCHPOINT, CURRENT%");
+    let later = polls(&mut pipeline)? + 3;
+    connector.wait_for("more polls", |_| {
+        Ok((polls(&mut pipeline)? >= later).then_some(()))
+    })?;
+    pipeline.execute("CALL SIM.START_CAPTURE()")?;
+    pipeline.drain(&mut connector)?;
+
+    assert_eq!(story(&pipeline)?, ["r1", "c2", "u1", "r1", "r2"]);
+    assert_eq!(connector.log().matches("waits for Capture").count(), 1);
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
+fn snapshot_on_data_error_and_always_heal_a_gap() -> Result<()> {
+    for mode in ["configuration_based", "always"] {
+        let mut pipeline = caught_up("initial")?;
+        LOSSES[0].1(&mut pipeline)?;
+        pipeline.connector.set("snapshot.mode", mode);
+        if mode == "configuration_based" {
+            let key = |flag| format!("snapshot.mode.configuration.based.{flag}");
+            pipeline.connector.set(&key("start.stream"), true);
+            expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS])?;
+            pipeline.connector.set(&key("snapshot.on.data.error"), true);
+        }
+        pipeline.run_to_end()?;
+        assert_eq!(story(&pipeline)?, ["r1", "c2", "r1", "r2", "r3"], "{mode}");
+    }
+    Ok(())
+}
+
+#[test]
 fn pruning_between_two_pages_is_caught_before_the_offset_passes_it() -> Result<()> {
     let mut pipeline = caught_up("initial")?;
     pipeline.connector.set("max.batch.size", 2);

@@ -1,6 +1,8 @@
-//! Signals, their channels and notifications. `incremental` has the snapshots' hard cases.
+//! Signals, their channels and notifications. `incremental` has the snapshots' hard cases,
+//! and `troubles` what a lagging Capture, a bad request or a hindered table does to both kinds.
 
 mod incremental;
+mod troubles;
 
 use std::fs;
 

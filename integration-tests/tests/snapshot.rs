@@ -201,3 +201,16 @@ fn entries_that_match_no_table_are_named() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn nothing_is_sent_during_the_snapshot_delay_and_a_stop_ends_it() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::new()?)?;
+    pipeline.connector.set("snapshot.delay.ms", 3_600_000);
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for_log("snapshot.delay.ms")?;
+    connector.terminate()?;
+    assert_eq!(story(&pipeline)?, [""; 0]);
+    assert!(pipeline.offset()?.is_null());
+    assert_eq!(connector.complaints(), [""; 0]);
+    Ok(())
+}

@@ -1,6 +1,6 @@
 //! The block cursor: column-wise array fetches, handed on as packed rows.
 
-use db2stream_model::{Fault, Result, Rows, Shutdown, Value};
+use db2stream_model::{DataType, Fault, Result, Rows, Shutdown, Value};
 
 use crate::cli::codes::CType;
 use crate::cli::{Block, ColumnDescription, Piece, Statement};
@@ -95,6 +95,14 @@ impl<'c> Cursor<'c> {
 
     pub fn column_names(&self) -> impl Iterator<Item = &str> {
         self.columns.iter().map(|column| column.name.as_str())
+    }
+
+    /// Makes any value of a result column a fault, unless its type suits this one. NULL suits all.
+    pub(crate) fn expect_type(&mut self, position: usize, data_type: DataType) {
+        let column = self.columns.get_mut(position);
+        if let Some(column) = column.filter(|column| !column.form.suits(data_type)) {
+            column.form = Form::Unfit;
+        }
     }
 
     /// Rows have the result's columns in order, unless this says otherwise.
@@ -213,6 +221,15 @@ impl ResultColumn {
 
     #[cold]
     fn malformed(&self) -> Fault {
+        if self.form == Form::Unfit {
+            return Fault::permanent(
+                format!(
+                    "the statement returns {} with another type than the table's column has",
+                    self.name
+                ),
+                "CAST it to the column's type in the select override or the signal's filter.",
+            );
+        }
         Fault::permanent(
             format!(
                 "column {} holds bytes that are not a value of its type",

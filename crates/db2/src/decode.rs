@@ -1,6 +1,6 @@
 //! How each column type is fetched, and what its bytes mean.
 
-use db2stream_model::{Date, Time, Value};
+use db2stream_model::{DataType, Date, Time, Value};
 
 use crate::cli::ColumnDescription;
 use crate::cli::codes::{CType, sql_type};
@@ -29,6 +29,8 @@ pub(crate) enum Form {
     /// Read piece by piece, so that it takes the room of its value and not of its declaration.
     LargeText,
     LargeBytes,
+    /// Bound already, but of a type that does not suit its place. Only NULL can be taken.
+    Unfit,
 }
 
 impl Form {
@@ -60,6 +62,38 @@ impl Form {
         })
     }
 
+    /// Whether such values can stand in a column of this type. Lengths do not count.
+    pub(crate) fn suits(self, column: DataType) -> bool {
+        use DataType as T;
+        let is_integer = matches!(self, Self::SmallInt | Self::Integer | Self::BigInt);
+        let is_exact = is_integer || matches!(self, Self::PackedDecimal { .. });
+        match column {
+            T::SmallInt | T::Integer | T::BigInt => is_integer,
+            T::Decimal { .. } => is_exact,
+            T::DecFloat { .. } => is_exact || self == Self::DecFloat,
+            T::Real | T::Double => is_exact || matches!(self, Self::Real | Self::Double),
+            T::Boolean => self == Self::Boolean,
+            T::Date => self == Self::Date,
+            T::Time => self == Self::Time,
+            T::Timestamp { .. } => matches!(self, Self::Timestamp { .. }),
+            T::Char(_)
+            | T::VarChar(_)
+            | T::LongVarChar
+            | T::Graphic(_)
+            | T::VarGraphic(_)
+            | T::LongVarGraphic
+            | T::Clob(_)
+            | T::DbClob(_)
+            | T::Xml => matches!(self, Self::Text | Self::LargeText),
+            T::CharForBitData(_)
+            | T::VarCharForBitData(_)
+            | T::LongVarCharForBitData
+            | T::Binary(_)
+            | T::VarBinary(_)
+            | T::Blob(_) => matches!(self, Self::Bytes | Self::LargeBytes),
+        }
+    }
+
     /// The C type and the longest value in bytes, for a column of this declared size.
     pub(crate) fn binding(self, size: usize) -> Option<(CType, usize)> {
         const LONGEST_DECFLOAT: usize = 63;
@@ -78,7 +112,7 @@ impl Form {
             Self::Date => (CType::Date, 0),
             Self::Time => (CType::Time, 0),
             Self::Timestamp { .. } => (CType::Timestamp, 0),
-            Self::LargeText | Self::LargeBytes => return None,
+            Self::LargeText | Self::LargeBytes | Self::Unfit => return None,
         })
     }
 
@@ -86,6 +120,7 @@ impl Form {
     #[inline(always)]
     pub(crate) fn decode(self, bytes: &[u8]) -> Option<Value<'_>> {
         Some(match self {
+            Self::Unfit => return None,
             Self::SmallInt => Value::Integer(i16::from_ne_bytes(*bytes.first_chunk()?).into()),
             Self::Integer => Value::Integer(i32::from_ne_bytes(*bytes.first_chunk()?).into()),
             Self::BigInt => Value::Integer(i64::from_ne_bytes(*bytes.first_chunk()?)),

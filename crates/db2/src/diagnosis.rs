@@ -9,12 +9,21 @@ const UNREACHABLE: &str =
     "Check that Db2 is running and that database.hostname and database.port reach it.";
 const PASSING: &str =
     "Nothing needs doing unless it recurs; then ask the DBA what holds the locks or the resource.";
+const TOO_SLOW: &str = "If the query needs longer, raise database.query.timeout.ms.";
+const PENDING: &str =
+    "The table is being loaded, or waits for a REORG or a backup. Ask the DBA to finish that.";
+const LOG_FULL: &str = "Db2's transaction log is full. Ask the DBA to make room.";
 const NOT_GRANTED: &str = "Ask the DBA to grant database.user this privilege.";
 const NOT_FOUND: &str = "Check that the table or column exists, that cdc.control.schema is Capture's schema, and that db2.platform is right.";
 
 /// Whether a statement failed because its table does not exist or may not be read.
 pub fn is_off_limits(fault: &Fault) -> bool {
     matches!(fault.remedy(), NOT_GRANTED | NOT_FOUND)
+}
+
+/// Whether Db2 is there, and has turned down just this statement for the time being.
+pub fn is_hindrance(fault: &Fault) -> bool {
+    matches!(fault.remedy(), PASSING | TOO_SLOW | PENDING | LOG_FULL)
 }
 
 /// By SQLCODE, because the driver's SQLSTATE can differ from Db2's.
@@ -28,18 +37,9 @@ fn meaning(code: i32) -> Option<(FaultKind, &'static str)> {
             "Db2 is not taking connections: it is full, quiesced or a standby. Ask the DBA if this lasts.",
         ),
         -911 | -913 | -904 | -912 | -1229 | -1218 | -954 | -973 | -1225 => (Environment, PASSING),
-        -952 => (
-            Environment,
-            "If the query needs longer, raise database.query.timeout.ms.",
-        ),
-        -668 | -290 => (
-            Environment,
-            "The table is being loaded, or waits for a REORG or a backup. Ask the DBA to finish that.",
-        ),
-        -964 => (
-            Environment,
-            "Db2's transaction log is full. Ask the DBA to make room.",
-        ),
+        -952 => (Environment, TOO_SLOW),
+        -668 | -290 => (Environment, PENDING),
+        -964 => (Environment, LOG_FULL),
         -30082 | -1403 => (Permanent, "Check database.user and database.password."),
         -30061 | -1013 | -1001 => (Permanent, "Check database.dbname."),
         -1598 | -8002 => (

@@ -107,11 +107,7 @@ impl KeyOrder {
     }
 
     /// The key of the last row that meets the condition, if there is one and [`Key::of`] takes it.
-    pub fn last_key(
-        &self,
-        connection: &mut Connection,
-        filter: Option<&str>,
-    ) -> Result<Option<Key>> {
+    fn last_key(&self, connection: &mut Connection, filter: Option<&str>) -> Result<Option<Key>> {
         let sql = format!(
             "{}{} ORDER BY {} FETCH FIRST 1 ROWS ONLY {COMMITTED}",
             self.source.select(&self.columns),
@@ -121,14 +117,17 @@ impl KeyOrder {
         Ok(self.keys(&connection.query(&sql, &[])?).next())
     }
 
-    /// The table's last key, if Db2 finds the row by it. Then no present row lies past it.
-    pub fn end(&self, connection: &mut Connection) -> Result<Option<Key>> {
-        let Some(key) = self.last_key(connection, None)? else {
+    /// The last key that meets the condition, if Db2 finds the row by it. Then no such row lies past it.
+    pub fn end(&self, connection: &mut Connection, filter: Option<&str>) -> Result<Option<Key>> {
+        let Some(key) = self.last_key(connection, filter)? else {
             return Ok(None);
         };
         let values: Vec<_> = key.values().collect();
         let row = IndexRange::within(&self.key, &values).clause(None);
-        let sql = format!("{}{row} {COMMITTED}", self.source.select(&self.columns));
+        let sql = format!(
+            "{}{row} FETCH FIRST 1 ROWS ONLY {COMMITTED}",
+            self.source.select(&self.columns)
+        );
         let found = connection.query(&sql, &values)?;
         Ok(self.keys(&found).find(|found| *found == key))
     }

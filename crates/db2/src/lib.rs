@@ -27,7 +27,7 @@ mod watchdog;
 
 pub use connection::Connection;
 pub use cursor::{Cursor, Layout};
-pub use diagnosis::is_off_limits;
+pub use diagnosis::{is_hindrance, is_off_limits};
 pub use key_order::{Boundaries, KeyOrder, Selection};
 pub use source_table::SourceTable;
 pub use sql::{Isolation, qualified, quoted};

@@ -1,6 +1,6 @@
 //! Values as statement parameters.
 
-use db2stream_model::{DataType, Value};
+use db2stream_model::{DataType, Value, decimal_text};
 
 use crate::cli::Parameter;
 use crate::cli::codes::{CType, sql_type};
@@ -78,26 +78,5 @@ fn string(c_type: CType, [short, long]: [i16; 2], bytes: Vec<u8>) -> Parameter {
         precision,
         scale: 0,
         bytes: Some(bytes),
-    }
-}
-
-fn decimal_text(unscaled: i128, scale: u8) -> String {
-    let scale = usize::from(scale);
-    let digits = format!("{:0>width$}", unscaled.unsigned_abs(), width = scale + 1);
-    let (whole, fraction) = digits.split_at(digits.len() - scale);
-    let sign = if unscaled < 0 { "-" } else { "" };
-    let point = if scale == 0 { "" } else { "." };
-    format!("{sign}{whole}{point}{fraction}")
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn decimals_keep_their_sign_and_scale() {
-        assert_eq!(decimal_text(-5, 2), "-0.05");
-        assert_eq!(decimal_text(12_345, 2), "123.45");
-        assert_eq!(decimal_text(0, 0), "0");
     }
 }

@@ -97,6 +97,11 @@ impl SourceTable {
                 "Add the column to the statement. Without it, different rows would get the same key.",
             ));
         }
+        for &column in &self.read_columns {
+            if let Some(position) = layout[column] {
+                cursor.expect_type(position, self.table.columns[column].data_type);
+            }
+        }
         cursor.set_layout(layout);
         Ok(cursor)
     }

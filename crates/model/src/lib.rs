@@ -33,4 +33,4 @@ pub use signal_progress::{
     RequestedTable, ScanProgress, SignalProgress, SignalTopicPosition, SnapshotRequest,
 };
 pub use table::{Column, DataType, Table, TableId};
-pub use value::{Date, Time, Value};
+pub use value::{Date, Time, Value, decimal_text};

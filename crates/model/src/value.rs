@@ -78,9 +78,26 @@ pub enum Value<'a> {
     Timestamp(Date, Time),
 }
 
+/// A decimal number as SQL spells it.
+pub fn decimal_text(unscaled: i128, scale: u8) -> String {
+    let scale = usize::from(scale);
+    let digits = format!("{:0>width$}", unscaled.unsigned_abs(), width = scale + 1);
+    let (whole, fraction) = digits.split_at(digits.len() - scale);
+    let sign = if unscaled < 0 { "-" } else { "" };
+    let point = if scale == 0 { "" } else { "." };
+    format!("{sign}{whole}{point}{fraction}")
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn decimals_keep_their_sign_and_scale() {
+        assert_eq!(decimal_text(-5, 2), "-0.05");
+        assert_eq!(decimal_text(12_345, 2), "123.45");
+        assert_eq!(decimal_text(0, 0), "0");
+    }
 
     #[test]
     fn epoch_days_span_db2s_range() {

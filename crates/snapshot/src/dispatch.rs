@@ -1,15 +1,17 @@
 //! Gives the reading threads their jobs, and acts on what they report. It runs on the caller's
 //! thread, and is the only one to change any state.
 
+use std::collections::HashMap;
 use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
+use db2stream_db2::is_hindrance;
 use db2stream_model::{ChangeBatch, Fault, FaultKind, Result, ScanStatus, Shutdown};
 
 use crate::courier::Courier;
-use crate::limits::{Limits, Pace};
+use crate::limits::{Limits, Pace, pause_after};
 use crate::markers::Next;
 use crate::reader::{Job, Outcome, Reader, Spares};
 use crate::remainder::Step;
@@ -33,6 +35,8 @@ struct Dispatcher<'a, H> {
     round: u64,
     /// The table and the range that were last waited for.
     troubled: Option<(usize, u64)>,
+    /// How often each range of a table that may fail has been hindered.
+    hindrances: HashMap<(usize, u64), u32>,
 }
 
 pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Host) -> Result<()> {
@@ -67,6 +71,7 @@ pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Hos
             busy: 0,
             round: 0,
             troubled: None,
+            hindrances: HashMap::new(),
         };
         let spawn = |_| {
             let (reader, span) = (reader.clone(), tracing::Span::current());
@@ -198,7 +203,18 @@ impl<'a, H: Host> Dispatcher<'a, H> {
         let scan = &mut self.open[at];
         let fault = scan.table.blame(fault);
         scan.remainder.set(job.segment.id, job.segment.step);
-        if scan.table.may_fail && fault.kind() == FaultKind::Permanent {
+        let is_hindered = scan.table.may_fail && is_hindrance(&fault);
+        if is_hindered && scan.status == ScanStatus::Succeeded {
+            let failures = (self.hindrances.entry((job.table, job.segment.id))).or_default();
+            *failures += 1;
+            if let Some(pause) = pause_after(*failures) {
+                if *failures == 1 {
+                    tracing::warn!("{fault} Trying again.");
+                }
+                return self.shutdown.sleep(pause);
+            }
+        }
+        if is_hindered || scan.table.may_fail && fault.kind() == FaultKind::Permanent {
             if std::mem::replace(&mut scan.status, ScanStatus::SqlException)
                 == ScanStatus::Succeeded
             {

@@ -14,12 +14,14 @@ pub mod incremental;
 mod limits;
 mod markers;
 mod meter;
+mod privacy;
 mod reader;
 mod remainder;
 mod scan;
 mod snapshot;
 mod start;
 
+pub use limits::pause_after;
 pub use meter::{above_progress_bars, show_progress_bars};
 pub use snapshot::{Host, Snapshot};
 pub use start::Start;

@@ -64,6 +64,13 @@ impl Pace {
     }
 }
 
+/// The pause before a table that a signal asked for is tried again, after this many hindrances at
+/// one place. `None` when it is to be given up, so that it cannot hold up other work for good.
+pub fn pause_after(failures: u32) -> Option<Duration> {
+    const TRIES: u32 = 5;
+    (failures < TRIES).then(|| Duration::from_millis(500 << failures))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{Receiver, SyncSender};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use db2stream_config::{ColumnAction, SnapshotIsolation};
+use db2stream_config::SnapshotIsolation;
 use db2stream_db2::{Boundaries, Connection, Cursor, Isolation, KeyOrder, Selection};
 use db2stream_model::{
     Change, ChangeBatch, Fault, Key, KeyRange, Operation, Result, Row, Rows, Shutdown,
@@ -13,6 +13,7 @@ use db2stream_model::{
 
 use crate::limits::Limits;
 use crate::meter;
+use crate::privacy::public_columns;
 use crate::remainder::{Segment, Step};
 use crate::snapshot::{Snapshot, Subject};
 
@@ -123,7 +124,7 @@ impl Reader<'_> {
                 let range = &job.segment.range;
                 let boundaries = order.boundaries(connection, range, spacing, self.limits.cuts)?;
                 let end = match range.up_to {
-                    None if !boundaries.are_all => order.end(connection)?,
+                    None if !boundaries.are_all => order.end(connection, None)?,
                     _ => None,
                 };
                 Ok(Outcome::Cut { boundaries, end })
@@ -139,7 +140,7 @@ impl Reader<'_> {
                 size: None,
             });
         }
-        let public = self.public_columns(table)?;
+        let public = public_columns(&self.snapshot.settings, &table.source)?;
         Ok(Outcome::Prepared {
             order: KeyOrder::find(connection, &table.source, |column| public.contains(&column))?,
             size: match table.size {
@@ -147,23 +148,6 @@ impl Reader<'_> {
                 known => known,
             },
         })
-    }
-
-    /// Boundaries are stored in Kafka, so only columns that records show in clear may hold them.
-    fn public_columns(&self, table: &Subject) -> Result<Vec<usize>> {
-        let (settings, definition) = (&self.snapshot.settings, &table.source.table);
-        let mut public = table.source.record_key.clone();
-        for &index in definition.unique_keys.iter().flatten() {
-            let name = &definition.columns[index].name;
-            let actions = settings.format.column_actions(&definition.id, name, "")?;
-            let is_clear = |action: &&_| matches!(action, ColumnAction::PropagateSourceType);
-            if settings.tables.includes_column(&definition.id, name)?
-                && actions.iter().all(is_clear)
-            {
-                public.push(index);
-            }
-        }
-        Ok(public)
     }
 
     fn read(&self, connection: &mut Connection, table: &Subject, job: &Job) -> Result<Outcome> {

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use db2stream_config::{ConnectorSettings, RowCountOrder, SnapshotIsolation, SnapshotSettings};
-use db2stream_db2::{Connection, SourceTable};
+use db2stream_db2::{Connection, SourceTable, is_hindrance};
 use db2stream_model::{
     ChangeBatch, Fault, FaultKind, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind, Shutdown,
     SnapshotMarker, SnapshotNotice, TableProgress, now_ns,
@@ -203,6 +203,7 @@ impl Snapshot {
                 table.size = match table.measure(connection, true) {
                     // Reading the table meets the fault again, and knows what to do about it.
                     Err(fault) if fault.kind() == FaultKind::Permanent => None,
+                    Err(fault) if table.may_fail && is_hindrance(&fault) => None,
                     size => size.map_err(|fault| table.blame(fault))?,
                 };
             }

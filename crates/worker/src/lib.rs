@@ -5,6 +5,7 @@
 //!   handed over. Any other passing fault starts the connector again from the stored checkpoint.
 //! - However a connector ends, what was acknowledged is stored before it returns.
 
+mod barrier;
 mod connector;
 mod destination;
 mod heartbeat;

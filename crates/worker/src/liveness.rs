@@ -16,7 +16,7 @@ pub(crate) struct Liveness {
 
 impl Liveness {
     pub(crate) fn observe(&mut self, bound: Bound) {
-        match bound.capture_lag.filter(|lag| *lag > STALLED_AFTER) {
+        match bound.capture_lag().filter(|lag| *lag > STALLED_AFTER) {
             Some(lag)
                 if self
                     .warned

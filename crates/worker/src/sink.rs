@@ -13,6 +13,7 @@ use db2stream_model::{
 use crate::destination::Destination;
 use crate::link::{Downstream, Event};
 use crate::notifier::Notifier;
+use crate::signals::with_way_out;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
@@ -55,7 +56,7 @@ impl<'d, D: Destination> Sink<'d, D> {
     pub(crate) fn run(mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
         let outcome = self.take_events(downstream, shutdown);
         self.report_counters();
-        outcome
+        outcome.map_err(|fault| with_way_out(fault, self.signals.as_deref()))
     }
 
     fn take_events(&mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {

@@ -11,8 +11,10 @@ fn reads(ids: impl IntoIterator<Item = u32>) -> Vec<String> {
 }
 
 /// Stops Capture and has the connector read the first chunk, which then waits for its watermark.
-fn hold_first_chunk(pipeline: &mut Pipeline, connector: &mut Process) -> Result<()> {
+pub(super) fn hold_first_chunk(pipeline: &mut Pipeline, connector: &mut Process) -> Result<()> {
     pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    // Without a SYNCHTIME, a snapshot does not wait for Capture.
+    pipeline.execute("UPDATE ASNCDC.IBMSNAP_REGISTER SET SYNCHTIME = NULL")?;
     file_signal(pipeline, connector, "execute-snapshot", accounts())?;
     wait_for_watermarks(pipeline, connector, 2)
 }

@@ -16,8 +16,17 @@ pub struct Bound {
     pub commit: Lsn,
     /// How far the server's clock is ahead of UTC now.
     pub utc_offset_ns: i64,
-    /// How long ago Capture last reported progress. It does so while the database is idle, too.
-    pub capture_lag: Option<Duration>,
+    /// The server's clock when the bound was read, in nanoseconds since 1970 UTC.
+    pub read_at_ns: i64,
+    /// SYNCHTIME, likewise: how far Capture has read the log. It moves while the database is idle, too.
+    pub captured_to_ns: Option<i64>,
+}
+
+impl Bound {
+    pub fn capture_lag(&self) -> Option<Duration> {
+        let lag = self.read_at_ns.saturating_sub(self.captured_to_ns?);
+        Some(Duration::from_nanos(lag.max(0).unsigned_abs()))
+    }
 }
 
 /// A source table's row in the register, with the catalog's stamps for it and its CD table.
@@ -105,13 +114,13 @@ impl Control {
         };
         let hhmmss = integer(row, 1).unwrap_or(0);
         let seconds = hhmmss / 10_000 * 3600 + hhmmss / 100 % 100 * 60 + hhmmss % 100;
-        let lag_ns = nanoseconds(row, 2)
-            .zip(nanoseconds(row, 3))
-            .map(|(then, now)| now.saturating_sub(then));
+        let utc_offset_ns = seconds * 1_000_000_000;
+        let utc = |column| Some(nanoseconds(row, column)?.saturating_sub(utc_offset_ns));
         Ok(position(row, 0)?.map(|commit| Bound {
             commit,
-            capture_lag: lag_ns.map(|lag| Duration::from_nanos(lag.max(0).unsigned_abs())),
-            utc_offset_ns: seconds * 1_000_000_000,
+            utc_offset_ns,
+            read_at_ns: utc(3).unwrap_or_default(),
+            captured_to_ns: utc(2),
         }))
     }
 

@@ -64,8 +64,31 @@ impl Conversion {
                 Datum::Int(unit.since_epoch(date, time)?)
             }
             (Self::IsoString, value) => iso_string(value, buffer)?,
-            _ => return Err(Flaw::WrongType),
+            (_, value) => self.other_number(value, buffer)?,
         })
+    }
+
+    /// A user's SELECT can give a number of another type than its column's.
+    #[cold]
+    fn other_number<'a>(
+        self,
+        value: Value<'_>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Datum<'a>, Flaw> {
+        let (unscaled, scale) = match (self, value) {
+            (Self::Double, Value::Real(number)) => return Ok(Datum::Double(number.into())),
+            (Self::Real, Value::Double(number)) => return Ok(Datum::Float(number as f32)),
+            (_, Value::Integer(number)) => (number.into(), 0),
+            (_, Value::Decimal { unscaled, scale }) => (unscaled, scale.into()),
+            _ => return Err(Flaw::WrongType),
+        };
+        let number = Decimal { unscaled, scale };
+        match self {
+            Self::Decimal(mode) | Self::DecFloat(mode) => in_mode(number, mode, buffer),
+            Self::Double => Ok(Datum::Double(number.nearest())),
+            Self::Real => Ok(Datum::Float(number.nearest())),
+            _ => Err(Flaw::WrongType),
+        }
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::ops::ControlFlow;
 
+use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, Isolation, KeyOrder, Selection, SourceTable, quoted};
 use db2stream_model::{Fault, Key, KeyRange, RequestedTable, Result, Rows, ScanProgress};
+
+use crate::privacy::public_columns;
 
 /// A chunk ends here however few rows it has.
 const CHUNK_BYTES: usize = 8 << 20;
@@ -33,10 +36,17 @@ impl ChunkPlan {
     /// `None` if nothing orders the table's rows.
     pub fn new(
         connection: &mut Connection,
+        settings: &ConnectorSettings,
         source: &SourceTable,
         request: &RequestedTable,
     ) -> Result<Option<Self>> {
-        let Some(order) = choose_order(connection, source, request.surrogate_key.as_deref())?
+        let public = public_columns(settings, source)?;
+        let Some(order) = choose_order(
+            connection,
+            source,
+            &public,
+            request.surrogate_key.as_deref(),
+        )?
         else {
             return Ok(None);
         };
@@ -46,17 +56,16 @@ impl ChunkPlan {
             .map(|column| format!("{} IS NULL", quoted(&column.name)))
             .collect();
         let has_null = (!nulls.is_empty()).then(|| format!("({})", nulls.join(" OR ")));
-        // The line break ends a comment that the user's SQL may close with.
-        let condition = request.filter.as_ref().map(|sql| format!("({sql}\n)"));
-        let and_condition = |own: String| match &condition {
-            Some(condition) => format!("{own} AND {condition}"),
+        let and_condition = |own: String| match &request.filter {
+            // The line break ends a comment that the user's SQL may close with.
+            Some(condition) => format!("{own} AND ({condition}\n)"),
             None => own,
         };
         Ok(Some(Self {
             is_unique: source.table.is_unique(order.columns()),
             filter: (has_null.as_ref())
                 .map(|has_null| and_condition(format!("NOT {has_null}")))
-                .or(condition.clone()),
+                .or_else(|| request.filter.clone()),
             null_filter: has_null.map(and_condition),
             order,
         }))
@@ -78,7 +87,7 @@ impl ChunkPlan {
             },
             None => KeyRange {
                 after: None,
-                up_to: self.order.last_key(connection, self.filter.as_deref())?,
+                up_to: self.order.end(connection, self.filter.as_deref())?,
             },
         };
         let mut rows = Rows::default();
@@ -196,25 +205,26 @@ fn selection<'a>(
 fn choose_order(
     connection: &mut Connection,
     source: &SourceTable,
+    public: &[usize],
     surrogate_key: Option<&str>,
 ) -> Result<Option<KeyOrder>> {
     let table = &source.table;
-    let is_read = |column| source.read_columns.contains(&column);
-    let index = KeyOrder::find(connection, source, is_read)?;
+    let is_public = |column| public.contains(&column);
+    let index = KeyOrder::find(connection, source, is_public)?;
     let Some(name) = surrogate_key else {
         let mut keys = [&table.key, &source.record_key].into_iter();
-        let key = keys.find(|key| !key.is_empty());
+        let key = keys.find(|key| !key.is_empty() && key.iter().copied().all(is_public));
         return Ok(index.or_else(|| key.map(|key| KeyOrder::ascending(source, key))));
     };
     let names = || table.columns.iter().map(|column| &column.name);
     let surrogate = names()
         .position(|known| known == name)
         .or_else(|| names().position(|known| known.eq_ignore_ascii_case(name)))
-        .filter(|&column| is_read(column))
+        .filter(|&column| is_public(column))
         .ok_or_else(|| {
             Fault::permanent(
-                format!("the surrogate key {name:?} is not a captured column"),
-                "Name one column of the table that the column lists include.",
+                format!("the surrogate key {name:?} is not a column that records show in clear"),
+                "Name one column of the table that is neither excluded nor masked, since its values are stored and notified.",
             )
         })?;
     let mut columns = vec![surrogate];

@@ -7,7 +7,7 @@ use db2stream_kafka::{SignalRecord, SignalTopic};
 use db2stream_model::{Lsn, Result, SignalTopicPosition};
 
 use super::Signals;
-use super::payload::Signal;
+use super::payload::{Action, Signal};
 use crate::link::Upstream;
 
 impl Signals {
@@ -25,11 +25,7 @@ impl Signals {
             lines.extend(self.file.iter_mut().flat_map(|file| file.take()));
         }
         for line in &lines {
-            self.accept(
-                Signal::from_document(line),
-                commit,
-                "A line of the signal file",
-            );
+            self.accept_document(line, commit, "A line of the signal file");
         }
         if !records.is_empty() || !lines.is_empty() {
             self.record(upstream)?;
@@ -74,14 +70,29 @@ impl Signals {
         });
         position.next.insert(record.partition, record.offset + 1);
         let place = format!("Record {} of the signal topic", record.offset);
-        if record.key != self.topic_prefix.as_bytes() {
+        let prefix = &self.connector.format.topics.prefix;
+        if record.key != prefix.as_bytes() {
             tracing::info!(
-                "{place} is not for this connector: its key is {:?}, and not the topic.prefix {}.",
-                String::from_utf8_lossy(&record.key),
-                self.topic_prefix
+                "{place} is not for this connector: its key is {:?}, and not the topic.prefix {prefix}.",
+                String::from_utf8_lossy(&record.key)
             );
         } else if !record.value.is_empty() {
-            self.accept(Signal::from_document(&record.value), commit, &place);
+            self.accept_document(&record.value, commit, &place);
+        }
+    }
+
+    fn accept_document(&mut self, document: &[u8], commit: Lsn, place: &str) {
+        let signal = Signal::from_document(document);
+        let request = (signal.as_ref().ok())
+            .filter(|signal| matches!(signal.action, Action::Execute(_)))
+            .map(|signal| signal.id.clone());
+        if self.accept(signal, commit, place)
+            && let Some(id) = request
+        {
+            tracing::info!(
+                "The snapshot for signal {id:?} waits for Capture to reach the present."
+            );
+            self.held.add(id);
         }
     }
 }

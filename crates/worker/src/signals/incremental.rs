@@ -4,19 +4,25 @@
 use std::time::{Duration, Instant};
 
 use db2stream_capture::Capture;
-use db2stream_db2::{Connection, SourceTable};
+use db2stream_db2::replication::Bound;
+use db2stream_db2::{Connection, SourceTable, is_hindrance};
 use db2stream_model::{
     Change, ChangeBatch, Fault, FaultKind, Key, Lsn, Operation, Result, ScanProgress, ScanStatus,
-    SnapshotMarker, SnapshotNotice, Table, Value, now_ns,
+    SnapshotMarker, SnapshotNotice, Table, Value, decimal_text, now_ns,
 };
 use db2stream_snapshot::incremental::{ChunkPlan, Window};
+use db2stream_snapshot::pause_after;
 
 use super::Signals;
 use super::watermarks::Watermarks;
+use crate::barrier::Barrier;
 use crate::link::Upstream;
 
 /// How long a watermark may take before the operator is told, and the time between progress lines.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
+/// The least time between a lost watermark and the next. It doubles with each loss in a row.
+const FIRST_REWRITE: Duration = Duration::from_secs(2);
+const LONGEST_REWRITE: Duration = Duration::from_secs(300);
 
 /// The table whose turn it is. Dropping this loses nothing: its chunk is read again.
 pub(super) struct Reading {
@@ -25,6 +31,20 @@ pub(super) struct Reading {
     plan: Option<ChunkPlan>,
     open: Option<OpenChunk>,
     last_report: Instant,
+    rewrite_after: Duration,
+}
+
+/// The tries in a row in which Db2 would not let a chunk be read.
+pub(super) struct Setback {
+    turn: u64,
+    failures: u32,
+    until: Instant,
+}
+
+impl Setback {
+    pub(super) fn remaining(&self) -> Option<Duration> {
+        self.until.checked_duration_since(Instant::now())
+    }
 }
 
 struct OpenChunk {
@@ -34,6 +54,8 @@ struct OpenChunk {
     content: Result<Content>,
     /// The INTENTSEQ of the closing watermark, once it has come through.
     closed_at: Option<Lsn>,
+    /// Just behind the closing watermark.
+    written: Barrier,
     since: Instant,
     is_overdue: bool,
 }
@@ -61,6 +83,25 @@ impl Reading {
         {
             open.closed_at = intent;
         }
+    }
+
+    /// Drops the chunk if Capture has passed its watermark without recording it.
+    pub(super) fn note_polled(&mut self, bound: Bound) {
+        let is_lost = |open: &mut OpenChunk| {
+            open.closed_at.is_none()
+                && open.written.is_passed_by(bound) == Some(true)
+                && open.since.elapsed() >= self.rewrite_after
+        };
+        if self.open.take_if(is_lost).is_none() {
+            return;
+        }
+        if self.rewrite_after == FIRST_REWRITE {
+            tracing::warn!(
+                "Capture has passed a watermark without recording it, so the incremental snapshot reads its \
+                 chunk again. Check that Capture has been reinitialized since the signal table was registered."
+            );
+        }
+        self.rewrite_after = LONGEST_REWRITE.min(2 * self.rewrite_after);
     }
 
     /// For how long the chunk has been waiting for its watermark.
@@ -91,8 +132,11 @@ impl Signals {
             reading.turn != self.agenda.turn || open.is_some_and(|o| o.signal_slot != signal_slot)
         });
         self.send_closed_chunk(capture.position().commit(), upstream)?;
-        while let Some((_, table)) = self.agenda.current() {
-            if self.reading.as_ref().and_then(Reading::waited).is_some() {
+        while let Some((id, table)) = self.agenda.current() {
+            if self.reading.as_ref().and_then(Reading::waited).is_some()
+                || self.setback.as_ref().and_then(Setback::remaining).is_some()
+                || self.held.holds(&id.to_owned())
+            {
                 break;
             }
             let slot = self.names.slot(&table.name);
@@ -105,7 +149,7 @@ impl Signals {
                 continue;
             };
             match self.open_chunk(connection, (slot, source), (signal_slot, signal_table)) {
-                Ok(true) => {}
+                Ok(true) => self.setback = None,
                 Ok(false) => {
                     let fault = Fault::permanent(
                         "it has no key",
@@ -146,9 +190,10 @@ impl Signals {
             plan: None,
             open: None,
             last_report: Instant::now(),
+            rewrite_after: FIRST_REWRITE,
         });
         if let (None, Some((_, table))) = (&reading.plan, self.agenda.current()) {
-            reading.plan = ChunkPlan::new(connection, source, table)?;
+            reading.plan = ChunkPlan::new(connection, &self.connector, source, table)?;
         }
         let Some(plan) = &reading.plan else {
             return Ok(false);
@@ -177,6 +222,7 @@ impl Signals {
             signal_slot,
             content,
             closed_at: None,
+            written: Barrier::default(),
             since: Instant::now(),
             is_overdue: false,
         });
@@ -195,6 +241,7 @@ impl Signals {
                 .for_each(|open| open.warn_if_overdue(&name));
             return Ok(());
         };
+        reading.rewrite_after = FIRST_REWRITE;
         let content = match open.content {
             Ok(content) => content,
             Err(fault) => return self.give_up(ScanStatus::SqlException, &fault, upstream),
@@ -237,7 +284,7 @@ impl Signals {
         Ok(())
     }
 
-    /// Ends the table's snapshot for a lasting fault, and passes any other fault on.
+    /// Ends the table's snapshot for a lasting fault, or a hindrance that keeps coming. An outage is passed on.
     fn give_up(
         &mut self,
         status: ScanStatus,
@@ -247,7 +294,23 @@ impl Signals {
         let name = self.agenda.current().map(|(_, table)| &table.name);
         let name = name.map(|name| name.escape_debug().to_string());
         let name = name.unwrap_or_default();
-        if fault.kind() != FaultKind::Permanent {
+        if is_hindrance(fault) {
+            let turn = self.agenda.turn;
+            let earlier = self.setback.take().filter(|setback| setback.turn == turn);
+            let failures = earlier.map_or(0, |setback| setback.failures) + 1;
+            if let Some(pause) = pause_after(failures) {
+                if failures == 1 {
+                    tracing::warn!("The incremental snapshot of {name} tries again: {fault}");
+                }
+                let until = Instant::now() + pause;
+                self.setback = Some(Setback {
+                    turn,
+                    failures,
+                    until,
+                });
+                return Ok(());
+            }
+        } else if fault.kind() != FaultKind::Permanent {
             return Err((fault.clone()).context(format!("incremental snapshot of {name}")));
         }
         let rows = (self.agenda.progress.scan.as_ref()).map_or(0, |scan| scan.rows);
@@ -283,14 +346,7 @@ fn readable(stored: &str) -> String {
         Value::Integer(number) => number.to_string(),
         Value::Real(number) => number.to_string(),
         Value::Double(number) => number.to_string(),
-        Value::Decimal { unscaled, scale } => {
-            let scale = usize::from(scale);
-            let digits = format!("{:0>1$}", unscaled.unsigned_abs(), scale + 1);
-            let (whole, fraction) = digits.split_at(digits.len() - scale);
-            let sign = if unscaled < 0 { "-" } else { "" };
-            let point = if scale > 0 { "." } else { "" };
-            format!("{sign}{whole}{point}{fraction}")
-        }
+        Value::Decimal { unscaled, scale } => decimal_text(unscaled, scale),
         Value::Text(text) => String::from_utf8_lossy(text).into_owned(),
         Value::Bytes(bytes) => hex::encode(bytes),
         _ => String::new(),

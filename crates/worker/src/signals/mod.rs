@@ -19,23 +19,25 @@ use std::time::{Duration, Instant};
 
 use db2stream_capture::Capture;
 use db2stream_config::{ConnectorSettings, SignalSettings};
+use db2stream_db2::replication::Bound;
 use db2stream_kafka::SignalTopic;
 use db2stream_model::{
-    ChangeBatch, Checkpoint, Lsn, Offset, Result, SignalProgress, SnapshotState, TableId,
+    ChangeBatch, Checkpoint, Fault, FaultKind, Lsn, Offset, Result, SignalProgress, SnapshotState,
+    TableId,
 };
 
+use crate::barrier::Waiting;
 use crate::link::Upstream;
 use agenda::Agenda;
 use file::SignalFile;
-use incremental::Reading;
+use incremental::{Reading, Setback};
 use names::Names;
 use payload::{Action, Execute, Parsed, Signal, SnapshotKind};
 use tap::Tap;
 
 pub(crate) struct Signals {
     settings: SignalSettings,
-    topic_prefix: String,
-    signal_tables: Vec<TableId>,
+    connector: ConnectorSettings,
     /// Whether the settings leave some inserts or updates without a record.
     may_withhold_changes: bool,
     names: Names,
@@ -43,7 +45,10 @@ pub(crate) struct Signals {
     topic: Option<SignalTopic>,
     file: Option<SignalFile>,
     last_look: Option<Instant>,
+    /// By signal id. Only the signal table's own place in the log makes waiting needless.
+    held: Waiting<String>,
     reading: Option<Reading>,
+    setback: Option<Setback>,
     batch: ChangeBatch,
     lacks_watermark_table: bool,
     /// The INTENTSEQ of the last signal that came through the table.
@@ -53,10 +58,17 @@ pub(crate) struct Signals {
 impl Signals {
     pub(crate) fn new(settings: &ConnectorSettings, stored: Option<&SignalProgress>) -> Self {
         let (format, skipped) = (&settings.format, settings.format.skipped_operations);
+        // The offset does not say whether the wait was over.
+        let mut held = Waiting::default();
+        let queues = stored.map(|stored| stored.incremental.iter().chain(&stored.blocking));
+        for request in queues.into_iter().flatten() {
+            held.add(request.id.clone());
+        }
         Self {
+            held,
+            setback: None,
             settings: settings.signals.clone(),
-            topic_prefix: format.topics.prefix.clone(),
-            signal_tables: settings.tables.signal_tables.clone(),
+            connector: settings.clone(),
             may_withhold_changes: skipped.create
                 || skipped.update
                 || format.skip_messages_without_change,
@@ -88,8 +100,7 @@ impl Signals {
 
     /// Tells the operator, once streaming has begun, what keeps signals from working.
     pub(crate) fn report(&self, capture: &Capture) {
-        for wanted in self
-            .signal_tables
+        for wanted in (self.connector.tables.signal_tables)
             .iter()
             .filter(|_| self.settings.from_table)
         {
@@ -132,12 +143,26 @@ impl Signals {
     /// How long the next poll may wait. A watermark is looked for at once, and then ever less often.
     pub(crate) fn patience(&self) -> Duration {
         let waited = self.reading.as_ref().and_then(Reading::waited);
-        waited.unwrap_or(Duration::MAX).min(self.until_next_look())
+        let pause = self.setback.as_ref().and_then(Setback::remaining);
+        let duties = waited.into_iter().chain(pause);
+        (duties.fold(self.held.patience(), Duration::min)).min(self.until_next_look())
+    }
+
+    /// Takes a bound up to which all changes have been handed on.
+    pub(crate) fn note_polled(&mut self, bound: Bound) {
+        self.held.release(bound);
+        if let Some(reading) = &mut self.reading {
+            reading.note_polled(bound);
+        }
     }
 
     /// The slots and statements of the blocking snapshot that is next.
     pub(crate) fn next_blocking(&self) -> Option<Vec<(usize, Option<String>)>> {
-        let tables = self.agenda.progress.blocking.first()?.tables.iter();
+        let next = self.agenda.progress.blocking.first();
+        let tables = next
+            .filter(|next| !self.held.holds(&next.id))?
+            .tables
+            .iter();
         let known = tables.filter_map(|table| {
             let slot = self.names.slot(&table.name);
             if slot.is_none() {
@@ -159,23 +184,24 @@ impl Signals {
         upstream.flush()
     }
 
-    /// `place` starts a sentence.
-    fn accept(&mut self, signal: Parsed<Signal>, commit: Lsn, place: &str) {
+    /// `place` starts a sentence. Returns whether the signal has had its effect.
+    fn accept(&mut self, signal: Parsed<Signal>, commit: Lsn, place: &str) -> bool {
         let applied = signal.and_then(|signal| match signal.action {
             Action::Execute(Execute {
                 kind: SnapshotKind::Incremental,
                 ..
-            }) if self.signal_tables.is_empty() => Err(
+            }) if self.connector.tables.signal_tables.is_empty() => Err(
                 "an incremental snapshot needs a signal table for its watermarks; set \
                  signal.data.collection, or ask for a blocking snapshot"
                     .into(),
             ),
             _ => self.agenda.apply(signal, &self.names, commit),
         });
-        if let Err(flaw) = applied {
+        if let Err(flaw) = &applied {
             let flaw = flaw.replace(char::is_control, " ");
             tracing::warn!("{place} is ignored: {flaw}.");
         }
+        applied.is_ok()
     }
 
     /// Hands on a checkpoint with the agenda as it is now.
@@ -195,6 +221,20 @@ impl Signals {
         let notices = std::mem::take(&mut self.agenda.notices);
         upstream.deliver_signalled(batch, checkpoint, notices, &self.agenda.progress)
     }
+}
+
+/// A snapshot whose rows stop the connector would do so at every start, so the fault says how to end it.
+pub(crate) fn with_way_out(fault: Fault, progress: Option<&SignalProgress>) -> Fault {
+    let kind = match progress.filter(|_| fault.kind() == FaultKind::Permanent) {
+        Some(progress) if !progress.blocking.is_empty() => "blocking",
+        Some(progress) if !progress.incremental.is_empty() && !progress.is_paused => "incremental",
+        _ => return fault,
+    };
+    let remedy = format!(
+        r#"{} If a signal's snapshot is the cause, send stop-snapshot with the data {{"type": "{kind}"}}, and start again."#,
+        fault.remedy()
+    );
+    Fault::permanent(fault.cause(), remedy)
 }
 
 /// Makes an incremental snapshot that Debezium left unfinished one of ours. Without a signal table

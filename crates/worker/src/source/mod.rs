@@ -10,6 +10,7 @@ use db2stream_db2::replication::{Bound, Control};
 use db2stream_model::{Checkpoint, Fault, Lsn, Outlet, Position, Result, Shutdown, SnapshotNotice};
 use db2stream_snapshot::Start;
 
+use crate::barrier::Waiting;
 use crate::heartbeat::Heartbeat;
 use crate::link::{Event, Upstream};
 use crate::liveness::Liveness;
@@ -44,6 +45,9 @@ pub(crate) struct Source {
     pruner: Pruner,
     retry: Retry,
     signals: Signals,
+    /// The slots that are known to need a snapshot for a gap, and have not begun it.
+    to_repair: Vec<usize>,
+    held_repairs: Waiting<usize>,
     has_streamed: bool,
 }
 
@@ -69,6 +73,8 @@ impl Source {
             shutdown: shutdown.clone(),
             upstream,
             task,
+            to_repair: Vec::new(),
+            held_repairs: Waiting::default(),
             has_streamed: false,
         }
     }
@@ -106,7 +112,7 @@ impl Source {
         capture: &mut Option<Capture>,
     ) -> Result<()> {
         if self.task.start == Start::Snapshot && capture.is_none() {
-            self.shutdown.sleep(self.settings.snapshot.delay)?;
+            self.delay_snapshot()?;
         }
         let capture = match capture {
             Some(capture) => capture,
@@ -114,8 +120,8 @@ impl Source {
         };
         if self.task.start == Start::CatchUpThenSnapshot {
             capture.set_on_gap(OnGap::Snapshot);
-            self.poll(connection, capture)?;
-            self.shutdown.sleep(self.settings.snapshot.delay)?;
+            self.catch_up(connection, capture)?;
+            self.delay_snapshot()?;
             self.task.start = Start::Snapshot;
         }
         if self.task.start != Start::NoSnapshot {
@@ -133,6 +139,14 @@ impl Source {
         }
         capture.set_on_gap(self.on_gap());
         self.stream(connection, capture)
+    }
+
+    fn delay_snapshot(&self) -> Result<()> {
+        let delay = self.settings.snapshot.delay;
+        if !delay.is_zero() {
+            tracing::info!("The snapshot begins in {delay:?} (snapshot.delay.ms).");
+        }
+        self.shutdown.sleep(delay)
     }
 
     fn open_capture(&mut self, connection: &mut Connection) -> Result<Capture> {

@@ -106,16 +106,54 @@ impl Source {
         self.upstream.notify(SnapshotNotice::completed())
     }
 
+    /// Sends what must go before a snapshot of all tables.
+    pub(super) fn catch_up(
+        &mut self,
+        connection: &mut Connection,
+        capture: &mut Capture,
+    ) -> Result<()> {
+        loop {
+            self.poll(connection, capture)?;
+            let due = self.take_due_repairs(capture);
+            if self.to_repair.is_empty() {
+                return Ok(());
+            }
+            self.to_repair.extend(due);
+            let poll_interval = self.settings.capture.poll_interval;
+            (self.shutdown).sleep(poll_interval.min(self.held_repairs.patience()))?;
+        }
+    }
+
+    /// The slots with a gap for which Capture has caught up. The others stay in `to_repair`.
+    fn take_due_repairs(&mut self, capture: &Capture) -> Vec<usize> {
+        let slots = capture.tables_to_repair();
+        let is_new = |slot: &usize| slots.contains(slot) && !self.to_repair.contains(slot);
+        for (slot, source) in capture.tables().filter(|(slot, _)| is_new(slot)) {
+            tracing::info!(
+                "The new snapshot of {} waits for Capture to reach the present.",
+                source.table.id
+            );
+            self.held_repairs.add(slot);
+        }
+        let due;
+        (self.to_repair, due) = (slots.into_iter()).partition(|slot| self.held_repairs.holds(slot));
+        due
+    }
+
     /// Snapshots the tables that have a gap. All that their CD tables still held has gone before.
     pub(super) fn repair(
         &mut self,
         connection: &mut Connection,
         capture: &mut Capture,
     ) -> Result<()> {
-        let slots = capture.tables_to_repair();
+        let slots = self.take_due_repairs(capture);
         if slots.is_empty() {
             return Ok(());
         }
+        tracing::info!(
+            "Taking a snapshot of the tables that have a gap or are new ({}). All changes wait meanwhile.",
+            slots.len()
+        );
         capture.begin_repair(&slots, &mut self.upstream)?;
         self.upstream.send(Event::Store)?;
         let affected = || capture.tables().filter(|(slot, _)| slots.contains(slot));

@@ -39,7 +39,7 @@ impl Source {
             self.follow_signals(connection, capture)?;
             self.retry.succeeded();
             self.heartbeat.beat_if_due(connection, &self.upstream)?;
-            if self.task.until_idle && position == before {
+            if self.task.until_idle && position == before && self.to_repair.is_empty() {
                 return Ok(());
             }
             let next_poll = self
@@ -48,6 +48,7 @@ impl Source {
                 .poll_interval
                 .saturating_sub(started.elapsed());
             let next_duty = self.heartbeat.remaining().min(self.signals.patience());
+            let next_duty = next_duty.min(self.held_repairs.patience());
             self.shutdown.sleep(next_poll.min(next_duty))?;
         }
     }
@@ -58,6 +59,10 @@ impl Source {
             self.signals.drop_chunk();
             self.blocking_snapshot(connection, capture, &tables)?;
             self.signals.finish_blocking(&mut self.upstream)?;
+        }
+        // A chunk would only be dropped again.
+        if !self.to_repair.is_empty() {
+            return Ok(());
         }
         self.signals
             .advance(connection, capture, &mut self.upstream)
@@ -72,6 +77,8 @@ impl Source {
         self.liveness.observe(bound);
         let mut tap = self.signals.tap(capture, &mut self.upstream);
         capture.poll(connection, bound, &mut tap)?;
+        self.held_repairs.release(bound);
+        self.signals.note_polled(bound);
         self.pruner.advance_if_due(connection, bound)
     }
 }
