@@ -88,18 +88,30 @@ impl Run {
 
     /// Waits for the new snapshot, and goes back to the seed's own snapshot mode.
     fn recover(&mut self) -> Result<()> {
-        // The snapshot follows a poll, so it may be under way now. The gap must outlive a crash.
+        // The snapshot may be waiting or under way now. The gap must outlive a crash.
         self.settle()?;
         if self.random.bool() {
             self.kill()?;
             self.start()?;
             self.settle()?;
         }
-        self.settle()?;
+        self.wait_for_repairs()?;
         self.is_damaged = false;
-        self.pipeline
-            .connector
-            .set("snapshot.mode", self.plan.snapshot_mode);
+        let mode = self.plan.snapshot_mode;
+        if self.pipeline.connector.get("snapshot.mode") != Some(mode) {
+            self.connector()?.terminate()?;
+            self.pipeline.connector.set("snapshot.mode", mode);
+            self.start()?;
+        }
         Ok(())
+    }
+
+    fn wait_for_repairs(&mut self) -> Result<()> {
+        let (pipeline, last) = (&self.pipeline, self.instances.len() - 1);
+        self.instances[last]
+            .process
+            .wait_for("the new snapshot", |_| {
+                Ok((!pipeline.owes_a_repair()?).then_some(()))
+            })
     }
 }
