@@ -303,6 +303,44 @@ fn a_database_behind_the_offset_stops_or_is_read_anew() -> Result<()> {
 }
 
 #[test]
+fn harmless_pruning_between_the_register_and_the_look_at_the_cd_table_is_no_gap() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    let sent = synchpoint_literal(&mut pipeline)?;
+    open_account(&mut pipeline, 3)?;
+    let look = "%ORDER BY IBMSNAP_COMMITSEQ DESC%";
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{look}', 1, 3000)"))?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("the look", |_| {
+        Ok((executions(&mut pipeline, look)? >= 1).then_some(()))
+    })?;
+    pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({sent})"))?;
+    pipeline.drain(&mut connector)?;
+    connector.terminate()?;
+    assert_eq!(connector.complaints(), [""; 0]);
+    assert_eq!(story(&pipeline)?.last().map(String::as_str), Some("c3"));
+    Ok(())
+}
+
+#[test]
+fn a_gap_in_a_new_table_that_still_waits_for_its_snapshot_is_reported() -> Result<()> {
+    let mut pipeline = caught_up("when_needed")?;
+    pipeline.captured_table("LATE", "ID INTEGER NOT NULL PRIMARY KEY")?;
+    pipeline.execute("INSERT INTO $S.LATE VALUES (1)")?;
+    pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for("the insert", |_| Ok(pipeline.events("LATE")?.pop()))?;
+    connector.terminate()?;
+
+    pipeline.execute("DELETE FROM $S.LATE")?;
+    pipeline.execute("CALL SIM.START_CAPTURE()")?;
+    let end = synchpoint_literal(&mut pipeline)?;
+    pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({end})"))?;
+    assert_one_complaint(&pipeline.run_to_end()?, &["Gap in", "LATE"]);
+    Ok(())
+}
+
+#[test]
 fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     pipeline.captured_table("HEALTHY", "ID INTEGER NOT NULL PRIMARY KEY")?;

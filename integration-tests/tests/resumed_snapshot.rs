@@ -189,3 +189,25 @@ fn a_table_in_one_scan_begins_again_and_says_so() -> Result<()> {
     );
     Ok(())
 }
+
+#[test]
+fn a_column_that_is_dropped_under_a_snapshot_does_not_stop_it() -> Result<()> {
+    let mut pipeline = chunked(100, 10, 1)?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 1000, 1000)"))?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for(
+        "a first chunk",
+        |_| Ok(read_ids(&pipeline, ACCOUNTS)?.pop()),
+    )?;
+    pipeline.db2.transaction(&[
+        "ALTER TABLE $S.ACCOUNTS DROP COLUMN BALANCE",
+        "ALTER TABLE ASNCDC.CDC_$S_ACCOUNTS DROP COLUMN BALANCE",
+    ])?;
+    pipeline.drain(&mut connector)?;
+    connector.terminate()?;
+    assert_mentions(&connector.log(), &["altered during", "starts over"]);
+    let rows = pipeline.applied(ACCOUNTS)?;
+    assert_eq!(rows.len(), 100);
+    assert!(rows.values().all(|row| row.get("BALANCE").is_none()));
+    Ok(())
+}

@@ -175,6 +175,7 @@ impl Capture {
                 watch,
                 evidence,
                 checkpoint,
+                reader,
                 ..
             },
         ) = (&self.roster, &mut self.guard);
@@ -205,7 +206,14 @@ impl Capture {
             read.values()
                 .for_each(|entry| watch.start_afresh(entry, evidence));
         }
-        let gaps = watch.check(connection, roster, evidence, (position, bound), |_| true)?;
+        let read_again = |connection: &mut Connection| reader.read(connection, &self.control);
+        let gaps = watch.find_gaps(
+            connection,
+            (roster, evidence),
+            (position, bound),
+            |_| true,
+            read_again,
+        )?;
         let (healed, others): (Vec<_>, Vec<_>) = gaps
             .into_iter()
             .partition(|(id, gap)| read.contains_key(id) && gap.leaves_the_rest_whole());
@@ -290,8 +298,14 @@ impl Capture {
             .let_go(&self.roster, &self.guard.evidence, (position, bound))?;
         self.announce_changes(outlet)?;
         let is_sweep = is_over(self.last_sweep, SWEEP_INTERVAL);
-        self.guard
-            .check(connection, &self.roster, bound, |_| is_sweep, outlet)?;
+        self.guard.check(
+            connection,
+            &self.control,
+            &self.roster,
+            bound,
+            |_| is_sweep,
+            outlet,
+        )?;
         if is_sweep {
             self.last_sweep = Some(Instant::now());
         }
@@ -307,6 +321,19 @@ impl Capture {
             self.roster.entries[slot].note_read_to_end(last_row);
         }
         Ok(())
+    }
+
+    /// Looks around, and says whether the definition of a table that was known has changed.
+    pub fn finds_a_table_altered(
+        &mut self,
+        connection: &mut Connection,
+        outlet: &mut impl Outlet,
+    ) -> Result<bool> {
+        let entries = self.roster.entries.iter();
+        let known: Vec<u64> = entries.map(|entry| entry.definition).collect();
+        self.look_around(connection, outlet)?;
+        let mut pairs = self.roster.entries.iter().zip(known);
+        Ok(pairs.any(|(entry, known)| entry.definition != known))
     }
 
     /// Brings [`Self::tables`] up to date with the catalog, and defines them to the outlet.

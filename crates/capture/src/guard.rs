@@ -17,7 +17,7 @@ pub(crate) struct Guard {
     pub evidence: Arc<Evidence>,
     /// Whether a check has failed, as opposed to a statement.
     pub has_stopped: bool,
-    reader: EvidenceReader,
+    pub reader: EvidenceReader,
 }
 
 impl Guard {
@@ -47,18 +47,19 @@ impl Guard {
     pub(crate) fn check(
         &mut self,
         connection: &mut Connection,
+        control: &Control,
         roster: &Roster,
         bound: Bound,
         is_due: impl Fn(usize) -> bool,
         outlet: &mut impl Outlet,
     ) -> Result<()> {
         let offset = self.checkpoint.offset.clone();
-        let gaps = self.watch.check(
+        let gaps = self.watch.find_gaps(
             connection,
-            roster,
-            &self.evidence,
+            (roster, &self.evidence),
             (offset.position, bound),
             is_due,
+            |connection| self.reader.read(connection, control),
         )?;
         let settled = self.watch.settle(&gaps, offset.position, bound);
         if settled.is_err() {
@@ -93,6 +94,7 @@ impl Guard {
         }
         self.check(
             connection,
+            control,
             roster,
             bound,
             |slot| queried.binary_search(&slot).is_ok(),

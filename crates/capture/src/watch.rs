@@ -6,7 +6,8 @@ use std::sync::Arc;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
 use db2stream_model::{
-    Fault, Lsn, Position, Result, SchemaChangeKind, Table, TableId, TableMemories, TableMemory,
+    Fault, Lsn, Position, Result, SchemaChangeKind, SnapshotCause, Table, TableId, TableMemories,
+    TableMemory,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -70,8 +71,11 @@ impl Watch {
                     .floor(id)
                     .filter(|_| stranger != Stranger::Inherited);
                 if stranger == Stranger::Newcomer {
-                    new.has_gap = self.on_gap == OnGap::Snapshot;
-                    if !new.has_gap {
+                    // An owed snapshot and not a gap, so that a real gap before it is still reported.
+                    new.has_gap = false;
+                    if self.on_gap == OnGap::Snapshot {
+                        new.snapshot = Some((SnapshotCause::Gap, Arc::default()));
+                    } else {
                         tracing::warn!(
                             "{id} is captured from now on. Its existing rows are not sent; snapshot.mode=when_needed would send them."
                         );
@@ -175,6 +179,30 @@ impl Watch {
             match gap {
                 Some(gap) => gaps.push((id.clone(), gap)),
                 None => self.remember(id, memory),
+            }
+        }
+        Ok(gaps)
+    }
+
+    /// Like [`Self::check`]. Pruning may have run after `evidence` was read, so rows that are gone
+    /// without explanation are judged once more, by what `read_again` says after they went.
+    pub(crate) fn find_gaps(
+        &mut self,
+        connection: &mut Connection,
+        (roster, evidence): (&Roster, &Evidence),
+        span: (Position, Bound),
+        is_due: impl Fn(usize) -> bool,
+        read_again: impl FnOnce(&mut Connection) -> Result<Evidence>,
+    ) -> Result<Vec<(TableId, Gap)>> {
+        let mut gaps = self.check(connection, roster, evidence, span, &is_due)?;
+        let is_unexplained = |gap: &Gap| matches!(gap, Gap::Emptied { .. });
+        if gaps.iter().any(|(_, gap)| is_unexplained(gap)) {
+            let later = read_again(connection)?;
+            gaps.retain(|(id, gap)| !is_unexplained(gap) || !later.registrations.contains_key(id));
+            for (id, gap) in self.check(connection, roster, &later, span, &is_due)? {
+                if gaps.iter().all(|(known, _)| *known != id) {
+                    gaps.push((id, gap));
+                }
             }
         }
         Ok(gaps)

@@ -205,10 +205,18 @@ impl Source {
             keeper,
         };
         let outcome = snapshot.read(connection, &self.shutdown, &mut host);
-        if outcome
-            .as_ref()
-            .is_err_and(|fault| fault.kind() == FaultKind::Permanent)
+        if let Err(fault) = &outcome
+            && fault.kind() == FaultKind::Permanent
         {
+            // A column that is dropped under a snapshot makes it fail as if for good.
+            if let Some((capture, _)) = host.keeper
+                && capture.finds_a_table_altered(connection, host.upstream)?
+            {
+                return Err(Fault::environment(
+                    format!("a table was altered during the snapshot: {}", fault.cause()),
+                    "Nothing needs doing: the snapshot goes on with the new definition.",
+                ));
+            }
             self.upstream.notify(SnapshotNotice::aborted())?;
         }
         outcome
