@@ -189,7 +189,60 @@ fn snapshot_on_data_error_and_always_heal_a_gap() -> Result<()> {
 
 #[test]
 fn pruning_between_two_pages_is_caught_before_the_offset_passes_it() -> Result<()> {
+    prune_between_two_pages(caught_up("initial")?)
+}
+
+#[test]
+fn pruning_between_two_pages_is_caught_when_batches_share_a_check() -> Result<()> {
     let mut pipeline = caught_up("initial")?;
+    register_bystanders(&mut pipeline)?;
+    prune_between_two_pages(pipeline)
+}
+
+#[test]
+fn batches_that_share_a_check_all_arrive_in_order() -> Result<()> {
+    let mut pipeline = caught_up("initial")?;
+    register_bystanders(&mut pipeline)?;
+    pipeline.connector.set("max.batch.size", 2);
+    (3..=21).try_for_each(|id| open_account(&mut pipeline, id))?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("the backlog", |_| {
+        Ok((pipeline.events(ACCOUNTS)?.len() >= 21).then_some(()))
+    })?;
+    connector.terminate()?;
+    let created = Vec::from_iter((2..=21).map(|id| format!("c{id}")));
+    assert_eq!(story(&pipeline)?[1..], created);
+    Ok(())
+}
+
+#[test]
+fn deleting_a_tables_first_changes_between_two_pages_is_caught_among_many_tables() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    // Otherwise the register would tell of the rows.
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
+    pipeline.captured_table(ACCOUNTS, "ID INTEGER NOT NULL PRIMARY KEY, BALANCE INTEGER")?;
+    register_bystanders(&mut pipeline)?;
+    pipeline.connector.set("max.batch.size", 2);
+    pipeline.run_to_end()?;
+    (1..=20).try_for_each(|id| open_account(&mut pipeline, id))?;
+    let later_page = "%IBMSNAP_INTENTSEQ >= ?%";
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{later_page}', 1000, 1500)"))?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("some pages", |_| {
+        Ok((executions(&mut pipeline, later_page)? >= 2).then_some(()))
+    })?;
+    pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))?;
+    expect_stop(&mut connector, &["rows were deleted"])
+}
+
+/// So many tables, none of them included, that three batches share a check.
+fn register_bystanders(pipeline: &mut Pipeline) -> Result<()> {
+    (pipeline.connector).set("table.include.list", format!(r".*\.{ACCOUNTS}"));
+    (0..256).try_for_each(|at| pipeline.captured_table(&format!("OTHER{at}"), "ID INTEGER"))
+}
+
+fn prune_between_two_pages(mut pipeline: Pipeline) -> Result<()> {
     pipeline.connector.set("max.batch.size", 2);
     (3..=20).try_for_each(|id| open_account(&mut pipeline, id))?;
     let end = synchpoint_literal(&mut pipeline)?;

@@ -15,6 +15,7 @@ mod evidence;
 mod examination;
 mod gap;
 mod guard;
+mod holdback;
 mod idle;
 mod key_shifts;
 mod large_objects;

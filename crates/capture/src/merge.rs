@@ -169,6 +169,7 @@ impl Pager<'_> {
                     return Ok(());
                 }
             };
+            let limit = fitted(limit, self.page.mean_row_bytes());
             self.table
                 .read_page(connection, self.start, bound, limit, &mut self.page)?;
             queried.push(self.slot);
@@ -190,6 +191,15 @@ fn page_limit(page_rows: usize, tables: usize) -> PageLimit {
     }
 }
 
+/// Asks for no more wide rows than a page can hold.
+fn fitted(limit: PageLimit, row_bytes: Option<usize>) -> PageLimit {
+    let fitting = row_bytes.and_then(|bytes| limit.bytes.checked_div(bytes));
+    PageLimit {
+        rows: fitting.map_or(limit.rows, |rows| limit.rows.min(1 << rows.max(1).ilog2())),
+        ..limit
+    }
+}
+
 #[cold]
 fn out_of_order(table: &ChangeTable, (commit, intent): (Lsn, Lsn)) -> Fault {
     Fault::permanent(
@@ -201,4 +211,16 @@ fn out_of_order(table: &ChangeTable, (commit, intent): (Lsn, Lsn)) -> Fault {
          unique index on (IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ).",
     )
     .of_table(table.source())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_row_limit_follows_the_width_of_the_last_page() {
+        let rows = |row_bytes| fitted(page_limit(2000, 1), row_bytes).rows;
+        let widths = [None, Some(300), Some(3600), Some(5000), Some(9 << 20)];
+        assert_eq!(widths.map(rows), [2000, 2000, 1024, 512, 1]);
+    }
 }

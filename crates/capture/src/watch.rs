@@ -273,7 +273,6 @@ impl Watch {
 
     /// Capture is taken to keep CD_NEW_SYNCHPOINT if some table has one and none trails its rows.
     fn newest_is_kept(&self, evidence: &Evidence) -> bool {
-        let last_row = |id| self.memories.get(id).and_then(|memory| memory.last_row);
         evidence
             .registrations
             .values()
@@ -281,7 +280,7 @@ impl Watch {
             && evidence
                 .registrations
                 .iter()
-                .all(|(id, registration)| registration.newest >= last_row(id))
+                .all(|(id, registration)| registration.newest >= self.last_row(id))
     }
 
     /// Acts on what [`Self::check`] found.
@@ -408,6 +407,10 @@ impl Watch {
             memory.snapshot = is_owed.then(|| (SnapshotCause::Gap, Arc::default()));
             (memory.has_gap, memory.last_row) = (true, None);
         });
+    }
+
+    pub(crate) fn last_row(&self, id: &TableId) -> Option<Lsn> {
+        self.memories.get(id)?.last_row
     }
 
     pub(crate) fn note_last_row(&mut self, id: &TableId, commit: Lsn) {

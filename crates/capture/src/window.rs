@@ -9,6 +9,7 @@ use db2stream_model::{ChangeBatch, Lsn, Offset, Outlet, Position, Result};
 use crate::assembly::{Assembly, Mark};
 use crate::commit_times::{CommitTimes, TimeSource};
 use crate::guard::Guard;
+use crate::holdback::Holdback;
 use crate::merge::Merge;
 use crate::pairing::Pairing;
 use crate::parking::Lane;
@@ -25,6 +26,13 @@ pub(crate) struct Window<'a> {
     pub batch: &'a mut ChangeBatch,
     pub bound: Bound,
     pub max_batch_size: usize,
+}
+
+/// A finished batch, with the position and the last change that it reaches.
+struct Cut {
+    batch: ChangeBatch,
+    position: Position,
+    last: Option<Mark>,
 }
 
 impl Window<'_> {
@@ -56,35 +64,60 @@ impl Window<'_> {
             CommitTimes::new(self.control, time_source, bound),
         );
         let mut pairing = Pairing::default();
+        let mut held = Holdback::new(self.guard.evidence.registrations.len());
+        let mut position = start;
         self.batch.clear();
         loop {
             let last = pairing.next(connection, &mut merge, |connection, paired| {
                 assembly.add(connection, paired, self.batch)
             })?;
-            let position = match (last, merge.next_commit()) {
-                (Some(last), Some(next_commit)) => match self.cut_after(last, next_commit) {
+            position = match (last, merge.next_commit()) {
+                (Some(last), Some(next)) => match self.cut_after(position, last, next) {
                     Some(position) => position,
                     None => continue,
                 },
                 _ => end,
             };
-            let queried = merge.take_queried();
-            if !queried.is_empty() {
-                self.guard.check_again(
-                    connection,
-                    self.control,
-                    roster,
-                    bound,
-                    &queried,
-                    outlet,
-                )?;
+            let is_urgent = position == end || self.has_first_row();
+            let cut = Cut {
+                batch: std::mem::take(self.batch),
+                position,
+                last,
+            };
+            held.push(cut, is_urgent);
+            if held.is_check_due() {
+                self.check(connection, &merge.take_queried(), outlet)?;
+                held.note_check();
             }
-            self.hand_on(position, last, &mut last_rows, outlet)?;
+            while let Some(cut) = held.release() {
+                self.hand_on(cut, &mut last_rows, outlet)?;
+            }
             if position == end {
                 assembly.report();
                 return Ok(last_rows);
             }
         }
+    }
+
+    fn check(
+        &mut self,
+        connection: &mut Connection,
+        queried: &[usize],
+        outlet: &mut impl Outlet,
+    ) -> Result<()> {
+        if queried.is_empty() {
+            return Ok(());
+        }
+        let (control, roster, bound) = (self.control, self.roster, self.bound);
+        (self.guard).check_again(connection, control, roster, bound, queried, outlet)
+    }
+
+    /// Rows that are deleted from a CD table show only once one of its rows has been handed on.
+    fn has_first_row(&self) -> bool {
+        (self.batch.newest_commits().into_keys()).any(|slot| {
+            let id = &self.roster.entries[slot].source.table.id;
+            self.guard.watch.last_row(id).is_none()
+        })
     }
 
     /// How far the lane's tables have been handed on.
@@ -98,23 +131,25 @@ impl Window<'_> {
     /// The position after `last`, if the batch is to end there. After a cut inside a commit the
     /// next comes at that commit's end, since a sink may be waiting to make it visible whole.
     #[inline]
-    fn cut_after(&self, last: Mark, next_commit: u128) -> Option<Position> {
+    fn cut_after(&self, last_cut: Position, last: Mark, next_commit: u128) -> Option<Position> {
         let Mark { commit, intent, .. } = last;
         let is_full = self.batch.is_full(self.max_batch_size);
         if next_commit == commit.value() {
             return is_full.then_some(Position::AfterChange { commit, intent });
         }
-        let was_cut_inside = matches!(self.position(), Position::AfterChange { .. });
+        let was_cut_inside = matches!(last_cut, Position::AfterChange { .. });
         (is_full || was_cut_inside).then_some(Position::AfterCommit(commit))
     }
 
     fn hand_on(
         &mut self,
-        position: Position,
-        last: Option<Mark>,
+        cut: Cut,
         last_rows: &mut LastRows,
         outlet: &mut impl Outlet,
     ) -> Result<()> {
+        let Cut { position, last, .. } = cut;
+        // The outlet leaves a used batch in its place, which is filled next.
+        *self.batch = cut.batch;
         for (slot, commit) in self.batch.newest_commits() {
             last_rows.insert(slot, Some(commit));
             self.guard

@@ -8,6 +8,7 @@
 //!   after ten seconds, so that the caller can retry.
 
 mod channel;
+mod closing;
 mod cluster;
 mod coordination;
 mod faults;

@@ -10,12 +10,13 @@ use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
 /// librdkafka's other names for a property. With both set, chance would decide which one wins.
-const ALIASES: [(&str, &str); 5] = [
+const ALIASES: [(&str, &str); 6] = [
     ("metadata.broker.list", "bootstrap.servers"),
     ("request.required.acks", "acks"),
     ("max.in.flight", IN_FLIGHT),
     ("message.send.max.retries", "retries"),
     ("delivery.timeout.ms", "message.timeout.ms"),
+    ("queue.buffering.max.ms", "linger.ms"),
 ];
 const IN_FLIGHT: &str = "max.in.flight.requests.per.connection";
 const IDEMPOTENCE: &str = "enable.idempotence";
@@ -25,8 +26,10 @@ const IDEMPOTENCE: &str = "enable.idempotence";
 const QUEUE_SIZE: &str = "queue.buffering.max.kbytes";
 const SMALL_QUEUE_KIB: u64 = 4 * 1024;
 const LARGE_QUEUE_KIB: u64 = 16 * 1024;
-/// With a longer linger.ms, the small queue would be full before its batches are due.
-const SHORT_LINGER_MS: u64 = 20;
+/// An idempotent librdkafka spins while a batch is due and the one before it is in flight, so a
+/// batch should not be due before a broker has answered. With a longer linger.ms than this, the
+/// small queue would be full before its batches are due.
+const LINGER_MS: u64 = 20;
 
 /// All properties of the client that writes a connector's records, in librdkafka's names.
 pub fn producer_properties(settings: &KafkaSettings) -> ClientProperties {
@@ -124,7 +127,7 @@ impl Properties {
     fn for_writing(self) -> Self {
         let largest_record = self.number("message.max.bytes").unwrap_or(1024 * 1024);
         let usual_kib = match self.number("linger.ms") {
-            Some(linger) if linger > SHORT_LINGER_MS => LARGE_QUEUE_KIB,
+            Some(linger) if linger > LINGER_MS => LARGE_QUEUE_KIB,
             _ => SMALL_QUEUE_KIB,
         };
         let queue_kib =
@@ -133,6 +136,7 @@ impl Properties {
         let ordered = if self.get(IDEMPOTENCE) == Some("true") {
             // Without this, librdkafka goes on with the records behind one that Kafka refused.
             self.or("enable.gapless.guarantee", "true")
+                .or("linger.ms", &LINGER_MS.to_string())
         } else {
             self.or(IN_FLIGHT, "1")
         };
@@ -142,6 +146,8 @@ impl Properties {
             .or("message.max.bytes", &largest_record.to_string())
             .or(QUEUE_SIZE, &queue_kib.to_string())
             .or("queue.buffering.max.messages", &queue_records.to_string())
+            // Small records would otherwise fill the queue and then wait out the linger.
+            .or("batch.num.messages", &(queue_records / 4).to_string())
             .with("delivery.report.only.error", "false")
     }
 
@@ -220,6 +226,8 @@ mod tests {
         assert_eq!(properties.get(IDEMPOTENCE), Some("true"));
         assert_eq!(properties.get("enable.gapless.guarantee"), Some("true"));
         assert_eq!(properties.get("message.timeout.ms"), Some("0"));
+        assert_eq!(properties.get("linger.ms"), Some("20"));
+        assert_eq!(properties.get("batch.num.messages"), Some("1024"));
         assert_eq!(properties.get("message.max.bytes"), Some("1048576"));
         create(&properties).unwrap();
     }
@@ -243,6 +251,8 @@ mod tests {
         let properties = for_records(&[("delivery.timeout.ms", "9000")]);
         assert_eq!(properties.get("message.timeout.ms"), Some("9000"));
         assert_eq!(properties.get("delivery.timeout.ms"), None);
+        let properties = for_records(&[("queue.buffering.max.ms", "3")]);
+        assert_eq!(properties.get("linger.ms"), Some("3"));
     }
 
     #[test]

@@ -55,7 +55,7 @@ pub(super) const SELECTION: Section = Section { title: "Tables and columns", sco
 
 #[rustfmt::skip]
 pub(super) const STREAMING: Section = Section { title: "Streaming and retries", scope: Scope::Connector, keys: &[
-    honoured("poll.interval.ms", Number, "500", "The wait after a poll that found no changes."),
+    honoured("poll.interval.ms", Number, "500", "The longest wait between two polls."),
     honoured("max.batch.size", Number, "2048", "The most rows in one batch."),
     honoured("heartbeat.interval.ms", Number, "0", "The time between heartbeats, also while idle; 0 sends none."),
     honoured("heartbeat.action.query", Text, "", "A statement to run with each heartbeat."),

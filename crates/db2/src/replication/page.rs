@@ -86,6 +86,11 @@ impl Page {
         self.heads.len()
     }
 
+    /// `None` for an empty page.
+    pub fn mean_row_bytes(&self) -> Option<usize> {
+        self.rows.byte_size().checked_div(self.len())
+    }
+
     /// Takes the cursor's rows, and returns whether it stopped at the limit, from the second row on.
     pub(super) fn append(&mut self, cursor: &mut Cursor<'_>, most_bytes: usize) -> Result<bool> {
         while cursor.read_row(&mut self.rows)? {

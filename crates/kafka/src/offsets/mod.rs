@@ -19,6 +19,7 @@ use db2stream_config::KafkaSettings;
 use db2stream_model::{Checkpoint, Fault, Offset, Result, Shutdown, TableId, TableMemories};
 
 use crate::channel::Channel;
+use crate::closing::Closing;
 use crate::cluster::{Blueprint, Cluster, PATIENCE};
 use crate::properties::Properties;
 use crate::transactions;
@@ -38,6 +39,7 @@ pub struct OffsetStore {
     keys: Keys,
     /// Whether the cluster has left a question about a topic's settings unanswered.
     pub(crate) ignores_settings: bool,
+    pub(crate) closing: Closing,
     shutdown: Shutdown,
 }
 
@@ -63,6 +65,7 @@ impl OffsetStore {
             connector: connector.to_owned(),
             keys: Keys::new(connector, topic_prefix),
             ignores_settings: false,
+            closing: Closing::default(),
             shutdown: shutdown.clone(),
         }
     }
@@ -87,6 +90,7 @@ impl OffsetStore {
             store.check_compaction(&cluster)?;
         }
         store.ignores_settings = cluster.ignores_settings.get();
+        store.closing.close(cluster);
         Ok(store)
     }
 
@@ -230,6 +234,7 @@ impl OffsetStore {
         } else {
             self.read_fallback(&scan)?
         };
+        self.closing.close(scan.into_clients());
         Ok(Contents { own, fallback })
     }
 

@@ -65,6 +65,10 @@ impl<'a> Scan<'a> {
         })
     }
 
+    pub fn into_clients(self) -> [Reader; 2] {
+        [self.uncommitted, self.committed]
+    }
+
     /// `None` if the topic does not exist.
     pub fn read(&self, topic: &str) -> Result<Option<Entries>> {
         let Some(partitions) = self.uncommitted.partitions(topic)? else {

@@ -70,7 +70,7 @@ impl Producer {
         Ok(Self {
             records: Channel::connect(&properties)?,
             guarantee,
-            topics: Topics::new(settings, offsets.ignores_settings, shutdown),
+            topics: Topics::new(settings, offsets, shutdown),
             progress: Progress::new(offsets.empty_baseline(), &settings.offsets),
             hurry: Hurry::new(settings.offsets.flush_timeout, shutdown),
             compresses: properties.compresses(),

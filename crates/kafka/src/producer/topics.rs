@@ -8,8 +8,10 @@ use db2stream_model::{Fault, FaultKind, Result, Shutdown};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use crate::channel::Channel;
+use crate::closing::Closing;
 use crate::cluster::{self, Blueprint, Cluster, LOOK_AGAIN, PATIENCE};
 use crate::faults;
+use crate::offsets::OffsetStore;
 use crate::properties::Properties;
 
 const NO_KNOWN_LIMIT: usize = usize::MAX;
@@ -24,6 +26,7 @@ pub(super) struct Topics {
     admin_properties: Properties,
     /// Kept for a while after its last use, because new topics come in bursts.
     cluster: Option<(Cluster, Instant)>,
+    closing: Closing,
     ignores_settings: bool,
     shutdown: Shutdown,
 }
@@ -35,7 +38,7 @@ struct Ready {
 }
 
 impl Topics {
-    pub fn new(settings: &KafkaSettings, ignores_settings: bool, shutdown: &Shutdown) -> Self {
+    pub fn new(settings: &KafkaSettings, offsets: &OffsetStore, shutdown: &Shutdown) -> Self {
         Self {
             ready: HashMap::new(),
             news: Vec::new(),
@@ -43,7 +46,8 @@ impl Topics {
             creation: settings.topic_creation.clone(),
             admin_properties: Properties::new(&settings.client, settings.oauth.as_ref()),
             cluster: None,
-            ignores_settings,
+            closing: offsets.closing.clone(),
+            ignores_settings: offsets.ignores_settings,
             shutdown: shutdown.clone(),
         }
     }
@@ -178,7 +182,9 @@ impl Topics {
 
     /// Closes the connections for new topics once there has been none for a while.
     pub fn tidy(&mut self) {
-        self.cluster.take_if(|(_, used)| used.elapsed() >= PATIENCE);
+        if let Some(unused) = self.cluster.take_if(|(_, used)| used.elapsed() >= PATIENCE) {
+            self.closing.close(unused);
+        }
     }
 }
 

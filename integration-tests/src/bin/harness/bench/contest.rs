@@ -79,6 +79,7 @@ impl<'a> Contest<'a> {
         let debezium = Runs::of(theirs);
         Ok(CaseReport {
             name: case.name.clone(),
+            elsewhere: None,
             events: self.backlog.events(),
             bytes_per_record,
             compression: self.options.compression.clone(),

@@ -15,9 +15,6 @@ use super::meter::Writer;
 use super::workload::Shape;
 use crate::peer::debezium;
 
-/// Under `--only heap`, each smaller one has cost speed.
-const HEAP_MB: u32 = 512;
-
 /// What cannot change without a new JVM.
 #[derive(Clone, Copy, PartialEq)]
 pub struct Setup {
@@ -27,8 +24,13 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(case: &Case, heap_mb: Option<u32>) -> Self {
+        // The smallest that have kept the speed under `--only heap`.
+        let usual_mb = match case.shape {
+            Shape::Orders => 192,
+            Shape::Wide | Shape::Many => 256,
+        };
         Self {
-            heap_mb: heap_mb.unwrap_or(HEAP_MB),
+            heap_mb: heap_mb.unwrap_or(usual_mb),
             is_exactly_once: case.mode == Mode::ExactlyOnce,
         }
     }
@@ -37,6 +39,9 @@ impl Setup {
         let fixed = [
             // The collector with the least CPU time and memory of its own.
             "-XX:+UseSerialGC",
+            // Queued records then die young, so a small heap does without full collections.
+            "-XX:NewRatio=1",
+            "-XX:SurvivorRatio=3",
             "-XX:+ExitOnOutOfMemoryError",
             // The next two are not in every Java from 21 on.
             "-XX:+IgnoreUnrecognizedVMOptions",

@@ -48,10 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
         (options.report.as_ref()).filter(|path| options.show || options.resume && path.exists());
     let report = match earlier {
         Some(path) => Report::read(path)?,
-        None => Report {
-            machine: Machine::this(),
-            ..Report::default()
-        },
+        None => Report::default(),
     };
     let mut session = Session {
         options,
@@ -75,11 +72,7 @@ pub fn run(options: &Options) -> Result<()> {
 impl<'a> Session<'a> {
     fn measure(&mut self, mut cases: Vec<Case>) -> Result<()> {
         let options = self.options;
-        ensure!(
-            self.report.machine == Machine::this(),
-            "the report is of a {}; leave --resume out to begin another",
-            self.report.machine
-        );
+        self.report.move_to(Machine::this());
         let with_debezium = options.debezium_runs() > 0;
         if with_debezium {
             self.report.peer = Some(debezium::versions()?);

@@ -27,7 +27,7 @@ pub struct Report {
     pub heap_searches: Vec<heap::Search>,
 }
 
-#[derive(Default, Deserialize, PartialEq, Serialize)]
+#[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
 pub struct Machine {
     profile: String,
     processor: String,
@@ -37,6 +37,9 @@ pub struct Machine {
 #[derive(Deserialize, Serialize)]
 pub struct CaseReport {
     pub name: String,
+    /// Where it was measured, if not on the report's own machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub elsewhere: Option<Machine>,
     pub events: u64,
     /// Key, value and headers, before compression.
     pub bytes_per_record: usize,
@@ -115,6 +118,20 @@ impl Report {
                 path.display()
             )
         })
+    }
+
+    /// A case's ratios hold wherever it was measured, so it stays. The short parts are dropped.
+    pub fn move_to(&mut self, machine: Machine) {
+        if machine == self.machine {
+            return;
+        }
+        let earlier = std::mem::take(self);
+        for mut case in earlier.cases {
+            let place = (case.elsewhere.take()).unwrap_or_else(|| earlier.machine.clone());
+            case.elsewhere = Some(place).filter(|place| *place != machine);
+            self.cases.push(case);
+        }
+        (self.machine, self.peer) = (machine, earlier.peer);
     }
 
     /// Replaces the file in one step, so that an interrupted run leaves a whole report.
@@ -233,6 +250,11 @@ impl fmt::Display for Report {
             .as_ref()
             .map_or(String::new(), |peer| format!(", beside {peer}"));
         writeln!(f, "A {}{peer}.", self.machine)?;
+        for case in &self.cases {
+            if let Some(machine) = &case.elsewhere {
+                writeln!(f, "{} is of a {machine}.", case.name)?;
+            }
+        }
         if !self.cases.is_empty() {
             self.write_cases(f)?;
         }
@@ -272,6 +294,25 @@ pub fn grouped(number: f64) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn a_case_keeps_its_machine_when_the_report_goes_on_elsewhere() -> Result<()> {
+        let published = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/bench.json");
+        let mut report = Report::read(&published)?;
+        (report.cases).retain(|case| case.elsewhere.is_none());
+        let (home, name) = (report.machine.clone(), report.cases[0].name.clone());
+        let remark = format!("{name} is of a {home}.");
+
+        report.move_to(Machine::default());
+        assert!(report.to_string().contains(&remark));
+        assert!(report.latency.is_none());
+        report.move_to(home);
+        assert_eq!(report.cases[0].name, name);
+        assert!(!report.to_string().contains(&remark));
+        Ok(())
+    }
+
     #[test]
     fn thousands_are_grouped() {
         let texts = [0.4, 999.0, 1000.0, 200_000.0, 2_000_000.0].map(super::grouped);

@@ -18,6 +18,8 @@ const TABLE: &str = "ACCOUNTS";
 const FIRST_ROWS: u64 = 200;
 /// What each connector must write before it is stopped.
 const RECORDS_PER_TURN: u64 = 1500;
+/// An insert, an update, a key change and a delete, with their tombstones.
+const EVENTS_PER_TRANSACTION: usize = 7;
 
 #[derive(Clone, Copy)]
 pub struct Route {
@@ -25,23 +27,41 @@ pub struct Route {
     /// Otherwise the snapshot, the offset and the history that Debezium finds are all db2stream's.
     debezium_begins: bool,
     stop: Signal,
+    /// The Connect worker stays up, and only its connector is stopped and resumed.
+    keeps_worker: bool,
+    is_exactly_once: bool,
 }
 
-pub const ROUTES: [Route; 3] = [
-    Route {
-        name: "cutover and rollback after clean stops",
-        debezium_begins: true,
-        stop: Signal::TERM,
-    },
+const CLEAN: Route = Route {
+    name: "cutover and rollback after clean stops",
+    debezium_begins: true,
+    stop: Signal::TERM,
+    keeps_worker: false,
+    is_exactly_once: false,
+};
+
+pub const ROUTES: [Route; 5] = [
+    CLEAN,
     Route {
         name: "cutover and rollback after SIGKILL",
-        debezium_begins: true,
         stop: Signal::KILL,
+        ..CLEAN
     },
     Route {
         name: "Debezium on db2stream's own history",
         debezium_begins: false,
-        stop: Signal::TERM,
+        ..CLEAN
+    },
+    Route {
+        name: "cutover and rollback of one connector",
+        keeps_worker: true,
+        ..CLEAN
+    },
+    Route {
+        name: "cutover and rollback after SIGKILL under exactly-once",
+        stop: Signal::KILL,
+        is_exactly_once: true,
+        ..CLEAN
     },
 ];
 
@@ -84,8 +104,11 @@ pub fn run(route: Route) -> Result<String> {
     let first: Vec<_> = (0..FIRST_ROWS).map(|_| ledger.insert("r")).collect();
     pipeline.db2.transaction(&first)?;
 
-    let builder = debezium::worker(&format!("{}-connect", pipeline.name))?
+    let mut builder = debezium::worker(&format!("{}-connect", pipeline.name))?
         .set("offset.flush.interval.ms", 1000);
+    if route.is_exactly_once {
+        builder = builder.set("exactly.once.source.support", "enabled");
+    }
     let (schemas, duplicates) = {
         let mut worker = builder.start()?;
         let mut turns = Turns {
@@ -118,6 +141,12 @@ pub fn run(route: Route) -> Result<String> {
         })?;
         (schemas, ledger.check(&events)?)
     };
+    // Debezium's offset does not say how much of its transaction was sent, in either direction.
+    let has_lost_offsets = route.stop == Signal::KILL && !route.is_exactly_once;
+    ensure!(
+        has_lost_offsets || duplicates <= 2 * EVENTS_PER_TRANSACTION,
+        "{duplicates} records came twice, which is more than one transaction for each handover"
+    );
     ensure!(
         registry.subjects() == schemas,
         "the registry has gained a schema: {:?}",
@@ -172,7 +201,11 @@ impl Turns<'_> {
         let mut schemas = None;
         if self.route.debezium_begins {
             self.let_debezium_work()?;
-            stop(&mut self.worker.process, self.route.stop)?;
+            if self.route.keeps_worker {
+                debezium::stop(self.worker, self.pipeline)?;
+            } else {
+                stop(&mut self.worker.process, self.route.stop)?;
+            }
             schemas = Some(registry.subjects());
             self.start_db2stream()?;
         }
@@ -188,9 +221,13 @@ impl Turns<'_> {
         stop(&mut process, self.route.stop)?;
         let schemas = schemas.unwrap_or_else(|| registry.subjects());
 
-        *self.worker = self.builder.start()?;
-        debezium::submit(self.worker, self.pipeline)?;
-        debezium::wait_for_streaming(self.worker, self.pipeline)?;
+        if self.route.keeps_worker {
+            debezium::resume(self.worker, self.pipeline)?;
+        } else {
+            *self.worker = self.builder.start()?;
+            debezium::submit(self.worker, self.pipeline)?;
+            debezium::wait_for_streaming(self.worker, self.pipeline)?;
+        }
         self.let_debezium_work()?;
         Ok(schemas)
     }

@@ -67,6 +67,23 @@ pub fn remove(worker: &ConnectWorker, pipeline: &Pipeline) -> Result<()> {
         .map(drop)
 }
 
+/// Stops the connector, and waits until its task is gone.
+pub fn stop(worker: &ConnectWorker, pipeline: &Pipeline) -> Result<()> {
+    let path = format!("/connectors/{}", pipeline.name);
+    worker.demand("PUT", &format!("{path}/stop"), None)?;
+    wait_for("the connector to stop", || {
+        let status = worker.demand("GET", &format!("{path}/status"), None)?;
+        let has_stopped = status["connector"]["state"] == "STOPPED" && status["tasks"] == json!([]);
+        Ok(has_stopped.then_some(()))
+    })
+}
+
+pub fn resume(worker: &ConnectWorker, pipeline: &Pipeline) -> Result<()> {
+    let path = format!("/connectors/{}/resume", pipeline.name);
+    worker.demand("PUT", &path, None)?;
+    worker.wait_until_running(&pipeline.name)
+}
+
 /// Like [`wait_for`], but fails with the task's trace as soon as it has failed.
 pub fn wait<T>(
     worker: &ConnectWorker,

@@ -79,6 +79,7 @@ pub fn run(options: &Options) -> Result<()> {
     let (passed, failed) = (tally.passed.into_inner(), tally.failed.into_inner());
     println!("{passed} passed, {failed} failed");
     ensure!(failed == 0, Failed);
+    ensure!(passed > 0, "nothing has run: check --seeds and --route");
     Ok(())
 }
 
