@@ -7,6 +7,7 @@
 //! - A running [`Producer`] waits out an outage in bounded memory; opening and loading give up
 //!   after ten seconds, so that the caller can retry.
 
+mod allocator;
 mod channel;
 mod closing;
 mod cluster;
@@ -24,6 +25,7 @@ mod stall;
 mod topic_reader;
 mod transactions;
 
+pub use allocator::keep_batch_buffers;
 pub use coordination::{Coordination, Edit, Entry, Group, Journal, Movement, Writer};
 pub use history::History;
 pub use inspection::{Inspector, TopicFacts};

@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use db2stream_config::KafkaSettings;
 use db2stream_model::{Checkpoint, Fault, FaultKind, Record, RecordSink, Result, Shutdown};
 
+use crate::allocator::keep_batch_buffers;
 use crate::channel::{Channel, Flow};
 use crate::faults;
 use crate::offsets::OffsetStore;
@@ -56,6 +57,7 @@ impl Producer {
         offsets: &OffsetStore,
         shutdown: &Shutdown,
     ) -> Result<Self> {
+        keep_batch_buffers();
         // Connect's client id, which quotas may be tied to.
         let client_id = format!("connector-producer-{}-0", offsets.connector());
         let properties = Properties::for_records(settings).or("client.id", &client_id);

@@ -191,6 +191,7 @@ fn send(
     records: &[Ready<'_>],
     batches: Receiver<u64>,
 ) -> Result<u64> {
+    db2stream_kafka::keep_batch_buffers();
     let mut config = ClientConfig::new();
     for (name, value) in db2stream_kafka::producer_properties(&settings.kafka) {
         config.set(name, value.expose());
