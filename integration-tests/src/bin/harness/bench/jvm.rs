@@ -26,8 +26,9 @@ impl Setup {
     pub fn of(case: &Case, heap_mb: Option<u32>) -> Self {
         // The smallest that have kept the speed under `--only heap`.
         let usual_mb = match case.shape {
-            Shape::Orders => 192,
-            Shape::Wide | Shape::Many => 256,
+            Shape::Orders => 160,
+            Shape::Wide => 192,
+            Shape::Many => 384,
         };
         Self {
             heap_mb: heap_mb.unwrap_or(usual_mb),
