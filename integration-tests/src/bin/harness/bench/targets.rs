@@ -87,6 +87,7 @@ fn of_case(case: &CaseReport) -> [Target; 4] {
     let cpu_gain =
         |over: Figures| Some(theirs?.cpu_seconds_per_million / over.cpu_seconds_per_million);
     let speed_gain = |of: Figures| Some(of.events_per_second / theirs?.events_per_second);
+    let memory_gain = |over: Figures| Some(theirs?.peak_rss_mb / over.peak_rss_mb);
     let ruled_out = |gain: Option<f64>, least| {
         gain.filter(|&gain| gain < least)
             .map(|gain| format!("the floor's is {gain:.2}"))
@@ -112,8 +113,9 @@ fn of_case(case: &CaseReport) -> [Target; 4] {
         Target::new(
             "Memory, Debezium / db2stream",
             Limit::AtLeast(5.0),
-            theirs.map(|theirs| theirs.peak_rss_mb / ours.peak_rss_mb),
-        ),
+            memory_gain(ours),
+        )
+        .noting_a_miss(ruled_out(memory_gain(floor), 5.0)),
     ]
     .map(|target| Target {
         case: Some(case.name.clone()),
@@ -239,7 +241,7 @@ mod tests {
         let case = serde_json::from_value(json!({
             "name": "case", "events": 1, "bytes_per_record": 1, "compression": "lz4", "seconds": 1,
             "driver_cpu_seconds_per_million": 1, "db2stream_settings": {},
-            "debezium": runs(100, 45, 500), "db2stream": runs(250, 12, 100), "floor": runs(400, 10, 90),
+            "debezium": runs(100, 45, 360), "db2stream": runs(250, 12, 100), "floor": runs(400, 10, 90),
         }))?;
         assert_eq!(
             of_case(&case).map(|target| target.verdict()),
@@ -247,7 +249,7 @@ mod tests {
                 "3.75 MISSED (the floor's is 4.50)",
                 "1.20 met",
                 "2.50 MISSED",
-                "5.00 met"
+                "3.60 MISSED (the floor's is 4.00)"
             ]
         );
         Ok(())
