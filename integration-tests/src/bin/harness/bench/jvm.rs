@@ -10,7 +10,7 @@ use integration_tests::connect::{ConnectBuilder, ConnectWorker};
 use integration_tests::{Pipeline, Properties};
 use serde_json::json;
 
-use super::case::{Case, Mode};
+use super::case::{Case, Format, Mode};
 use super::meter::Writer;
 use super::workload::Shape;
 use crate::peer::debezium;
@@ -26,6 +26,7 @@ impl Setup {
     pub fn of(case: &Case, heap_mb: Option<u32>) -> Self {
         // The smallest that have kept the speed under `--only heap`.
         let usual_mb = match case.shape {
+            Shape::Orders if case.format == Format::JsonSchemas => 256,
             Shape::Orders => 160,
             Shape::Wide => 192,
             Shape::Many => 384,
