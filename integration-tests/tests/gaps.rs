@@ -217,23 +217,45 @@ fn batches_that_share_a_check_all_arrive_in_order() -> Result<()> {
 
 #[test]
 fn deleting_a_tables_first_changes_between_two_pages_is_caught_among_many_tables() -> Result<()> {
+    let pipeline = without_changes_among_many()?;
+    let connector = pipeline.start()?;
+    delete_between_two_pages(pipeline, connector)
+}
+
+#[test]
+fn deleting_the_first_changes_after_pruning_is_caught_among_many_tables() -> Result<()> {
+    let mut pipeline = without_changes_among_many()?;
+    let mut connector = pipeline.start()?;
+    open_account(&mut pipeline, 1)?;
+    pipeline.drain(&mut connector)?;
+    let end = synchpoint_literal(&mut pipeline)?;
+    pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({end})"))?;
+    delete_between_two_pages(pipeline, connector)
+}
+
+fn without_changes_among_many() -> Result<Pipeline> {
     let mut pipeline = Pipeline::simulated()?;
     // Otherwise the register would tell of the rows.
     pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
     pipeline.captured_table(ACCOUNTS, "ID INTEGER NOT NULL PRIMARY KEY, BALANCE INTEGER")?;
     register_bystanders(&mut pipeline)?;
     pipeline.connector.set("max.batch.size", 2);
-    pipeline.run_to_end()?;
-    (1..=20).try_for_each(|id| open_account(&mut pipeline, id))?;
+    Ok(pipeline)
+}
+
+fn delete_between_two_pages(mut pipeline: Pipeline, mut connector: Process) -> Result<()> {
     let later_page = "%IBMSNAP_INTENTSEQ >= ?%";
+    pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    (2..=20).try_for_each(|id| open_account(&mut pipeline, id))?;
     pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
     pipeline.execute(&format!("CALL SIM.SLOW('{later_page}', 1000, 1500)"))?;
-    let mut connector = pipeline.start()?;
+    pipeline.execute("CALL SIM.START_CAPTURE()")?;
     connector.wait_for("some pages", |_| {
         Ok((executions(&mut pipeline, later_page)? >= 2).then_some(()))
     })?;
     pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))?;
-    expect_stop(&mut connector, &["rows were deleted"])
+    expect_stop(&mut connector, &["rows were deleted"])?;
+    assert_offset_is_at_last_event(&pipeline)
 }
 
 /// So many tables, none of them included, that three batches share a check.
@@ -255,7 +277,10 @@ fn prune_between_two_pages(mut pipeline: Pipeline) -> Result<()> {
     })?;
     pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({end})"))?;
     expect_stop(&mut connector, &["CD_OLD_SYNCHPOINT"])?;
+    assert_offset_is_at_last_event(&pipeline)
+}
 
+fn assert_offset_is_at_last_event(pipeline: &Pipeline) -> Result<()> {
     let last_sent = pipeline.events(ACCOUNTS)?.pop().unwrap_or_default();
     assert_eq!(
         pipeline.offset()?["commit_lsn"],

@@ -112,11 +112,12 @@ impl Window<'_> {
         (self.guard).check_again(connection, control, roster, bound, queried, outlet)
     }
 
-    /// Rows that are deleted from a CD table show only once one of its rows has been handed on.
+    /// Rows that are deleted from a CD table show only once one of its rows has been handed on, and
+    /// one that may have been pruned proves nothing.
     fn has_first_row(&self) -> bool {
         (self.batch.newest_commits().into_keys()).any(|slot| {
             let id = &self.roster.entries[slot].source.table.id;
-            self.guard.watch.last_row(id).is_none()
+            self.guard.watch.last_row(id) <= self.guard.evidence.floor(id)
         })
     }
 
