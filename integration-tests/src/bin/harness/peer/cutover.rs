@@ -12,7 +12,7 @@ use integration_tests::{Client, Pipeline, Process, Registry, program, wait_for};
 use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
-use super::{avro, debezium};
+use super::{avro, boundaries, debezium};
 
 const TABLE: &str = "ACCOUNTS";
 const FIRST_ROWS: u64 = 200;
@@ -20,6 +20,8 @@ const FIRST_ROWS: u64 = 200;
 const RECORDS_PER_TURN: u64 = 1500;
 /// An insert, an update, a key change and a delete, with their tombstones.
 const EVENTS_PER_TRANSACTION: usize = 7;
+/// The same without the tombstones, as an END record counts them.
+const CHANGES_PER_TRANSACTION: u64 = 5;
 
 #[derive(Clone, Copy)]
 pub struct Route {
@@ -139,12 +141,14 @@ pub fn run(route: Route) -> Result<String> {
         let events = wait_for("the last change", || {
             Ok(Some(read(&pipeline, &registry)?).filter(|events| events.contains(&last)))
         })?;
+        boundaries::check(&pipeline, &registry, TABLE, CHANGES_PER_TRANSACTION)?;
         (schemas, ledger.check(&events)?)
     };
     // Debezium's offset does not say how much of its transaction was sent, in either direction.
     let has_lost_offsets = route.stop == Signal::KILL && !route.is_exactly_once;
+    let handovers = 1 + usize::from(route.debezium_begins);
     ensure!(
-        has_lost_offsets || duplicates <= 2 * EVENTS_PER_TRANSACTION,
+        has_lost_offsets || duplicates <= handovers * EVENTS_PER_TRANSACTION,
         "{duplicates} records came twice, which is more than one transaction for each handover"
     );
     ensure!(

@@ -3,6 +3,7 @@
 //! docs/migration.md says what is compared and what is left out.
 
 pub mod avro;
+mod boundaries;
 mod compare;
 mod cutover;
 pub mod debezium;
