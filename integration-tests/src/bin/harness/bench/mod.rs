@@ -113,12 +113,15 @@ impl<'a> Session<'a> {
         }
         if options.wants(Part::Snapshot, self.report.snapshot.is_some()) {
             self.attempt("the scaling of snapshots", |report| {
-                report
-                    .snapshot
-                    .insert(snapshot::run(options.snapshot_rows)?)
-                    .check_limits()
+                report.snapshot = Some(snapshot::run(options.snapshot_rows)?);
+                Ok(())
             })?;
         }
+        // Over the whole report, so that resuming does not forgive an earlier run.
+        (self.failures).extend(targets::regressions(
+            &self.report,
+            options.rows_per_transaction,
+        ));
         Ok(())
     }
 
@@ -154,16 +157,11 @@ impl<'a> Session<'a> {
         _: &Options,
     ) -> Result<()> {
         let measured = contest.measure(case)?;
-        let verdict = if case.is_plain_streaming() {
-            targets::check_for_regression(&measured)
-        } else {
-            Ok(())
-        };
         report.cases.retain(|earlier| earlier.name != case.name);
         report.cases.push(measured);
         let order = Case::all(None);
         (report.cases).sort_by_key(|case| order.iter().position(|known| known.name == case.name));
-        verdict
+        Ok(())
     }
 
     fn search_heap(

@@ -35,7 +35,7 @@ pub struct Options {
     no_debezium: bool,
     /// One size of transaction, in place of 1 and 100
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
-    rows_per_transaction: Option<u64>,
+    pub(super) rows_per_transaction: Option<u64>,
     /// The rows of the biggest snapshot in the part `snapshot`; the others have a tenth of them
     #[arg(long, value_name = "N", default_value_t = 10_000_000, value_parser = value_parser!(u64).range(10..))]
     pub(super) snapshot_rows: u64,
@@ -56,7 +56,7 @@ pub struct Options {
         long,
         value_name = "MB",
         value_delimiter = ',',
-        default_value = "64,96,128,192,256,512"
+        default_value = "96,128,160,192,256,384,512,768"
     )]
     pub(super) heaps: Vec<u32>,
     /// Where to write the figures as JSON, after every case

@@ -270,7 +270,8 @@ impl fmt::Display for Report {
         {
             writeln!(
                 f,
-                "\nWith {tables} quiet tables, db2stream ran {statements} statements in {polls} polls and {seconds} seconds."
+                "\nWith {tables} quiet tables and Capture's position standing still, db2stream ran {statements} statements in \
+                 {polls} polls and {seconds} seconds."
             )?;
         }
         if !self.heap_searches.is_empty() {

@@ -213,7 +213,21 @@ pub fn write(report: &Report, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     )
 }
 
-pub fn check_for_regression(case: &CaseReport) -> Result<()> {
+/// The limits that fail the run, as far as the report breaks them.
+pub fn regressions(report: &Report, rows_per_transaction: Option<u64>) -> Vec<String> {
+    let known = [Case::all(None), Case::all(rows_per_transaction)].concat();
+    let is_limited = |case: &&CaseReport| {
+        (known.iter()).any(|known| known.name == case.name && known.is_plain_streaming())
+    };
+    let cases = report.cases.iter().filter(is_limited);
+    let snapshots = report.snapshot.iter();
+    (cases.map(|case| (case.name.as_str(), check_for_regression(case))))
+        .chain(snapshots.map(|scaling| ("the scaling of snapshots", scaling.check_limits())))
+        .filter_map(|(what, verdict)| Some(format!("{what}: {}", verdict.err()?)))
+        .collect()
+}
+
+fn check_for_regression(case: &CaseReport) -> Result<()> {
     let (ours, floor) = (case.db2stream.median, case.floor.median);
     ensure!(
         ours.cpu_seconds_per_million <= MOST_CPU_RATIO * floor.cpu_seconds_per_million,
@@ -228,9 +242,27 @@ pub fn check_for_regression(case: &CaseReport) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use std::path::Path;
+
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn a_kept_case_of_plain_streaming_is_held_to_the_limits() -> Result<()> {
+        let published = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/bench.json");
+        let mut report = Report::read(&published)?;
+        assert!(regressions(&report, None).is_empty());
+        for case in &mut report.cases {
+            case.db2stream.median.peak_rss_mb = 200.0;
+        }
+        assert_eq!(
+            regressions(&report, None),
+            ["stream-100-json", "stream-1-json"]
+                .map(|case| format!("{case}: db2stream took more than 128 MB"))
+        );
+        Ok(())
+    }
 
     #[test]
     fn a_miss_says_when_the_floor_rules_the_target_out() -> Result<()> {
