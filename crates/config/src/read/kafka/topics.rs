@@ -12,9 +12,10 @@ pub(super) fn offsets(sources: &mut Sources, purpose: Purpose) -> OffsetSettings
     if purpose != Purpose::Tail && !worker.is_set(key) {
         if worker.is_set(file) {
             let note = format!(
-                "db2stream keeps offsets in a topic and would start afresh; copy this connector's \
-                 offset (GET /connectors/NAME/offsets) to a compacted topic, and name it in {key}, \
-                 or name a new topic there to start afresh on purpose"
+                "db2stream keeps offsets in a topic and would start afresh; name one in {key}, and \
+                 carry this connector's offset (GET /connectors/NAME/offsets) over with `db2stream \
+                 offsets set --to`, as docs/migration.md shows, or leave that out to start afresh \
+                 on purpose"
             );
             worker.refuse(file, note);
         } else if own.is_none() {
