@@ -24,12 +24,12 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(case: &Case, heap_mb: Option<u32>) -> Self {
-        // The smallest that have kept the speed under `--only heap`.
+        // The smallest that have kept the speed; docs/performance.md says how they were found.
         let usual_mb = match case.shape {
             Shape::Orders if case.format == Format::JsonSchemas => 256,
             Shape::Orders => 160,
             Shape::Wide => 192,
-            Shape::Many => 384,
+            Shape::Many => 512,
         };
         Self {
             heap_mb: heap_mb.unwrap_or(usual_mb),
