@@ -44,7 +44,7 @@ demo: debug-programs
 
 test: toolchain
 	$(CARGO) build --locked --workspace --all-targets
-	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver registry python locales connect deployment
+	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver chaos registry python locales connect deployment
 	scripts/with-kafka.sh --secure cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 lint: toolchain
@@ -82,6 +82,7 @@ release-programs: toolchain
 	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver kafka
 
 chaos: release-programs
+	@scripts/setup.sh chaos
 	@$(TOOLS) $(TARGET)/release/harness chaos --logs $(TARGET)/chaos \
 		$(if $(SEED),--first "$$SEED" --seeds 1,$(if $(SEEDS),--seeds "$$SEEDS")) $(ARGS)
 

@@ -6,11 +6,14 @@
   <artifactId>test-broker</artifactId>
   <version>1</version>
   <packaging>pom</packaging>
+  <properties>
+    <kafka.version>4.3.0</kafka.version>
+  </properties>
   <dependencies>
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.13</artifactId>
-      <version>4.3.0</version>
+      <version>${kafka.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>

@@ -43,6 +43,9 @@ pub struct Options {
     /// The first of them
     #[arg(long, default_value_t = 1)]
     first: u32,
+    /// How often to run each, for a failure that depends on timing
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    tries: u32,
     /// How many run at once, and so share a broker restart
     #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u16).range(1..))]
     jobs: u16,
@@ -60,6 +63,21 @@ pub struct Options {
     bootstrap: Option<String>,
 }
 
+#[derive(Clone, Copy)]
+struct Attempt {
+    seed: u64,
+    number: u32,
+}
+
+impl Attempt {
+    fn folder(self) -> String {
+        match self {
+            Self { seed, number: 1 } => format!("seed-{seed}"),
+            Self { seed, number } => format!("seed-{seed}-try-{number}"),
+        }
+    }
+}
+
 /// Counts by name, over the seeds that passed.
 type Tally = BTreeMap<String, usize>;
 
@@ -69,11 +87,12 @@ pub fn run(options: &Options) -> Result<()> {
         Some(address) => (address.clone(), None),
         None => Node::start().map(|node| (node.address.clone(), Some(node)))?,
     };
-    let seeds: Vec<u64> = (options.first.into()..)
-        .take(options.seeds as usize)
+    let seeds = (u64::from(options.first)..).take(options.seeds as usize);
+    let attempts: Vec<_> = (1..=options.tries)
+        .flat_map(|number| seeds.clone().map(move |seed| Attempt { seed, number }))
         .collect();
     let (mut total, mut failed) = (Tally::new(), 0);
-    for group in seeds.chunks(options.jobs.into()) {
+    for group in attempts.chunks(options.jobs.into()) {
         for outcome in run_group(group, &address, node.as_mut(), options)? {
             failed += usize::from(outcome.is_none());
             for (name, count) in outcome.unwrap_or_default() {
@@ -92,13 +111,13 @@ pub fn run(options: &Options) -> Result<()> {
         println!("{count:>9}  {name}");
     }
     println!("{:>9}  seconds", started.elapsed().as_secs());
-    println!("{} passed, {failed} failed", seeds.len() - failed);
+    println!("{} passed, {failed} failed", attempts.len() - failed);
     ensure!(failed == 0, Failed);
     Ok(())
 }
 
 fn run_group(
-    seeds: &[u64],
+    attempts: &[Attempt],
     address: &str,
     node: Option<&mut Node>,
     options: &Options,
@@ -106,11 +125,11 @@ fn run_group(
     let outage = &Outage::default();
     thread::scope(|scope| {
         let (arrival, arrivals) = channel();
-        let spawn = |&seed| {
+        let spawn = |&attempt| {
             let arrival = Some(arrival.clone());
-            scope.spawn(move || run_seed(seed, address, Seat { outage, arrival }, options))
+            scope.spawn(move || run_seed(attempt, address, Seat { outage, arrival }, options))
         };
-        let threads: Vec<_> = seeds.iter().map(spawn).collect();
+        let threads: Vec<_> = attempts.iter().map(spawn).collect();
         drop(arrival);
         if let Some(node) = node {
             node.serve_restart(outage, arrivals)?;
@@ -123,7 +142,13 @@ fn run_group(
 }
 
 /// Prints the seed's line. `None` if it failed.
-fn run_seed(seed: u64, broker: &str, mut seat: Seat<'_>, options: &Options) -> Option<Tally> {
+fn run_seed(
+    attempt: Attempt,
+    broker: &str,
+    mut seat: Seat<'_>,
+    options: &Options,
+) -> Option<Tally> {
+    let seed = attempt.seed;
     let mut random = Rng::with_seed(seed);
     let mut plan = Plan::of(seed, &mut random);
     if options.early_offset {
@@ -138,7 +163,7 @@ fn run_seed(seed: u64, broker: &str, mut seat: Seat<'_>, options: &Options) -> O
     }
     let (title, folder) = (
         format!("seed {seed}: {plan}"),
-        options.logs.join(format!("seed-{seed}")),
+        options.logs.join(attempt.folder()),
     );
     let outcome = Run::prepare(plan, broker, random).and_then(|mut run| {
         let mut seen = Vec::new();

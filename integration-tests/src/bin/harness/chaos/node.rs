@@ -98,7 +98,7 @@ fn java(class: &str) -> Result<Command> {
         "-XX:-UsePerfData",
     ])
     .args(["-Djava.net.preferIPv4Stack=true", "-cp"])
-    .args([&format!("{}/*", from_script("KAFKA_JARS")?), class]);
+    .args([&format!("{}/*", from_script("CHAOS_KAFKA_JARS")?), class]);
     Ok(java)
 }
 
