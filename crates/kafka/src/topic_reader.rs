@@ -127,8 +127,8 @@ impl TopicReader {
                     format!(
                         "an open transaction hides the end of partition {partition} of topic {topic}"
                     ),
-                    "Kafka ends it after its transaction.timeout.ms; `kafka-transactions.sh find-hanging` \
-                     finds one that stays.",
+                    "Kafka ends it after its transaction.timeout.ms. One that stays may have been committed: \
+                     if you abort it with kafka-transactions.sh, run `db2stream verify --repair` next.",
                 ));
             }
             self.shutdown.sleep(5 * LOOK_AGAIN)?;

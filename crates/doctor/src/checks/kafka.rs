@@ -11,6 +11,7 @@ use db2stream_kafka::{Inspector, TopicFacts};
 use db2stream_model::{Checkpoint, Fault, FaultKind, Result, Shutdown};
 
 use super::records::Topics;
+use super::transactions;
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
 
@@ -76,7 +77,7 @@ impl Clusters {
         let own = self.own.as_ref()?.as_ref().ok()?;
         report.run(Check::Kafka, |report| {
             if settings.kafka.exactly_once.is_some() {
-                check_transactions(own, report)?;
+                transactions::check(own, report)?;
             }
             Ok(format!(
                 "{} at {}",
@@ -142,28 +143,8 @@ fn login(client: &ClientProperties) -> ClientProperties {
     login
 }
 
-fn number(settings: &HashMap<String, String>, name: &str) -> Option<i64> {
+pub(super) fn number(settings: &HashMap<String, String>, name: &str) -> Option<i64> {
     settings.get(name)?.parse().ok()
-}
-
-/// Kafka creates its transaction log at the first use, and waits for enough brokers to do so.
-fn check_transactions(kafka: &Inspector, report: &mut Report) -> Result<()> {
-    let name = "transaction.state.log.replication.factor";
-    let brokers = kafka.broker_count();
-    if let Some(factor) = number(&kafka.broker_settings()?, name)
-        && factor > brokers as i64
-        && !kafka.has_topic("__transaction_state")
-    {
-        let message = format!(
-            "exactly-once needs transactions, but {name} is {factor} with {}",
-            counted(brokers, "broker")
-        );
-        let remedy = format!(
-            "Start more brokers, or lower {name} and transaction.state.log.min.isr on them."
-        );
-        report.add(Finding::error(Check::Kafka, message, remedy));
-    }
-    Ok(())
 }
 
 /// Reports a refusal, and hands on a fault that would meet the next question too.

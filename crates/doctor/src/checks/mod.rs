@@ -10,6 +10,7 @@ mod pruning;
 mod records;
 mod statements;
 mod tables;
+mod transactions;
 
 use std::time::Duration;
 

@@ -1,0 +1,40 @@
+//! Whether the brokers can be trusted with exactly-once.
+
+use db2stream_kafka::Inspector;
+use db2stream_model::Result;
+
+use super::kafka::number;
+use crate::finding::{Check, Finding};
+use crate::report::{Report, counted};
+
+const LOG_REPLICAS: &str = "transaction.state.log.replication.factor";
+/// Brokers do not tell their version, but this setting came with 4.3.
+const SETTING_OF_4_3: &str = "cordoned.log.dirs";
+
+pub(super) fn check(kafka: &Inspector, report: &mut Report) -> Result<()> {
+    let (settings, brokers) = (kafka.broker_settings()?, kafka.broker_count());
+    // Kafka creates its transaction log at the first use, and waits for enough brokers to do so.
+    if let Some(factor) = number(&settings, LOG_REPLICAS)
+        && factor > brokers as i64
+        && !kafka.has_topic("__transaction_state")
+    {
+        let message = format!(
+            "exactly-once needs transactions, but {LOG_REPLICAS} is {factor} with {}",
+            counted(brokers, "broker")
+        );
+        let remedy = format!(
+            "Start more brokers, or lower {LOG_REPLICAS} and transaction.state.log.min.isr on them."
+        );
+        report.add(Finding::error(Check::Kafka, message, remedy));
+    }
+    if settings.contains_key(SETTING_OF_4_3) {
+        report.add(Finding::warning(
+            Check::Kafka,
+            "this is Kafka 4.3 or later, and 4.3.0 to 4.4.0 can lose a committed transaction while a \
+             partition has no leader (KAFKA-20734)",
+            "Check that the brokers have the fix. If not, run `db2stream verify --repair` after each \
+             such outage, or run a single worker without exactly-once.",
+        ));
+    }
+    Ok(())
+}
