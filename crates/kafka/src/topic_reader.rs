@@ -127,8 +127,9 @@ impl TopicReader {
                     format!(
                         "an open transaction hides the end of partition {partition} of topic {topic}"
                     ),
-                    "Kafka ends it after its transaction.timeout.ms. One that stays may have been committed: \
-                     if you abort it with kafka-transactions.sh, run `db2stream verify --repair` next.",
+                    "Kafka ends it after its transaction.timeout.ms; `kafka-transactions.sh find-hanging` \
+                     finds one that stays. Aborting that can lose committed changes, so first change a row \
+                     of that partition: the connector's next commit there completes it.",
                 ));
             }
             self.shutdown.sleep(5 * LOOK_AGAIN)?;

@@ -81,7 +81,7 @@ fn a_broker_that_may_lose_a_commit_is_named_wherever_transactions_are_used() -> 
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     assert_eq!(diagnose(&pipeline, &[], 0)?.status("kafka"), "ok");
 
-    let words = ["KAFKA-20734", "verify --repair"];
+    let words = ["KAFKA-20734", "db2stream verify"];
     let exactly_once = ["--set", "exactly.once.source.support=enabled"];
     diagnose(&pipeline, &exactly_once, 0)?.expect("warning", "kafka", &words);
 

@@ -30,10 +30,10 @@ pub(super) fn check(kafka: &Inspector, report: &mut Report) -> Result<()> {
     if settings.contains_key(SETTING_OF_4_3) {
         report.add(Finding::warning(
             Check::Kafka,
-            "this is Kafka 4.3 or later, and 4.3.0 to 4.4.0 can lose a committed transaction while a \
-             partition has no leader (KAFKA-20734)",
-            "Check that the brokers have the fix. If not, run `db2stream verify --repair` after each \
-             such outage, or run a single worker without exactly-once.",
+            "this is Kafka 4.3 or later, which can lose a committed transaction while a partition has \
+             no leader, unless it has a fix for KAFKA-20734",
+            "Use Kafka 4.2.2, or a single worker without exactly-once. Otherwise run `db2stream verify` \
+             after each such outage.",
         ));
     }
     Ok(())

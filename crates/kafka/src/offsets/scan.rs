@@ -129,8 +129,8 @@ impl<'a> Scan<'a> {
                 format!(
                     "an open transaction hides the end of partition {partition} of the offsets topic {topic}"
                 ),
-                "Kafka ends it after its transaction.timeout.ms. Abort one that stays with \
-                 kafka-transactions.sh; its changes may then be sent twice.",
+                "Kafka ends it after its transaction.timeout.ms; `kafka-transactions.sh find-hanging` \
+                 finds one that stays. Abort only such a one, and then run `db2stream verify`.",
             );
             if stall.goes_on(Instant::now()) {
                 tracing::warn!("Waiting: {fault}");
