@@ -39,6 +39,8 @@ pub fn run(_options: &Options) -> Result<()> {
 
     fill_topics(&mut pipeline)?;
     let mut worker = ConnectWorker::builder(&format!("{}-connect", pipeline.name))?
+        // Without new records, the sink's task hears of a commit only this often.
+        .set("offset.flush.interval.ms", 500)
         .plugins(&plugins)
         .start()?;
     let name = format!("{}-iceberg", pipeline.name);
