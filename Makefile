@@ -3,7 +3,7 @@
 TOOLS := scripts/with-tools.sh
 CARGO := $(TOOLS) cargo
 TARGET := $(or $(CARGO_TARGET_DIR),target)
-PROGRAMS := --package db2stream --package db2-sim --package integration-tests
+PROGRAMS := --package db2stream --package db2-sim --package harness
 LARGE_BROKER := KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' scripts/with-kafka.sh
 PYTHON_TOOL = $(TOOLS) sh -c 'exec "$$TEST_PYTHON" -m "$$@"' --
 
@@ -12,7 +12,7 @@ PYTHON_TOOL = $(TOOLS) sh -c 'exec "$$TEST_PYTHON" -m "$$@"' --
 .NOTPARALLEL:
 
 help:
-	@echo 'make build                   target/release/db2stream and db2-sim'
+	@echo 'make build                   db2stream, db2-sim and harness in target/release'
 	@echo 'make demo [BOOTSTRAP=H:P]    simulator, connector and broker, with events on the screen'
 	@echo 'make test [ARGS=...]         all tests, with the real driver and a real Kafka'
 	@echo 'make lint                    rustfmt, clippy, shellcheck, ruff, mypy, hadolint and the compose file'
@@ -32,8 +32,9 @@ help:
 toolchain:
 	@scripts/setup.sh build
 
+# Always all three: another set of packages has other features, and so compiles dependencies again.
 build: toolchain
-	$(CARGO) build --locked --release --package db2stream --package db2-sim
+	RUSTC_WORKSPACE_WRAPPER=scripts/thin-lto-for-tools.sh $(CARGO) build --locked --release $(PROGRAMS)
 
 debug-programs: toolchain
 	@$(CARGO) build --locked $(PROGRAMS) >&2
@@ -77,8 +78,8 @@ bench: release-programs
 	@scripts/setup.sh connect peer
 	@$(LARGE_BROKER) $(TARGET)/release/harness bench --report $(TARGET)/bench.json $(ARGS)
 
-release-programs: toolchain
-	@$(CARGO) build --locked --release $(PROGRAMS) >&2
+release-programs:
+	@$(MAKE) --silent build >&2
 	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver kafka
 
 chaos: release-programs

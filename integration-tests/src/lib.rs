@@ -8,6 +8,7 @@
 mod broker;
 pub mod connect;
 mod database;
+pub mod fleet;
 pub mod http;
 mod isolation;
 mod pipeline;

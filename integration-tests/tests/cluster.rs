@@ -1,11 +1,9 @@
 //! Several workers with one group.id.
 
-#[path = "../src/bin/harness/failover/fleet.rs"]
-mod fleet;
-
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
+use integration_tests::fleet::{Fleet, Worker, wait_for_spread};
 use integration_tests::{DEADLINE, Process, wait_for};
 use rdkafka::ClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
@@ -13,7 +11,6 @@ use rustix::process::Signal;
 use serde_json::{Value as Json, json};
 
 use crate::common::assert_mentions;
-use fleet::{Fleet, Worker, wait_for_spread};
 
 fn fleet(session_ms: u32) -> Result<Fleet> {
     let mut fleet = Fleet::new()?;

@@ -7,7 +7,7 @@ use integration_tests::{Database, Process, from_script};
 
 #[test]
 fn pythons_ibm_db_works_against_the_simulator() -> Result<()> {
-    let script = "/../crates/db2-sim/tests/ibm_db_client.py";
+    let script = "/../tools/db2-sim/tests/ibm_db_client.py";
     let database = Database::simulator::<&str>([])?;
     let mut python = Process::spawn(
         Command::new(from_script("TEST_PYTHON")?)

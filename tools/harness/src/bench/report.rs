@@ -299,7 +299,7 @@ mod tests {
 
     #[test]
     fn a_case_keeps_its_machine_when_the_report_goes_on_elsewhere() -> Result<()> {
-        let published = Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs/bench.json");
+        let published = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json");
         let mut report = Report::read(&published)?;
         (report.cases).retain(|case| case.elsewhere.is_none());
         let (home, name) = (report.machine.clone(), report.cases[0].name.clone());

@@ -1,7 +1,5 @@
 //! Kills one of three workers under load, and times the recovery.
 
-mod fleet;
-
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::thread;
@@ -14,7 +12,7 @@ use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 use rustix::process::Signal;
 use serde_json::Value as Json;
 
-use fleet::{Fleet, Worker, wait_for_spread};
+use integration_tests::fleet::{Fleet, Worker, wait_for_spread};
 
 const TRANSACTIONS_A_SECOND: u32 = 10;
 

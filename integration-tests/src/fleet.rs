@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
+use crate::http::Api;
+use crate::{Pipeline, Process, program, wait_for};
 use anyhow::{Context, Result, ensure};
-use integration_tests::http::Api;
-use integration_tests::{Pipeline, Process, program, wait_for};
 use serde_json::{Value as Json, json};
 
 pub struct Worker {

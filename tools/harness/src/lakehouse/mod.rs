@@ -9,9 +9,9 @@ use integration_tests::connect::ConnectWorker;
 use integration_tests::{Pipeline, Process, from_script};
 use serde_json::{Value as Json, json};
 
-const SOURCE: &str = include_str!("../../../../../connector-config/lakehouse.json");
-const SINK: &str = include_str!("../../../../../connector-config/iceberg-sink.json");
-const READER: &str = include_str!("../../../../../scripts/lakehouse/ReadTable.java");
+const SOURCE: &str = include_str!("../../../../connector-config/lakehouse.json");
+const SINK: &str = include_str!("../../../../connector-config/iceberg-sink.json");
+const READER: &str = include_str!("../../../../scripts/lakehouse/ReadTable.java");
 /// Begins all of the recipe's names in Kafka.
 const PREFIX: &str = "shop-lake";
 

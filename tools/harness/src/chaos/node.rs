@@ -12,7 +12,7 @@ use anyhow::{Result, ensure};
 use integration_tests::{Process, free_port, from_script, wait_for};
 use tempfile::TempDir;
 
-const PROPERTIES: &str = include_str!("../../../../../scripts/kafka/broker.properties");
+const PROPERTIES: &str = include_str!("../../../../scripts/kafka/broker.properties");
 /// How long the seeds write between the warning and the kill.
 const WARNING: Duration = Duration::from_millis(200);
 
