@@ -6,7 +6,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
-use db2stream_model::{Fault, FaultKind};
+use db2stream_model::Error;
 use fastrand::Rng;
 use integration_tests::{Client, Pipeline, Process, Proxy};
 use serde_json::json;
@@ -143,8 +143,7 @@ fn write(mut db2: Client, first: u32, mut random: Rng, done: &AtomicBool) -> Res
         statements.insert(random.usize(..=statements.len()), entry);
         match db2.transaction(&statements) {
             // A deadlock's victim has been rolled back, which is a fair thing to happen.
-            Err(error) if error.downcast_ref().map(Fault::kind) == Some(FaultKind::Environment) => {
-            }
+            Err(error) if error.downcast_ref().is_some_and(Error::is_transient) => {}
             outcome => outcome?,
         }
         thread::sleep(Duration::from_millis(random.u64(..20)));

@@ -7,7 +7,7 @@ use db2stream_config::ConnectorSettings;
 use db2stream_db2::replication::{Bound, Control};
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    ChangeBatch, Checkpoint, FaultKind, Lsn, Offset, Outlet, Position, Result, SchemaChange,
+    ChangeBatch, ChangeSink, Checkpoint, Lsn, Offset, Position, Result, SchemaChange,
     SnapshotCause, SnapshotState, TableId, TableMemories, now_ns,
 };
 
@@ -121,7 +121,7 @@ impl Capture {
         mut self,
         connection: &mut Connection,
         bound: Bound,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<Arc<TableMemories>> {
         self.look_past_faulty_tables(connection, outlet)?;
         let position = self.position();
@@ -160,7 +160,7 @@ impl Capture {
         connection: &mut Connection,
         bound: Bound,
         is_read: impl Fn(&TableId) -> Result<bool>,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<Option<Position>> {
         self.look_around(connection, outlet)?;
         let position = self.position();
@@ -223,7 +223,11 @@ impl Capture {
     }
 
     /// Hands on a checkpoint at the same position that tells how far the snapshot has come.
-    pub fn mark_snapshot(&mut self, state: SnapshotState, outlet: &mut impl Outlet) -> Result<()> {
+    pub fn mark_snapshot(
+        &mut self,
+        state: SnapshotState,
+        outlet: &mut impl ChangeSink,
+    ) -> Result<()> {
         if self.guard.checkpoint.offset.snapshot != Some(SnapshotState::Running) {
             self.guard.watch.forget_progress();
         }
@@ -240,7 +244,7 @@ impl Capture {
         &mut self,
         connection: &mut Connection,
         bound: Bound,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         if std::mem::take(&mut self.has_polled)
             && self.position() == Position::AfterCommit(bound.commit)
@@ -252,19 +256,19 @@ impl Capture {
         loop {
             self.guard.gather_evidence(connection, &self.control)?;
             let known = Arc::clone(&self.guard.evidence);
-            let Err(fault) = self.poll_once(connection, bound, outlet) else {
+            let Err(error) = self.poll_once(connection, bound, outlet) else {
                 self.chores.note_full_poll(known);
                 break;
             };
             // A table that is altered or dropped under a statement makes it fail as if for good.
-            if fault.kind() != FaultKind::Permanent || self.guard.has_stopped {
-                return Err(fault);
+            if !error.is_permanent() || self.guard.has_stopped {
+                return Err(error);
             }
             match self.guard.gather_evidence(connection, &self.control) {
                 Ok(()) if !self.guard.evidence.has_shape_of(&known) => {}
-                // A fault that does last comes again in the retry.
-                Err(passing) if passing.kind() != FaultKind::Permanent => return Err(passing),
-                _ => return Err(fault),
+                // An error that does last comes again in the retry.
+                Err(passing) if !passing.is_permanent() => return Err(passing),
+                _ => return Err(error),
             }
         }
         self.has_polled = true;
@@ -275,7 +279,7 @@ impl Capture {
         &mut self,
         connection: &mut Connection,
         bound: Bound,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         self.roster
             .refresh(connection, &self.guard.evidence, outlet)?;
@@ -315,7 +319,7 @@ impl Capture {
         connection: &mut Connection,
         lane: Lane,
         bound: Bound,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         let window = Window {
             lane,
@@ -336,7 +340,7 @@ impl Capture {
     pub fn finds_a_table_altered(
         &mut self,
         connection: &mut Connection,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<bool> {
         let entries = self.roster.entries.iter();
         let known: Vec<u64> = entries.map(|entry| entry.definition).collect();
@@ -349,14 +353,14 @@ impl Capture {
     pub fn look_around(
         &mut self,
         connection: &mut Connection,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         self.guard.gather_evidence(connection, &self.control)?;
         self.roster
             .refresh(connection, &self.guard.evidence, outlet)
     }
 
-    fn announce_changes(&mut self, outlet: &mut impl Outlet) -> Result<()> {
+    fn announce_changes(&mut self, outlet: &mut impl ChangeSink) -> Result<()> {
         let stranger = std::mem::replace(&mut self.stranger, Stranger::Newcomer);
         if stranger == Stranger::Inherited {
             tracing::info!(

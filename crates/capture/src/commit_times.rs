@@ -132,7 +132,7 @@ impl<'a> CommitTimes<'a> {
         };
         let times;
         (times, *units) = (control.units_of_work(connection, from, bound, PAGE_ROWS))
-            .map_err(|fault| fault.context("transaction filters and headers need IBMSNAP_UOW"))?;
+            .map_err(|error| error.context("transaction filters and headers need IBMSNAP_UOW"))?;
         Ok(times)
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 
+use db2stream_db2::Connection;
 use db2stream_db2::replication::{Control, Registration};
-use db2stream_db2::{Connection, is_off_limits};
 use db2stream_model::{Lsn, Result, TableId};
 
 #[derive(Default)]
@@ -122,11 +122,11 @@ impl Optional {
         if !self.is_usable {
             return Ok(T::default());
         }
-        read().or_else(|fault| {
-            if !is_off_limits(&fault) {
-                return Err(fault);
+        read().or_else(|error| {
+            if !error.is_off_limits() {
+                return Err(error);
             }
-            tracing::warn!("{fault} Until a restart, {}.", self.consequence);
+            tracing::warn!("{error} Until a restart, {}.", self.consequence);
             self.is_usable = false;
             Ok(T::default())
         })

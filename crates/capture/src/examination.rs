@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use db2stream_db2::replication::{Bound, ChangeTable, Registration};
-use db2stream_db2::{Connection, SourceTable, is_off_limits};
-use db2stream_model::{Fault, Result, TableId, Unheard};
+use db2stream_db2::{Connection, SourceTable};
+use db2stream_model::{Error, NullSink, Result, TableId};
 
 use crate::watch::Stranger;
 use crate::{Capture, OnGap};
@@ -17,31 +17,32 @@ pub struct Examined<'a> {
     pub change_table: Option<&'a ChangeTable>,
 }
 
-/// Gaps, each lot as the fault that would stop a connector which does not heal them.
+/// Gaps, each lot as the error that would stop a connector which does not heal them.
 #[derive(Default)]
 pub struct Gaps {
     /// Those that the snapshot at the start makes up for.
-    pub healed: Vec<Fault>,
-    pub others: Vec<Fault>,
+    pub healed: Vec<Error>,
+    pub others: Vec<Error>,
 }
 
 impl Capture {
-    /// Loads every table that can be loaded, and returns the faults of the others. If the register
+    /// Loads every table that can be loaded, and returns the errors of the others. If the register
     /// may not be read, no table has a registration.
-    pub fn load_past_faults(&mut self, connection: &mut Connection) -> Result<Vec<Fault>> {
+    pub fn load_past_errors(&mut self, connection: &mut Connection) -> Result<Vec<Error>> {
         match self.guard.gather_evidence(connection, &self.control) {
-            Err(fault) if !is_off_limits(&fault) => return Err(fault),
+            Err(error) if !error.is_off_limits() => return Err(error),
             _ => {}
         }
-        let mut faults = Vec::new();
-        while let Err(fault) = (self.roster).refresh(connection, &self.guard.evidence, &mut Unheard)
+        let mut errors = Vec::new();
+        while let Err(error) =
+            (self.roster).refresh(connection, &self.guard.evidence, &mut NullSink)
         {
-            match fault.table() {
-                Some(id) if self.roster.held.insert(id.clone()) => faults.push(fault),
-                _ => return Err(fault),
+            match error.table() {
+                Some(id) if self.roster.held.insert(id.clone()) => errors.push(error),
+                _ => return Err(error),
             }
         }
-        Ok(faults)
+        Ok(errors)
     }
 
     pub fn examined(&self) -> impl Iterator<Item = Examined<'_>> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
-use db2stream_model::{ChangeBatch, Checkpoint, Fault, Offset, Outlet, Result};
+use db2stream_model::{ChangeBatch, ChangeSink, Checkpoint, Error, Offset, Result};
 
 use crate::evidence::{Evidence, EvidenceReader};
 use crate::roster::Roster;
@@ -54,7 +54,7 @@ impl Guard {
         roster: &Roster,
         bound: Bound,
         is_due: impl Fn(usize) -> bool,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         let offset = self.checkpoint.offset.clone();
         let gaps = self.watch.find_gaps(
@@ -71,7 +71,7 @@ impl Guard {
         settled
     }
 
-    /// Runs a step that asks Db2 nothing, so that its fault is final and no later one replaces it.
+    /// Runs a step that asks Db2 nothing, so that its error is final and no later one replaces it.
     pub(crate) fn judge(
         &mut self,
         verdict: impl FnOnce(&mut Watch, &Evidence) -> Result<()>,
@@ -87,14 +87,14 @@ impl Guard {
         roster: &Roster,
         bound: Bound,
         queried: &[usize],
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         self.gather_evidence(connection, control)?;
         if control
             .bound(connection)?
             .is_none_or(|now| now.commit < bound.commit)
         {
-            return Err(Fault::environment(
+            return Err(Error::transient(
                 format!(
                     "Capture's position fell back from {} while changes were read",
                     bound.commit
@@ -117,7 +117,7 @@ impl Guard {
         &mut self,
         batch: &mut ChangeBatch,
         offset: Offset,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         let remembers_more = !Arc::ptr_eq(&self.checkpoint.tables, &self.watch.memories);
         if !batch.is_empty() || offset != self.checkpoint.offset || remembers_more {

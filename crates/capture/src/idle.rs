@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, ChangeTable};
-use db2stream_model::{ChangeBatch, FaultKind, Outlet, Result};
+use db2stream_model::{ChangeBatch, ChangeSink, Result};
 
 use crate::Capture;
 use crate::evidence::{ControlTable, Evidence};
@@ -72,7 +72,7 @@ impl Capture {
         &mut self,
         connection: &mut Connection,
         bound: Bound,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<bool> {
         let (guard, control, roster) = (&mut self.guard, &self.control, &self.roster);
         match self.chores.next(roster.entries.len()) {
@@ -85,7 +85,7 @@ impl Capture {
                 let is_due = |slot| slots.contains(&slot);
                 match (guard.watch).check(connection, roster, &guard.evidence, span, is_due) {
                     Ok(gaps) if gaps.is_empty() => {}
-                    Err(fault) if fault.kind() != FaultKind::Permanent => return Err(fault),
+                    Err(error) if !error.is_permanent() => return Err(error),
                     // The evidence is seconds old, so the verdict is left to a full poll.
                     _ => return Ok(false),
                 }

@@ -5,7 +5,7 @@
 //! - Changes leave in (COMMITSEQ, INTENTSEQ) order across all tables.
 //! - A checkpoint follows a whole change, and is handed on only after a check, made after the
 //!   reading, that nothing past the previous one has vanished.
-//! - The position moves only when a checkpoint is handed on, so after any fault the same
+//! - The position moves only when a checkpoint is handed on, so after any error the same
 //!   [`Capture`] goes on with a new connection, and neither repeats nor skips.
 
 mod assembly;

@@ -6,7 +6,7 @@ use std::collections::binary_heap::PeekMut;
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, CdRow, ChangeTable, Page, PageLimit, PageStart};
-use db2stream_model::{Fault, Lsn, Position, Result};
+use db2stream_model::{Error, Lsn, Position, Result};
 
 /// What the pages of all tables may hold together, and what one may hold alone.
 const ALL_PAGES_BYTES: usize = 24 << 20;
@@ -201,8 +201,8 @@ fn fitted(limit: PageLimit, row_bytes: Option<usize>) -> PageLimit {
 }
 
 #[cold]
-fn out_of_order(table: &ChangeTable, (commit, intent): (Lsn, Lsn)) -> Fault {
-    Fault::permanent(
+fn out_of_order(table: &ChangeTable, (commit, intent): (Lsn, Lsn)) -> Error {
+    Error::permanent(
         format!(
             "the CD table {} holds change {intent} of commit {commit} twice, or out of order",
             table.id()

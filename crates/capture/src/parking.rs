@@ -7,7 +7,9 @@
 use std::sync::Arc;
 
 use db2stream_db2::Connection;
-use db2stream_model::{Checkpoint, Lsn, Outlet, Parking, Position, Result, SnapshotCause, TableId};
+use db2stream_model::{
+    ChangeSink, Checkpoint, Lsn, Parking, Position, Result, SnapshotCause, TableId,
+};
 
 use crate::Capture;
 use crate::watch::Watch;
@@ -50,16 +52,16 @@ impl Capture {
     pub(crate) fn look_past_faulty_tables(
         &mut self,
         connection: &mut Connection,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
-        while let Err(fault) = self.look_around(connection, outlet) {
-            match fault.table() {
+        while let Err(error) = self.look_around(connection, outlet) {
+            match error.table() {
                 Some(id) if self.roster.held.insert(id.clone()) => {
                     tracing::warn!(
-                        "{id} is checked for gaps only when it is next read, because {fault}"
+                        "{id} is checked for gaps only when it is next read, because {error}"
                     );
                 }
-                _ => return Err(fault),
+                _ => return Err(error),
             }
         }
         Ok(())

@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use db2stream_model::{ChangeBatch, Outlet, Result, SnapshotCause, TableMemory, TableProgress};
+use db2stream_model::{ChangeBatch, ChangeSink, Result, SnapshotCause, TableMemory, TableProgress};
 
 use crate::Capture;
 use crate::watch::Watch;
@@ -25,7 +25,7 @@ impl Capture {
         slot: usize,
         rows: &mut ChangeBatch,
         (cause, progress): (SnapshotCause, TableProgress),
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         if let Some(entry) = self.roster.entries.get(slot) {
             let record =
@@ -38,7 +38,7 @@ impl Capture {
     /// Turns the tables' gaps into snapshots that are owed, so that a further gap is noticed and
     /// starts them over. The checkpoint must be stored before any progress: a restart from an older
     /// position would replay changes from before the gap over the rows.
-    pub fn begin_repair(&mut self, slots: &[usize], outlet: &mut impl Outlet) -> Result<()> {
+    pub fn begin_repair(&mut self, slots: &[usize], outlet: &mut impl ChangeSink) -> Result<()> {
         let watch = &mut self.guard.watch;
         for entry in slots
             .iter()
@@ -56,7 +56,7 @@ impl Capture {
     }
 
     /// Hands on a checkpoint that declares these tables whole. Their rows must have been handed on.
-    pub fn mark_repaired(&mut self, slots: &[usize], outlet: &mut impl Outlet) -> Result<()> {
+    pub fn mark_repaired(&mut self, slots: &[usize], outlet: &mut impl ChangeSink) -> Result<()> {
         for entry in slots
             .iter()
             .filter_map(|&slot| self.roster.entries.get(slot))
@@ -69,12 +69,16 @@ impl Capture {
     }
 
     /// Drops the progress of the snapshot that a connector started with, once that is over.
-    pub fn forget_progress(&mut self, outlet: &mut impl Outlet) -> Result<()> {
+    pub fn forget_progress(&mut self, outlet: &mut impl ChangeSink) -> Result<()> {
         self.guard.watch.forget_progress();
         self.hand_on_in_place(&mut ChangeBatch::default(), outlet)
     }
 
-    fn hand_on_in_place(&mut self, rows: &mut ChangeBatch, outlet: &mut impl Outlet) -> Result<()> {
+    fn hand_on_in_place(
+        &mut self,
+        rows: &mut ChangeBatch,
+        outlet: &mut impl ChangeSink,
+    ) -> Result<()> {
         let offset = self.guard.checkpoint.offset.clone();
         self.guard.hand_on(rows, offset, outlet)
     }

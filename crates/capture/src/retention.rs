@@ -3,7 +3,7 @@
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Lsn, Offset, Position, Result, TableId, Unheard};
+use db2stream_model::{Lsn, NullSink, Offset, Position, Result, TableId};
 
 use crate::Capture;
 use crate::roster::Roster;
@@ -28,7 +28,7 @@ impl Capture {
         only: Option<&TableId>,
     ) -> Result<Option<Loss>> {
         let mut capture = Self::resume(settings, OnGap::Stop, Offset::at(position).into());
-        capture.look_past_faulty_tables(connection, &mut Unheard)?;
+        capture.look_past_faulty_tables(connection, &mut NullSink)?;
         let (roster, watch, evidence) = (
             &capture.roster,
             &mut capture.guard.watch,

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use db2stream_config::{ConnectorSettings, FilterSettings, TableFilter};
 use db2stream_db2::replication::{ChangeTable, Registration};
 use db2stream_db2::{Connection, SourceTable, catalog, qualified, quoted};
-use db2stream_model::{Fault, Lsn, Outlet, Position, Result, TableId};
+use db2stream_model::{ChangeSink, Code, Error, Lsn, Position, Result, TableId};
 
 use crate::evidence::Evidence;
 use crate::watch::definition_digest;
@@ -104,7 +104,7 @@ impl Roster {
         &mut self,
         connection: &mut Connection,
         evidence: &Evidence,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         if !self.has_listed_tables {
             self.list_tables(connection, evidence, outlet)?;
@@ -140,7 +140,7 @@ impl Roster {
         &mut self,
         connection: &mut Connection,
         evidence: &Evidence,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         let change_tables: HashSet<&TableId> = evidence
             .registrations
@@ -190,7 +190,7 @@ impl Roster {
         connection: &mut Connection,
         id: &TableId,
         evidence: &Evidence,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         if self.held.contains(id) {
             return Ok(());
@@ -208,7 +208,9 @@ impl Roster {
             let remedy = format!(
                 "Name the columns that identify its rows, as in message.key.columns={id}:COLUMN, or leave it out with the table lists."
             );
-            return Err(Fault::permanent(format!("the view {id} has no key"), remedy).of_table(id));
+            return Err(
+                Error::new(Code::NoKey, format!("the view {id} has no key"), remedy).of_table(id),
+            );
         }
         let stream = registration
             .filter(|registration| registration.change_table_created.is_some())

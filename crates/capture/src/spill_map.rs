@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use redb::{Database, ReadOnlyTable, ReadableDatabase, TableDefinition};
 
 const ENTRIES: TableDefinition<'_, u128, u128> = TableDefinition::new("entries");
@@ -91,8 +91,8 @@ impl SpillMap {
     }
 }
 
-fn unusable(error: redb::Error) -> Fault {
-    Fault::environment(
+fn unusable(error: redb::Error) -> Error {
+    Error::transient(
         format!("cannot keep the key changes of a large transaction in a temporary file: {error}"),
         "Point TMPDIR at a writable folder with about 100 bytes of room per changed key.",
     )

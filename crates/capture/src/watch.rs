@@ -6,8 +6,8 @@ use std::sync::Arc;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Registration};
 use db2stream_model::{
-    Fault, Lsn, Position, Result, SchemaChangeKind, SnapshotCause, Table, TableId, TableMemories,
-    TableMemory,
+    Code, Error, Lsn, Position, Result, SchemaChangeKind, SnapshotCause, Table, TableId,
+    TableMemories, TableMemory,
 };
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -328,9 +328,7 @@ impl Watch {
             .iter()
             .filter(|_| !is_general)
             .map(|(id, _)| id.clone());
-        Err(Fault::permanent(
-            format!(
-                "gap between the connector's position, {position}, and Capture's, {}. Changes may be lost in {}",
+        Err(Error::new(Code::Gap, format!("gap between the connector's position, {position}, and Capture's, {}. Changes may be lost in {}",
                 bound.commit,
                 named.join("; ")
             ),
@@ -352,7 +350,7 @@ impl Watch {
         );
         self.gaps_found += roster.entries.len();
         if self.on_gap == OnGap::Stop {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 cause,
                 format!("Check database.hostname and database.dbname. {CHOICES}"),
             ));

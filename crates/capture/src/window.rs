@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
-use db2stream_model::{ChangeBatch, Lsn, Offset, Outlet, Position, Result};
+use db2stream_model::{ChangeBatch, ChangeSink, Lsn, Offset, Position, Result};
 
 use crate::assembly::{Assembly, Mark};
 use crate::commit_times::{CommitTimes, TimeSource};
@@ -40,7 +40,7 @@ impl Window<'_> {
         mut self,
         connection: &mut Connection,
         time_source: &mut TimeSource,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<LastRows> {
         let (roster, bound) = (self.roster, self.bound);
         let (start, end) = (self.position(), Position::AfterCommit(bound.commit));
@@ -103,7 +103,7 @@ impl Window<'_> {
         &mut self,
         connection: &mut Connection,
         queried: &[usize],
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         if queried.is_empty() {
             return Ok(());
@@ -146,7 +146,7 @@ impl Window<'_> {
         &mut self,
         cut: Cut,
         last_rows: &mut LastRows,
-        outlet: &mut impl Outlet,
+        outlet: &mut impl ChangeSink,
     ) -> Result<()> {
         let Cut { position, last, .. } = cut;
         // The outlet leaves a used batch in its place, which is filled next.

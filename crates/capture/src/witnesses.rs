@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, ChangeTable};
-use db2stream_model::{FaultKind, Lsn, Result};
+use db2stream_model::{Lsn, Result};
 
 /// Answers that were fetched ahead, by slot and the commit that was asked about.
 #[derive(Default)]
 pub(crate) struct Witnesses(BTreeMap<(usize, Lsn), Option<Lsn>>);
 
 impl Witnesses {
-    /// A table that is left without an answer is asked alone later, so that its fault names it.
+    /// A table that is left without an answer is asked alone later, so that its error names it.
     pub(crate) fn gather(
         connection: &mut Connection,
         asked: &[(usize, &ChangeTable, Lsn)],
@@ -26,8 +26,8 @@ impl Witnesses {
                     let keys = lot.iter().map(|&(slot, _, commit)| (slot, commit));
                     witnesses.0.extend(keys.zip(answers));
                 }
-                Err(fault) if fault.kind() == FaultKind::Permanent => {}
-                Err(fault) => return Err(fault),
+                Err(error) if error.is_permanent() => {}
+                Err(error) => return Err(error),
             }
         }
         Ok(witnesses)

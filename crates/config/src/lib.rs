@@ -1,7 +1,7 @@
 //! Turns the files of Kafka Connect and Debezium into typed settings.
 //!
 //! One table declares every key. No key is ignored silently: it is honoured only if a reader asked
-//! for it, and is otherwise reported as without effect, or refused with the alternative. All faults
+//! for it, and is otherwise reported as without effect, or refused with the alternative. All errors
 //! are collected before any is reported, and no message holds a secret.
 
 mod confinement;

@@ -142,7 +142,7 @@ pub(crate) fn examine(
     if !has_connectors && (!may_stay_up || files.is_empty()) {
         let note = "no connector is given; name a file that has `connector.class` and the \
                     `database.*` keys";
-        report.add([Finding::fault(Place::default(), note)]);
+        report.add([Finding::error(Place::default(), note)]);
     } else if !has_connectors || may_stay_up && process.cluster.is_some() {
         let mut sources = Sources {
             worker: process.keys.clone(),
@@ -203,7 +203,7 @@ pub(crate) fn examine(
 fn read_files(files: &[PathBuf], report: &mut Report) -> (Worker, Vec<Reader>) {
     let (mut worker, mut connectors) = (Worker::default(), Vec::new());
     for file in files {
-        let documents = source::read(file).map_err(|fault| report.add([fault]));
+        let documents = source::read(file).map_err(|error| report.add([error]));
         for Document { scope, reader } in documents.unwrap_or_default() {
             if scope == Scope::Connector {
                 connectors.push(reader);
@@ -213,7 +213,7 @@ fn read_files(files: &[PathBuf], report: &mut Report) -> (Worker, Vec<Reader>) {
                      file already",
                     worker.reader.place().source
                 );
-                report.add([Finding::fault(reader.place().clone(), note)]);
+                report.add([Finding::error(reader.place().clone(), note)]);
             } else {
                 (worker.reader, worker.has_file) = (reader, true);
             }
@@ -276,7 +276,7 @@ impl Worker {
 }
 
 /// Reads a connector that may use every provider and file. The settings are sound only if the
-/// report gains no fault.
+/// report gains no error.
 pub(crate) fn read_trusted(
     mut sources: Sources,
     environment: &Environment,

@@ -35,7 +35,7 @@ pub struct Report {
     findings: Vec<Finding>,
 }
 
-/// Every fault of a configuration; `Display` prints one a line.
+/// Every error of a configuration; `Display` prints one a line.
 #[derive(Clone, Debug, Default)]
 pub struct Problems(Vec<Finding>);
 
@@ -58,7 +58,7 @@ impl Finding {
         }
     }
 
-    pub(crate) fn fault(place: Place, note: impl Into<String>) -> Self {
+    pub(crate) fn error(place: Place, note: impl Into<String>) -> Self {
         Self::new(place, "", Verdict::Refused, note)
     }
 }
@@ -161,7 +161,7 @@ impl Report {
 }
 
 impl Problems {
-    pub fn faults(&self) -> &[Finding] {
+    pub fn errors(&self) -> &[Finding] {
         &self.0
     }
 }
@@ -229,7 +229,7 @@ impl fmt::Display for Problems {
             1 => f.write_str("the configuration has a fault:")?,
             count => write!(f, "the configuration has {count} faults:")?,
         }
-        self.0.iter().try_for_each(|fault| write!(f, "\n  {fault}"))
+        self.0.iter().try_for_each(|error| write!(f, "\n  {error}"))
     }
 }
 

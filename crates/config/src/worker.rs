@@ -209,7 +209,7 @@ impl WorkerSettings {
         let size = crate::source::check_size(keys.keys().map(String::as_str));
         if pairs.sum::<usize>() > MOST_BYTES || size.is_err() && !keys.is_empty() {
             let note = "the configuration is larger than 512 KiB, or has too many or too long keys";
-            report.add([Finding::fault(Place::default(), note)]);
+            report.add([Finding::error(Place::default(), note)]);
         } else {
             for (key, value) in keys {
                 let entry = Entry::new(key, value, Place::default());

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Duration;
 
 use db2stream_config::{DatabaseSettings, Platform};
-use db2stream_model::{Fault, Result, Rows, Shutdown, ShutdownHook, Value};
+use db2stream_model::{Error, Result, Rows, Shutdown, ShutdownHook, Value};
 use tempfile::NamedTempFile;
 
 use crate::cli::{Canceller, Driver, Parameter, Session, Statement};
@@ -12,7 +12,7 @@ use crate::diagnosis::diagnose;
 use crate::parameter::{integer_output, parameter};
 use crate::{Cursor, connection_string};
 
-/// A connection in autocommit mode. After an environment fault it must be replaced, not reused:
+/// A connection in autocommit mode. After an environment error it must be replaced, not reused:
 /// the driver may have reconnected on its own and lost the session's state.
 pub struct Connection {
     session: Session,
@@ -186,7 +186,7 @@ fn certificate_file(pem: &str) -> Result<NamedTempFile> {
         Ok::<_, std::io::Error>(file)
     };
     write().map_err(|error| {
-        Fault::permanent(
+        Error::permanent(
             format!("cannot write Db2's trusted certificates to a temporary file: {error}"),
             "Point TMPDIR at a writable folder.",
         )

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use db2stream_config::{DatabaseSettings, Secret};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 /// What correct reading depends on: a decimal point under every locale, and XML as it is stored.
 const FIXED: [(&str, &str); 3] = [
@@ -53,7 +53,7 @@ pub(crate) fn build(settings: &DatabaseSettings, certificates: Option<&Path>) ->
             continue;
         }
         if value.contains([';', '\0']) {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!("the value for the driver's keyword {keyword} holds a semicolon or a NUL"),
                 "IBM's driver cannot quote these characters. Choose a value without them.",
             ));
@@ -96,12 +96,12 @@ mod tests {
 
     #[test]
     fn a_semicolon_is_refused_without_showing_the_value() {
-        let fault = build(&settings("hidden;Security=NONE"), None)
+        let error = build(&settings("hidden;Security=NONE"), None)
             .unwrap_err()
             .to_string();
         assert!(
-            fault.contains("PWD") && !fault.contains("hidden"),
-            "{fault}"
+            error.contains("PWD") && !error.contains("hidden"),
+            "{error}"
         );
     }
 }

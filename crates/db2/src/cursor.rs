@@ -1,6 +1,6 @@
 //! The block cursor: column-wise array fetches, handed on as packed rows.
 
-use db2stream_model::{DataType, Fault, Result, Rows, Shutdown, Value};
+use db2stream_model::{DataType, Error, Result, Rows, Shutdown, Value};
 
 use crate::cli::codes::CType;
 use crate::cli::{Block, ColumnDescription, Piece, Statement};
@@ -50,7 +50,7 @@ impl<'c> Cursor<'c> {
         let mut bindings = Vec::new();
         for column in described {
             let form = Form::of(&column).ok_or_else(|| {
-                Fault::permanent(
+                Error::permanent(
                     format!(
                         "column {} has CLI type {}, which cannot be read",
                         column.name, column.sql_type
@@ -97,7 +97,7 @@ impl<'c> Cursor<'c> {
         self.columns.iter().map(|column| column.name.as_str())
     }
 
-    /// Makes any value of a result column a fault, unless its type suits this one. NULL suits all.
+    /// Makes any value of a result column an error, unless its type suits this one. NULL suits all.
     pub(crate) fn expect_type(&mut self, position: usize, data_type: DataType) {
         let column = self.columns.get_mut(position);
         if let Some(column) = column.filter(|column| !column.form.suits(data_type)) {
@@ -208,8 +208,8 @@ impl<'c> Cursor<'c> {
 
 impl ResultColumn {
     #[cold]
-    fn truncated(&self, length: i32) -> Fault {
-        Fault::permanent(
+    fn truncated(&self, length: i32) -> Error {
+        Error::permanent(
             format!(
                 "the driver cut a value of column {} (its length is {length})",
                 self.name
@@ -220,9 +220,9 @@ impl ResultColumn {
     }
 
     #[cold]
-    fn malformed(&self) -> Fault {
+    fn malformed(&self) -> Error {
         if self.form == Form::Unfit {
-            return Fault::permanent(
+            return Error::permanent(
                 format!(
                     "the statement returns {} with another type than the table's column has",
                     self.name
@@ -230,7 +230,7 @@ impl ResultColumn {
                 "CAST it to the column's type in the select override or the signal's filter.",
             );
         }
-        Fault::permanent(
+        Error::permanent(
             format!(
                 "column {} holds bytes that are not a value of its type",
                 self.name

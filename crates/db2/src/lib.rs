@@ -2,7 +2,7 @@
 //! ASN tables.
 //!
 //! - `unsafe` appears only in `cli`, whose types own every buffer that the driver may write to.
-//! - A value is read whole or not at all: truncation by the driver is a fault.
+//! - A value is read whole or not at all: truncation by the driver is an error.
 //! - A connection runs one statement at a time and frees its handle when that is done.
 //! - Names reach SQL only as delimited identifiers, and values only as parameters. The exception is
 //!   `setup`, whose statements are printed and never run.
@@ -30,7 +30,7 @@ mod watchdog;
 
 pub use connection::Connection;
 pub use cursor::{Cursor, Layout};
-pub use diagnosis::{is_hindrance, is_not_granted, is_off_limits};
+
 pub use key_order::{Boundaries, KeyOrder, Selection};
 pub use source_table::SourceTable;
 pub use sql::{Isolation, qualified, quoted};

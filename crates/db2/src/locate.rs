@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 const HOME_VARIABLE: &str = "IBM_DB_HOME";
 
@@ -11,7 +11,7 @@ pub(crate) fn library() -> Result<PathBuf> {
     if let Some(home) = std::env::var_os(HOME_VARIABLE).filter(|home| !home.is_empty()) {
         let home = Path::new(&home);
         return library_below(home).ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 format!(
                     "{HOME_VARIABLE} is {}, which has no lib/libdb2.so",
                     home.display()
@@ -26,7 +26,7 @@ pub(crate) fn library() -> Result<PathBuf> {
     let home = db2stream_driver_install::driver_home();
     home.as_deref().ok().and_then(library_below).ok_or_else(|| {
         let place = home.map(|home| format!(" in {}", home.display()));
-        Fault::permanent(
+        Error::permanent(
             format!("IBM's Db2 driver is not installed{}", place.unwrap_or_default()),
             format!("Run `db2stream driver install`, or point {HOME_VARIABLE} at IBM's clidriver folder."),
         )

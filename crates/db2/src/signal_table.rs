@@ -1,6 +1,6 @@
 //! Writing to the signal table, whose three columns count by their place and not by their names.
 
-use db2stream_model::{FaultKind, Result, Table, Value};
+use db2stream_model::{Result, Table, Value};
 
 use crate::{Connection, qualified, quoted};
 
@@ -17,13 +17,11 @@ impl Connection {
         let values = signal.map(|text| Value::Text(text.as_bytes()));
         match self.execute(&sql, &values) {
             // A driver that loses the reply repeats the statement, which then meets its own row.
-            Err(fault) if fault.kind() == FaultKind::Permanent => {
-                match self.has_signal(table, signal[0]) {
-                    Ok(true) => Ok(()),
-                    Err(passing) if passing.kind() != FaultKind::Permanent => Err(passing),
-                    _ => Err(fault),
-                }
-            }
+            Err(error) if error.is_permanent() => match self.has_signal(table, signal[0]) {
+                Ok(true) => Ok(()),
+                Err(passing) if !passing.is_permanent() => Err(passing),
+                _ => Err(error),
+            },
             outcome => outcome.map(drop),
         }
     }

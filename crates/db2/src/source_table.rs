@@ -4,7 +4,7 @@ pub(crate) mod row_filter;
 mod user_query;
 
 use db2stream_config::TableFilter;
-use db2stream_model::{Fault, Result, Row, Rows, Table, TableId, Targets, Value};
+use db2stream_model::{Error, Result, Row, Rows, Table, TableId, Targets, Value};
 
 use self::row_filter::{RowFilter, admitted};
 use self::user_query::UserQuery;
@@ -31,7 +31,7 @@ impl SourceTable {
         id: &TableId,
         filter: &TableFilter,
     ) -> Result<Option<Self>> {
-        Self::describe(connection, id, filter).map_err(|fault| id.blame(fault))
+        Self::describe(connection, id, filter).map_err(|error| error.of_table(id))
     }
 
     fn describe(
@@ -122,7 +122,7 @@ impl SourceTable {
                 .position(|column| column.name == name)
                 .or_else(|| columns().position(|column| column.name.eq_ignore_ascii_case(name)))
                 .ok_or_else(|| {
-                    Fault::permanent(
+                    Error::permanent(
                         format!(
                             "the select override returns {name}, which is not a column of the table"
                         ),
@@ -136,7 +136,7 @@ impl SourceTable {
             .iter()
             .find(|&&column| layout[column].is_none())
         {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!(
                     "the select override lacks the key column {}",
                     self.table.columns[missing].name
@@ -218,8 +218,10 @@ impl SourceTable {
             Ok(rows)
         };
         let id = &self.table.id;
-        read().map_err(|fault| {
-            (id.blame(self.row_filter.explain(fault)))
+        read().map_err(|error| {
+            self.row_filter
+                .explain(error)
+                .of_table(id)
                 .context(format!("cannot look up a row of {id}"))
         })
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use db2stream_model::{Fault, Lsn, Result, Row, TableId, Value};
+use db2stream_model::{Error, Lsn, Result, Row, TableId, Value};
 
 /// A delimited identifier: any name, taken as it is.
 pub fn quoted(name: &str) -> String {
@@ -77,7 +77,7 @@ pub(crate) fn position(row: Row<'_>, column: usize) -> Result<Option<Lsn>> {
     match row.get(column) {
         Value::Null | Value::Bytes([]) => Ok(None),
         Value::Bytes(bytes) if let Some(position) = Lsn::from_bytes(bytes) => Ok(Some(position)),
-        other => Err(Fault::permanent(
+        other => Err(Error::permanent(
             format!("{other:?} is not a log position"),
             "Position columns of Capture's tables must be FOR BIT DATA and at most 16 bytes long.",
         )),

@@ -7,22 +7,22 @@ use std::path::Path;
 use clap::CommandFactory;
 use clap_complete::Shell;
 use db2stream_config::{ConnectorSettings, Environment, Purpose, StartPosition};
-use db2stream_model::Fault;
+use db2stream_model::Error;
 
 use crate::arguments::{Arguments, Command, DriverCommand, Files};
 use crate::signals::shutdown_on_signal;
 
 pub enum Failure {
-    Fault(Fault),
+    Error(Error),
     /// A failure at run time that is in the log already.
     Reported,
-    /// A fault in the command line or the configuration.
+    /// An error in the command line or the configuration.
     Usage(String),
 }
 
-impl From<Fault> for Failure {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
     }
 }
 
@@ -138,7 +138,7 @@ pub fn overrides(files: &Files) -> Outcome<Vec<(String, String)>> {
 
 pub fn print(text: impl Display) -> Outcome {
     match writeln!(std::io::stdout(), "{}", text.to_string().trim_end()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Fault::permanent(
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::permanent(
             format!("cannot write to standard output: {error}"),
             "Send it somewhere with room.",
         )

@@ -71,6 +71,6 @@ fn load_what_there_is(files: &Files) -> Outcome<(Vec<ConnectorSettings>, Vec<Str
     }
     Ok((
         connectors,
-        problems.faults().iter().map(ToString::to_string).collect(),
+        problems.errors().iter().map(ToString::to_string).collect(),
     ))
 }

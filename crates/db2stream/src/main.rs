@@ -1,7 +1,7 @@
 //! The `db2stream` command line.
 //!
 //! Data goes to standard output and logs to standard error. The exit code is 0 for success, 1 for a
-//! failure at run time, and 2 for a fault in the command line or the configuration.
+//! failure at run time, and 2 for an error in the command line or the configuration.
 
 mod arguments;
 mod commands;
@@ -23,8 +23,8 @@ fn main() {
     logging::start(&arguments.logging);
     let code = match commands::execute(arguments.command) {
         Ok(()) => 0,
-        Err(Failure::Fault(fault)) => {
-            tracing::error!("{fault}");
+        Err(Failure::Error(error)) => {
+            tracing::error!("{error}");
             1
         }
         Err(Failure::Reported) => 1,

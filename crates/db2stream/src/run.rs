@@ -27,10 +27,10 @@ pub fn execute(options: &Options) -> Outcome {
         .for_each(|finding| tracing::warn!("{finding}"));
     // Connectors from files need no API, and have always run without one.
     let is_api_optional = settings.cluster.is_none() && !settings.files.is_empty();
-    let listeners = db2stream_rest::bind(&settings.rest, is_api_optional).map_err(|fault| {
-        match settings.rest.faults.is_empty() {
-            true => Failure::Fault(fault),
-            false => Failure::Usage(fault.to_string()),
+    let listeners = db2stream_rest::bind(&settings.rest, is_api_optional).map_err(|error| {
+        match settings.rest.errors.is_empty() {
+            true => Failure::Error(error),
+            false => Failure::Usage(error.to_string()),
         }
     })?;
     db2stream_db2::load_driver()?;

@@ -1,6 +1,6 @@
 //! SIGTERM and SIGINT: the first asks for an orderly stop, the second ends the process.
 
-use db2stream_model::{Fault, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
@@ -21,7 +21,7 @@ pub fn shutdown_on_signal() -> Result<Shutdown> {
         })
     };
     listen().map_err(|error| {
-        Fault::permanent(
+        Error::permanent(
             format!("cannot listen for signals: {error}"),
             "Raise the limit on processes or open files.",
         )

@@ -44,7 +44,7 @@ pub fn execute(options: &Options) -> Outcome {
     }
     for settings in connectors.iter().filter(|_| options.repair) {
         db2stream_verify::check_repairable(settings)
-            .map_err(|fault| Failure::Usage(format!("Connector {}: {fault}", settings.name)))?;
+            .map_err(|error| Failure::Usage(format!("Connector {}: {error}", settings.name)))?;
     }
     db2stream_db2::load_driver()?;
     let shutdown = shutdown_on_signal()?;
@@ -65,10 +65,10 @@ pub fn execute(options: &Options) -> Outcome {
                     print(report)?;
                 }
             }
-            Err(fault) => {
-                tracing::error!("Connector {name} is not judged: {fault}");
+            Err(error) => {
+                tracing::error!("Connector {name} is not judged: {error}");
                 is_clean = false;
-                let error = fault.to_string();
+                let error = error.to_string();
                 reports
                     .push(json!({"connector": name, "clean": false, "topics": [], "error": error}));
             }

@@ -1,6 +1,6 @@
 //! One thing that is wrong, and what mends it.
 
-use db2stream_model::{Fault, FaultKind, TableId};
+use db2stream_model::{Action, Error, TableId};
 
 use crate::mending::MIND_DEBEZIUM;
 
@@ -76,7 +76,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    /// Like a fault's cause and remedy.
+    /// Like an error's cause and remedy.
     pub fn error(check: Check, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self {
             check,
@@ -100,11 +100,11 @@ impl Finding {
     }
 
     /// An error in the connector's own words.
-    pub(crate) fn of(check: Check, fault: &Fault) -> Self {
+    pub(crate) fn of(check: Check, error: &Error) -> Self {
         Self {
-            subjects: fault.tables().iter().map(TableId::to_string).collect(),
-            can_be_parked: fault.table().is_some() && fault.kind() == FaultKind::Permanent,
-            ..Self::error(check, fault.cause().trim_end_matches('.'), fault.remedy())
+            subjects: error.tables().iter().map(TableId::to_string).collect(),
+            can_be_parked: error.action() == Action::Quarantine,
+            ..Self::error(check, error.cause().trim_end_matches('.'), error.remedy())
         }
     }
 

@@ -51,11 +51,11 @@ impl Report {
         same.commands.extend(finding.commands);
     }
 
-    /// Runs a check, which says what it has seen. A fault that ends it early is its last finding.
+    /// Runs a check, which says what it has seen. An error that ends it early is its last finding.
     pub(crate) fn run(&mut self, check: Check, run: impl FnOnce(&mut Self) -> Result<String>) {
         match run(self) {
             Ok(seen) => self.complete(check, seen),
-            Err(fault) => self.add(Finding::of(check, &fault)),
+            Err(error) => self.add(Finding::of(check, &error)),
         }
     }
 

@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use db2stream_config::{ConnectorSettings, Platform};
 use db2stream_db2::replication::Registration;
 use db2stream_db2::setup::Privilege;
-use db2stream_db2::{Connection, is_not_granted, qualified};
-use db2stream_model::{Fault, Result, Shutdown, Table};
+use db2stream_db2::{Connection, qualified};
+use db2stream_model::{Code, Error, Result, Shutdown, Table};
 
 use crate::mending::{CONTROL_TABLES, MIND_DEBEZIUM};
 use crate::render::one_line;
@@ -35,14 +35,14 @@ pub fn setup_script(
     let grantee = grantee.unwrap_or(&settings.database.user);
     let survey = Connection::open(&settings.database, shutdown)
         .and_then(|mut connection| Survey::take(&settings, &mut connection, None, grantee))
-        .map_err(|fault| match is_not_granted(&fault) {
-            true => Fault::permanent(fault.cause(), OTHER_LOGIN),
-            false => fault,
+        .map_err(|error| match error.code() == Code::NotGranted {
+            true => Error::permanent(error.cause(), OTHER_LOGIN),
+            false => error,
         })?;
     if survey.register == Register::Missing {
         return Err(crate::checks::no_control_tables(&settings));
     }
-    if survey.capture.examined().next().is_none() && survey.faults.is_empty() {
+    if survey.capture.examined().next().is_none() && survey.errors.is_empty() {
         return Err(crate::checks::no_tables());
     }
     Ok(write(&survey))
@@ -51,7 +51,7 @@ pub fn setup_script(
 fn write(survey: &Survey<'_>) -> Script {
     let mut script = Script {
         text: String::new(),
-        omissions: survey.faults.iter().map(Fault::to_string).collect(),
+        omissions: survey.errors.iter().map(Error::to_string).collect(),
         written: HashSet::new(),
     };
     script.introduce(survey);

@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use db2stream_capture::{Capture, OnGap};
 use db2stream_config::ConnectorSettings;
+use db2stream_db2::Connection;
 use db2stream_db2::inspection::{self, PruneSet, Subscription, TableFacts};
 use db2stream_db2::replication::Registration;
 use db2stream_db2::setup::{
     Privilege, SetupSql, plain_change_table_name, unique_change_table_name,
 };
-use db2stream_db2::{Connection, is_off_limits};
-use db2stream_model::{Checkpoint, Fault, Lsn, Offset, Position, Result, TableId};
+use db2stream_model::{Checkpoint, Error, Lsn, Offset, Position, Result, TableId};
 
 /// The width of log positions since version 10 of the control tables.
 const USUAL_POSITION_WIDTH: usize = 16;
@@ -26,10 +26,10 @@ pub(crate) enum Register {
 
 pub(crate) struct Survey<'a> {
     pub settings: &'a ConnectorSettings,
-    /// Holds the included tables, but for those with a fault.
+    /// Holds the included tables, but for those with an error.
     pub capture: Capture,
     /// Why tables could not be loaded.
-    pub faults: Vec<Fault>,
+    pub errors: Vec<Error>,
     pub register: Register,
     pub catalog: HashMap<TableId, TableFacts>,
     /// `None` if the pruning tables may not be read.
@@ -58,7 +58,7 @@ impl<'a> Survey<'a> {
             None if width.is_some() => Register::Forbidden,
             None => Register::Missing,
         };
-        let (capture, faults) = quietly(|| load_tables(settings, connection, stored))?;
+        let (capture, errors) = quietly(|| load_tables(settings, connection, stored))?;
         let mut seen = HashSet::new();
         let plain_names = catalog.keys().filter_map(plain_change_table_name);
         let shared = plain_names.filter(|name| !seen.insert(name.clone()));
@@ -72,7 +72,7 @@ impl<'a> Survey<'a> {
             set: PruneSet::of(settings),
             settings,
             capture,
-            faults,
+            errors,
             register,
             catalog,
             sql,
@@ -124,31 +124,31 @@ fn load_tables(
     settings: &ConnectorSettings,
     connection: &mut Connection,
     stored: Option<&Checkpoint>,
-) -> Result<(Capture, Vec<Fault>)> {
+) -> Result<(Capture, Vec<Error>)> {
     let mut load = |settings: &ConnectorSettings| {
         let nowhere = || Offset::at(Position::AfterCommit(Lsn::ZERO)).into();
         let checkpoint = stored.cloned().unwrap_or_else(nowhere);
         let mut capture = Capture::resume(settings, OnGap::Stop, checkpoint);
-        let faults = capture.load_past_faults(connection)?;
-        Ok((capture, faults))
+        let errors = capture.load_past_errors(connection)?;
+        Ok((capture, errors))
     };
-    load(settings).or_else(|fault: Fault| {
+    load(settings).or_else(|error: Error| {
         if settings.tables.rows.tables.is_empty() {
-            return Err(fault);
+            return Err(error);
         }
         // A row filter for a table that is not captured keeps every table from loading.
         let mut unfiltered = settings.clone();
         unfiltered.tables.rows.tables.clear();
-        let (capture, mut faults) = load(&unfiltered)?;
-        faults.push(fault);
-        Ok((capture, faults))
+        let (capture, mut errors) = load(&unfiltered)?;
+        errors.push(error);
+        Ok((capture, errors))
     })
 }
 
 /// `None` for a table that is missing or may not be read.
 pub(crate) fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(fault) if is_off_limits(&fault) => Ok(None),
+        Err(error) if error.is_off_limits() => Ok(None),
         outcome => outcome.map(Some),
     }
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use serde_json::Value;
 use ureq::config::RedirectAuthHeaders;
 use ureq::http::Response;
@@ -29,7 +29,7 @@ pub(crate) fn download(
 ) -> Result<()> {
     let indexes = settings.indexes();
     if indexes.is_empty() {
-        return Err(Fault::permanent(
+        return Err(Error::permanent(
             "IBM's driver cannot be downloaded: there is no pip here, and no package index is set",
             format!(
                 "Install pip, set PIP_INDEX_URL to a Python package index, or {}.",
@@ -46,7 +46,7 @@ pub(crate) fn download(
             Err(failure) => failures.push(failure),
         }
     }
-    Err(Fault::environment(
+    Err(Error::transient(
         format!(
             "IBM's driver could not be downloaded: {}",
             failures.join("; ")
@@ -61,7 +61,7 @@ fn agent(settings: &PipSettings, default_proxy: Option<Proxy>) -> Result<Agent> 
         .map(Proxy::new)
         .transpose()
         .map_err(|_| {
-            Fault::permanent(
+            Error::permanent(
                 "pip's proxy setting is not a URL",
                 "Write it as http://host:port.",
             )
@@ -86,7 +86,7 @@ fn agent(settings: &PipSettings, default_proxy: Option<Proxy>) -> Result<Agent> 
 
 fn certificates(path: &str) -> Result<RootCerts> {
     let unusable = |reason: String| {
-        Fault::permanent(
+        Error::permanent(
             format!("pip's cert file {path} {reason}"),
             "Set PIP_CERT to a file of PEM certificates.",
         )

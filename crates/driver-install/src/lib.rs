@@ -15,7 +15,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use pip_settings::PipSettings;
 use wheel::Wheel;
@@ -61,7 +61,7 @@ pub fn install(from: Option<&Path>) -> Result<Installed> {
         target_arch = "x86_64",
         target_env = "gnu"
     )) {
-        return Err(Fault::permanent(
+        return Err(Error::permanent(
             format!(
                 "the driver that this command installs is for x86-64 Linux with glibc, and this is {} {}",
                 env::consts::ARCH,
@@ -92,7 +92,7 @@ fn install_folder() -> Result<PathBuf> {
     let data = absolute("XDG_DATA_HOME")
         .or_else(|| Some(absolute("HOME")?.join(".local/share")))
         .ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 "there is no folder for IBM's driver: neither XDG_DATA_HOME nor HOME is an absolute path",
                 "Set one of them, or set IBM_DB_HOME to a clidriver folder.",
             )
@@ -165,8 +165,8 @@ fn remove(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn cannot_write(path: &Path, error: &io::Error) -> Fault {
-    Fault::permanent(
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    Error::permanent(
         format!("cannot write {}: {error}", path.display()),
         "Set XDG_DATA_HOME to a folder that this user may write, with 200 MB free.",
     )

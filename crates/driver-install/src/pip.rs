@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::{Command, Stdio};
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use crate::{VERSION, by_hand};
 
@@ -64,7 +64,7 @@ pub(crate) fn download(mut pip: Command, folder: &Path) -> Result<()> {
         }
         Err(error) => error.to_string(),
     };
-    Err(Fault::environment(
+    Err(Error::transient(
         format!("pip could not download ibm_db {VERSION}: {complaint}"),
         format!(
             "Check pip's index settings (`pip config list`, PIP_INDEX_URL), or {}.",

@@ -127,8 +127,8 @@ fn an_entry_that_leads_outside_installs_nothing() {
         }),
     ] {
         let (_data, folder) = place();
-        let fault = install_into(&folder, |scratch| trusted(scratch, &wheel)).unwrap_err();
-        assert!(fault.cause().contains("leads out of its folder"), "{fault}");
+        let error = install_into(&folder, |scratch| trusted(scratch, &wheel)).unwrap_err();
+        assert!(error.cause().contains("leads out of its folder"), "{error}");
         assert_eq!(names(folder.parent().unwrap()), ["driver-1.0.lock"]);
     }
 }
@@ -143,8 +143,8 @@ fn only_a_file_with_a_pinned_checksum_is_opened() {
         (data.path(), "not a regular file"),
         (&data.path().join("none"), "cannot be read"),
     ] {
-        let fault = Wheel::open(path, &CHECKSUMS).err().unwrap();
-        assert!(fault.cause().contains(reason), "{fault}");
+        let error = Wheel::open(path, &CHECKSUMS).err().unwrap();
+        assert!(error.cause().contains(reason), "{error}");
     }
 }
 
@@ -152,14 +152,14 @@ fn only_a_file_with_a_pinned_checksum_is_opened() {
 fn pips_complaint_is_passed_on_with_the_way_around_it() {
     let mut pip = Command::new("sh");
     pip.args(["-c", "echo \"ERROR: no $*\" >&2; exit 1", "pip"]);
-    let fault = pip::download(pip, Path::new("folder")).unwrap_err();
+    let error = pip::download(pip, Path::new("folder")).unwrap_err();
     for part in [
         "ERROR: no download",
         "--only-binary=:all:",
         "--dest folder ibm_db==3.3.0",
         "--from FILE",
     ] {
-        assert!(fault.to_string().contains(part), "{fault}");
+        assert!(error.to_string().contains(part), "{error}");
     }
 }
 
@@ -258,18 +258,18 @@ fn a_failed_download_names_the_index_but_not_its_password() {
     let (address, (data, _)) = (serve_index(), place());
     let target = data.path().join("wheel");
     let url = format!("http://me:hunter2@{address}/html");
-    let fault = index::download(&settings(&[("PIP_INDEX_URL", &url)]), None, &target)
+    let error = index::download(&settings(&[("PIP_INDEX_URL", &url)]), None, &target)
         .unwrap_err()
         .to_string();
     assert!(
-        fault.contains(&format!("http://{address}/html/ibm-db/")) && fault.contains("401"),
-        "{fault}"
+        error.contains(&format!("http://{address}/html/ibm-db/")) && error.contains("401"),
+        "{error}"
     );
-    assert!(!fault.contains("hunter2"), "{fault}");
+    assert!(!error.contains("hunter2"), "{error}");
 
-    let fault = index::download(&settings(&[]), None, &target).unwrap_err();
+    let error = index::download(&settings(&[]), None, &target).unwrap_err();
     assert!(
-        fault.remedy().contains("PIP_INDEX_URL") && fault.remedy().contains("--from"),
-        "{fault}"
+        error.remedy().contains("PIP_INDEX_URL") && error.remedy().contains("--from"),
+        "{error}"
     );
 }

@@ -5,7 +5,7 @@ use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Component, Path, PathBuf};
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use openssl::hash::{Hasher, MessageDigest};
 use zip::ZipArchive;
 
@@ -85,8 +85,8 @@ fn write(content: &mut impl io::Read, path: &Path, mode: u32) -> io::Result<()> 
     file.sync_all()
 }
 
-fn refuse(path: &Path, reason: String) -> Fault {
-    Fault::permanent(
+fn refuse(path: &Path, reason: String) -> Error {
+    Error::permanent(
         format!("{} {reason}", path.display()),
         format!(
             "Use {WHEEL_NAME} as IBM publishes it, or that release's wheel for another of CPython 3.9 to 3.14."

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use db2stream_config::FormatSettings;
 use db2stream_config::transforms::Transform;
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use crate::connect::Draft;
 use crate::encode::{self, Encoder, Failure, Program, Registries};
@@ -56,7 +56,7 @@ pub(crate) type Drafts = (Draft, Option<Draft>);
 pub(crate) enum Stop {
     /// Concerns this change alone.
     Value(Box<Failure>),
-    Fault(Fault),
+    Error(Error),
 }
 
 impl From<Box<Failure>> for Stop {
@@ -65,17 +65,17 @@ impl From<Box<Failure>> for Stop {
     }
 }
 
-impl From<Fault> for Stop {
-    fn from(fault: Fault) -> Self {
-        Self::Fault(fault)
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
     }
 }
 
 impl Stop {
-    pub fn into_fault(self) -> Fault {
+    pub fn into_error(self) -> Error {
         match self {
-            Self::Value(failure) => failure.fault(),
-            Self::Fault(fault) => fault,
+            Self::Value(failure) => failure.error(),
+            Self::Error(error) => error,
         }
     }
 }
@@ -100,7 +100,7 @@ impl Compiler {
             Outcome::Dropped => Ok(Plan::Dropped),
             Outcome::RoutedBy(scalar) => Ok(Plan::Routed(scalar, HashMap::new())),
         });
-        plan.map_err(|fault| fault.context(doing))
+        plan.map_err(|error| error.context(doing))
     }
 
     /// `None` if the record is dropped, or routed by a field.
@@ -141,7 +141,7 @@ fn check_topic(topic: &str) -> Result<()> {
     if fits && topic.bytes().all(allowed) {
         return Ok(());
     }
-    Err(Fault::permanent(
+    Err(Error::permanent(
         format!("Kafka does not allow the topic name {topic:?}"),
         "Make the routing transforms give at most 249 ASCII letters, digits, dots, underscores \
          and hyphens.",

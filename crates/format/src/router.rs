@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use db2stream_config::{ConnectorSettings, FormatSettings, PatternList};
-use db2stream_model::{Change, Fault, RecordSink, Result, Row, Table, TableId, Targets};
+use db2stream_model::{Change, Error, RecordSink, Result, Row, Table, TableId, Targets};
 
 use crate::{Counters, Formatter, Registries};
 
@@ -84,7 +84,7 @@ impl Router {
         for number in 0..self.targets.len() {
             if number == 0 || (!is_signal_table && self.targets[number].tables.matches(&name)?) {
                 let defined = self.define_for(number, slot, table, key);
-                defined.map_err(|fault| table.id.blame(self.naming(number, fault)))?;
+                defined.map_err(|error| self.naming(number, error).of_table(&table.id))?;
                 wanted |= 1 << number;
             }
         }
@@ -113,7 +113,7 @@ impl Router {
         Ok(())
     }
 
-    /// As [`Formatter::write`]. A fault in encoding for one target sends the change to none.
+    /// As [`Formatter::write`]. An error in encoding for one target sends the change to none.
     #[inline]
     pub fn write(&mut self, change: &Change<Row<'_>>, sink: &mut impl RecordSink) -> Result<()> {
         if !self.patterns_checked {
@@ -123,8 +123,8 @@ impl Router {
         let chosen = wanted & change.targets.0;
         for number in numbers(chosen) {
             let formatter = &mut self.targets[number].formatter;
-            if let Err(fault) = formatter.prepare(change) {
-                return Err(self.naming(number, fault));
+            if let Err(error) = formatter.prepare(change) {
+                return Err(self.naming(number, error));
             }
             if let Some((table, topics)) = formatter.take_new_topics(change.table) {
                 self.introduce(number, &table, &topics, sink)?;
@@ -146,7 +146,8 @@ impl Router {
     ) -> Result<()> {
         for topic in topics {
             if !self.writers.is_empty() {
-                (self.claim(topic, Writer::Target(number))).map_err(|fault| table.blame(fault))?;
+                (self.claim(topic, Writer::Target(number)))
+                    .map_err(|error| error.of_table(table))?;
             }
             sink.introduce(topic, table, number);
         }
@@ -164,7 +165,7 @@ impl Router {
             Writer::Target(number) => format!("target {}", self.targets[number].name),
             Writer::DeadLetters => "dead.letter.topic".to_owned(),
         });
-        Err(Fault::permanent(
+        Err(Error::permanent(
             format!("{first} and {second} would both use topic {topic}"),
             "Give each a topic of its own. A target without transforms of its own has the \
              connector's, and so its routers too.",
@@ -172,10 +173,10 @@ impl Router {
     }
 
     #[cold]
-    fn naming(&self, number: usize, fault: Fault) -> Fault {
+    fn naming(&self, number: usize, error: Error) -> Error {
         match number {
-            0 => fault,
-            _ => fault.context(format_args!("target {}", self.targets[number].name)),
+            0 => error,
+            _ => error.context(format_args!("target {}", self.targets[number].name)),
         }
     }
 
@@ -211,7 +212,7 @@ impl Router {
         let mut topics = Vec::new();
         for number in numbers(self.wanted.get(slot).map_or(1, |wanted| wanted.0)) {
             let rehearsed = self.targets[number].formatter.rehearse(slot);
-            topics.extend(rehearsed.map_err(|fault| self.naming(number, fault))?);
+            topics.extend(rehearsed.map_err(|error| self.naming(number, error))?);
         }
         Ok(topics)
     }

@@ -9,7 +9,7 @@ use db2stream_model::Shutdown;
 
 use crate::cluster::Topics;
 use crate::records::{Definitions, Report};
-use crate::{Connector, Error, Result, lock};
+use crate::{Connector, RequestError, Result, lock};
 
 pub(crate) struct Shared {
     pub settings: WorkerSettings,
@@ -72,7 +72,7 @@ impl Shared {
     pub fn view(&self, name: &str) -> Result<Connector> {
         let board = self.board();
         let definition = board.definitions.get(name);
-        let definition = definition.ok_or_else(|| Error::NotFound(name.to_owned()))?;
+        let definition = definition.ok_or_else(|| RequestError::NotFound(name.to_owned()))?;
         let report = board.reports.get(name);
         Ok(Connector::new(name, definition, report, &self.worker_id))
     }

@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 
 use db2stream_config::{Finding, KeyMap, Origin, WorkerSettings};
 use db2stream_kafka::Coordination;
-use db2stream_model::{Fault, Shutdown};
+use db2stream_model::{Error, Shutdown};
 
 use crate::board::Shared;
 use crate::cluster::{self, Topics};
 use crate::records::{Definition, Definitions};
-use crate::{Connector, Error, Result, State, Target, alone, lock};
+use crate::{Connector, RequestError, Result, State, Target, alone, lock};
 
 /// Longer than all the calls to Kafka that one round of the supervising thread can wait for.
 const STUCK: Duration = Duration::from_secs(600);
@@ -21,7 +21,7 @@ const PATIENCE_FOR_JOINING: Duration = Duration::from_secs(15);
 const MOST_TRIES: usize = 20;
 pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
-type Supervisor = JoinHandle<Result<bool, Fault>>;
+type Supervisor = JoinHandle<Result<bool, Error>>;
 
 /// A worker's connectors. Any thread may call it. Calls block, for a bounded time.
 #[derive(Clone)]
@@ -36,7 +36,7 @@ impl Herder {
         settings: WorkerSettings,
         worker_id: String,
         shutdown: &Shutdown,
-    ) -> Result<Self, Fault> {
+    ) -> Result<Self, Error> {
         let shared = Arc::new(Shared::new(settings, worker_id, shutdown));
         if shared.settings.cluster.is_none() {
             alone::define_files(&shared);
@@ -56,7 +56,7 @@ impl Herder {
 
     /// Waits until the worker has stopped or its work is done. `false` means that a connector
     /// failed, which is in the log.
-    pub fn wait(&self) -> Result<bool, Fault> {
+    pub fn wait(&self) -> Result<bool, Error> {
         let supervisor = lock(&self.supervisor).take();
         supervisor.map_or(Ok(true), |thread| thread.join().unwrap_or(Ok(false)))
     }
@@ -78,7 +78,7 @@ impl Herder {
         let config = self.checked(name, config)?;
         self.change(|all| {
             if all.contains_key(name) {
-                return Err(Error::Exists(name.to_owned()));
+                return Err(RequestError::Exists(name.to_owned()));
             }
             let definition = Definition::new(config.clone(), target, all);
             all.insert(name.to_owned(), definition.clone());
@@ -90,7 +90,7 @@ impl Herder {
     /// It is asked again if another request changes that meanwhile, so that neither change is lost.
     ///
     /// Also says whether the connector was created. The same configuration again restarts nothing.
-    pub fn configure<E: From<Error>>(
+    pub fn configure<E: From<RequestError>>(
         &self,
         name: &str,
         derive: impl Fn(Option<&KeyMap>) -> Result<KeyMap, E>,
@@ -123,7 +123,7 @@ impl Herder {
                 return Ok((self.reported(name, &definition), before.is_none()));
             }
         }
-        Err(E::from(Error::Conflict(format!(
+        Err(E::from(RequestError::Conflict(format!(
             "Other requests keep changing connector {name}, so this one was not carried out. Try again."
         ))))
     }
@@ -210,13 +210,13 @@ impl Herder {
     fn checked(&self, name: &str, mut config: KeyMap) -> Result<KeyMap> {
         config.insert("name".into(), name.to_owned());
         let prepared = self.shared.settings.connector(&config, Origin::Api);
-        prepared.map(|_| config).map_err(Error::Invalid)
+        prepared.map(|_| config).map_err(RequestError::Invalid)
     }
 
     fn refuse_declared(&self, name: &str, definition: &Definition) -> Result<()> {
         let cluster = self.shared.settings.cluster.as_ref();
         if definition.files.is_some() && cluster.is_some_and(|cluster| cluster.declares_files) {
-            return Err(Error::Conflict(format!(
+            return Err(RequestError::Conflict(format!(
                 "Connector {name} is declared in the workers' files. Change or remove it there; \
                  it can be paused and stopped here."
             )));
@@ -257,7 +257,7 @@ impl Herder {
         while self.shared.settings.cluster.is_some() && self.shared.topics.get().is_none() {
             if Instant::now() >= deadline {
                 let cause = self.readiness().err().unwrap_or_default();
-                return Err(Fault::environment(cause, "Try again, or ask another worker.").into());
+                return Err(Error::transient(cause, "Try again, or ask another worker.").into());
             }
             self.shared.shutdown.sleep(LOOK_AGAIN)?;
         }
@@ -267,11 +267,11 @@ impl Herder {
 
 fn find<'a>(all: &'a mut Definitions, name: &str) -> Result<&'a mut Definition> {
     all.get_mut(name)
-        .ok_or_else(|| Error::NotFound(name.to_owned()))
+        .ok_or_else(|| RequestError::NotFound(name.to_owned()))
 }
 
 /// Whatever keeps it from an answer keeps the connectors from Kafka too, and they report it.
-fn learn_cluster_id(shared: &Shared) -> Result<(), Fault> {
+fn learn_cluster_id(shared: &Shared) -> Result<(), Error> {
     let mut wait = Duration::from_secs(1);
     loop {
         let kafka = Coordination::connect(&shared.settings.kafka, &shared.shutdown)?;

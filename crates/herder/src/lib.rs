@@ -18,7 +18,7 @@ mod view;
 
 pub use herder::Herder;
 pub use offsets::SourceOffset;
-pub use view::{Connector, Error, Result, State, Status, Target};
+pub use view::{Connector, RequestError, Result, State, Status, Target};
 
 fn unique_id() -> String {
     uuid::Uuid::now_v7().simple().to_string()
@@ -37,7 +37,7 @@ fn spawn<T: Send + 'static>(
 ) -> db2stream_model::Result<std::thread::JoinHandle<T>> {
     let builder = std::thread::Builder::new().name(name.into());
     builder.spawn(work).map_err(|error| {
-        db2stream_model::Fault::permanent(
+        db2stream_model::Error::permanent(
             format!("cannot start a thread: {error}"),
             "Raise the limit on processes or memory.",
         )

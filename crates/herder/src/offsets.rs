@@ -3,14 +3,14 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ConnectorSettings, Prepared};
-use db2stream_model::{Fault, FaultKind, Shutdown};
+use db2stream_model::{Code, Error, Shutdown};
 use db2stream_worker::{open_store, put_offset};
 use serde_json::{Value, json};
 
 use crate::herder::LOOK_AGAIN;
 use crate::records::Definition;
 use crate::runner::origin;
-use crate::{Error, Herder, Result, State, Target};
+use crate::{Herder, RequestError, Result, State, Target};
 
 const PATIENCE_FOR_STOPPING: Duration = Duration::from_secs(15);
 const PATIENCE_FOR_KAFKA: Duration = Duration::from_secs(30);
@@ -45,7 +45,7 @@ impl Herder {
                 .filter(|_| offsets.iter().all(|one| one.partition == own));
             let Some(SourceOffset { offset, .. }) = given else {
                 let text = format!("Give an offset for the connector's one partition, {own}.");
-                return Err(Error::BadRequest(prepared.scrub(&text)));
+                return Err(RequestError::BadRequest(prepared.scrub(&text)));
             };
             if offset.is_null() {
                 return reset(prepared);
@@ -54,7 +54,7 @@ impl Herder {
                 put_offset(settings, &offset.to_string(), limit)
             })?;
             stored.map_err(|reason| {
-                Error::BadRequest(format!("The offset cannot be used: {reason}."))
+                RequestError::BadRequest(format!("The offset cannot be used: {reason}."))
             })
         })
     }
@@ -69,7 +69,7 @@ impl Herder {
         let before = loop {
             let definition = self.definition(name)?;
             if definition.target != Target::Stopped {
-                return Err(Error::BadRequest(format!(
+                return Err(RequestError::BadRequest(format!(
                     "Connector {name} must be in the STOPPED state before its offsets can be \
                      changed. Send PUT /connectors/{name}/stop first."
                 )));
@@ -82,7 +82,7 @@ impl Herder {
                 break definition;
             }
             if Instant::now() >= deadline {
-                return Err(Error::Conflict(format!(
+                return Err(RequestError::Conflict(format!(
                     "Connector {name} is still stopping. Try again when its state is STOPPED."
                 )));
             }
@@ -91,7 +91,7 @@ impl Herder {
         write(&self.prepared(&before)?)?;
         let after = self.definition(name)?;
         if (&after.id, after.revision) != (&before.id, before.revision) {
-            return Err(Error::Conflict(format!(
+            return Err(RequestError::Conflict(format!(
                 "Connector {name} was changed or resumed while its offset was written, and may not \
                  have seen it. Stop it, and check its offset."
             )));
@@ -102,12 +102,12 @@ impl Herder {
     fn definition(&self, name: &str) -> Result<Definition> {
         self.refresh()?;
         let definition = self.shared.board().definitions.get(name).cloned();
-        definition.ok_or_else(|| Error::NotFound(name.to_owned()))
+        definition.ok_or_else(|| RequestError::NotFound(name.to_owned()))
     }
 
     fn prepared(&self, definition: &Definition) -> Result<Prepared> {
         let settings = &self.shared.settings;
-        (settings.connector(&definition.config, origin(definition))).map_err(Error::Invalid)
+        (settings.connector(&definition.config, origin(definition))).map_err(RequestError::Invalid)
     }
 }
 
@@ -124,7 +124,7 @@ fn reset(prepared: &Prepared) -> Result<()> {
 /// Interrupts `work` when it takes too long, as it does behind a dead producer's transaction.
 fn bounded<T>(
     prepared: &Prepared,
-    work: impl FnOnce(&ConnectorSettings, &Shutdown) -> Result<T, Fault>,
+    work: impl FnOnce(&ConnectorSettings, &Shutdown) -> Result<T, Error>,
 ) -> Result<T> {
     let limit = Shutdown::default();
     let timer = limit.clone();
@@ -135,16 +135,16 @@ fn bounded<T>(
     })?;
     let outcome = work(&prepared.settings, &limit);
     limit.request();
-    outcome.map_err(|fault| {
-        Error::Unavailable(match fault.kind() {
-            FaultKind::Interrupted => Fault::environment(
+    outcome.map_err(|error| {
+        RequestError::Unavailable(match error.code() {
+            Code::Interrupted => Error::transient(
                 "the offsets topic did not answer in time",
                 "Check the brokers and the offset, and try again.",
             ),
-            kind => Fault::new(
-                kind,
-                prepared.scrub(fault.cause()),
-                prepared.scrub(fault.remedy()),
+            code => Error::new(
+                code,
+                prepared.scrub(error.cause()),
+                prepared.scrub(error.remedy()),
             ),
         })
     })

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use db2stream_config::KeyMap;
 use db2stream_kafka::Entry;
-use db2stream_model::{Fault, Lsn, Position, TableId};
+use db2stream_model::{Error, Lsn, Position, TableId};
 use db2stream_worker::{ParkedTable, Vitals};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -121,9 +121,9 @@ impl Report {
             bytes <= MOST_TOPIC_BYTES
         };
         self.topics = vitals.topics.into_iter().take_while(fits).collect();
-        self.trouble = vitals.trouble.map(|fault| Trouble {
-            cause: shortened(scrub(fault.cause())),
-            remedy: shortened(scrub(fault.remedy())),
+        self.trouble = vitals.trouble.map(|error| Trouble {
+            cause: shortened(scrub(error.cause())),
+            remedy: shortened(scrub(error.remedy())),
         });
         let parked = vitals.parked.into_iter().take(MOST_PARKED);
         self.parked = parked
@@ -155,10 +155,10 @@ impl Report {
                 cause: parked.cause.clone(),
             })
         };
-        let fault = |trouble: &Trouble| Fault::environment(&trouble.cause, &trouble.remedy);
+        let error = |trouble: &Trouble| Error::transient(&trouble.cause, &trouble.remedy);
         Vitals {
             topics: self.topics.clone(),
-            trouble: self.trouble.as_ref().map(fault),
+            trouble: self.trouble.as_ref().map(error),
             parked: self.parked.iter().filter_map(table).collect(),
         }
     }

@@ -6,8 +6,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use db2stream_config::{Origin, Prepared};
-use db2stream_kafka::is_fenced;
-use db2stream_model::{Fault, Shutdown};
+use db2stream_model::{Code, Error, Shutdown};
 use db2stream_worker::Monitor;
 
 use crate::board::Shared;
@@ -59,7 +58,7 @@ struct Run {
 #[derive(Default)]
 struct Progress {
     prepared: OnceLock<Prepared>,
-    outcome: OnceLock<Result<(), Fault>>,
+    outcome: OnceLock<Result<(), Error>>,
 }
 
 impl Runners {
@@ -214,20 +213,20 @@ impl Runner {
             });
             match &outcome {
                 Ok(()) => tracing::info!("Stopped."),
-                Err(fault) if shared.settings.cluster.is_some() && is_fenced(fault) => {
+                Err(error) if shared.settings.cluster.is_some() && error.code() == Code::Fenced => {
                     tracing::warn!(
                         "Fenced by another instance. The connector starts again if it is still this worker's."
                     );
                 }
-                Err(fault) if definition.files.is_some() => tracing::error!("{fault}"),
-                Err(fault) => tracing::error!("{}", progress.scrub(&fault.to_string())),
+                Err(error) if definition.files.is_some() => tracing::error!("{error}"),
+                Err(error) => tracing::error!("{}", progress.scrub(&error.to_string())),
             }
             progress.outcome.get_or_init(|| outcome);
             shared.wake();
         });
-        if let Err(fault) = spawned {
-            tracing::error!("{fault}");
-            run.progress.outcome.get_or_init(|| Err(fault));
+        if let Err(error) = spawned {
+            tracing::error!("{error}");
+            run.progress.outcome.get_or_init(|| Err(error));
         }
         self.run = Some(run);
     }
@@ -250,8 +249,8 @@ impl Runner {
             }
             (Some(_), _) if target == Target::Running => (State::Restarting, None),
             (None, Some(Err(_))) if is_clustered && run.was_fenced() => (State::Restarting, None),
-            (None, Some(Err(fault))) => {
-                let trace = shortened(run.progress.scrub(&fault.to_string()));
+            (None, Some(Err(error))) => {
+                let trace = shortened(run.progress.scrub(&error.to_string()));
                 (State::Failed, Some(trace))
             }
             _ => (State::Running, None),
@@ -291,7 +290,7 @@ impl Runner {
 
 impl Run {
     fn was_fenced(&self) -> bool {
-        matches!(self.progress.outcome.get(), Some(Err(fault)) if is_fenced(fault))
+        matches!(self.progress.outcome.get(), Some(Err(error)) if error.code() == Code::Fenced)
     }
 }
 
@@ -309,7 +308,7 @@ pub(crate) fn origin(definition: &Definition) -> Origin {
     }
 }
 
-fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<Prepared, Fault> {
+fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<Prepared, Error> {
     let (settings, origin) = (&shared.settings, origin(definition));
     let mut files = settings.files.iter();
     let own = files.find(|file| origin == Origin::Files && file.keys == *definition.config);
@@ -317,7 +316,7 @@ fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<P
         return Ok(file.prepared.clone());
     }
     let prepared = settings.connector(&definition.config, origin).map_err(|problems| {
-        Fault::permanent(
+        Error::permanent(
             problems.to_string(),
             "Correct the configuration, or what it refers to on this worker, and restart the connector.",
         )
@@ -328,9 +327,9 @@ fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<P
     Ok(prepared)
 }
 
-fn contained(work: impl FnOnce() -> Result<(), Fault>) -> Result<(), Fault> {
+fn contained(work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Fault::permanent(
+        Err(Error::permanent(
             "the connector met a defect in db2stream",
             "The worker's standard error says where. Report that, and restart the connector.",
         ))
@@ -355,7 +354,7 @@ mod tests {
 
     #[test]
     fn a_panic_becomes_the_connectors_fault() {
-        let fault = contained(|| std::panic::resume_unwind(Box::new("defect"))).unwrap_err();
-        assert_eq!(fault.cause(), "the connector met a defect in db2stream");
+        let error = contained(|| std::panic::resume_unwind(Box::new("defect"))).unwrap_err();
+        assert_eq!(error.cause(), "the connector met a defect in db2stream");
     }
 }

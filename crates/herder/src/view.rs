@@ -3,16 +3,16 @@
 use std::fmt;
 
 use db2stream_config::{KeyMap, Problems};
-use db2stream_model::Fault;
+use db2stream_model::Error;
 use db2stream_worker::Vitals;
 use serde::{Deserialize, Serialize};
 
 use crate::records::{Definition, Report};
 
-pub type Result<T, E = Error> = std::result::Result<T, E>;
+pub type Result<T, E = RequestError> = std::result::Result<T, E>;
 
 #[derive(Debug)]
-pub enum Error {
+pub enum RequestError {
     /// Holds the connector's name.
     NotFound(String),
     /// Holds the connector's name.
@@ -20,7 +20,7 @@ pub enum Error {
     Conflict(String),
     Invalid(Problems),
     BadRequest(String),
-    Unavailable(Fault),
+    Unavailable(Error),
 }
 
 /// What a connector is asked to be.
@@ -124,22 +124,22 @@ impl Connector {
     }
 }
 
-impl From<Fault> for Error {
-    fn from(fault: Fault) -> Self {
-        Self::Unavailable(fault)
+impl From<Error> for RequestError {
+    fn from(error: Error) -> Self {
+        Self::Unavailable(error)
     }
 }
 
-impl fmt::Display for Error {
+impl fmt::Display for RequestError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotFound(name) => write!(f, "Connector {name} not found"),
             Self::Exists(name) => write!(f, "Connector {name} already exists"),
             Self::Conflict(text) | Self::BadRequest(text) => f.write_str(text),
             Self::Invalid(problems) => problems.fmt(f),
-            Self::Unavailable(fault) => fault.fmt(f),
+            Self::Unavailable(error) => error.fmt(f),
         }
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for RequestError {}

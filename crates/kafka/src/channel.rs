@@ -2,12 +2,12 @@
 
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Fault, FaultKind, Record, Result};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use db2stream_model::{Error, Record, Result};
+use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 
-use crate::faults;
+use crate::errors;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::properties::Properties;
@@ -30,7 +30,7 @@ pub struct Flow {
     /// The time spent waiting for room in the queue.
     pub waited: Duration,
     /// Why Kafka does not answer, once that has lasted long enough to be logged.
-    pub silence: Option<Fault>,
+    pub silence: Option<Error>,
 }
 
 pub(crate) type Watcher = Box<dyn FnMut(Flow) + Send>;
@@ -43,7 +43,7 @@ pub(crate) struct Channel<T> {
     progress: u64,
     stall: Stall,
     /// Set when acknowledgements that are still missing will never come.
-    broken: Option<Fault>,
+    broken: Option<Error>,
     /// Keeps an outage out of the log, because another channel reports it.
     pub quiet: bool,
     warned: bool,
@@ -54,8 +54,8 @@ pub(crate) struct Channel<T> {
     /// Both counts when nothing was last outstanding.
     sent_when_settled: (u64, u64),
     pub waited: Duration,
-    /// The last fault that concerns just one topic, and that topic.
-    pub refused: Option<(Fault, String)>,
+    /// The last error that concerns just one topic, and that topic.
+    pub refused: Option<(Error, String)>,
 }
 
 impl<T> Channel<T> {
@@ -110,42 +110,44 @@ impl<T> Channel<T> {
             // The only error without a code is a NUL in the topic's name.
             Err((error, _)) => self.not_queued(
                 record,
-                error.rdkafka_error_code().unwrap_or(Code::InvalidTopic),
+                error
+                    .rdkafka_error_code()
+                    .unwrap_or(KafkaCode::InvalidTopic),
             ),
         }
     }
 
     #[cold]
-    fn not_queued(&mut self, record: &Record<'_>, code: Code) -> Result<bool> {
-        if code == Code::QueueFull && !self.ledger.is_settled() {
+    fn not_queued(&mut self, record: &Record<'_>, code: KafkaCode) -> Result<bool> {
+        if code == KafkaCode::QueueFull && !self.ledger.is_settled() {
             return Ok(false);
         }
         let topic = record.topic;
         let bytes = size(record);
         Err(match code {
             // The client has failed for good, or its transaction has.
-            Code::Fatal | Code::State => self.break_down(None),
-            Code::MessageSizeTooLarge => faults::too_large(
+            KafkaCode::Fatal | KafkaCode::State => self.break_down(None),
+            KafkaCode::MessageSizeTooLarge => errors::too_large(
                 topic,
                 bytes,
                 "the producer's max.request.size",
                 "Raise producer.override.max.request.size, and the topic's max.message.bytes with it.",
             ),
-            Code::QueueFull => faults::too_large(
+            KafkaCode::QueueFull => errors::too_large(
                 topic,
                 bytes,
                 "the producer's buffer",
                 "Raise producer.override.buffer.memory.",
             ),
-            code => self.note_refusal(faults::topic_fault(topic, "Write", code), topic, code),
+            code => self.note_refusal(errors::topic_error(topic, "Write", code), topic, code),
         })
     }
 
-    fn note_refusal(&mut self, fault: Fault, topic: &str, code: Code) -> Fault {
-        if code != Code::ClusterAuthorizationFailed {
-            self.refused = Some((fault.clone(), topic.to_owned()));
+    fn note_refusal(&mut self, error: Error, topic: &str, code: KafkaCode) -> Error {
+        if code != KafkaCode::ClusterAuthorizationFailed {
+            self.refused = Some((error.clone(), topic.to_owned()));
         }
-        fault
+        error
     }
 
     /// Queues the record, waiting for room for as long as `may_wait` allows.
@@ -174,8 +176,8 @@ impl<T> Channel<T> {
     /// Takes the acknowledgements that have come, without waiting.
     pub fn serve(&mut self) -> Result<()> {
         self.take_events();
-        if let Some(fault) = &self.broken {
-            return Err(fault.clone());
+        if let Some(error) = &self.broken {
+            return Err(error.clone());
         }
         if self.observer().rejection().is_some() || self.observer().is_fatal() {
             return Err(self.break_down(None));
@@ -223,7 +225,7 @@ impl<T> Channel<T> {
 
     /// Asks for the topic, which makes a broker that creates topics on demand create it. Returns
     /// `None` when Kafka does not answer in time, else the topic's state.
-    pub fn ask_for(&mut self, topic: &str, timeout: Duration) -> Result<Option<Code>> {
+    pub fn ask_for(&mut self, topic: &str, timeout: Duration) -> Result<Option<KafkaCode>> {
         let answer = self.client.client().fetch_metadata(Some(topic), timeout);
         self.serve()?;
         let state = answer.ok().and_then(|metadata| {
@@ -232,7 +234,7 @@ impl<T> Channel<T> {
                     .topics()
                     .first()?
                     .error()
-                    .map_or(Code::NoError, Code::from),
+                    .map_or(KafkaCode::NoError, KafkaCode::from),
             )
         });
         match state {
@@ -245,14 +247,14 @@ impl<T> Channel<T> {
 
     /// Kafka has not answered what is waited for. Warns when that is due, and fails if by then
     /// Kafka has turned the client away.
-    pub fn note_silence(&mut self, reason: Option<Fault>) -> Result<()> {
+    pub fn note_silence(&mut self, reason: Option<Error>) -> Result<()> {
         self.tell_flow();
         let now = Instant::now();
         if !self.stall.goes_on(now) {
             return Ok(());
         }
         let reason = reason.unwrap_or_else(|| self.why_silent());
-        if reason.kind() == FaultKind::Permanent {
+        if reason.is_permanent() {
             return Err(self.break_down(Some(reason)));
         }
         if !self.quiet {
@@ -278,11 +280,11 @@ impl<T> Channel<T> {
         }
     }
 
-    pub fn why_silent(&self) -> Fault {
+    pub fn why_silent(&self) -> Error {
         if self.observer().has_trouble() {
             return self.observer().unreachable(&self.servers);
         }
-        Fault::environment(
+        Error::transient(
             format!(
                 "Kafka at {} does not acknowledge what it is sent",
                 self.servers
@@ -307,30 +309,30 @@ impl<T> Channel<T> {
     }
 
     /// Drops what is queued, so that nothing overtakes a record that failed, and finds the cause.
-    fn break_down(&mut self, known: Option<Fault>) -> Fault {
-        if let Some(fault) = &self.broken {
-            return fault.clone();
+    fn break_down(&mut self, known: Option<Error>) -> Error {
+        if let Some(error) = &self.broken {
+            return error.clone();
         }
         self.client.purge(PurgeConfig::default().queue());
-        let fault = known.unwrap_or_else(|| self.first_cause());
+        let error = known.unwrap_or_else(|| self.first_cause());
         self.take_events();
-        self.broken.insert(fault).clone()
+        self.broken.insert(error).clone()
     }
 
-    fn first_cause(&mut self) -> Fault {
+    fn first_cause(&mut self) -> Error {
         let deadline = Instant::now() + WAIT_FOR_FIRST_CAUSE;
         loop {
             let rejection = self.observer().rejection();
-            if let Some(first) = rejection.filter(|it| !faults::is_consequence(it.code)) {
-                return self.note_refusal(first.fault(), &first.topic, first.code);
+            if let Some(first) = rejection.filter(|it| !errors::is_consequence(it.code)) {
+                return self.note_refusal(first.to_error(), &first.topic, first.code);
             }
             if self.client.in_flight_count() > 0 && Instant::now() < deadline {
                 self.client.poll(Duration::from_millis(1));
                 continue;
             }
             return match self.client.client().fatal_error() {
-                Some((Code::ClusterAuthorizationFailed, _)) => faults::not_idempotent(),
-                fatal => Fault::environment(
+                Some((KafkaCode::ClusterAuthorizationFailed, _)) => errors::not_idempotent(),
+                fatal => Error::transient(
                     format!(
                         "the Kafka producer cannot go on: {}",
                         fatal.map_or("its records were dropped".into(), |(_, reason)| reason)

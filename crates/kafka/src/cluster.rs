@@ -9,15 +9,15 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Fault, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaResult, RDKafkaErrorCode as KafkaCode};
 
-use crate::faults;
+use crate::errors;
 use crate::observer::Observer;
 use crate::properties::Properties;
 
@@ -73,11 +73,14 @@ impl Reader {
                 .consumer
                 .fetch_metadata(Some(topic), timeout)
                 .map_err(code)?;
-            let found = metadata.topics().first().ok_or(Code::LeaderNotAvailable)?;
-            match found.error().map(Code::from) {
-                Some(Code::UnknownTopicOrPartition) => Ok(None),
+            let found = metadata
+                .topics()
+                .first()
+                .ok_or(KafkaCode::LeaderNotAvailable)?;
+            match found.error().map(KafkaCode::from) {
+                Some(KafkaCode::UnknownTopicOrPartition) => Ok(None),
                 Some(code) => Err(code),
-                None if found.partitions().is_empty() => Err(Code::LeaderNotAvailable),
+                None if found.partitions().is_empty() => Err(KafkaCode::LeaderNotAvailable),
                 None => Ok(Some(found.partitions().len() as i32)),
             }
         })
@@ -100,16 +103,16 @@ impl Reader {
     }
 
     /// Must not be called while partitions are assigned: it would discard their records.
-    fn ask<T>(&self, topic: &str, call: impl Fn(Duration) -> Result<T, Code>) -> Result<T> {
+    fn ask<T>(&self, topic: &str, call: impl Fn(Duration) -> Result<T, KafkaCode>) -> Result<T> {
         let deadline = Instant::now() + PATIENCE;
-        let mut last = Code::OperationTimedOut;
+        let mut last = KafkaCode::OperationTimedOut;
         for timeout in timeouts().take_while(|_| Instant::now() < deadline) {
             self.shutdown.check()?;
             let left = deadline.saturating_duration_since(Instant::now());
             last = match call(timeout.min(left + LOOK_AGAIN)) {
                 Ok(answer) => return Ok(answer),
-                Err(code @ (Code::TopicAuthorizationFailed | Code::InvalidTopic)) => {
-                    return Err(faults::topic_fault(topic, "Describe", code));
+                Err(code @ (KafkaCode::TopicAuthorizationFailed | KafkaCode::InvalidTopic)) => {
+                    return Err(errors::topic_error(topic, "Describe", code));
                 }
                 Err(code) => code,
             };
@@ -118,11 +121,11 @@ impl Reader {
             self.shutdown.sleep(LOOK_AGAIN)?;
         }
         Err(match last {
-            Code::OperationTimedOut
-            | Code::TimedOutQueue
-            | Code::BrokerTransportFailure
-            | Code::AllBrokersDown => self.unreachable(),
-            code => Fault::environment(
+            KafkaCode::OperationTimedOut
+            | KafkaCode::TimedOutQueue
+            | KafkaCode::BrokerTransportFailure
+            | KafkaCode::AllBrokersDown => self.unreachable(),
+            code => Error::transient(
                 format!("topic {topic} is not available at {}: {code}", self.servers),
                 "Check that each of its partitions has a leader.",
             ),
@@ -139,7 +142,7 @@ impl Reader {
         self.observer().refusal().map_or(Ok(()), Err)
     }
 
-    pub fn unreachable(&self) -> Fault {
+    pub fn unreachable(&self) -> Error {
         self.observer().unreachable(&self.servers)
     }
 
@@ -148,15 +151,19 @@ impl Reader {
     }
 }
 
-fn code(error: rdkafka::error::KafkaError) -> Code {
-    error.rdkafka_error_code().unwrap_or(Code::Unknown)
+fn code(error: rdkafka::error::KafkaError) -> KafkaCode {
+    error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown)
 }
 
 /// Kafka's rule for names. rdkafka panics on some of those that break it.
 pub(crate) fn check_name(topic: &str) -> Result<()> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
     if matches!(topic, "" | "." | "..") || topic.len() > 249 || !topic.bytes().all(legal) {
-        return Err(faults::topic_fault(topic, "Describe", Code::InvalidTopic));
+        return Err(errors::topic_error(
+            topic,
+            "Describe",
+            KafkaCode::InvalidTopic,
+        ));
     }
     Ok(())
 }
@@ -193,10 +200,10 @@ impl Cluster {
         let deadline = Instant::now() + PATIENCE;
         while self.reader.partitions(topic.name)?.is_none() {
             if Instant::now() >= deadline {
-                return Err(faults::topic_fault(
+                return Err(errors::topic_error(
                     topic.name,
                     "Describe",
-                    Code::LeaderNotAvailable,
+                    KafkaCode::LeaderNotAvailable,
                 ));
             }
             self.reader.shutdown.sleep(LOOK_AGAIN)?;
@@ -222,13 +229,13 @@ impl Cluster {
         let outcome = match self.finish(self.admin()?.create_topics([&request], &options))? {
             Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
             Err(rdkafka::error::KafkaError::AdminOp(code)) => Some(code),
-            Err(_) => Some(Code::InvalidConfig),
+            Err(_) => Some(KafkaCode::InvalidConfig),
         };
-        let fault = match outcome {
+        let error = match outcome {
             None => return Ok(true),
-            Some(Code::TopicAlreadyExists) => return Ok(false),
+            Some(KafkaCode::TopicAlreadyExists) => return Ok(false),
             // Also the answer while some of the brokers are down.
-            Some(Code::InvalidReplicationFactor) => Fault::environment(
+            Some(KafkaCode::InvalidReplicationFactor) => Error::transient(
                 format!(
                     "too few brokers are up for the replication factor {}",
                     topic.replication_factor
@@ -239,22 +246,22 @@ impl Cluster {
                 ),
             ),
             Some(
-                code @ (Code::InvalidPartitions
-                | Code::InvalidConfig
-                | Code::InvalidRequest
-                | Code::PolicyViolation
-                | Code::UnsupportedFeature
-                | Code::UnsupportedVersion),
-            ) => Fault::permanent(
+                code @ (KafkaCode::InvalidPartitions
+                | KafkaCode::InvalidConfig
+                | KafkaCode::InvalidRequest
+                | KafkaCode::PolicyViolation
+                | KafkaCode::UnsupportedFeature
+                | KafkaCode::UnsupportedVersion),
+            ) => Error::permanent(
                 format!("Kafka answers {code}"),
                 format!("Correct {}, or create the topic yourself.", topic.source),
             ),
-            Some(Code::ClusterAuthorizationFailed) => {
-                faults::topic_fault(topic.name, "Create", Code::TopicAuthorizationFailed)
+            Some(KafkaCode::ClusterAuthorizationFailed) => {
+                errors::topic_error(topic.name, "Create", KafkaCode::TopicAuthorizationFailed)
             }
-            Some(code) => faults::topic_fault(topic.name, "Create", code),
+            Some(code) => errors::topic_error(topic.name, "Create", code),
         };
-        Err(fault.context(format_args!("cannot create topic {}", topic.name)))
+        Err(error.context(format_args!("cannot create topic {}", topic.name)))
     }
 
     /// Adds partitions to a topic until it has `count`.
@@ -269,8 +276,8 @@ impl Cluster {
         };
         match refusal {
             // It has as many already.
-            None | Some(Code::InvalidPartitions) => Ok(()),
-            Some(code) => Err(faults::topic_fault(topic, "Alter", code)
+            None | Some(KafkaCode::InvalidPartitions) => Ok(()),
+            Some(code) => Err(errors::topic_error(topic, "Alter", code)
                 .context(format_args!("cannot add a partition to topic {topic}"))),
         }
     }

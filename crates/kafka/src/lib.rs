@@ -3,7 +3,7 @@
 //! - An offset is stored only when Kafka has acknowledged every record that it covers.
 //! - After a record fails, no later record is taken and no later offset is stored.
 //! - Under exactly-once a transaction is committed only at a checkpoint, together with it.
-//! - An offset that cannot be read is a fault, never a fresh start.
+//! - An offset that cannot be read is an error, never a fresh start.
 //! - A running [`Producer`] waits out an outage in bounded memory; opening and loading give up
 //!   after ten seconds, so that the caller can retry.
 
@@ -12,7 +12,7 @@ mod channel;
 mod closing;
 mod cluster;
 mod coordination;
-mod faults;
+mod errors;
 mod history;
 mod inspection;
 mod ledger;
@@ -34,4 +34,3 @@ pub use producer::Producer;
 pub use properties::producer_properties;
 pub use signal_topic::{SignalRecord, SignalTopic};
 pub use topic_reader::{TopicReader, TopicRecord};
-pub use transactions::is_fenced;

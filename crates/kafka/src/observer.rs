@@ -3,15 +3,15 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use db2stream_model::Fault;
+use db2stream_model::Error;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::producer::{DeliveryResult, ProducerContext};
 use rdkafka::{ClientContext, Message};
 
-use crate::faults::{self, Rejection};
+use crate::errors::{self, Rejection};
 use crate::ledger::Acknowledgements;
 
 #[derive(Default)]
@@ -26,7 +26,7 @@ struct Seen {
     /// The latest reason why a connection failed.
     trouble: Option<String>,
     /// A failed connection that retrying will not mend.
-    refusal: Option<Fault>,
+    refusal: Option<Error>,
     rejection: Option<Rejection>,
     fatal: bool,
 }
@@ -51,15 +51,15 @@ impl Observer {
     }
 
     /// Why Kafka cannot be reached, as far as is known. It is permanent if Kafka turned us away.
-    pub fn unreachable(&self, servers: &str) -> Fault {
+    pub fn unreachable(&self, servers: &str) -> Error {
         let seen = self.seen();
         match &seen.refusal {
             Some(refusal) => refusal.clone(),
-            None => faults::unreachable(servers, seen.trouble.as_deref()),
+            None => errors::unreachable(servers, seen.trouble.as_deref()),
         }
     }
 
-    pub fn refusal(&self) -> Option<Fault> {
+    pub fn refusal(&self) -> Option<Error> {
         self.seen().refusal.clone()
     }
 
@@ -94,16 +94,16 @@ impl Observer {
     fn note_trouble(&self, reason: &str) {
         let reason = without_noise(reason);
         let mut seen = self.seen();
-        if let Some(refusal) = faults::refusal(reason) {
+        if let Some(refusal) = errors::refusal(reason) {
             seen.refusal = Some(refusal);
         }
         seen.trouble = Some(reason.to_owned());
     }
 
     #[cold]
-    fn reject(&self, code: Code, record: &BorrowedMessage<'_>) {
+    fn reject(&self, code: KafkaCode, record: &BorrowedMessage<'_>) {
         let replaces =
-            |known: &Rejection| faults::is_consequence(known.code) && !faults::is_consequence(code);
+            |known: &Rejection| errors::is_consequence(known.code) && !errors::is_consequence(code);
         let mut seen = self.seen();
         if seen.rejection.as_ref().is_none_or(replaces) {
             seen.rejection = Some(Rejection {
@@ -149,9 +149,12 @@ impl ClientContext for Observer {
         self.count_callback();
         tracing::debug!(target: "librdkafka", "{error}: {reason}");
         match error.rdkafka_error_code() {
-            Some(Code::Fatal) => self.seen().fatal = true,
+            Some(KafkaCode::Fatal) => self.seen().fatal = true,
             Some(
-                Code::BrokerTransportFailure | Code::Resolve | Code::SSL | Code::Authentication,
+                KafkaCode::BrokerTransportFailure
+                | KafkaCode::Resolve
+                | KafkaCode::SSL
+                | KafkaCode::Authentication,
             ) => {
                 self.note_trouble(reason);
             }
@@ -171,11 +174,14 @@ impl ProducerContext for Observer {
         match (result, &self.acknowledgements) {
             // librdkafka takes a batch's success as proof of the batches before it, and reports those
             // without an offset. But a broker lets a producer that is new to a partition begin anywhere.
-            (Ok(record), _) if record.offset() < 0 => self.reject(faults::OVERTAKEN, record),
+            (Ok(record), _) if record.offset() < 0 => self.reject(errors::OVERTAKEN, record),
             (Ok(_), Some(acknowledgements)) => acknowledgements.add(slot),
             (Ok(_), None) => {}
             (Err((error, record)), _) => {
-                self.reject(error.rdkafka_error_code().unwrap_or(Code::Unknown), record);
+                self.reject(
+                    error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown),
+                    record,
+                );
             }
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use db2stream_config::{ClientProperties, KafkaSettings, OAuthSettings, Secret};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
@@ -194,7 +194,7 @@ impl Properties {
                 KafkaError::ClientCreation(reason) => reason,
                 other => other.to_string(),
             };
-            Fault::permanent(
+            Error::permanent(
                 format!("the Kafka client refuses its settings: {cause}"),
                 "Correct or remove that setting.",
             )
@@ -280,8 +280,8 @@ mod tests {
 
     #[test]
     fn a_refused_setting_is_named_without_its_value() {
-        let fault = create(&for_records(&[("sasl.pasword", "hunter2")])).unwrap_err();
-        assert!(fault.cause().contains("sasl.pasword"), "{fault}");
-        assert!(!fault.to_string().contains("hunter2"), "{fault}");
+        let error = create(&for_records(&[("sasl.pasword", "hunter2")])).unwrap_err();
+        assert!(error.cause().contains("sasl.pasword"), "{error}");
+        assert!(!error.to_string().contains("hunter2"), "{error}");
     }
 }

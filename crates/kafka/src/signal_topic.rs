@@ -5,14 +5,14 @@ use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 use std::time::{Duration, Instant};
 
 use db2stream_config::SignalTopicSettings;
-use db2stream_model::{Fault, FaultKind, Record, Result, Shutdown};
+use db2stream_model::{Error, Record, Result, Shutdown};
 use rdkafka::consumer::{CommitMode, Consumer};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::channel::Channel;
 use crate::cluster::{Blueprint, Cluster, PATIENCE, Reader};
-use crate::faults;
+use crate::errors;
 use crate::properties::Properties;
 
 const POLL: Duration = Duration::from_millis(200);
@@ -55,7 +55,7 @@ impl SignalTopic {
             .name("signal-topic".into())
             .spawn(move || span.in_scope(|| listener.run()))
             .map_err(|error| {
-                Fault::environment(
+                Error::transient(
                     format!("cannot start a thread: {error}"),
                     "Raise the limit on processes or memory.",
                 )
@@ -87,7 +87,7 @@ impl SignalTopic {
         let deadline = Instant::now() + 3 * PATIENCE;
         let may_wait = || match Instant::now() < deadline {
             true => shutdown.check(),
-            false => Err(Fault::environment(
+            false => Err(Error::transient(
                 format!("Kafka did not acknowledge a signal for {}", settings.name),
                 "Check the brokers, and try again.",
             )),
@@ -133,9 +133,9 @@ struct Listener {
 
 impl Listener {
     fn run(mut self) {
-        while let Err(fault) = self.listen() {
-            if fault.kind() != FaultKind::Interrupted {
-                self.complain(&fault);
+        while let Err(error) = self.listen() {
+            if !error.is_interrupted() {
+                self.complain(&error);
             }
             if self.stop.sleep(RETRY).is_err() {
                 return;
@@ -160,7 +160,7 @@ impl Listener {
         };
         self.list((0..partitions).map(start))
             .and_then(|assignment| reader.consumer.assign(&assignment))
-            .map_err(|error| self.fault(&error))?;
+            .map_err(|error| self.error(&error))?;
         loop {
             if let Some(next) = self.commits.try_iter().last() {
                 let offsets = next
@@ -176,7 +176,7 @@ impl Listener {
             self.stop.check()?;
             match reader.consumer.poll(POLL) {
                 Some(Ok(message)) => self.hand_on(&message)?,
-                Some(Err(error)) => self.complain(&self.fault(&error)),
+                Some(Err(error)) => self.complain(&self.error(&error)),
                 None => reader.check_refusal()?,
             }
         }
@@ -187,7 +187,7 @@ impl Listener {
             if let Some(partitions) = reader.partitions(&self.settings.name)? {
                 return Ok(partitions);
             }
-            self.complain(&Fault::environment(
+            self.complain(&Error::transient(
                 "it does not exist yet",
                 "Create it with one partition, or check signal.kafka.topic.",
             ));
@@ -204,7 +204,7 @@ impl Listener {
         };
         self.next.insert(record.partition, record.offset + 1);
         self.last_complaint = None;
-        self.records.send(record).map_err(|_| Fault::interrupted())
+        self.records.send(record).map_err(|_| Error::interrupted())
     }
 
     fn list(
@@ -218,23 +218,23 @@ impl Listener {
         Ok(list)
     }
 
-    fn fault(&self, error: &KafkaError) -> Fault {
-        match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
-            Code::GroupAuthorizationFailed => Fault::environment(
+    fn error(&self, error: &KafkaError) -> Error {
+        match error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown) {
+            KafkaCode::GroupAuthorizationFailed => Error::transient(
                 format!("Kafka refuses the use of group {}", self.settings.group),
                 "Grant Read on the group, or name another in signal.kafka.groupId.",
             ),
-            code => faults::topic_fault(&self.settings.name, "Read", code),
+            code => errors::topic_error(&self.settings.name, "Read", code),
         }
     }
 
-    fn complain(&mut self, fault: &Fault) {
-        if self.last_complaint.as_deref() != Some(fault.cause()) {
+    fn complain(&mut self, error: &Error) {
+        if self.last_complaint.as_deref() != Some(error.cause()) {
             tracing::warn!(
-                "Waiting for the signal topic {}: {fault}",
+                "Waiting for the signal topic {}: {error}",
                 self.settings.name
             );
-            self.last_complaint = Some(fault.cause().to_owned());
+            self.last_complaint = Some(error.cause().to_owned());
         }
     }
 }

@@ -5,13 +5,13 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Fault, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::cluster::{LOOK_AGAIN, PATIENCE, Reader};
-use crate::faults;
+use crate::errors;
 use crate::properties::Properties;
 
 /// By default Kafka aborts the transaction of a dead producer after a minute.
@@ -74,14 +74,14 @@ impl TopicReader {
             self.await_transactions(topic, partition, stretch.end)?;
             assignment
                 .add_partition_offset(topic, partition, Offset::Offset(stretch.start))
-                .map_err(|error| read_fault(topic, &error))?;
+                .map_err(|error| read_error(topic, &error))?;
             ends.insert(partition, stretch.end);
         }
         if ends.is_empty() {
             return Ok(());
         }
         let consumer = &self.committed.consumer;
-        (consumer.assign(&assignment)).map_err(|error| read_fault(topic, &error))?;
+        (consumer.assign(&assignment)).map_err(|error| read_error(topic, &error))?;
         let mut last_answer = Instant::now();
         while !ends.is_empty() {
             self.shutdown.check()?;
@@ -104,10 +104,10 @@ impl TopicReader {
                 }
                 // A stretch can end in a commit marker, or in records that were aborted.
                 Some(Err(KafkaError::PartitionEOF(partition))) => drop(ends.remove(&partition)),
-                Some(Err(error)) if !is_harmless(&error) => return Err(read_fault(topic, &error)),
+                Some(Err(error)) if !is_harmless(&error) => return Err(read_error(topic, &error)),
                 _ if last_answer.elapsed() >= 6 * PATIENCE => {
-                    let fault = self.committed.unreachable();
-                    return Err(fault.context(format_args!("reading topic {topic}")));
+                    let error = self.committed.unreachable();
+                    return Err(error.context(format_args!("reading topic {topic}")));
                 }
                 _ => {
                     self.committed.check_refusal()?;
@@ -116,14 +116,14 @@ impl TopicReader {
             }
             last_answer = Instant::now();
         }
-        (consumer.unassign()).map_err(|error| read_fault(topic, &error))
+        (consumer.unassign()).map_err(|error| read_error(topic, &error))
     }
 
     fn await_transactions(&self, topic: &str, partition: i32, end: i64) -> Result<()> {
         let deadline = Instant::now() + PATIENCE_FOR_TRANSACTIONS;
         while self.committed.watermarks(topic, partition)?.1 < end {
             if Instant::now() >= deadline {
-                return Err(Fault::environment(
+                return Err(Error::transient(
                     format!(
                         "an open transaction hides the end of partition {partition} of topic {topic}"
                     ),
@@ -143,19 +143,19 @@ fn is_harmless(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
         Some(
-            Code::GroupAuthorizationFailed
-                | Code::CoordinatorNotAvailable
-                | Code::NotCoordinator
-                | Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::Resolve
-                | Code::SSL
-                | Code::Authentication
+            KafkaCode::GroupAuthorizationFailed
+                | KafkaCode::CoordinatorNotAvailable
+                | KafkaCode::NotCoordinator
+                | KafkaCode::BrokerTransportFailure
+                | KafkaCode::AllBrokersDown
+                | KafkaCode::Resolve
+                | KafkaCode::SSL
+                | KafkaCode::Authentication
         )
     )
 }
 
-fn read_fault(topic: &str, error: &KafkaError) -> Fault {
-    let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
-    faults::topic_fault(topic, "Read", code)
+fn read_error(topic: &str, error: &KafkaError) -> Error {
+    let code = error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown);
+    errors::topic_error(topic, "Read", code)
 }

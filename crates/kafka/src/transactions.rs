@@ -1,22 +1,20 @@
-//! Kafka's transaction calls, made interruptible, and the faults that they end in.
+//! Kafka's transaction calls, made interruptible, and the errors that they end in.
 
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Fault, FaultKind, Result, Shutdown};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use db2stream_model::{Code, Error, Result, Shutdown};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::producer::{Producer as _, PurgeConfig};
 
 use crate::channel::Channel;
 use crate::cluster::PATIENCE;
-use crate::faults;
+use crate::errors;
 
 /// A call that times out goes on in the background, and the next one picks up its result.
 const SLICE: Duration = Duration::from_millis(200);
 
 /// The first use of transactions makes a cluster create and load its transaction log.
 const PATIENCE_FOR_FENCING: Duration = PATIENCE.saturating_mul(3);
-
-const FENCED: &str = "this instance is fenced: another has taken over the transactional id";
 
 /// Takes the transactional id over. Whoever had it can write no more, and their open transaction
 /// is settled when this returns.
@@ -27,14 +25,14 @@ pub(crate) fn fence<T>(channel: &mut Channel<T>, id: &str, shutdown: &Shutdown) 
         channel.take_events();
         match outcome {
             Ok(()) => return Ok(()),
-            Err(error) if !is_unfinished(&error) => return Err(fault(id, &error)),
+            Err(error) if !is_unfinished(&error) => return Err(to_error(id, &error)),
             Err(error) => {
                 let silence = channel.why_silent();
-                if silence.kind() == FaultKind::Permanent {
+                if silence.is_permanent() {
                     return Err(silence);
                 }
                 if Instant::now() >= deadline {
-                    return Err(Fault::environment(
+                    return Err(Error::transient(
                         format!(
                             "cannot start transactions as {id} ({error}): {}",
                             silence.cause()
@@ -52,7 +50,7 @@ pub(crate) fn begin<T>(channel: &Channel<T>, id: &str) -> Result<()> {
     channel
         .client
         .begin_transaction()
-        .map_err(|error| fault(id, &error))
+        .map_err(|error| to_error(id, &error))
 }
 
 /// Waits for every record and commits, for as long as `may_wait` allows.
@@ -69,7 +67,7 @@ pub(crate) fn commit<T>(
                 channel.note_answer();
                 return Ok(());
             }
-            Err(error) if !is_unfinished(&error) => return Err(fault(id, &error)),
+            Err(error) if !is_unfinished(&error) => return Err(to_error(id, &error)),
             Err(_) => {}
         }
         channel.take_events();
@@ -97,29 +95,25 @@ pub(crate) fn abort<T>(channel: &mut Channel<T>, deadline: Instant) {
 }
 
 /// Why the transaction has failed, if it has. Its records only report that they were dropped.
-pub(crate) fn failure<T>(channel: &Channel<T>, id: &str) -> Option<Fault> {
+pub(crate) fn failure<T>(channel: &Channel<T>, id: &str) -> Option<Error> {
     // Inside a healthy transaction this call is merely out of place, and changes nothing.
     match channel.client.begin_transaction() {
         Err(error)
             if !matches!(
                 code(&error),
-                Code::State | Code::Conflict | Code::PreviousInProgress
+                KafkaCode::State | KafkaCode::Conflict | KafkaCode::PreviousInProgress
             ) =>
         {
-            Some(fault(id, &error))
+            Some(to_error(id, &error))
         }
         _ => None,
     }
 }
 
-/// Whether another producer has taken the transactional id over.
-pub fn is_fenced(fault: &Fault) -> bool {
-    fault.cause().contains(FENCED)
-}
-
-pub(crate) fn fenced(id: &str) -> Fault {
-    Fault::permanent(
-        format!("{FENCED} {id}"),
+pub(crate) fn fenced(id: &str) -> Error {
+    Error::new(
+        Code::Fenced,
+        format!("this instance is fenced: another has taken over the transactional id {id}"),
         "Nothing is lost or repeated. Run each connector name only once for a group.id.",
     )
 }
@@ -129,37 +123,39 @@ fn is_unfinished(error: &KafkaError) -> bool {
         KafkaError::Transaction(error) => {
             error.is_retriable() && !error.txn_requires_abort() && !error.is_fatal()
         }
-        other => matches!(other, KafkaError::Flush(Code::OperationTimedOut)),
+        other => matches!(other, KafkaError::Flush(KafkaCode::OperationTimedOut)),
     }
 }
 
-fn code(error: &KafkaError) -> Code {
+fn code(error: &KafkaError) -> KafkaCode {
     match error {
         KafkaError::Transaction(error) => error.code(),
-        other => other.rdkafka_error_code().unwrap_or(Code::Unknown),
+        other => other.rdkafka_error_code().unwrap_or(KafkaCode::Unknown),
     }
 }
 
-fn fault(id: &str, error: &KafkaError) -> Fault {
+fn to_error(id: &str, error: &KafkaError) -> Error {
     match code(error) {
-        Code::Fenced | Code::ProducerFenced | Code::InvalidProducerEpoch => fenced(id),
-        Code::TransactionalIdAuthorizationFailed => Fault::permanent(
+        KafkaCode::Fenced | KafkaCode::ProducerFenced | KafkaCode::InvalidProducerEpoch => {
+            fenced(id)
+        }
+        KafkaCode::TransactionalIdAuthorizationFailed => Error::permanent(
             format!("Kafka does not authorise this user for the transactional id {id}"),
             format!(
                 "Grant it: kafka-acls.sh --bootstrap-server BROKER --add --allow-principal \
                  User:NAME --operation Write --transactional-id {id}"
             ),
         ),
-        Code::TopicAuthorizationFailed => Fault::permanent(
+        KafkaCode::TopicAuthorizationFailed => Error::permanent(
             format!("Kafka does not authorise this user for a topic of the transaction ({error})"),
             "Grant the producer's user Write on the connector's topics and on the offsets topic.",
         ),
-        Code::ClusterAuthorizationFailed => faults::not_idempotent(),
-        Code::InvalidTransactionTimeout => Fault::permanent(
+        KafkaCode::ClusterAuthorizationFailed => errors::not_idempotent(),
+        KafkaCode::InvalidTransactionTimeout => Error::permanent(
             "the producer's transaction.timeout.ms exceeds the brokers' transaction.max.timeout.ms",
             "Lower the one or raise the other.",
         ),
-        Code::UnsupportedFeature | Code::UnsupportedVersion => Fault::permanent(
+        KafkaCode::UnsupportedFeature | KafkaCode::UnsupportedVersion => Error::permanent(
             format!("this Kafka has no transactions ({error})"),
             "Set exactly.once.source.support=disabled.",
         ),
@@ -167,8 +163,8 @@ fn fault(id: &str, error: &KafkaError) -> Fault {
     }
 }
 
-pub(crate) fn aborted(reason: impl std::fmt::Display) -> Fault {
-    Fault::environment(
+pub(crate) fn aborted(reason: impl std::fmt::Display) -> Error {
+    Error::transient(
         format!("the Kafka transaction did not complete: {reason}"),
         "Nothing is lost or repeated: the connector continues from the last committed offset.",
     )

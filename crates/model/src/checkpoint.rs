@@ -36,7 +36,7 @@ impl TableMemory {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Parking {
     pub position: Position,
-    /// The fault and its remedy.
+    /// The error and its remedy.
     pub cause: String,
 }
 

@@ -3,15 +3,16 @@
 //! Nothing here does I/O. Rows are packed into batches, so that moving a change from Db2 to Kafka
 //! allocates nothing per row or cell.
 
+mod backoff;
 mod change;
+mod change_sink;
 mod checkpoint;
-mod fault;
+mod error;
 mod key;
 mod key_row;
 mod lsn;
 mod notice;
 mod offset;
-mod outlet;
 mod record;
 mod row;
 mod shutdown;
@@ -20,16 +21,17 @@ mod table;
 mod targets;
 mod value;
 
+pub use backoff::Backoff;
 pub use change::{Change, ChangeBatch, Operation, SnapshotMarker};
+pub use change_sink::{ChangeSink, NullSink, SchemaChange, SchemaChangeKind, now_ns};
 pub use checkpoint::{
     Checkpoint, Parking, SnapshotCause, TableMemories, TableMemory, TableProgress,
 };
-pub use fault::{Fault, FaultKind, Result};
+pub use error::{Action, Code, Error, Result, Scope};
 pub use key::{Key, KeyRange};
 pub use lsn::Lsn;
 pub use notice::{ScanStatus, SnapshotNotice};
 pub use offset::{Offset, Position, SnapshotState, TransactionProgress};
-pub use outlet::{Outlet, SchemaChange, SchemaChangeKind, Unheard, now_ns};
 pub use record::{Header, Record, RecordSink, SchemaRegistry};
 pub use row::{Row, Rows};
 pub use shutdown::{Shutdown, ShutdownHook};

@@ -29,7 +29,7 @@ pub trait RecordSink {
 
 /// A Confluent-compatible schema registry. Schemas are Avro schema text, passed on verbatim.
 ///
-/// An outage is an [`Environment`](crate::FaultKind::Environment) fault; a refusal is permanent.
+/// An outage is a transient error; a refusal is permanent.
 pub trait SchemaRegistry: Send {
     /// Adds the schema to the subject unless it is there already, and returns its id.
     fn register(&mut self, subject: &str, schema: &str) -> Result<u32>;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use crate::{Fault, Result};
+use crate::{Error, Result};
 
 /// A request to stop, shared by the threads that it concerns. It cannot be taken back.
 #[derive(Clone, Default)]
@@ -37,16 +37,16 @@ impl Shutdown {
         self.state().requested
     }
 
-    /// [`Fault::interrupted`] once a stop was requested.
+    /// [`Error::interrupted`] once a stop was requested.
     pub fn check(&self) -> Result<()> {
         if self.is_requested() {
-            Err(Fault::interrupted())
+            Err(Error::interrupted())
         } else {
             Ok(())
         }
     }
 
-    /// Waits for `duration`, or fails with [`Fault::interrupted`] as soon as a stop is requested.
+    /// Waits for `duration`, or fails with [`Error::interrupted`] as soon as a stop is requested.
     pub fn sleep(&self, duration: Duration) -> Result<()> {
         drop(
             self.0
@@ -111,7 +111,7 @@ mod tests {
         std::thread::scope(|scope| {
             let sleeper = scope.spawn(|| shutdown.sleep(Duration::from_secs(3600)));
             shutdown.request();
-            assert_eq!(sleeper.join().unwrap(), Err(Fault::interrupted()));
+            assert_eq!(sleeper.join().unwrap(), Err(Error::interrupted()));
         });
         let _late = hook("late");
         assert_eq!(ran.try_iter().collect::<Vec<_>>(), ["held", "late"]);

@@ -1,7 +1,5 @@
 use std::fmt;
 
-use crate::{Fault, FaultKind};
-
 /// A table's name, in the catalog's letter case and without its padding.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TableId {
@@ -14,14 +12,6 @@ impl TableId {
         Self {
             schema: schema.into(),
             name: name.into(),
-        }
-    }
-
-    /// Takes a permanent fault as this table's. An outage is nobody's.
-    pub fn blame(&self, fault: Fault) -> Fault {
-        match fault.kind() {
-            FaultKind::Permanent => fault.of_table(self),
-            _ => fault,
         }
     }
 }

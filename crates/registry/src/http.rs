@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use db2stream_config::{RegistryAuth, RegistrySettings};
-use db2stream_model::{Fault, FaultKind, Result};
+use db2stream_model::{Code, Error, Result};
 use serde_json::Value;
 use ureq::Agent;
 use ureq::http::{HeaderValue, Method, Request};
@@ -91,35 +91,29 @@ impl Servers {
                     for failure in &failures {
                         tracing::warn!(
                             "The schema registry at {url} takes over from {}.",
-                            Fault::cause(failure)
+                            Error::cause(failure)
                         );
                     }
                     self.urls.rotate_left(index);
                     return Ok(answer);
                 }
-                Err(fault) => failures.push(fault.context(url)),
+                Err(error) => failures.push(error.context(url)),
             }
         }
-        let causes: Vec<_> = failures.iter().map(Fault::cause).collect();
+        let causes: Vec<_> = failures.iter().map(Error::cause).collect();
         // While one server may yet come back, another's refusal does not stop the connector.
-        let deciding = failures
-            .iter()
-            .min_by_key(|fault| fault.kind() == FaultKind::Permanent);
-        let (kind, remedy) = deciding.map_or(
-            (FaultKind::Permanent, "Set schema.registry.url."),
-            |fault| (fault.kind(), fault.remedy()),
-        );
-        Err(Fault::new(
-            kind,
-            format!("cannot use the schema registry at {}", causes.join("; ")),
-            remedy,
-        ))
+        let deciding = failures.iter().min_by_key(|error| error.is_permanent());
+        let (code, remedy) = deciding.map_or((Code::Failed, "Set schema.registry.url."), |error| {
+            (error.code(), error.remedy())
+        });
+        let cause = format!("cannot use the schema registry at {}", causes.join("; "));
+        Err(Error::new(code, cause, remedy).widen_to_connector())
     }
 
     fn ask(&self, url: &str, path: &str, body: Option<&str>) -> Result<Answer> {
-        let answer = self.exchange(url, path, body).map_err(transport_fault)?;
+        let answer = self.exchange(url, path, body).map_err(transport_error)?;
         if matches!(answer.status, 408 | 429 | 500..) {
-            return Err(Fault::environment(
+            return Err(Error::transient(
                 answer.summary(),
                 "Check the registry's health and log.",
             ));
@@ -160,7 +154,7 @@ fn authorization(auth: &RegistryAuth) -> Result<Option<HeaderValue>> {
         RegistryAuth::Bearer(token) => format!("Bearer {}", token.expose().trim()),
     };
     let mut value = HeaderValue::try_from(text).map_err(|_| {
-        Fault::permanent(
+        Error::permanent(
             "the schema registry's token holds a control character",
             "Correct bearer.auth.token.",
         )
@@ -169,15 +163,15 @@ fn authorization(auth: &RegistryAuth) -> Result<Option<HeaderValue>> {
     Ok(Some(value))
 }
 
-fn transport_fault(error: ureq::Error) -> Fault {
+fn transport_error(error: ureq::Error) -> Error {
     let cause = error.to_string();
     let cause = cause.trim_start_matches("io: ");
     match (&error, tls::remedy(cause)) {
-        (_, Some(remedy)) => Fault::permanent(cause, remedy),
+        (_, Some(remedy)) => Error::permanent(cause, remedy),
         (ureq::Error::Http(_) | ureq::Error::BadUri(_), _) => {
-            Fault::permanent(cause, "Correct schema.registry.url.")
+            Error::permanent(cause, "Correct schema.registry.url.")
         }
-        _ => Fault::environment(
+        _ => Error::transient(
             cause,
             "Check that the registry is up, and the converter's schema.registry.url.",
         ),

@@ -1,7 +1,7 @@
 //! A client for the REST API of Confluent's Schema Registry and those compatible with it.
 //!
 //! Schema text passes through verbatim. A call tries each URL once and never waits to retry: an
-//! outage is an environment fault, for the caller to retry, and a refusal is permanent.
+//! outage is an environment error, for the caller to retry, and a refusal is permanent.
 
 mod difference;
 mod http;

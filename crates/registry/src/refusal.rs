@@ -1,6 +1,6 @@
-//! The faults for answers that a retry would meet again.
+//! The errors for answers that a retry would meet again.
 
-use db2stream_model::Fault;
+use db2stream_model::{Code, Error};
 
 use crate::http::Answer;
 
@@ -22,41 +22,38 @@ pub(crate) fn is_about_absence(answer: &Answer) -> bool {
             .is_some_and(|code| codes.contains(&code))
 }
 
-pub(crate) fn of(subject: &str, answer: &Answer) -> Fault {
-    let (what, remedy) = match (answer.status, answer.error_code()) {
-        (401, _) => (
+pub(crate) fn of(subject: &str, answer: &Answer) -> Error {
+    let error = |what: &str, remedy: &str| {
+        let (url, summary) = (&answer.url, answer.summary());
+        let cause =
+            format!("for subject {subject}, the schema registry at {url} {what} ({summary})");
+        Error::permanent(cause, remedy)
+    };
+    match (answer.status, answer.error_code()) {
+        (401, _) => error(
             "refuses the login",
-            "Check the converter's basic.auth.user.info or bearer.auth.token.",
-        ),
-        (403, _) => (
+            "Check the converter's basic.auth.user.info or bearer.auth.token.").with_code(Code::LoginRefused),
+        (403, _) => error(
             "denies access",
             "Give this user read and write access to the subject.",
         ),
-        _ if is_about_absence(answer) => ("lacks the schema", REGISTER_IT),
-        (422, Some(NOT_PERMITTED)) => (
+        _ if is_about_absence(answer) => error( "lacks the schema", REGISTER_IT),
+        (422, Some(NOT_PERMITTED)) => error(
             "takes no new schema",
             "Set the subject's mode to READWRITE, or register the schema yourself and set the converter's auto.register.schemas=false.",
         ),
-        (413 | 422, _) => (
+        (413 | 422, _) => error(
             "refuses the schema",
             "If a name is not valid in Avro, set schema.name.adjustment.mode and field.name.adjustment.mode to avro.",
         ),
-        _ => (
-            "gives no answer of the Schema Registry API",
-            "Check the converter's schema.registry.url: its scheme, port and path (Apicurio's ends in /apis/ccompat/v7).",
-        ),
-    };
-    let cause = format!(
-        "for subject {subject}, the schema registry at {} {what} ({})",
-        answer.url,
-        answer.summary()
-    );
-    Fault::permanent(cause, remedy)
+        _ => error("gives no answer of the Schema Registry API",
+            "Check the converter's schema.registry.url: its scheme, port and path (Apicurio's ends in /apis/ccompat/v7).").widen_to_connector(),
+}
 }
 
-pub(crate) fn incompatible(subject: &str, answer: Option<&Answer>, changes: &[String]) -> Fault {
+pub(crate) fn incompatible(subject: &str, answer: Option<&Answer>, changes: &[String]) -> Error {
     let said = answer.map(|answer| format!(" ({})", answer.summary()));
-    Fault::permanent(
+    Error::permanent(
         format!(
             "the new schema is incompatible with subject {subject}{}{}",
             list(changes),
@@ -67,8 +64,8 @@ pub(crate) fn incompatible(subject: &str, answer: Option<&Answer>, changes: &[St
     )
 }
 
-pub(crate) fn not_registered(subject: &str, changes: &[String]) -> Fault {
-    Fault::permanent(
+pub(crate) fn not_registered(subject: &str, changes: &[String]) -> Error {
+    Error::permanent(
         format!(
             "subject {subject} has no version with this schema{}",
             list(changes)

@@ -5,7 +5,7 @@ use std::fmt;
 use std::io::{self, Read, Write};
 
 use db2stream_config::{RegistrySettings, TlsMaterial};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use openssl::ssl::{HandshakeError, SslConnector, SslMethod, SslStream};
 use openssl::x509::X509VerifyResult;
 use ureq::unversioned::transport::{
@@ -27,7 +27,7 @@ impl TlsConnector {
             .iter()
             .any(|url| url.to_lowercase().starts_with("https:"));
         let context = needed.then(|| context(&settings.tls)).transpose().map_err(|error| {
-            Fault::permanent(
+            Error::permanent(
                 format!("the certificates or the key for the schema registry cannot be used: {error}"),
                 "Check the converter's schema.registry.ssl.* stores.",
             )

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use db2stream_config::Finding;
-use db2stream_herder::Error;
+use db2stream_herder::RequestError;
 use serde_json::json;
 
 pub(crate) type Answer<T = Response> = Result<T, ApiError>;
@@ -39,19 +39,19 @@ impl ApiError {
     }
 }
 
-impl From<Error> for ApiError {
-    fn from(error: Error) -> Self {
+impl From<RequestError> for ApiError {
+    fn from(error: RequestError) -> Self {
         match error {
-            Error::NotFound(name) => Self::not_found(format!("Connector {name} not found")),
-            Error::Exists(name) => Self::new(
+            RequestError::NotFound(name) => Self::not_found(format!("Connector {name} not found")),
+            RequestError::Exists(name) => Self::new(
                 StatusCode::CONFLICT,
                 format!("Connector {name} already exists"),
             ),
-            Error::Conflict(text) => Self::new(StatusCode::CONFLICT, text),
-            Error::BadRequest(text) => Self::bad_request(text),
-            Error::Unavailable(fault) => Self::internal(fault.to_string()),
-            Error::Invalid(problems) => {
-                let lines: Vec<_> = problems.faults().iter().map(describe).collect();
+            RequestError::Conflict(text) => Self::new(StatusCode::CONFLICT, text),
+            RequestError::BadRequest(text) => Self::bad_request(text),
+            RequestError::Unavailable(error) => Self::internal(error.to_string()),
+            RequestError::Invalid(problems) => {
+                let lines: Vec<_> = problems.errors().iter().map(describe).collect();
                 Self::bad_request(format!(
                     "Connector configuration is invalid and contains the following {} error(s):\n\
                      {}\nYou can also find the above list of errors at the endpoint \

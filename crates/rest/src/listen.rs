@@ -4,7 +4,7 @@ use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener};
 
 use db2stream_config::{ClientCertificate, Listener, RestSettings, Routes, ServerTls};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use openssl::ssl::{SslContext, SslMethod, SslOptions, SslVerifyMode, SslVersion};
 
 /// Listeners that are open, but do not answer yet.
@@ -28,15 +28,15 @@ pub fn bind(settings: &RestSettings, is_optional: bool) -> Result<Bound> {
         sockets: Vec::new(),
         is_optional,
     };
-    if !settings.faults.is_empty() {
-        let cause = format!("the REST API stays closed: {}", settings.faults.join("; "));
-        bound.do_without(Fault::permanent(cause, "Mend the worker's settings."))?;
+    if !settings.errors.is_empty() {
+        let cause = format!("the REST API stays closed: {}", settings.errors.join("; "));
+        bound.do_without(Error::permanent(cause, "Mend the worker's settings."))?;
         return Ok(bound);
     }
     for listener in &settings.listeners {
         match open(listener) {
             Ok(socket) => bound.sockets.push(socket),
-            Err(fault) => bound.do_without(fault)?,
+            Err(error) => bound.do_without(error)?,
         }
     }
     Ok(bound)
@@ -58,11 +58,11 @@ impl Bound {
         format!("{host}:{}", port.unwrap_or_default())
     }
 
-    pub(crate) fn do_without(&self, fault: Fault) -> Result<()> {
+    pub(crate) fn do_without(&self, error: Error) -> Result<()> {
         if !self.is_optional {
-            return Err(fault);
+            return Err(error);
         }
-        tracing::warn!("{fault} The connectors run without it.");
+        tracing::warn!("{error} The connectors run without it.");
         Ok(())
     }
 }
@@ -75,7 +75,7 @@ fn host_name() -> String {
 fn open(listener: &Listener) -> Result<Socket> {
     let tls = listener.tls.as_ref().map(tls_context).transpose();
     let tls = tls.map_err(|error| {
-        Fault::permanent(
+        Error::permanent(
             format!("the certificates or the key for {listener} cannot be used: {error}"),
             "Check the listeners.https.ssl.* stores.",
         )
@@ -96,7 +96,7 @@ fn open(listener: &Listener) -> Result<Socket> {
             Routes::Admin => "admin.listeners",
             Routes::Monitoring => "rest.monitoring.listeners",
         };
-        Fault::permanent(
+        Error::permanent(
             format!("cannot listen on {listener}: {error}"),
             format!("Set `{key}` to an address of this machine with a free port."),
         )

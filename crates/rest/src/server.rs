@@ -10,7 +10,7 @@ use std::time::Duration;
 use axum::Router;
 use db2stream_config::{Listener, RestLimits, RestSettings, Routes};
 use db2stream_herder::Herder;
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
@@ -42,7 +42,7 @@ impl Bound {
             return Ok(Server(None));
         }
         start(sockets, &self.settings, &worker).or_else(|error| {
-            self.do_without(Fault::permanent(
+            self.do_without(Error::permanent(
                 format!("cannot start the REST API: {error}"),
                 "Raise the limits on processes, open files or memory.",
             ))?;

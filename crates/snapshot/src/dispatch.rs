@@ -7,8 +7,7 @@ use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use db2stream_db2::is_hindrance;
-use db2stream_model::{ChangeBatch, Fault, FaultKind, Result, ScanStatus, Shutdown};
+use db2stream_model::{ChangeBatch, Code, Error, Result, ScanStatus, Shutdown};
 
 use crate::courier::Courier;
 use crate::limits::{Limits, Pace, pause_after};
@@ -82,7 +81,7 @@ pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Hos
             .map(spawn)
             .collect::<Result<_, _>>()
             .map_err(|error| {
-                Fault::environment(
+                Error::transient(
                     format!("cannot start a thread for the snapshot: {error}"),
                     "Lower snapshot.max.threads, or raise the limit on processes or memory.",
                 )
@@ -111,7 +110,7 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             match reports.recv_timeout(TICK) {
                 Ok((job, outcome)) => self.take(&job, outcome)?,
                 Err(_) if threads.iter().any(ScopedJoinHandle::is_finished) => {
-                    return Err(Fault::permanent(
+                    return Err(Error::permanent(
                         "a thread of the snapshot ended without a word",
                         "Report this with the log above it.",
                     ));
@@ -178,7 +177,7 @@ impl<'a, H: Host> Dispatcher<'a, H> {
                 self.assign();
                 self.pass_on(at, batch, Some(segment.id))?;
             }
-            Outcome::Failed(fault) => self.failed(at, job, fault)?,
+            Outcome::Failed(error) => self.failed(at, job, error)?,
         }
         if self.open[at].status == ScanStatus::SqlException {
             self.open[at].remainder.abandon();
@@ -199,34 +198,34 @@ impl<'a, H: Host> Dispatcher<'a, H> {
     }
 
     /// Only the job that failed is done again.
-    fn failed(&mut self, at: usize, job: &Job, fault: Fault) -> Result<()> {
+    fn failed(&mut self, at: usize, job: &Job, error: Error) -> Result<()> {
         let scan = &mut self.open[at];
-        let fault = scan.table.blame(fault);
+        let error = scan.table.blame(error);
         scan.remainder.set(job.segment.id, job.segment.step);
-        let is_hindered = scan.table.may_fail && is_hindrance(&fault);
+        let is_hindered = scan.table.may_fail && error.code() == Code::Db2Busy;
         if is_hindered && scan.status == ScanStatus::Succeeded {
             let failures = (self.hindrances.entry((job.table, job.segment.id))).or_default();
             *failures += 1;
             if let Some(pause) = pause_after(*failures) {
                 if *failures == 1 {
-                    tracing::warn!("{fault} Trying again.");
+                    tracing::warn!("{error} Trying again.");
                 }
                 return self.shutdown.sleep(pause);
             }
         }
-        if is_hindered || scan.table.may_fail && fault.kind() == FaultKind::Permanent {
+        if is_hindered || scan.table.may_fail && error.is_permanent() {
             if std::mem::replace(&mut scan.status, ScanStatus::SqlException)
                 == ScanStatus::Succeeded
             {
                 tracing::warn!(
-                    "{fault} The table is left out of this snapshot, from this point on."
+                    "{error} The table is left out of this snapshot, from this point on."
                 );
             }
             return Ok(());
         }
         // An outage fails the jobs of all threads, and counts once.
-        if job.round == self.round || fault.kind() != FaultKind::Environment {
-            self.courier.host.wait_after(fault)?;
+        if job.round == self.round || !error.is_transient() {
+            self.courier.host.wait_after(error)?;
             self.round += 1;
             self.troubled = Some((job.table, job.segment.id));
         }

@@ -5,7 +5,7 @@
 //! by key, equal to its table.
 //!
 //! A chunk is read whole, with its cursor closed, before any of it is handed on, and it goes as one
-//! batch with the progress that covers it. So a fault repeats nothing, a slow Kafka holds no locks,
+//! batch with the progress that covers it. So an error repeats nothing, a slow Kafka holds no locks,
 //! and no checkpoint falls inside a chunk. Only a table that cannot be cut goes in parts.
 
 mod courier;

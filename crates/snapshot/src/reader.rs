@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use db2stream_config::SnapshotIsolation;
 use db2stream_db2::{Boundaries, Connection, Cursor, Isolation, KeyOrder, Selection};
 use db2stream_model::{
-    Change, ChangeBatch, Fault, Key, KeyRange, Operation, Result, Row, Rows, Shutdown,
+    Change, ChangeBatch, Error, Key, KeyRange, Operation, Result, Row, Rows, Shutdown,
     SnapshotMarker,
 };
 
@@ -24,7 +24,7 @@ pub(crate) struct Job {
     pub segment: Segment,
     pub order: Option<Arc<KeyOrder>>,
     pub time_ns: i64,
-    /// The number of waits after a fault that came before this job.
+    /// The number of waits after an error that came before this job.
     pub round: u64,
 }
 
@@ -46,7 +46,7 @@ pub(crate) enum Outcome {
         rows: usize,
         bytes: usize,
     },
-    Failed(Fault),
+    Failed(Error),
 }
 
 /// Batches that are handed on come back empty, and are filled again.
@@ -75,7 +75,7 @@ pub(crate) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    /// Works until the jobs end. A connection is opened at the first job, and after each fault.
+    /// Works until the jobs end. A connection is opened at the first job, and after each error.
     pub(crate) fn run(self) {
         let mut connection = None;
         let next_job = || locked(self.jobs).recv();
@@ -83,9 +83,11 @@ impl Reader<'_> {
             let outcome = match connection.take().map_or_else(|| self.connect(), Ok) {
                 Ok(mut open) => self
                     .work(&mut open, &job)
-                    .map_err(|fault| self.snapshot.tables[job.table].source.table.id.blame(fault))
+                    .map_err(|error| {
+                        error.of_table(&self.snapshot.tables[job.table].source.table.id)
+                    })
                     .inspect(|_| connection = Some(open)),
-                Err(fault) => Err(fault),
+                Err(error) => Err(error),
             };
             if self
                 .reports
@@ -198,9 +200,9 @@ impl Reader<'_> {
                 (table.source.scan(connection, isolation)).and_then(|cursor| each_row(cursor, take))
             }
         };
-        match flow.map_err(|fault| table.source.row_filter.explain(fault))? {
+        match flow.map_err(|error| table.source.row_filter.explain(error))? {
             ControlFlow::Continue(()) => Ok(Outcome::Read(batch)),
-            ControlFlow::Break(()) if is_scan => Err(Fault::interrupted()),
+            ControlFlow::Break(()) if is_scan => Err(Error::interrupted()),
             ControlFlow::Break(()) => {
                 let (rows, bytes) = (batch.len(), batch.byte_size());
                 self.spares.put(batch);

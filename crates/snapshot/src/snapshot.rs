@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 use std::fmt::Write;
 
 use db2stream_config::{ConnectorSettings, RowCountOrder, SnapshotIsolation, SnapshotSettings};
-use db2stream_db2::{Connection, SourceTable, is_hindrance};
+use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    ChangeBatch, Fault, FaultKind, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind, Shutdown,
+    ChangeBatch, ChangeSink, Code, Error, Lsn, Result, SchemaChange, SchemaChangeKind, Shutdown,
     SnapshotMarker, SnapshotNotice, TableProgress, now_ns,
 };
 use xxhash_rust::xxh3::xxh3_64;
@@ -28,8 +28,8 @@ pub trait Host {
 
     fn notify(&mut self, notice: SnapshotNotice) -> Result<()>;
 
-    /// Waits before another try, or gives the fault back if there is to be none.
-    fn wait_after(&mut self, fault: Fault) -> Result<()>;
+    /// Waits before another try, or gives the error back if there is to be none.
+    fn wait_after(&mut self, error: Error) -> Result<()>;
 
     /// What had failed has now succeeded.
     fn recovered(&mut self);
@@ -163,7 +163,7 @@ impl Snapshot {
         // An override may be there because the user has no right to the table itself.
         for table in self.tables.iter().filter(|table| table.statement.is_none()) {
             let locked = connection.lock_definition(&table.source.table.id);
-            locked.map_err(|fault| table.blame(table.source.table.id.blame(fault)))?;
+            locked.map_err(|error| table.blame(error.of_table(&table.source.table.id)))?;
         }
         let value = read(connection)?;
         connection.commit()?;
@@ -173,7 +173,7 @@ impl Snapshot {
     }
 
     /// Announces each table. When no rows follow, the last announcement ends the snapshot.
-    pub fn announce(&self, rows_follow: bool, outlet: &mut impl Outlet) -> Result<()> {
+    pub fn announce(&self, rows_follow: bool, outlet: &mut impl ChangeSink) -> Result<()> {
         let changes = self.tables.iter().enumerate().map(|(index, table)| {
             let is_last = !rows_follow && index + 1 == self.tables.len();
             let change = SchemaChange {
@@ -201,10 +201,10 @@ impl Snapshot {
         if let Some(order) = self.settings.snapshot.row_count_order {
             for table in self.tables.iter_mut().filter(|table| !table.is_done()) {
                 table.size = match table.measure(connection, true) {
-                    // Reading the table meets the fault again, and knows what to do about it.
-                    Err(fault) if fault.kind() == FaultKind::Permanent => None,
-                    Err(fault) if table.may_fail && is_hindrance(&fault) => None,
-                    size => size.map_err(|fault| table.blame(fault))?,
+                    // Reading the table meets the error again, and knows what to do about it.
+                    Err(error) if error.is_permanent() => None,
+                    Err(error) if table.may_fail && error.code() == Code::Db2Busy => None,
+                    size => size.map_err(|error| table.blame(error))?,
                 };
             }
             match order {
@@ -241,8 +241,8 @@ impl Subject {
         tracing::warn!("The snapshot of {id} starts over, because {reason}.");
     }
 
-    pub(crate) fn blame(&self, fault: Fault) -> Fault {
-        fault.context(format!("cannot snapshot {}", self.source.table.id))
+    pub(crate) fn blame(&self, error: Error) -> Error {
+        error.context(format!("cannot snapshot {}", self.source.table.id))
     }
 }
 

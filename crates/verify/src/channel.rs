@@ -7,7 +7,7 @@ use std::path::Path;
 use db2stream_config::{ConnectorSettings, SignalTopicSettings};
 use db2stream_db2::Connection;
 use db2stream_kafka::SignalTopic;
-use db2stream_model::{DataType, Fault, Result, Shutdown, Table};
+use db2stream_model::{DataType, Error, Result, Shutdown, Table};
 use serde_json::{Value as Json, json};
 
 use crate::plan::Plan;
@@ -33,12 +33,12 @@ impl<'a> Channel<'a> {
         let signals = &settings.signals;
         let has_table = signals.from_table && !settings.tables.signal_tables.is_empty();
         if !settings.snapshot.mode.streams() {
-            Err(Fault::permanent(
+            Err(Error::permanent(
                 "--repair needs a connector that keeps running",
                 "Choose a snapshot.mode that streams changes.",
             ))
         } else if signals.topic.is_none() && signals.file.is_none() && !has_table {
-            Err(Fault::permanent(
+            Err(Error::permanent(
                 "--repair reaches the connector through a signal channel, and none is on",
                 TURN_ONE_ON,
             ))
@@ -57,7 +57,7 @@ impl<'a> Channel<'a> {
             .or(table.map(Self::Table))
             .or(signals.file.as_deref().map(Self::File));
         channel.ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 "--repair needs the table of signal.data.collection, which is not being captured or lacks a column",
                 format!("Create and register it. Or: {TURN_ONE_ON}"),
             )
@@ -113,7 +113,7 @@ impl<'a> Channel<'a> {
                 let lines = format!("\n{}\n", documents.join("\n"));
                 let file = File::options().create(true).append(true).open(path);
                 (file.and_then(|mut file| file.write_all(lines.as_bytes()))).map_err(|error| {
-                    Fault::permanent(
+                    Error::permanent(
                         format!("cannot write to {}: {error}", path.display()),
                         "Run verify where the connector runs, as a user who may write to signal.file.",
                     )

@@ -3,7 +3,7 @@
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_kafka::TopicReader;
-use db2stream_model::{Fault, FaultKind, Key, Result, Rows, Shutdown};
+use db2stream_model::{Error, Key, Result, Rows, Shutdown};
 
 use crate::Options;
 use crate::case::Case;
@@ -124,8 +124,8 @@ impl<'a> Comparison<'a> {
                 }
             };
             match read {
-                Err(fault) if fault.kind() == FaultKind::Permanent => {
-                    (reading.topic).give_up(format!("Its rows cannot be read: {fault}"));
+                Err(error) if error.is_permanent() => {
+                    (reading.topic).give_up(format!("Its rows cannot be read: {error}"));
                 }
                 read => read?,
             }
@@ -267,7 +267,7 @@ pub(crate) fn for_each_suspect(
 
 fn decode(entry: &[u8]) -> Result<Evidence<'_>> {
     Evidence::from_bytes(entry).ok_or_else(|| {
-        Fault::environment(
+        Error::transient(
             "a temporary file does not hold what was written to it",
             "Check the disk behind TMPDIR.",
         )

@@ -5,7 +5,7 @@ use db2stream_config::{FailureMode, FormatSettings};
 use db2stream_db2::SourceTable;
 use db2stream_format::{Formatter, Registries};
 use db2stream_model::{
-    Change, Fault, Lsn, Operation, Record, RecordSink, Result, Row, SnapshotMarker, Targets,
+    Change, Error, Lsn, Operation, Record, RecordSink, Result, Row, SnapshotMarker, Targets,
 };
 
 use crate::datum::Datum;
@@ -112,7 +112,7 @@ impl RecordSink for Collector<'_> {
     fn send(&mut self, record: Record<'_>) -> Result<()> {
         let key = self.keys.decode(record.key)?;
         let (key, value) = key.zip(self.values.decode(record.value)?).ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 format!("a record for topic {} cannot be read back", record.topic),
                 "With Avro, set schema.name.adjustment.mode and field.name.adjustment.mode to avro.",
             )

@@ -6,7 +6,7 @@ use db2stream_capture::{Capture, Hold, OnGap};
 use db2stream_config::transforms::{Transform, TransformKind};
 use db2stream_config::{ConnectorSettings, FormatSettings, PatternList};
 use db2stream_db2::{Connection, SourceTable};
-use db2stream_model::{Fault, FaultKind, Key, Lsn, Position, Result, Table, TableId, Unheard};
+use db2stream_model::{Error, Key, Lsn, NullSink, Position, Result, Table, TableId};
 
 use crate::datum::Datum;
 use crate::evidence::Origin;
@@ -84,14 +84,14 @@ impl Plan {
                     Ok(Some(topic)) if !capture.is_capturing(slot) => (topic.report.notes)
                         .push(format!("Changes of {name} are not being captured.")),
                     Ok(_) => {}
-                    Err(fault) if fault.kind() != FaultKind::Permanent => return Err(fault),
-                    Err(fault) => plan.leave_out(name, &fault),
+                    Err(error) if !error.is_permanent() => return Err(error),
+                    Err(error) => plan.leave_out(name, &error),
                 }
             }
         }
         plan.topics.extend(topics.into_values());
-        for (id, fault) in &faulty {
-            plan.leave_out(id.to_string(), fault);
+        for (id, error) in &faulty {
+            plan.leave_out(id.to_string(), error);
             let is_router = |it: &Transform| {
                 matches!(
                     it.kind,
@@ -110,9 +110,9 @@ impl Plan {
         Ok(plan)
     }
 
-    fn leave_out(&mut self, table: String, fault: &Fault) {
+    fn leave_out(&mut self, table: String, error: &Error) {
         self.left_out.push(TopicReport {
-            doubts: vec![format!("The table cannot be compared: {fault}")],
+            doubts: vec![format!("The table cannot be compared: {error}")],
             tables: vec![table],
             ..TopicReport::default()
         });
@@ -128,7 +128,7 @@ impl Plan {
     ) -> Result<Option<&'t mut Topic>> {
         let has = |is: fn(&TransformKind) -> bool| format.transforms.iter().any(|it| is(&it.kind));
         if has(|kind| matches!(kind, TransformKind::Unwrap(it) if it.route_by_field.is_some())) {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 "under route.by.field its topics are not known",
                 "",
             ));
@@ -182,7 +182,7 @@ impl Plan {
         };
         if let Some(flaw) = flaw {
             let remedy = "Patterns must match the whole of SCHEMA.TABLE. Check the include and exclude lists.";
-            return Err(Fault::permanent(flaw, remedy));
+            return Err(Error::permanent(flaw, remedy));
         }
         if !wanted.0.is_empty() {
             let matches = names.iter().map(|name| wanted.matches(name));
@@ -228,22 +228,22 @@ impl Topic {
 fn look_around(
     capture: &mut Capture,
     connection: &mut Connection,
-) -> Result<BTreeMap<TableId, Fault>> {
+) -> Result<BTreeMap<TableId, Error>> {
     let mut faulty = BTreeMap::new();
-    while let Err(fault) = capture.look_around(connection, &mut Unheard) {
-        let Some(id) = fault
+    while let Err(error) = capture.look_around(connection, &mut NullSink) {
+        let Some(id) = error
             .table()
             .filter(|id| !faulty.contains_key(*id))
             .cloned()
         else {
-            return Err(fault);
+            return Err(error);
         };
         let hold = Hold {
-            cause: fault.to_string(),
+            cause: error.to_string(),
             misses_snapshot: false,
         };
         capture.hold(&id, hold);
-        faulty.insert(id, fault);
+        faulty.insert(id, error);
     }
     Ok(faulty)
 }

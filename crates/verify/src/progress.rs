@@ -7,7 +7,7 @@ use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
 use db2stream_kafka::{OffsetStore, TopicReader};
 use db2stream_model::{
-    Checkpoint, Fault, Result, Shutdown, SnapshotCause, SnapshotRequest, SnapshotState, TableId,
+    Checkpoint, Error, Result, Shutdown, SnapshotCause, SnapshotRequest, SnapshotState, TableId,
 };
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
@@ -103,7 +103,7 @@ impl<'a> Progress<'a> {
                 }
                 Look::At(_) if moved.elapsed() >= self.patience => {
                     let cause = format!("waited {} s in vain for {what}", self.patience.as_secs());
-                    return Err(Fault::environment(cause, remedy));
+                    return Err(Error::transient(cause, remedy));
                 }
                 Look::At(_) => {}
             }
@@ -118,7 +118,7 @@ impl<'a> Progress<'a> {
         let bound = self.control.bound(connection)?;
         let timed = bound.and_then(|bound| Some((bound, bound.captured_to_ns?)));
         timed.ok_or_else(|| {
-            Fault::environment(
+            Error::transient(
                 "the register has no global SYNCHPOINT and SYNCHTIME, so what is in flight is not known",
                 "Start the Capture program, and check cdc.control.schema.",
             )
@@ -129,7 +129,7 @@ impl<'a> Progress<'a> {
         match self.store.load()? {
             None => Err(never_ran(self.settings)),
             Some(stored) if stored.offset.snapshot == Some(SnapshotState::Running) => {
-                Err(Fault::environment(
+                Err(Error::transient(
                     "the connector has not completed its snapshot",
                     "Try again when it has.",
                 ))
@@ -139,8 +139,8 @@ impl<'a> Progress<'a> {
     }
 }
 
-fn never_ran(settings: &ConnectorSettings) -> Fault {
-    Fault::permanent(
+fn never_ran(settings: &ConnectorSettings) -> Error {
+    Error::permanent(
         format!(
             "topic {} has no offset of this connector",
             settings.kafka.offsets.topic

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use db2stream_db2::{Connection, Isolation, SourceTable};
 use db2stream_kafka::TopicReader;
-use db2stream_model::{FaultKind, Key, Result, Row, Rows, TableId};
+use db2stream_model::{Key, Result, Row, Rows, TableId};
 
 use crate::datum::Datum;
 use crate::evidence::{Content, Evidence, Fact, Origin, Written};
@@ -40,7 +40,7 @@ impl<'a> Reading<'a> {
         for feed in 0..self.topic.feeds.len() {
             let source = self.tables[self.topic.feeds[feed].slot].for_target(self.topic.target);
             let cursor = source.scan(connection, Isolation::CursorStability);
-            let mut cursor = cursor.map_err(|fault| source.row_filter.explain(fault))?;
+            let mut cursor = cursor.map_err(|error| source.row_filter.explain(error))?;
             while cursor.read_row(&mut rows)? {
                 count += u64::from(self.add_row(feed, rows.row(0))?);
                 rows.clear();
@@ -71,9 +71,9 @@ impl<'a> Reading<'a> {
         let slot = self.topic.feeds[feed].slot;
         let record_key = &self.tables[slot].record_key;
         let (image, is_whole) = match self.lens.image(slot, row) {
-            Err(fault) if fault.kind() == FaultKind::Permanent => {
+            Err(error) if error.is_permanent() => {
                 let key = samples::only(row, record_key);
-                (self.lens.image(slot, key.row(0)).map_err(|_| fault)?, false)
+                (self.lens.image(slot, key.row(0)).map_err(|_| error)?, false)
             }
             image => (image?, true),
         };

@@ -1,7 +1,7 @@
 //! Asks the connector to send the keys that differ, waits for it, and checks them again.
 
 use db2stream_db2::qualified;
-use db2stream_model::{FaultKind, Result};
+use db2stream_model::Result;
 use serde_json::{Value as Json, json};
 
 use crate::channel::{Channel, Signal};
@@ -28,12 +28,12 @@ impl Comparison<'_> {
         let topics = self.plan.topics.iter_mut();
         let asked: Vec<_> = topics.filter(|it| it.report.repairs_sent > 0).collect();
         match outcome {
-            Err(fault) if fault.kind() == FaultKind::Interrupted => return Err(fault),
+            Err(error) if error.is_interrupted() => return Err(error),
             // What was found is still worth reporting.
-            Err(fault) => {
-                tracing::error!("The repair failed: {fault}");
+            Err(error) => {
+                tracing::error!("The repair failed: {error}");
                 for topic in asked {
-                    (topic.report.doubts).push(format!("The repair failed: {fault}"));
+                    (topic.report.doubts).push(format!("The repair failed: {error}"));
                 }
                 return Ok(());
             }

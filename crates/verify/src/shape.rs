@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 
-use db2stream_model::{Fault, Operation, Result, Row, SnapshotMarker, Table};
+use db2stream_model::{Error, Operation, Result, Row, SnapshotMarker, Table};
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::datum::{Datum, Path};
@@ -39,7 +39,7 @@ impl Probe {
             return Ok(None);
         };
         if read.key == Datum::Null {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 "its records have no key",
                 "Name columns that tell its rows apart in message.key.columns.",
             ));
@@ -86,7 +86,7 @@ impl Probe {
         );
         let last_delete = deletes.last().map(|value| shape.content(value));
         if shape.row.is_empty() || last_delete.is_some_and(|last| last != Content::Deleted) {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 "the row, or that it is deleted, cannot be told from the rest of a value",
                 "Use JSON or Avro for values, and keep op, __deleted or the tombstones.",
             ));

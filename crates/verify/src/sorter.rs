@@ -6,7 +6,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
 use std::ops::Range;
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 const MEMORY_BYTES: usize = 8 << 20;
 /// So many runs of one size become one, which bounds the open files and their buffers.
@@ -119,8 +119,8 @@ fn read_entry(reader: &mut BufReader<&File>, entry: &mut Vec<u8>) -> io::Result<
     reader.read_exact(entry).map(|()| true)
 }
 
-fn unusable(error: io::Error) -> Fault {
-    Fault::environment(
+fn unusable(error: io::Error) -> Error {
+    Error::transient(
         format!("cannot sort keys in a temporary file: {error}"),
         "Point TMPDIR at a writable folder with room for the key and 60 bytes of each row and record.",
     )

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ConnectorSettings, SnapshotMode, StartPosition};
-use db2stream_model::{Checkpoint, Fault, FaultKind, Result, Shutdown};
+use db2stream_model::{Checkpoint, Error, Result, Shutdown};
 use db2stream_snapshot::Start;
 
 use crate::destination::{Destination, Kafka};
@@ -22,28 +22,28 @@ const HEALTHY_RUN: Duration = Duration::from_secs(60);
 /// How long the reading thread gets to close its connection. A dead network can hold it for longer.
 const READER_GRACE: Duration = Duration::from_secs(5);
 
-/// Writes to Kafka until a stop is requested, a lasting fault occurs, or `initial_only` is done.
+/// Writes to Kafka until a stop is requested, a permanent error occurs, or `initial_only` is done.
 pub fn run(settings: &ConnectorSettings, monitor: &Monitor, shutdown: &Shutdown) -> Result<()> {
     let mut retry = Retry::new(&settings.retry, monitor, shutdown);
     let mut quarantine = Quarantine::new(settings.controls.quarantine);
     loop {
         let started = Instant::now();
-        let fault = match run_once(settings, &quarantine, monitor, shutdown) {
+        let error = match run_once(settings, &quarantine, monitor, shutdown) {
             Ok(()) if quarantine.is_time_to_retry() && !shutdown.is_requested() => {
                 quarantine.release();
                 continue;
             }
             Ok(()) => return Ok(()),
-            Err(fault) => fault,
+            Err(error) => error,
         };
-        let Err(fault) = quarantine.admit(fault) else {
+        let Err(error) = quarantine.admit(error) else {
             continue;
         };
         if started.elapsed() >= HEALTHY_RUN {
             retry.succeeded();
         }
-        if let Err(fault) = retry.wait_after(fault) {
-            return unless_interrupted(Err(fault));
+        if let Err(error) = retry.wait_after(error) {
+            return unless_interrupted(Err(error));
         }
     }
 }
@@ -121,7 +121,7 @@ fn pump(
         .name("db2-reader".into())
         .spawn(read)
         .map_err(|error| {
-            Fault::environment(
+            Error::transient(
                 format!("cannot start a thread: {error}"),
                 "Raise the limit on processes or memory.",
             )
@@ -135,22 +135,22 @@ fn pump(
         tracing::warn!("Db2 does not answer a cancel, so its connection is abandoned.");
     }
     match (outcome, flushed) {
-        (Err(fault), flushed) if fault.kind() != FaultKind::Interrupted => {
-            if let Some(second) = flushed.err().filter(|second| *second != fault) {
+        (Err(error), flushed) if !error.is_interrupted() => {
+            if let Some(second) = flushed.err().filter(|second| *second != error) {
                 tracing::debug!("The last offset was not stored either: {second}");
             }
-            Err(fault)
+            Err(error)
         }
         (outcome, flushed) => flushed.and(outcome),
     }
 }
 
 fn unless_interrupted(outcome: Result<()>) -> Result<()> {
-    outcome.or_else(|fault| {
-        if fault.kind() == FaultKind::Interrupted {
+    outcome.or_else(|error| {
+        if error.is_interrupted() {
             Ok(())
         } else {
-            Err(fault)
+            Err(error)
         }
     })
 }

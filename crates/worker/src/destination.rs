@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_kafka::{History, Producer};
-use db2stream_model::{
-    Checkpoint, Fault, FaultKind, Record, RecordSink, Result, Shutdown, TableId,
-};
+use db2stream_model::{Checkpoint, Error, Record, RecordSink, Result, Shutdown, TableId};
 
 use crate::monitor::Monitor;
 use crate::offsets::open_store;
@@ -81,11 +79,11 @@ impl Kafka {
 
     /// Names the table if Kafka has refused a topic, or a record of one, that only it writes to.
     #[cold]
-    fn blame(&self, fault: Fault) -> Fault {
-        let topic = self.producer.topic_of(&fault);
+    fn blame(&self, error: Error) -> Error {
+        let topic = self.producer.topic_of(&error);
         match topic.and_then(|topic| self.tables.get(topic)?.as_ref()) {
-            Some(table) if fault.kind() == FaultKind::Permanent => fault.of_table(table),
-            _ => fault,
+            Some(table) => error.of_table(table),
+            None => error,
         }
     }
 
@@ -101,7 +99,7 @@ impl RecordSink for Kafka {
     fn send(&mut self, record: Record<'_>) -> Result<()> {
         self.producer
             .send(record)
-            .map_err(|fault| self.blame(fault))
+            .map_err(|error| self.blame(error))
     }
 
     fn introduce(&mut self, topic: &str, table: &TableId, _target: usize) {
@@ -118,12 +116,12 @@ impl Destination for Kafka {
 
     fn poll(&mut self) -> Result<()> {
         self.show_topics();
-        self.producer.poll().map_err(|fault| self.blame(fault))
+        self.producer.poll().map_err(|error| self.blame(error))
     }
 
     fn flush(&mut self) -> Result<()> {
         self.show_topics();
-        self.producer.flush().map_err(|fault| self.blame(fault))
+        self.producer.flush().map_err(|error| self.blame(error))
     }
 
     fn stored(&self) -> Option<&Checkpoint> {

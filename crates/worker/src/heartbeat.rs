@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use db2stream_config::HeartbeatSettings;
 use db2stream_db2::Connection;
-use db2stream_model::{FaultKind, Result};
+use db2stream_model::Result;
 
 use crate::link::{Event, Upstream};
 
@@ -39,17 +39,17 @@ impl Heartbeat {
             return Ok(());
         }
         self.last = Some(Instant::now());
-        if let Some(Err(fault)) = self
+        if let Some(Err(error)) = self
             .settings
             .action_query
             .as_ref()
             .map(|query| connection.execute(query, &[]))
         {
-            if fault.kind() != FaultKind::Permanent {
-                return Err(fault);
+            if !error.is_permanent() {
+                return Err(error);
             }
             // As in Debezium, changes keep flowing.
-            tracing::warn!("heartbeat.action.query failed: {fault}");
+            tracing::warn!("heartbeat.action.query failed: {error}");
         }
         upstream.send(Event::Heartbeat)
     }

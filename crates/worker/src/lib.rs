@@ -2,7 +2,7 @@
 //!
 //! - The two are joined by a short channel of batches, so a slow destination stops the reading.
 //! - A Db2 outage is ridden out by the reading thread, which goes on from the last checkpoint it
-//!   handed over. Any other passing fault starts the connector again from the stored checkpoint.
+//!   handed over. Any other transient error starts the connector again from the stored checkpoint.
 //! - However a connector ends, what was acknowledged is stored before it returns.
 
 mod barrier;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
 
 use db2stream_model::{
-    ChangeBatch, Checkpoint, Fault, Outlet, Result, SchemaChange, SignalProgress, SnapshotNotice,
-    Table,
+    ChangeBatch, ChangeSink, Checkpoint, Error, Result, SchemaChange, SignalProgress,
+    SnapshotNotice, Table,
 };
 
 use crate::pruning::StoredPosition;
@@ -75,7 +75,7 @@ pub(crate) fn link() -> (Upstream, Downstream) {
 
 impl Upstream {
     pub(crate) fn send(&self, event: Event) -> Result<()> {
-        self.events.send(event).map_err(|_| Fault::interrupted())
+        self.events.send(event).map_err(|_| Error::interrupted())
     }
 
     /// Like `deliver`. From here on, checkpoints carry `progress`.
@@ -100,11 +100,11 @@ impl Upstream {
     pub(crate) fn flush(&self) -> Result<()> {
         let (done, answer) = channel();
         self.send(Event::Flush(done))?;
-        answer.recv().map_err(|_| Fault::interrupted())
+        answer.recv().map_err(|_| Error::interrupted())
     }
 }
 
-impl Outlet for Upstream {
+impl ChangeSink for Upstream {
     fn define(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()> {
         self.send(Event::Define {
             slot,

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use db2stream_db2::replication::Bound;
 use db2stream_format::Counters;
 use db2stream_metrics::ConnectorMetrics;
-use db2stream_model::{Fault, Lsn, Position, TableId, now_ns};
+use db2stream_model::{Error, Lsn, Position, TableId, now_ns};
 
 use delivery::Delivery;
 pub(crate) use tally::Tally;
@@ -25,8 +25,8 @@ pub struct Monitor {
 pub struct Vitals {
     /// The topics that were written to.
     pub topics: BTreeSet<String>,
-    /// The passing fault that is being retried.
-    pub trouble: Option<Fault>,
+    /// The transient error that is being retried.
+    pub trouble: Option<Error>,
     pub parked: Vec<ParkedTable>,
 }
 
@@ -44,7 +44,7 @@ struct Seen {
     vitals: Vitals,
     topics_forgotten: bool,
     /// Why Kafka does not answer a producer that waits for it, which is no retry.
-    silence: Option<Fault>,
+    silence: Option<Error>,
     /// How far Db2's clock is ahead of this machine's.
     clock_skew_ns: i64,
     delivery: Delivery,
@@ -99,17 +99,17 @@ impl Monitor {
         self.lock().clock_skew_ns = bound.read_at_ns.saturating_sub(now_ns);
     }
 
-    pub(crate) fn note_retry(&self, fault: &Fault) {
+    pub(crate) fn note_retry(&self, error: &Error) {
         self.metrics.retries.inc();
         let mut seen = self.lock();
-        seen.vitals.trouble = Some(fault.clone());
+        seen.vitals.trouble = Some(error.clone());
         self.show_trouble(&seen);
     }
 
-    /// The fault is retried no longer. Another thread's may have taken its place meanwhile.
-    pub(crate) fn end_retry(&self, fault: &Fault) {
+    /// The error is retried no longer. Another thread's may have taken its place meanwhile.
+    pub(crate) fn end_retry(&self, error: &Error) {
         let mut seen = self.lock();
-        seen.vitals.trouble.take_if(|trouble| trouble == fault);
+        seen.vitals.trouble.take_if(|trouble| trouble == error);
         self.show_trouble(&seen);
     }
 

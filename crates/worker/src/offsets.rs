@@ -8,8 +8,8 @@ use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
 use db2stream_kafka::OffsetStore;
 use db2stream_model::{
-    Checkpoint, Fault, FaultKind, Offset, Parking, Position, Result, Shutdown, SnapshotCause,
-    SnapshotState, TableId, Unheard,
+    Checkpoint, Error, NullSink, Offset, Parking, Position, Result, Shutdown, SnapshotCause,
+    SnapshotState, TableId,
 };
 use db2stream_snapshot::Start;
 
@@ -63,7 +63,7 @@ pub fn set_offset(
         }
         (None, _, Some(stored)) => editor.past_gaps(stored)?,
         (.., None) => {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!("connector {} has no stored offset", settings.name),
                 "Give a position with --to, and no --table.",
             ));
@@ -108,7 +108,7 @@ fn replace(store: &OffsetStore, stored: Option<&Checkpoint>, checkpoint: Checkpo
 /// An offset that cannot be read may be the very reason for setting a new one.
 fn load_if_readable(store: &OffsetStore) -> Result<Option<Checkpoint>> {
     match store.load() {
-        Err(fault) if fault.kind() == FaultKind::Permanent => Ok(None),
+        Err(error) if error.is_permanent() => Ok(None),
         loaded => loaded,
     }
 }
@@ -197,11 +197,11 @@ impl Editor<'_> {
     /// An LSN needs no Db2, which may be down just when an offset is carried over.
     fn locate(&self, start: StartPosition, only: Option<&TableId>) -> Result<Position> {
         let (mut connection, bound) = match (self.connect(), start) {
-            (Err(fault), StartPosition::After(commit))
-                if !self.accept_gaps && fault.kind() != FaultKind::Interrupted =>
+            (Err(error), StartPosition::After(commit))
+                if !self.accept_gaps && !error.is_interrupted() =>
             {
                 tracing::warn!(
-                    "Whether Db2 retains this position is checked when the connector starts, because {fault}"
+                    "Whether Db2 retains this position is checked when the connector starts, because {error}"
                 );
                 return Ok(Position::AfterCommit(commit));
             }
@@ -230,7 +230,7 @@ impl Editor<'_> {
         {
             return Ok(());
         }
-        Err(Fault::permanent(
+        Err(Error::permanent(
             "full asks for a snapshot, and with this snapshot.mode the connector would take none",
             "Set snapshot.mode=initial or start.position=full in the connector's file.",
         ))
@@ -248,7 +248,7 @@ impl Editor<'_> {
             });
         }
         let capture = Capture::resume(self.settings, OnGap::Stop, checkpoint.clone());
-        checkpoint.tables = capture.accept_gaps(&mut connection, bound, &mut Unheard)?;
+        checkpoint.tables = capture.accept_gaps(&mut connection, bound, &mut NullSink)?;
         Ok(checkpoint)
     }
 
@@ -260,13 +260,13 @@ impl Editor<'_> {
     }
 }
 
-/// The table of this name, and the fault that parked it.
+/// The table of this name, and the error that parked it.
 fn find_parked(stored: &Checkpoint, name: &str) -> Result<(TableId, String)> {
     let found = stored.parked().find(|(id, _)| id.to_string() == name);
     let found = found.map(|(id, parking)| (id.clone(), parking.cause.clone()));
     found.ok_or_else(|| {
         let parked: Vec<String> = stored.parked().map(|(id, _)| id.to_string()).collect();
-        Fault::permanent(
+        Error::permanent(
             format!(
                 "{name} is not in quarantine, and only a parked table has a position of its own"
             ),

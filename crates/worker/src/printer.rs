@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 
 use db2stream_config::{ConnectorSettings, Converter, FormatSettings};
 use db2stream_kafka::History;
-use db2stream_model::{Checkpoint, Fault, Record, RecordSink, Result, TableId};
+use db2stream_model::{Checkpoint, Error, Record, RecordSink, Result, TableId};
 use serde_json::{Value, json};
 
 use crate::destination::Destination;
@@ -99,11 +99,11 @@ fn text(bytes: Option<&[u8]>, is_binary: bool) -> Option<String> {
     })
 }
 
-fn unwritable(error: io::Error) -> Fault {
+fn unwritable(error: io::Error) -> Error {
     match error.kind() {
         // The reader has seen enough, as `head` does.
-        ErrorKind::BrokenPipe => Fault::interrupted(),
-        _ => Fault::permanent(
+        ErrorKind::BrokenPipe => Error::interrupted(),
+        _ => Error::permanent(
             format!("cannot write to standard output: {error}"),
             "Send it somewhere with room.",
         ),

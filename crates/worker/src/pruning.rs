@@ -6,7 +6,7 @@ use std::time::Instant;
 use db2stream_config::CaptureSettings;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, allow_pruning};
-use db2stream_model::{Fault, FaultKind, Lsn, Position, Result};
+use db2stream_model::{Error, Lsn, Position, Result};
 
 /// The position that is stored in Kafka, written by the sending thread and read by the other.
 #[derive(Clone, Default)]
@@ -27,7 +27,7 @@ pub(crate) struct Pruner {
     stored: StoredPosition,
     last_try: Option<Instant>,
     allowed: Option<Lsn>,
-    last_fault: Option<Fault>,
+    last_error: Option<Error>,
 }
 
 impl Pruner {
@@ -37,7 +37,7 @@ impl Pruner {
             stored,
             last_try: None,
             allowed: None,
-            last_fault: None,
+            last_error: None,
         }
     }
 
@@ -64,7 +64,7 @@ impl Pruner {
             return Ok(());
         };
         self.last_try = Some(Instant::now());
-        let fault = match allow_pruning(
+        let error = match allow_pruning(
             connection,
             &self.settings.control_schema,
             set,
@@ -72,23 +72,23 @@ impl Pruner {
             bound,
         ) {
             Ok(true) => {
-                (self.allowed, self.last_fault) = (Some(point), None);
+                (self.allowed, self.last_error) = (Some(point), None);
                 return Ok(());
             }
-            Ok(false) => Fault::permanent(
+            Ok(false) => Error::permanent(
                 format!(
                     "IBMSNAP_PRUNE_SET has no row with APPLY_QUAL '{}', SET_NAME '{}' and TARGET_SERVER '{}'",
                     set.apply_qual, set.set_name, set.target_server
                 ),
                 "Insert it, or correct update.capture.table.prune.*.",
             ),
-            Err(fault) if fault.kind() == FaultKind::Permanent => fault,
-            Err(fault) => return Err(fault),
+            Err(error) if error.is_permanent() => error,
+            Err(error) => return Err(error),
         };
-        if self.last_fault.as_ref() != Some(&fault) {
-            tracing::warn!("CD tables are not pruned behind this connector: {fault}");
+        if self.last_error.as_ref() != Some(&error) {
+            tracing::warn!("CD tables are not pruned behind this connector: {error}");
         }
-        self.last_fault = Some(fault);
+        self.last_error = Some(error);
         Ok(())
     }
 }

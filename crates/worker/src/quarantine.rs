@@ -1,6 +1,6 @@
 //! Which tables a connector leaves alone, and telling the operator of them.
 //!
-//! A table's fault ends the run like any other. The next run starts from the stored checkpoint
+//! A table's error ends the run like any other. The next run starts from the stored checkpoint
 //! without that table, so parking needs no second way to recover half-sent batches.
 
 use std::collections::BTreeMap;
@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use db2stream_config::QuarantineSettings;
-use db2stream_model::{Checkpoint, Fault, FaultKind, Result, TableId, TableMemories};
+use db2stream_model::{Checkpoint, Error, Result, TableId, TableMemories};
 
 use crate::monitor::{Monitor, ParkedTable};
 
@@ -21,7 +21,7 @@ const LONGEST_CAUSE: usize = 2000;
 #[derive(Clone, Default)]
 pub(crate) struct Quarantine {
     settings: Option<QuarantineSettings>,
-    /// Each table with its fault.
+    /// Each table with its error.
     pub held: BTreeMap<TableId, String>,
     retry_at: Option<Instant>,
     has_streamed: Arc<AtomicBool>,
@@ -35,21 +35,19 @@ impl Quarantine {
         }
     }
 
-    /// Holds the tables that the fault belongs to, or gives it back if that would not help.
-    pub(crate) fn admit(&mut self, fault: Fault) -> Result<()> {
-        let is_news = fault.tables().iter().any(|id| !self.held.contains_key(id));
-        let Some(settings) =
-            (self.settings).filter(|_| is_news && fault.kind() == FaultKind::Permanent)
-        else {
-            return Err(fault);
+    /// Holds the tables that the error belongs to, or gives it back if that would not help.
+    pub(crate) fn admit(&mut self, error: Error) -> Result<()> {
+        let is_news = error.tables().iter().any(|id| !self.held.contains_key(id));
+        let Some(settings) = (self.settings).filter(|_| is_news && error.is_permanent()) else {
+            return Err(error);
         };
-        let names: Vec<String> = fault.tables().iter().map(TableId::to_string).collect();
+        let names: Vec<String> = error.tables().iter().map(TableId::to_string).collect();
         tracing::error!(
-            "{} goes into quarantine, and the other tables go on: {fault}",
+            "{} goes into quarantine, and the other tables go on: {error}",
             names.join(", ")
         );
-        let cause: String = fault.to_string().chars().take(LONGEST_CAUSE).collect();
-        (self.held).extend(fault.tables().iter().map(|id| (id.clone(), cause.clone())));
+        let cause: String = error.to_string().chars().take(LONGEST_CAUSE).collect();
+        (self.held).extend(error.tables().iter().map(|id| (id.clone(), cause.clone())));
         self.retry_at = (settings.retry_interval).and_then(|wait| Instant::now().checked_add(wait));
         Ok(())
     }

@@ -1,9 +1,9 @@
-//! Back-off after the environment's faults, with one log line for one trouble.
+//! Back-off after transient errors, with one log line a minute for each error code.
 
 use std::time::{Duration, Instant};
 
 use db2stream_config::RetrySettings;
-use db2stream_model::{Fault, FaultKind, Result, Shutdown};
+use db2stream_model::{Backoff, Code, Error, Result, Shutdown};
 
 use crate::monitor::Monitor;
 
@@ -11,22 +11,23 @@ const FIRST_WAIT: Duration = Duration::from_millis(250);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Retry {
-    settings: RetrySettings,
+    backoff: Backoff,
     shutdown: Shutdown,
-    /// Failures since the last success.
-    failures: u32,
-    reported: Option<(String, Instant)>,
+
+    reported: Option<(Code, Instant)>,
     monitor: Monitor,
-    /// The fault that the monitor was last told of.
-    shown: Option<Fault>,
+    /// The error that the monitor was last told of.
+    shown: Option<Error>,
 }
 
 impl Retry {
     pub(crate) fn new(settings: &RetrySettings, monitor: &Monitor, shutdown: &Shutdown) -> Self {
+        // With a limit on tries, each takes the full wait, so that they span as long as in Debezium.
+        let first = settings.max_retries.map_or(FIRST_WAIT, |_| settings.wait);
         Self {
-            settings: settings.clone(),
+            backoff: Backoff::new(first, settings.wait).with_limit(settings.max_retries),
             shutdown: shutdown.clone(),
-            failures: 0,
+
             reported: None,
             monitor: monitor.clone(),
             shown: None,
@@ -41,60 +42,52 @@ impl Retry {
                     self.succeeded();
                     return Ok(value);
                 }
-                Err(fault) => self.wait_after(fault)?,
+                Err(error) => self.wait_after(error)?,
             }
         }
     }
 
-    /// Waits before the next try, or gives the fault back if there is to be none.
-    pub(crate) fn wait_after(&mut self, fault: Fault) -> Result<()> {
-        if fault.kind() != FaultKind::Environment {
-            return Err(fault);
+    /// Waits before the next try, or gives the error back if there is to be none.
+    pub(crate) fn wait_after(&mut self, error: Error) -> Result<()> {
+        if !error.is_transient() {
+            return Err(error);
         }
-        match self.settings.max_retries {
-            Some(0) => return Err(Fault::permanent(fault.cause(), fault.remedy())),
-            Some(most) if self.failures >= most => {
-                return Err(Fault::permanent(fault.cause(), fault.remedy())
-                    .context(format!("gave up after {most} retries (errors.max.retries)")));
-            }
-            _ => {}
-        }
-        // The remedy names the trouble; a cause can differ in detail from one try to the next.
-        let is_known = self.reported.as_ref().is_some_and(|(remedy, at)| {
-            remedy == fault.remedy() && at.elapsed() < REMINDER_INTERVAL
-        });
+        let retries = self.backoff.failures();
+        let Some(wait) = self.backoff.next_wait() else {
+            let error = error.with_code(Code::RetriesExhausted);
+            return Err(match retries {
+                0 => error,
+                _ => error.context(format!(
+                    "gave up after {retries} retries (errors.max.retries)"
+                )),
+            });
+        };
+        let is_known = (self.reported)
+            .is_some_and(|(code, at)| code == error.code() && at.elapsed() < REMINDER_INTERVAL);
         if !is_known {
-            tracing::warn!("{fault} Retrying; nothing is lost meanwhile.");
-            self.reported = Some((fault.remedy().to_owned(), Instant::now()));
+            tracing::warn!("{error} Retrying; nothing is lost meanwhile.");
+            self.reported = Some((error.code(), Instant::now()));
         }
-        self.monitor.note_retry(&fault);
-        self.shown = Some(fault);
-        let wait = self.wait();
-        self.failures = self.failures.saturating_add(1);
-        self.shutdown.sleep(wait)
-    }
+        self.monitor.note_retry(&error);
+        self.shown = Some(error);
 
-    /// With a limit on tries, each takes the full wait, so that they span as long as in Debezium.
-    fn wait(&self) -> Duration {
-        match self.settings.max_retries {
-            Some(_) => self.settings.wait,
-            None => FIRST_WAIT
-                .saturating_mul(2_u32.saturating_pow(self.failures))
-                .min(self.settings.wait),
-        }
+        self.shutdown.sleep(wait)
     }
 
     pub(crate) fn succeeded(&mut self) {
         if self.reported.take().is_some() {
-            tracing::info!("Working again after {} failed tries.", self.failures);
+            tracing::info!(
+                "Working again after {} failed tries.",
+                self.backoff.failures()
+            );
         }
-        self.failures = 0;
+        self.backoff.reset();
         self.withdraw();
     }
 
     fn withdraw(&mut self) {
-        if let Some(fault) = self.shown.take() {
-            self.monitor.end_retry(&fault);
+        if let Some(error) = self.shown.take() {
+            self.monitor.end_retry(&error);
         }
     }
 }
@@ -109,7 +102,7 @@ impl Drop for Retry {
 mod tests {
     use super::*;
 
-    fn tries(max_retries: Option<u32>, fault: &Fault, failing: u32) -> (u32, Result<()>) {
+    fn tries(max_retries: Option<u32>, error: &Error, failing: u32) -> (u32, Result<()>) {
         let mut count = 0;
         let outcome = Retry::new(
             &RetrySettings {
@@ -122,7 +115,7 @@ mod tests {
         .run(|| {
             count += 1;
             if count <= failing {
-                Err(fault.clone())
+                Err(error.clone())
             } else {
                 Ok(())
             }
@@ -131,15 +124,16 @@ mod tests {
     }
 
     #[test]
-    fn only_the_environment_is_retried_and_only_as_often_as_allowed() {
+    fn only_a_transient_error_is_retried_and_only_as_often_as_allowed() {
         let (outage, mistake) = (
-            Fault::environment("down", "Wait."),
-            Fault::permanent("wrong", "Mend it."),
+            Error::transient("down", "Wait."),
+            Error::permanent("wrong", "Fix it."),
         );
         assert_eq!(tries(None, &outage, 40), (41, Ok(())));
         assert_eq!(tries(None, &mistake, 40), (1, Err(mistake)));
         assert_eq!(tries(Some(2), &outage, 2), (3, Ok(())));
-        let gave_up = Fault::permanent(
+        let gave_up = Error::new(
+            Code::RetriesExhausted,
             "gave up after 2 retries (errors.max.retries): down",
             "Wait.",
         );

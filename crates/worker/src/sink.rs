@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use db2stream_config::ConnectorSettings;
 use db2stream_format::{Counters, Router};
 use db2stream_model::{
-    ChangeBatch, Checkpoint, Fault, Offset, Operation, Position, Result, SchemaChange, Shutdown,
+    ChangeBatch, Checkpoint, Error, Offset, Operation, Position, Result, SchemaChange, Shutdown,
     SignalProgress, SnapshotNotice,
 };
 
@@ -23,7 +23,7 @@ const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Sink<'d, D> {
     router: Router,
-    registries: RegistryClients,
+
     destination: &'d mut D,
     /// The last checkpoint given to the destination, or the stored one.
     checkpoint: Option<Checkpoint>,
@@ -57,7 +57,6 @@ impl<'d, D: Destination> Sink<'d, D> {
         Ok(Self {
             reported: (router.counters(), Instant::now()),
             router,
-            registries,
             destination,
             notifier: Notifier::new(settings),
             signals,
@@ -67,14 +66,12 @@ impl<'d, D: Destination> Sink<'d, D> {
         })
     }
 
-    /// Runs until the reading thread ends, a fault occurs or a stop is requested. It does not flush.
+    /// Runs until the reading thread ends, an error occurs or a stop is requested. It does not flush.
     pub(crate) fn run(mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
         let outcome = self.take_events(downstream, shutdown);
         self.tally.publish(self.router.counters());
         self.report_counters();
-        outcome
-            .map_err(|fault| self.registries.absolve_table(fault))
-            .map_err(|fault| with_way_out(fault, self.signals.as_deref()))
+        outcome.map_err(|error| with_way_out(error, self.signals.as_deref()))
     }
 
     fn take_events(&mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
@@ -137,7 +134,7 @@ impl<'d, D: Destination> Sink<'d, D> {
                 Ok(Event::End(outcome)) => return outcome,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {
-                    return Err(Fault::permanent(
+                    return Err(Error::permanent(
                         "the thread that reads Db2 ended without a word",
                         "Report this with the log above it.",
                     ));

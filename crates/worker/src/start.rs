@@ -4,7 +4,7 @@ use db2stream_capture::Capture;
 use db2stream_config::{ConnectorSettings, StartPosition};
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, CommitSearch};
-use db2stream_model::{Fault, Lsn, Position, Result, TableId};
+use db2stream_model::{Error, Lsn, Position, Result, TableId};
 use jiff::Timestamp;
 
 /// What is asked for, and of which tables: all, or `only` one.
@@ -74,7 +74,7 @@ impl Locator<'_> {
     /// Commits from before `time` that Capture has yet to deliver would pass for later ones.
     fn check_reached(&self, time: Timestamp, time_ns: i64) -> Result<()> {
         if time_ns > self.bound.read_at_ns {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!(
                     "{time} lies in the future: Db2's clock is at {}",
                     timestamp(self.bound.read_at_ns)
@@ -83,7 +83,7 @@ impl Locator<'_> {
             ));
         }
         match self.bound.captured_to_ns {
-            Some(captured_to) if captured_to < time_ns => Err(Fault::environment(
+            Some(captured_to) if captured_to < time_ns => Err(Error::transient(
                 format!(
                     "Capture has read the log only up to {}, not yet to {time}",
                     timestamp(captured_to)
@@ -94,7 +94,7 @@ impl Locator<'_> {
         }
     }
 
-    fn refusal(&mut self, start: StartPosition, why: &str, whole_after: Lsn) -> Fault {
+    fn refusal(&mut self, start: StartPosition, why: &str, whole_after: Lsn) -> Error {
         let commit = whole_after
             .at_width(self.bound.commit.as_bytes().len())
             .unwrap_or(whole_after);
@@ -105,7 +105,7 @@ impl Locator<'_> {
             .ok()
             .flatten();
         let as_time = oldest.map(|oldest| format!(", or as a time {}", timestamp(oldest.time_ns)));
-        Fault::permanent(
+        Error::permanent(
             format!(
                 "the position {start} is no longer retained: {why}. The earliest position that is retained is {commit}{}",
                 as_time.unwrap_or_default()
@@ -124,7 +124,7 @@ pub(crate) fn check_not_ahead(position: Position, bound: Bound) -> Result<()> {
     if position.commit() <= bound.commit {
         return Ok(());
     }
-    Err(Fault::permanent(
+    Err(Error::permanent(
         format!(
             "{position} lies beyond Capture's position, {}",
             bound.commit

@@ -2,7 +2,7 @@
 
 use db2stream_config::{FilterSettings, LeftOutBy, SkippedOperations};
 use db2stream_db2::replication::Reach;
-use db2stream_model::{Fault, Lsn, Operation, Result, Row, Rows, Targets, Value};
+use db2stream_model::{Error, Lsn, Operation, Result, Row, Rows, Targets, Value};
 
 const EVERYTHING: SkippedOperations = SkippedOperations {
     create: true,
@@ -121,7 +121,7 @@ impl<'a> Judge<'a> {
             "IBMSNAP_UOW has no row for commit {commit}, so the transaction filters cannot judge it"
         );
         if self.settings.fails_on_unknown {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 cause,
                 "Find out what removed the row. With transaction.filter.unknown.handling.mode=warn such changes are sent.",
             ));

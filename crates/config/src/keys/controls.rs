@@ -1,4 +1,4 @@
-//! Where a new connector begins, and what one table's fault does to the others.
+//! Where a new connector begins, and what one table's error does to the others.
 
 use super::Kind::{Boolean, Number, Text};
 use super::{Scope, Section, honoured};

@@ -78,7 +78,7 @@ fn check_database(reader: &mut Reader, database: &str) {
     };
     let is_selected = selection
         .selects(database)
-        .map_err(|fault| fault.to_string());
+        .map_err(|error| error.to_string());
     if reader.checked(key, is_selected) == Some(false) && !database.is_empty() {
         let note = "leaves out the one database that the connector reads, `database.dbname`; \
                     choose schemas with `schema.include.list` or `schema.exclude.list`";

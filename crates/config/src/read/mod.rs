@@ -1,4 +1,4 @@
-//! From keys to settings. Each function here reads its keys, records their faults, and returns
+//! From keys to settings. Each function here reads its keys, records their errors, and returns
 //! settings that may hold stand-ins for what was faulty.
 
 mod capture;

@@ -1,7 +1,7 @@
 //! The keys of the HTTP listeners.
 //!
-//! Connectors from files can run without the API, so a fault here does not refuse the whole
-//! configuration. The keys are read from a copy, and their faults go into the settings.
+//! Connectors from files can run without the API, so an error here does not refuse the whole
+//! configuration. The keys are read from a copy, and their errors go into the settings.
 
 use super::layers::Side;
 use super::{Sources, stores};
@@ -45,7 +45,7 @@ pub(crate) fn read(worker: &mut Reader) -> RestSettings {
         match finding.verdict {
             Verdict::Refused => {
                 worker.warn(key, format!("keeps the REST API closed: {}", finding.note));
-                settings.faults.push(finding.to_string());
+                settings.errors.push(finding.to_string());
             }
             Verdict::NoEffect if is_own(key) => worker.no_effect(key, finding.note),
             _ if finding.note.is_empty() => {}
@@ -72,7 +72,7 @@ fn settings(sources: &mut Sources) -> RestSettings {
     let reader = &mut sources.worker;
     let methods = reader.list("access.control.allow.methods");
     let settings = RestSettings {
-        faults: Vec::new(),
+        errors: Vec::new(),
         listeners,
         advertised: Advertised {
             host: reader.text("rest.advertised.host.name"),
@@ -331,7 +331,7 @@ mod tests {
 
     fn urls(lines: &str) -> Vec<String> {
         let settings = settings_of(lines);
-        assert_eq!(settings.faults, [""; 0]);
+        assert_eq!(settings.errors, [""; 0]);
         settings.listeners.iter().map(Listener::to_string).collect()
     }
 
@@ -364,9 +364,9 @@ mod tests {
             ("rest.max.connections=0", "is not a whole number"),
             ("response.http.headers.config=drop X: y", "each rule"),
         ] {
-            let faults = settings_of(lines).faults.join("\n");
-            assert!(faults.contains(expected), "{lines}: {faults}");
-            assert!(!faults.contains("hunter2"), "{faults}");
+            let errors = settings_of(lines).errors.join("\n");
+            assert!(errors.contains(expected), "{lines}: {errors}");
+            assert!(!errors.contains("hunter2"), "{errors}");
         }
         urls(&format!("{basic}\nrest.auth.basic.users=a:b"));
         urls("listeners.https.ssl.keystore.location=/none");

@@ -82,7 +82,7 @@ pub(super) fn read(
 fn names(reader: &mut Reader) -> Vec<String> {
     let mut names = Vec::new();
     for name in reader.list("targets") {
-        let fault = if !(name.chars()).all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
+        let error = if !(name.chars()).all(|c| c.is_ascii_alphanumeric() || "_-".contains(c)) {
             format!(
                 "`{name}` cannot name a target; use ASCII letters, digits, hyphens and underscores"
             )
@@ -97,7 +97,7 @@ fn names(reader: &mut Reader) -> Vec<String> {
             names.push(name);
             continue;
         };
-        reader.refuse("targets", fault);
+        reader.refuse("targets", error);
     }
     names
 }

@@ -1,8 +1,8 @@
 //! Typed reads of one set of properties, which keep account of what became of each key.
 //!
 //! A read gives `None` when the key is unset and the table has no default for it, or when its value
-//! is faulty. In that case the fault is recorded, the caller carries on with any stand-in to find
-//! further faults, and the settings are thrown away.
+//! is faulty. In that case the error is recorded, the caller carries on with any stand-in to find
+//! further errors, and the settings are thrown away.
 //!
 //! A note starts in lower case, has no full stop, and quotes the user's text in backticks, where it
 //! is hidden if it is secret.
@@ -138,7 +138,7 @@ impl Reader {
         }
     }
 
-    /// Like `text`, and a fault when unset. `what` ends the sentence "set it to ...".
+    /// Like `text`, and an error when unset. `what` ends the sentence "set it to ...".
     pub fn required(&mut self, key: &str, what: &str) -> Option<String> {
         let text = self.text(key);
         if text.is_none() {
@@ -147,7 +147,7 @@ impl Reader {
         text
     }
 
-    /// Passes `text` through `parse`, whose error becomes the key's fault.
+    /// Passes `text` through `parse`, whose error becomes the key's error.
     pub fn parsed<T>(
         &mut self,
         key: &str,
@@ -157,7 +157,7 @@ impl Reader {
         self.checked(key, parse(&text))
     }
 
-    /// Makes an error the key's fault.
+    /// Makes an error the key's error.
     pub fn checked<T>(&mut self, key: &str, result: Result<T, String>) -> Option<T> {
         result.map_err(|note| self.refuse(key, note)).ok()
     }
@@ -205,7 +205,7 @@ impl Reader {
         self.parsed(key, JavaRegex::new)
     }
 
-    /// Records a fault, whether or not the key is set. Say what to use instead.
+    /// Records an error, whether or not the key is set. Say what to use instead.
     pub fn refuse(&mut self, key: &str, note: impl Into<String>) {
         self.judge(key, Verdict::Refused, note.into());
     }

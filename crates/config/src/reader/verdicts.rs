@@ -134,7 +134,7 @@ fn is_harmless(value: &str, kind: Kind, harmless: &[&str]) -> bool {
 }
 
 impl Entry {
-    /// Each fault is a finding of its own; other notes share one.
+    /// Each error is a finding of its own; other notes share one.
     fn into_findings(self) -> Vec<Finding> {
         let verdict = [Verdict::Refused, Verdict::NoEffect]
             .into_iter()

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use db2stream_model::{Fault, TableId};
+use db2stream_model::{Error, TableId};
 
 use super::PatternList;
 
@@ -59,7 +59,7 @@ pub struct SnapshotSettings {
 
 impl SnapshotSettings {
     /// Whether a snapshot reads the rows of this captured table.
-    pub fn includes(&self, table: &TableId) -> Result<bool, Fault> {
+    pub fn includes(&self, table: &TableId) -> Result<bool, Error> {
         let Some(include) = &self.include else {
             return Ok(true);
         };
@@ -68,7 +68,7 @@ impl SnapshotSettings {
     }
 
     /// The patterns and select overrides that concern none of `tables`, each after its key.
-    pub fn unmatched(&self, tables: &[&TableId]) -> Result<Vec<(&'static str, String)>, Fault> {
+    pub fn unmatched(&self, tables: &[&TableId]) -> Result<Vec<(&'static str, String)>, Error> {
         let spellings = |table: &&TableId| {
             [
                 table.to_string(),

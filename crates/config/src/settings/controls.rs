@@ -9,7 +9,7 @@ use jiff::Timestamp;
 pub struct ControlSettings {
     /// `start.position`; with `None` the snapshot mode decides.
     pub start: Option<StartPosition>,
-    /// `None` lets any lasting fault stop the connector.
+    /// `None` lets any permanent error stop the connector.
     pub quarantine: Option<QuarantineSettings>,
 }
 

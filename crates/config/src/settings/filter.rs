@@ -1,7 +1,7 @@
-//! Which tables and columns are captured. Matching returns a fault, and never a guess, when a
+//! Which tables and columns are captured. Matching returns an error, and never a guess, when a
 //! pattern backtracks without end.
 
-use db2stream_model::{Fault, TableId};
+use db2stream_model::{Error, TableId};
 
 use super::{JavaRegex, RowFilters};
 
@@ -33,12 +33,12 @@ impl PatternList {
             .map(Self)
     }
 
-    pub fn matches(&self, name: &str) -> Result<bool, Fault> {
+    pub fn matches(&self, name: &str) -> Result<bool, Error> {
         Ok(self.position(name)?.is_some())
     }
 
     /// The index of the first pattern that matches.
-    pub fn position(&self, name: &str) -> Result<Option<usize>, Fault> {
+    pub fn position(&self, name: &str) -> Result<Option<usize>, Error> {
         for (index, pattern) in self.0.iter().enumerate() {
             if pattern.matches(name)? {
                 return Ok(Some(index));
@@ -48,7 +48,7 @@ impl PatternList {
     }
 
     /// The text of each pattern that matches none of `names`.
-    pub fn unmatched(&self, names: &[String]) -> Result<Vec<&str>, Fault> {
+    pub fn unmatched(&self, names: &[String]) -> Result<Vec<&str>, Error> {
         let mut unmatched = Vec::new();
         'patterns: for pattern in &self.0 {
             for name in names {
@@ -72,7 +72,7 @@ pub enum Selection {
 }
 
 impl Selection {
-    pub fn selects(&self, name: &str) -> Result<bool, Fault> {
+    pub fn selects(&self, name: &str) -> Result<bool, Error> {
         match self {
             Self::All => Ok(true),
             Self::Include(patterns) => patterns.matches(name),
@@ -111,7 +111,7 @@ pub struct TableFilter {
 }
 
 impl TableFilter {
-    pub fn includes(&self, table: &TableId) -> Result<bool, Fault> {
+    pub fn includes(&self, table: &TableId) -> Result<bool, Error> {
         if self.is_signal_table(table) {
             return Ok(true);
         }
@@ -121,7 +121,7 @@ impl TableFilter {
     }
 
     /// A snapshot takes tables by this rank, and those of equal rank by the text `SCHEMA.TABLE`.
-    pub fn include_order(&self, table: &TableId) -> Result<usize, Fault> {
+    pub fn include_order(&self, table: &TableId) -> Result<usize, Error> {
         let Selection::Include(patterns) = &self.tables else {
             return Ok(0);
         };
@@ -141,7 +141,7 @@ impl TableFilter {
     pub fn unmatched_patterns<'t>(
         &self,
         tables: impl IntoIterator<Item = &'t TableId>,
-    ) -> Result<Vec<&str>, Fault> {
+    ) -> Result<Vec<&str>, Error> {
         match &self.tables {
             Selection::Include(patterns) | Selection::Exclude(patterns) => patterns.unmatched(
                 &tables
@@ -154,7 +154,7 @@ impl TableFilter {
     }
 
     /// Whether the column is part of a record's value. Keys hold their columns regardless.
-    pub fn includes_column(&self, table: &TableId, column: &str) -> Result<bool, Fault> {
+    pub fn includes_column(&self, table: &TableId, column: &str) -> Result<bool, Error> {
         self.columns.selects(&column_name(table, column))
     }
 
@@ -164,7 +164,7 @@ impl TableFilter {
         &self,
         table: &TableId,
         columns: &[&str],
-    ) -> Result<Option<Vec<usize>>, Fault> {
+    ) -> Result<Option<Vec<usize>>, Error> {
         let mut key = Vec::new();
         for rule in &self.key_rules {
             for (index, column) in columns.iter().enumerate() {

@@ -6,7 +6,7 @@ mod sql_text;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use db2stream_model::{Fault, TableId};
+use db2stream_model::{Error, TableId};
 
 pub use predicate::RowPredicate;
 pub use sql_text::{SqlToken, sql_tokens};
@@ -23,7 +23,7 @@ pub struct FilterSettings {
     /// What is left out of a transaction that either of the two does not select.
     pub operations: SkippedOperations,
     pub skips_rejected: bool,
-    /// Whether a transaction without a row in IBMSNAP_UOW is a fault.
+    /// Whether a transaction without a row in IBMSNAP_UOW is an error.
     pub fails_on_unknown: bool,
     /// `transaction.headers.enabled`.
     pub headers: bool,
@@ -58,7 +58,7 @@ pub enum LeftOutBy {
     Rejection,
 }
 
-/// The changes that the filters have left out. One that is read again after a fault counts again.
+/// The changes that the filters have left out. One that is read again after an error counts again.
 #[derive(Debug, Default)]
 pub struct LeftOut {
     changes: [AtomicU64; 3],
@@ -107,7 +107,7 @@ impl RowFilters {
         found.map(|(_, predicate)| predicate)
     }
 
-    pub fn of_targets(&self, table: &TableId) -> Result<Vec<(usize, RowPredicate)>, Fault> {
+    pub fn of_targets(&self, table: &TableId) -> Result<Vec<(usize, RowPredicate)>, Error> {
         let mut found = Vec::new();
         for (target, tables, predicate) in &self.targets {
             if tables.matches(&table.to_string())? {
@@ -117,12 +117,12 @@ impl RowFilters {
         Ok(found)
     }
 
-    /// A filter that applies to none of these tables is a fault: its name may be a slip, and then
+    /// A filter that applies to none of these tables is an error: its name may be a slip, and then
     /// the table that was meant would go out whole.
-    pub fn check_applied(&self, captured: &[&TableId]) -> Result<(), Fault> {
+    pub fn check_applied(&self, captured: &[&TableId]) -> Result<(), Error> {
         for (id, predicate) in &self.tables {
             if !(captured.iter()).any(|table| self.of_table(table) == Some(predicate)) {
-                return Err(Fault::permanent(
+                return Err(Error::permanent(
                     format!(
                         "{} filters {id}, which is not a captured table",
                         predicate.key()

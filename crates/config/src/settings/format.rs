@@ -1,4 +1,4 @@
-use db2stream_model::{Fault, TableId};
+use db2stream_model::{Error, TableId};
 
 use super::filter::column_name;
 use super::{Converter, PatternList, Secret, Selection, TableFilter};
@@ -41,7 +41,7 @@ pub struct FormatSettings {
 
 impl FormatSettings {
     /// Whether the column is part of a record's value. Keys hold their columns regardless.
-    pub fn includes_column(&self, table: &TableId, column: &str) -> Result<bool, Fault> {
+    pub fn includes_column(&self, table: &TableId, column: &str) -> Result<bool, Error> {
         Ok(self.filter.includes_column(table, column)?
             && self.target_columns.selects(&column_name(table, column))?)
     }
@@ -52,7 +52,7 @@ impl FormatSettings {
         table: &TableId,
         column: &str,
         type_name: &str,
-    ) -> Result<Vec<&ColumnAction>, Fault> {
+    ) -> Result<Vec<&ColumnAction>, Error> {
         let mut actions = Vec::new();
         for rule in &self.column_rules {
             let last_part = if rule.by_type { type_name } else { column };

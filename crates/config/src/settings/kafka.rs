@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use db2stream_model::Fault;
+use db2stream_model::Error;
 
 use super::{JavaRegex, Secret, TlsMaterial};
 
@@ -82,14 +82,14 @@ pub struct TopicCreation {
 
 impl TopicCreation {
     /// The first group that takes the topic, else the default.
-    pub fn for_topic(&self, topic: &str) -> Result<&TopicGroup, Fault> {
+    pub fn for_topic(&self, topic: &str) -> Result<&TopicGroup, Error> {
         let any = |patterns: &[JavaRegex]| {
             patterns
                 .iter()
                 .try_fold(false, |found, pattern| Ok(found || pattern.matches(topic)?))
         };
         for group in &self.groups {
-            let (included, excluded): (Result<_, Fault>, _) =
+            let (included, excluded): (Result<_, Error>, _) =
                 (any(&group.include), any(&group.exclude));
             if included? && !excluded? {
                 return Ok(group);

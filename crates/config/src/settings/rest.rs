@@ -7,7 +7,7 @@ use super::{Secret, TlsMaterial};
 #[derive(Clone, Debug, Default)]
 pub struct RestSettings {
     /// What cannot be honoured, one line each. Unless it is empty, nothing may be served.
-    pub faults: Vec<String>,
+    pub errors: Vec<String>,
     pub listeners: Vec<Listener>,
     pub advertised: Advertised,
     /// Each is `user:password`.

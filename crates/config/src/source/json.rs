@@ -10,7 +10,7 @@ use super::tree::{MAX_DEPTH, Node, TOO_DEEP, Value};
 
 pub(super) fn parse(text: &str) -> Result<Node, Unreadable> {
     check_depth(text)?;
-    // A whole parse finds every syntax fault, with its position in the file.
+    // A whole parse finds every syntax error, with its position in the file.
     let syntax = |error: serde_json::Error| {
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();

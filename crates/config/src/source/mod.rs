@@ -25,7 +25,7 @@ pub(crate) struct Document {
     pub reader: Reader,
 }
 
-/// A fault that ends the reading of a file. It never quotes the file, which holds passwords.
+/// An error that ends the reading of a file. It never quotes the file, which holds passwords.
 #[derive(Debug)]
 pub(crate) struct Unreadable {
     pub line: Option<usize>,
@@ -56,7 +56,7 @@ impl Unreadable {
 pub(crate) fn read(path: &Path) -> Result<Vec<Document>, Finding> {
     let source = path.display().to_string();
     parse(path, &source)
-        .map_err(|fault| Finding::fault(Place::new(source, fault.line), fault.cause))
+        .map_err(|error| Finding::error(Place::new(source, error.line), error.cause))
 }
 
 fn parse(path: &Path, source: &str) -> Result<Vec<Document>, Unreadable> {
@@ -71,8 +71,8 @@ fn parse(path: &Path, source: &str) -> Result<Vec<Document>, Unreadable> {
         return Err(Unreadable::new("the file is empty"));
     }
     if is_json || is_yaml {
-        if let Some(fault) = decoded.not_unicode {
-            return Err(fault);
+        if let Some(error) = decoded.not_unicode {
+            return Err(error);
         }
         let roots = if is_json {
             vec![json::parse(text)?]

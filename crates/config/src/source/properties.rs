@@ -110,7 +110,7 @@ impl Cursor<'_> {
 
     fn escape(&mut self) -> Result<Option<char>, Unreadable> {
         let start = self.at;
-        let fault = |text, cause| Unreadable::at_offset(text, start, cause);
+        let error = |text, cause| Unreadable::at_offset(text, start, cause);
         let rest = &self.rest()[1..];
         if rest.starts_with('u') {
             let cause =
@@ -118,13 +118,13 @@ impl Cursor<'_> {
             return self
                 .unicode()
                 .map(Some)
-                .ok_or_else(|| fault(self.text, cause));
+                .ok_or_else(|| error(self.text, cause));
         }
         let after_blanks = rest.trim_start_matches(BLANKS);
         if after_blanks.len() < rest.len() && after_blanks.starts_with('\n') {
             let cause = "spaces follow the backslash, so the next line would not continue this \
                          one; remove them, or write a final space as `\\u0020`";
-            return Err(fault(self.text, cause));
+            return Err(error(self.text, cause));
         }
         self.take();
         Ok(self.take().map(|c| match c {

@@ -174,7 +174,7 @@ impl<'a> Providers<'a> {
         if let Some(allowed) = &provider.allowed_variables
             && !allowed
                 .matches(variable)
-                .map_err(|fault| fault.to_string())?
+                .map_err(|error| error.to_string())?
         {
             return Err(format!(
                 "the provider's allowlist.pattern does not allow {variable}"

@@ -31,7 +31,7 @@ pub(crate) fn read_text(path: &Path) -> Result<String, String> {
     let decoded = decode(&read_bytes(path)?);
     decoded
         .map(|decoded| decoded.text)
-        .map_err(|fault| fault.cause)
+        .map_err(|error| error.cause)
 }
 
 pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, Unreadable> {
@@ -44,12 +44,12 @@ pub(super) fn decode(bytes: &[u8]) -> Result<Decoded, Unreadable> {
             Err(error) => {
                 let valid = String::from_utf8_lossy(&bytes[..error.valid_up_to()]);
                 let cause = "this is not UTF-8; save the file as UTF-8";
-                let fault = Unreadable::at_offset(&valid, valid.len(), cause);
+                let error = Unreadable::at_offset(&valid, valid.len(), cause);
                 // Where Latin-1 has control codes, code pages differ and a guess could be wrong.
                 if !valid.is_ascii() || bytes.iter().any(|byte| (0x80..0xA0).contains(byte)) {
-                    return Err(fault);
+                    return Err(error);
                 }
-                not_unicode = Some(fault);
+                not_unicode = Some(error);
                 bytes.iter().copied().map(char::from).collect()
             }
         },

@@ -41,7 +41,7 @@ impl Node {
         }
     }
 
-    fn fault(&self, cause: &str) -> Unreadable {
+    fn error(&self, cause: &str) -> Unreadable {
         Unreadable {
             line: Some(self.line),
             cause: cause.to_owned(),
@@ -64,7 +64,7 @@ pub(super) fn connectors(roots: Vec<Node>, source: &str) -> Result<Vec<Document>
             match resource.get("kind").and_then(Node::text) {
                 Some("KafkaConnector") => builder.strimzi(resource)?,
                 Some("KafkaConnect") => {
-                    return Err(resource.fault(
+                    return Err(resource.error(
                         "a KafkaConnect resource is not read; write its bootstrapServers, its \
                          security and its spec.config as a worker's properties file",
                     ));
@@ -104,7 +104,7 @@ struct Builder<'a> {
 impl Builder<'_> {
     fn flat(&mut self, config: &Node) -> Result<(), Unreadable> {
         let Value::Map(members) = &config.value else {
-            return Err(config.fault("expected one connector's keys and values, as an object"));
+            return Err(config.error("expected one connector's keys and values, as an object"));
         };
         check_size(members.iter().map(|(key, _)| key.as_str()))?;
         for (key, node) in members {
@@ -143,7 +143,7 @@ impl Builder<'_> {
         let spec = resource
             .get("spec")
             .filter(|spec| spec.get("config").is_some());
-        let spec = spec.ok_or_else(|| resource.fault("the KafkaConnector has no spec.config"))?;
+        let spec = spec.ok_or_else(|| resource.error("the KafkaConnector has no spec.config"))?;
         for (member, node) in spec.members() {
             let written = format!("spec.{member}");
             match (member.as_str(), node.text()) {

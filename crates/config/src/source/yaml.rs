@@ -17,14 +17,14 @@ struct Open {
 }
 
 pub(super) fn parse(text: &str) -> Result<Vec<Node>, Unreadable> {
-    let fault = |at: &Marker, cause: &str| Unreadable::at(at.line(), at.col() + 1, cause);
+    let unreadable = |at: &Marker, cause: &str| Unreadable::at(at.line(), at.col() + 1, cause);
     let (mut documents, mut open) = (Vec::new(), Vec::<Open>::new());
     let (mut anchors, mut aliased_bytes) = (HashMap::<usize, String>::new(), 0);
     for event in Parser::new_from_str(text) {
         let (event, span) = event.map_err(|error| {
             // What the parser quotes could be part of a password.
             let cause = error.info().split(['`', '"']).next().unwrap_or_default();
-            fault(
+            unreadable(
                 error.marker(),
                 &format!("not valid YAML: {}", cause.trim_end()),
             )
@@ -32,12 +32,18 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Unreadable> {
         let mut start = span.start;
         let value = match event {
             Event::Scalar(text, _, _, Some(tag)) if tag.handle == "!" || text.is_empty() => {
-                return Err(fault(&start, "a value that starts with `!` needs quotes"));
+                return Err(unreadable(
+                    &start,
+                    "a value that starts with `!` needs quotes",
+                ));
             }
             Event::Scalar(text, ScalarStyle::Plain, 0, None) if is_null(&text) => Value::Null,
             Event::Scalar(text, _, anchor, _) => {
                 if anchor != 0 && text.is_empty() {
-                    return Err(fault(&start, "a value that starts with `&` needs quotes"));
+                    return Err(unreadable(
+                        &start,
+                        "a value that starts with `&` needs quotes",
+                    ));
                 } else if anchor != 0 {
                     anchors.insert(anchor, text.to_string());
                 }
@@ -48,11 +54,16 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Unreadable> {
                     aliased_bytes += text.len();
                     Value::Text(text.clone())
                 }
-                _ => return Err(fault(&start, "an alias may stand only for one short value")),
+                _ => {
+                    return Err(unreadable(
+                        &start,
+                        "an alias may stand only for one short value",
+                    ));
+                }
             },
             Event::SequenceStart(..) | Event::MappingStart(..) => {
                 if open.len() >= MAX_DEPTH {
-                    return Err(fault(&start, TOO_DEEP));
+                    return Err(unreadable(&start, TOO_DEEP));
                 }
                 let items = Vec::new();
                 open.push(Open { start, items });
@@ -64,7 +75,8 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Unreadable> {
                 if event == Event::SequenceEnd {
                     Value::List(closed.items)
                 } else {
-                    mapping(closed.items).ok_or_else(|| fault(&start, "a key is not plain text"))?
+                    mapping(closed.items)
+                        .ok_or_else(|| unreadable(&start, "a key is not plain text"))?
                 }
             }
             _ => continue,

@@ -2,7 +2,7 @@ use db2stream_config::{
     AvroSettings, Converter, NameAdjustment, RegistryAuth, SubjectStrategy, Verdict,
 };
 
-use crate::support::{Pairs, Setup, assert_has, fault, settings, verdict};
+use crate::support::{Pairs, Setup, assert_has, error, settings, verdict};
 
 const AVRO: (&str, &str) = ("value.converter", "io.confluent.connect.avro.AvroConverter");
 const URL: (&str, &str) = (
@@ -102,24 +102,24 @@ fn the_registrys_credentials_have_several_spellings() {
         RegistryAuth::Bearer("abc".into())
     );
     assert_has(
-        fault(&[AVRO, URL, source]),
+        error(&[AVRO, URL, source]),
         "basic.auth.user.info: is missing",
     );
 }
 
 #[test]
 fn what_cannot_be_written_is_refused() {
-    assert_has(fault(&[AVRO]), "schema.registry.url: is missing");
+    assert_has(error(&[AVRO]), "schema.registry.url: is missing");
     assert_has(
-        fault(&[AVRO, (URL.0, "registry.test:8081")]),
+        error(&[AVRO, (URL.0, "registry.test:8081")]),
         "https://host:port",
     );
     assert_has(
-        fault(&[(AVRO.0, "io.apicurio.registry.utils.converter.AvroConverter")]),
+        error(&[(AVRO.0, "io.apicurio.registry.utils.converter.AvroConverter")]),
         "ccompat",
     );
     assert_has(
-        fault(&[AVRO, URL, ("value.converter.use.schema.id", "7")]),
+        error(&[AVRO, URL, ("value.converter.use.schema.id", "7")]),
         "by subject",
     );
     let mock = Setup::with("", "")

@@ -1,7 +1,7 @@
 use db2stream_config::{Platform, Purpose};
 use db2stream_model::TableId;
 
-use crate::support::{PRUNING, Pairs, Setup, assert_has, fault, settings};
+use crate::support::{PRUNING, Pairs, Setup, assert_has, error, settings};
 
 fn keywords(pairs: Pairs<'_>) -> String {
     let keywords = settings(pairs).database.keywords;
@@ -41,11 +41,11 @@ fn a_semicolon_or_nul_is_refused_in_every_value() {
         "apiKey",
     ] {
         let key = format!("database.{name}");
-        assert_has(fault(&[(&key, "a;Security=NONE")]), "semicolon");
-        assert_has(fault(&[(&key, "a\0b")]), "NUL");
+        assert_has(error(&[(&key, "a;Security=NONE")]), "semicolon");
+        assert_has(error(&[(&key, "a\0b")]), "NUL");
     }
     assert_has(
-        fault(&[("database.dbname", "DB:sslConnection=true;")]),
+        error(&[("database.dbname", "DB:sslConnection=true;")]),
         "database.sslConnection=true",
     );
 }
@@ -62,10 +62,10 @@ fn security_that_cannot_be_given_is_refused() {
         ("driver.sslConnection", "false"),
     ];
     for property in properties {
-        assert!(fault(&[tls, property]).starts_with("database.s"));
+        assert!(error(&[tls, property]).starts_with("database.s"));
     }
     assert_has(
-        fault(&[("database.sslCertLocation", "db2.pem")]),
+        error(&[("database.sslCertLocation", "db2.pem")]),
         "set database.sslConnection",
     );
 }
@@ -79,7 +79,7 @@ fn the_control_schema_is_spelled_as_the_catalog_does() {
     };
     assert_eq!([schema("asn"), schema(r#""a""b""#)], ["ASN", "a\"b"]);
     assert_has(
-        fault(&[("cdc.control.schema", "A; DROP")]),
+        error(&[("cdc.control.schema", "A; DROP")]),
         "not a schema's name",
     );
 }
@@ -142,7 +142,7 @@ fn pruning_needs_its_row_and_is_never_for_tail() {
     assert_eq!(
         Setup::with("", "update.capture.table.prune.ind=true")
             .problems()
-            .faults()
+            .errors()
             .len(),
         3
     );

@@ -1,7 +1,7 @@
 use db2stream_config::{ColumnAction, HashVersion, SkippedOperations};
 use db2stream_model::TableId;
 
-use crate::support::{Pairs, assert_has, fault, settings};
+use crate::support::{Pairs, assert_has, error, settings};
 
 fn table(name: &str) -> TableId {
     let (schema, name) = name.split_once('.').unwrap();
@@ -69,15 +69,15 @@ fn lists_that_would_filter_nothing_are_refused() {
         "A.B.C\nA.B.D",
     ] {
         assert_has(
-            fault(&[("column.exclude.list", list)]),
+            error(&[("column.exclude.list", list)]),
             "would match nothing",
         );
     }
     let both = [("column.include.list", "a"), ("column.exclude.list", "b")];
-    assert_has(fault(&both), "together with column.include.list");
+    assert_has(error(&both), "together with column.include.list");
     settings(&[("database.include.list", "testdb")]);
     assert_has(
-        fault(&[("database.exclude.list", "testdb")]),
+        error(&[("database.exclude.list", "testdb")]),
         "leaves out the one database",
     );
 }
@@ -107,7 +107,7 @@ fn columns_are_filtered_and_keys_follow_their_rules_order() {
         None
     );
     assert_has(
-        fault(&[("message.key.columns", "A.B:C,A.D:E")]),
+        error(&[("message.key.columns", "A.B:C,A.D:E")]),
         "not of the form",
     );
 }
@@ -141,15 +141,15 @@ fn column_rules_come_in_debeziums_order() {
         1
     );
     assert_has(
-        fault(&[("column.mask.with.five.chars", "A.B.C")]),
+        error(&[("column.mask.with.five.chars", "A.B.C")]),
         "not a number",
     );
     assert_has(
-        fault(&[("column.mask.with.5.chars", "")]),
+        error(&[("column.mask.with.5.chars", "")]),
         "names no column",
     );
     assert_has(
-        fault(&[("column.mask.hash.MD2.with.salt.x", "A.B.C")]),
+        error(&[("column.mask.hash.MD2.with.salt.x", "A.B.C")]),
         "SHA-256",
     );
 }
@@ -180,7 +180,7 @@ fn a_snapshot_has_its_own_list_and_statements() {
     );
     assert_eq!(snapshot.select_override(&table("HR.STAFF")), None);
     assert_has(
-        fault(&[(&format!("{key}.A.B"), "SELECT 1")]),
+        error(&[(&format!("{key}.A.B"), "SELECT 1")]),
         "all rows would be read",
     );
 }
@@ -204,7 +204,7 @@ fn topics_and_operations_are_read() {
         "beat"
     );
     assert_has(
-        fault(&[("skipped.operations", "none,c")]),
+        error(&[("skipped.operations", "none,c")]),
         "cannot stand beside",
     );
 }

@@ -2,7 +2,7 @@ use db2stream_config::{ClientProperties, HistorySettings, KafkaSettings, Verdict
 use rdkafka::ClientConfig;
 use rdkafka::producer::BaseProducer;
 
-use crate::support::{CONNECTOR, Pairs, Setup, assert_has, fault, property, settings, verdict};
+use crate::support::{CONNECTOR, Pairs, Setup, assert_has, error, property, settings, verdict};
 
 const PROTOCOL: &str = "security.protocol";
 const SASL: (&str, &str) = (PROTOCOL, "SASL_PLAINTEXT");
@@ -162,17 +162,17 @@ fn a_login_that_cannot_be_applied_is_refused_and_not_shown() {
         ),
     ];
     for (mechanism, jaas) in logins {
-        let fault = fault(&[
+        let error = error(&[
             SASL,
             ("sasl.mechanism", mechanism),
             ("sasl.jaas.config", jaas),
         ]);
         assert!(
-            fault.starts_with("sasl.jaas.config: ") && !fault.contains("hunter2"),
-            "{fault}"
+            error.starts_with("sasl.jaas.config: ") && !error.contains("hunter2"),
+            "{error}"
         );
     }
-    assert_has(fault(&[SASL]), "sasl.jaas.config: is missing");
+    assert_has(error(&[SASL]), "sasl.jaas.config: is missing");
 }
 
 #[test]
@@ -279,11 +279,11 @@ fn no_client_falls_back_to_plain_text() {
         "would go unused",
     );
     assert_has(
-        fault(&[("ssl.truststore.location", "trust.jks")]),
+        error(&[("ssl.truststore.location", "trust.jks")]),
         "would go unused",
     );
     assert_has(
-        fault(&[("ssl.enabled.protocols", "TLSv1.3")]),
+        error(&[("ssl.enabled.protocols", "TLSv1.3")]),
         "MinProtocol",
     );
 }
@@ -304,9 +304,9 @@ fn the_producer_may_have_brokers_of_its_own_unless_it_needs_an_admin_there() {
         ("offsets.storage.topic", "own"),
         ("topic.creation.default.partitions", "1"),
     ] {
-        assert_has(fault(&[other, more]), "other brokers than the worker's");
+        assert_has(error(&[other, more]), "other brokers than the worker's");
     }
-    assert_has(fault(&[("bootstrap.servers", "kafka")]), "host:port");
+    assert_has(error(&[("bootstrap.servers", "kafka")]), "host:port");
 }
 
 #[test]
@@ -344,7 +344,7 @@ fn topic_groups_inherit_only_their_counts() {
     );
     assert!(settings(&[]).kafka.topic_creation.is_none());
     assert_has(
-        fault(&[("topic.creation.default.partition", "3")]),
+        error(&[("topic.creation.default.partition", "3")]),
         "did you mean",
     );
 }
@@ -355,14 +355,14 @@ fn the_history_may_be_a_file_or_nothing() {
     let file = (store, "io.debezium.storage.file.history.FileSchemaHistory");
     let history = settings(&[file, ("schema.history.internal.file.filename", "/h")]).history;
     assert!(matches!(history, Some(HistorySettings::File(path)) if path.as_os_str() == "/h"));
-    assert_has(fault(&[file]), "file.filename: is missing");
+    assert_has(error(&[file]), "file.filename: is missing");
     assert!(
         settings(&[(store, "io.debezium.relational.history.MemorySchemaHistory")])
             .history
             .is_none()
     );
     assert_has(
-        fault(&[(
+        error(&[(
             store,
             "io.debezium.storage.redis.history.RedisSchemaHistory",
         )]),

@@ -57,11 +57,11 @@ fn the_workers_credentials_go_only_to_the_workers_brokers() {
 #[test]
 fn a_channel_that_cannot_work_is_refused() {
     assert_has(
-        fault(&[("notification.enabled.channels", "sink")]),
+        error(&[("notification.enabled.channels", "sink")]),
         "notification.sink.topic.name",
     );
     assert_has(
-        fault(&[("signal.enabled.channels", "source,http")]),
+        error(&[("signal.enabled.channels", "source,http")]),
         "source, kafka, file",
     );
 }

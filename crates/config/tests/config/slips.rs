@@ -7,7 +7,7 @@ use std::{fs, thread};
 
 use db2stream_config::Verdict;
 
-use crate::support::{Setup, assert_has, fault, finding, property, verdict};
+use crate::support::{Setup, assert_has, error, finding, property, verdict};
 
 #[test]
 fn a_slip_in_a_key_without_effect_stops_nothing() {
@@ -26,16 +26,16 @@ fn a_slip_in_a_key_without_effect_stops_nothing() {
 #[test]
 fn an_unknown_protection_is_not_taken_for_a_key_that_is_none() {
     for key in ["database.encrypt", "database.ssl.mode"] {
-        assert_has(fault(&[(key, "true")]), "protect nothing; see docs/");
+        assert_has(error(&[(key, "true")]), "protect nothing; see docs/");
     }
 }
 
 #[test]
 fn a_password_that_a_wrong_separator_joins_to_its_key_stays_hidden() {
     for separator in [" ", ":", ": ", "="] {
-        let fault = fault(&[(&format!("database.password{separator}hunter2"), "=")]);
-        assert_has(&fault, "database.password [hidden]");
-        assert!(!fault.contains("hunter2"), "{fault}");
+        let error = error(&[(&format!("database.password{separator}hunter2"), "=")]);
+        assert_has(&error, "database.password [hidden]");
+        assert!(!error.contains("hunter2"), "{error}");
     }
 }
 
@@ -62,9 +62,9 @@ fn old_delete_options_are_answered_with_the_mode_that_stands_for_them() {
 
 #[test]
 fn the_time_mode_that_debezium_lists_but_rejects_is_refused_with_the_others() {
-    let fault = fault(&[("time.precision.mode", "structured")]);
-    assert_has(&fault, "adaptive, adaptive_time_microseconds, connect");
-    assert_has(&fault, "isostring, microseconds, nanoseconds");
+    let error = error(&[("time.precision.mode", "structured")]);
+    assert_has(&error, "adaptive, adaptive_time_microseconds, connect");
+    assert_has(&error, "isostring, microseconds, nanoseconds");
 }
 
 #[test]
@@ -93,9 +93,9 @@ fn a_near_miss_of_a_key_that_the_first_release_did_without_stops_nothing() {
         assert_has(finding(&report, key), &format!("did you mean {meant}?"));
     }
     assert_eq!(verdict(&report, "targets.owner"), Verdict::NoEffect);
-    assert_has(fault(&[("heartbeat.intervall.ms", "1")]), "did you mean");
-    assert_has(fault(&[("row.filter.table", "A.B")]), "did you mean");
-    assert_has(fault(&[("database.ssl", "true")]), "protect nothing");
+    assert_has(error(&[("heartbeat.intervall.ms", "1")]), "did you mean");
+    assert_has(error(&[("row.filter.table", "A.B")]), "did you mean");
+    assert_has(error(&[("database.ssl", "true")]), "protect nothing");
 }
 
 #[test]

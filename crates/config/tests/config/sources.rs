@@ -188,7 +188,7 @@ fn a_reference_that_fails_is_one_fault() {
     for (reference, cause) in cases {
         let setup = Setup::with(limits, "").variable("OTHER", "1");
         let problems = setup.set("database.port", &reference).problems();
-        assert_eq!(problems.faults().len(), 1, "{problems}");
+        assert_eq!(problems.errors().len(), 1, "{problems}");
         assert_has(problems, cause);
     }
 }

@@ -12,7 +12,7 @@ use openssl::symm::Cipher;
 use openssl::x509::{X509, X509Name};
 
 use crate::kafka::assert_librdkafka_takes;
-use crate::support::{Pairs, Setup, assert_has, fault, property, settings};
+use crate::support::{Pairs, Setup, assert_has, error, property, settings};
 
 pub const STORE_PASSWORD: &str = "store-secret";
 const KEY_PASSWORD: &str = "key-secret";
@@ -229,9 +229,9 @@ fn a_store_that_cannot_be_used_says_why() {
     ];
     for (bytes, password, cause) in cases {
         let location = ("ssl.keystore.location", &*folder.write("store", bytes));
-        let fault = fault(&[TLS, location, ("ssl.keystore.password", password)]);
-        assert_has(&fault, cause);
-        assert!(!fault.contains("hunter2"), "{fault}");
+        let error = error(&[TLS, location, ("ssl.keystore.password", password)]);
+        assert_has(&error, cause);
+        assert!(!error.contains("hunter2"), "{error}");
     }
 }
 
@@ -244,7 +244,7 @@ fn a_jks_file_with_damaged_lengths_is_refused_without_its_password() {
         let mut bytes = sound.clone();
         bytes[at] = 0xFF;
         assert_has(
-            fault(&[
+            error(&[
                 TLS,
                 ("ssl.truststore.location", &folder.write("store", bytes)),
             ]),

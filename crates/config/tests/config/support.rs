@@ -20,12 +20,12 @@ pub fn settings(pairs: Pairs<'_>) -> ConnectorSettings {
     ConnectorSettings::from_pairs(pairs).unwrap_or_else(|problems| panic!("{problems}"))
 }
 
-/// The one fault of these keys, as it is printed.
+/// The one error of these keys, as it is printed.
 #[track_caller]
-pub fn fault(pairs: Pairs<'_>) -> String {
+pub fn error(pairs: Pairs<'_>) -> String {
     let problems = ConnectorSettings::from_pairs(pairs).expect_err("should be refused");
-    assert_eq!(problems.faults().len(), 1, "{problems}");
-    problems.faults()[0].to_string()
+    assert_eq!(problems.errors().len(), 1, "{problems}");
+    problems.errors()[0].to_string()
 }
 
 #[track_caller]

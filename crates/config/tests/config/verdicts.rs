@@ -1,6 +1,6 @@
 use db2stream_config::{Verdict, reference_markdown};
 
-use crate::support::{PRUNING, Setup, assert_has, fault, finding, settings, verdict};
+use crate::support::{PRUNING, Setup, assert_has, error, finding, settings, verdict};
 
 #[test]
 fn every_key_of_debezium_has_a_verdict_of_its_own() {
@@ -60,9 +60,9 @@ fn all_faults_come_at_once_in_the_files_order() {
                  tombstones.on.delete=yes\ntable.include.list=A.(\npoll.intervall.ms=5\n";
     let problems = Setup::new().file("c", lines).problems();
     let keys: Vec<_> = problems
-        .faults()
+        .errors()
         .iter()
-        .map(|fault| fault.key.as_str())
+        .map(|error| error.key.as_str())
         .collect();
     let in_lines = lines.lines().map(|line| line.split_once('=').unwrap().0);
     let missing = [
@@ -96,7 +96,7 @@ fn a_slip_of_the_pen_gets_the_nearest_spelling() {
         ("bootstrap.server", "bootstrap.servers"),
     ];
     for (slip, meant) in slips {
-        assert_has(fault(&[(slip, "1")]), &format!("did you mean {meant}?"));
+        assert_has(error(&[(slip, "1")]), &format!("did you mean {meant}?"));
     }
 }
 
@@ -111,7 +111,7 @@ fn an_unknown_key_is_reported_and_an_unknown_protection_refused() {
         "driver.useTls",
         "producer.override.ssl.ca.location",
     ] {
-        assert_has(fault(&[(key, "1")]), "would protect nothing");
+        assert_has(error(&[(key, "1")]), "would protect nothing");
     }
     assert_has(
         Setup::with("column.exclude.list=A.B.C", "").problems(),
@@ -138,7 +138,7 @@ fn a_missing_feature_is_refused_only_when_it_is_switched_on() {
     ];
     for (key, off, on) in features {
         settings(&[(key, off)]);
-        assert!(fault(&[(key, on)]).starts_with(key));
+        assert!(error(&[(key, on)]).starts_with(key));
     }
 }
 
@@ -190,9 +190,9 @@ fn secrets_are_in_no_message_and_no_debug_output() {
 
 #[test]
 fn a_users_text_cannot_break_a_line() {
-    assert_has(fault(&[("name", "a\nb")]), "control character");
+    assert_has(error(&[("name", "a\nb")]), "control character");
     assert_has(
-        fault(&[("snapshot.mode", "a\nb\x1B[2J")]),
+        error(&[("snapshot.mode", "a\nb\x1B[2J")]),
         r"`a\nb\u{1b}[2J`",
     );
 }

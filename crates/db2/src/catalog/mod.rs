@@ -6,7 +6,7 @@ mod zos;
 use std::collections::BTreeMap;
 
 use db2stream_config::Platform;
-use db2stream_model::{Column, Fault, Result, Row, Table, TableId, Value};
+use db2stream_model::{Column, Error, Result, Row, Table, TableId, Value};
 
 use crate::Connection;
 use crate::sql::{COMMITTED, integer, name};
@@ -51,7 +51,7 @@ pub fn tables(connection: &mut Connection) -> Result<Vec<TableId>> {
     let sql = format!("SELECT {schema}, {table} FROM {tables} WHERE TYPE = 'T' {COMMITTED}");
     let rows = connection
         .query(&sql, &[])
-        .map_err(|fault| fault.context("cannot list the tables"))?;
+        .map_err(|error| error.context("cannot list the tables"))?;
     Ok(rows
         .iter()
         .map(|row| TableId::new(name(row, 0), name(row, 1)))
@@ -77,19 +77,19 @@ pub(crate) fn table_without(
     omitted: &[String],
     is_wanted: impl Fn(&str) -> Result<bool>,
 ) -> Result<Option<Table>> {
-    read_table(connection, id, omitted, is_wanted).map_err(|fault| unreadable(id, fault))
+    read_table(connection, id, omitted, is_wanted).map_err(|error| unreadable(id, error))
 }
 
 /// The columns that `SELECT *` leaves out.
 pub(crate) fn hidden_columns(connection: &mut Connection, id: &TableId) -> Result<Vec<String>> {
     let sql = format!("{} {COMMITTED}", Dialect::of(connection).hidden_columns);
     let names = [&id.schema, &id.name].map(|name| Value::Text(name.as_bytes()));
-    let rows = (connection.query(&sql, &names)).map_err(|fault| unreadable(id, fault))?;
+    let rows = (connection.query(&sql, &names)).map_err(|error| unreadable(id, error))?;
     Ok(rows.iter().map(|row| name(row, 0)).collect())
 }
 
-fn unreadable(id: &TableId, fault: Fault) -> Fault {
-    fault.context(format!("cannot read the definition of {id}"))
+fn unreadable(id: &TableId, error: Error) -> Error {
+    error.context(format!("cannot read the definition of {id}"))
 }
 
 fn read_table(
@@ -117,7 +117,7 @@ fn read_table(
                 columns.push(column);
             }
             Err(type_name) if place_in_key.is_some() || is_wanted(&name(row, 0))? => {
-                return Err(Fault::permanent(
+                return Err(Error::permanent(
                     format!(
                         "column {} has the type {type_name}, which cannot be read",
                         name(row, 0)

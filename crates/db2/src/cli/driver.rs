@@ -4,7 +4,7 @@ use std::ffi::c_void;
 use std::path::Path;
 use std::sync::OnceLock;
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use libloading::Library;
 
 use super::{Called, codes};
@@ -80,12 +80,12 @@ impl Driver {
     pub(crate) fn get() -> Result<&'static Self> {
         static DRIVER: OnceLock<Result<Driver>> = OnceLock::new();
         let loaded = DRIVER.get_or_init(|| Self::load(&crate::locate::library()?));
-        loaded.as_ref().map_err(Fault::clone)
+        loaded.as_ref().map_err(Error::clone)
     }
 
     fn load(path: &Path) -> Result<Self> {
         let unusable = |why: String| {
-            Fault::permanent(
+            Error::permanent(
                 format!("{} cannot be used: {why}", path.display()),
                 "Run `db2stream driver install` with IBM_DB_HOME unset. The driver needs glibc 2.34 \
                  or later, libstdc++, libcrypt.so.1, libpam and zlib.",

@@ -41,7 +41,7 @@ pub fn table_facts(connection: &mut Connection) -> Result<HashMap<TableId, Table
         "SELECT {schema}, {table}, DATACAPTURE, {storage} FROM {tables} WHERE TYPE = 'T' {COMMITTED}"
     );
     let rows =
-        (connection.query(&sql, &[])).map_err(|fault| fault.context("cannot list the tables"))?;
+        (connection.query(&sql, &[])).map_err(|error| error.context("cannot list the tables"))?;
     let facts = rows.iter().map(|row| {
         let storage = name(row, 3);
         let facts = TableFacts {

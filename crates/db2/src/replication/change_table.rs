@@ -1,6 +1,6 @@
 //! One CD table: how its columns map to the source table's, and reading it page by page.
 
-use db2stream_model::{Column, DataType, Fault, Result, Table, TableId, Value};
+use db2stream_model::{Column, DataType, Error, Result, Table, TableId, Value};
 
 use super::filtered_changes::{FilteredSelect, check_predicates};
 use super::page::{CONTROL_COLUMNS, RowForm};
@@ -48,7 +48,7 @@ impl ChangeTable {
             None => Self::load_one(connection, registration, source),
             Some((first, others)) => Self::load_view(connection, first, others, source),
         };
-        loaded.map_err(|fault| source.table.id.blame(fault))
+        loaded.map_err(|error| error.of_table(&source.table.id))
     }
 
     fn load_one(
@@ -110,7 +110,7 @@ impl ChangeTable {
                 | DataType::VarBinary(width),
             ) => width as usize,
             _ => {
-                return Err(Fault::permanent(
+                return Err(Error::permanent(
                     format!(
                         "{id}, the CD table of {}, does not exist or has no IBMSNAP_COMMITSEQ",
                         table.id
@@ -155,7 +155,7 @@ impl ChangeTable {
             .iter()
             .find(|&&column| values[column].is_none())
         {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!(
                     "{id}, the CD table of {}, lacks the key column {}",
                     table.id, table.columns[key].name
@@ -171,7 +171,7 @@ impl ChangeTable {
             ))
         }) {
             let (cd, name) = (qualified(id), quoted(&column.name));
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!(
                     "column {} of {} is not in its CD table, which has {old_name} in its place",
                     column.name, table.id
@@ -270,7 +270,7 @@ impl ChangeTable {
         page: &mut Page,
     ) -> Result<()> {
         self.fill(connection, start, bound, limit, page)
-            .map_err(|fault| self.unreadable(self.row_filter.explain(fault)))
+            .map_err(|error| self.unreadable(self.row_filter.explain(error)))
     }
 
     /// A column can be declared wider than the positions that Capture writes to it.
@@ -278,8 +278,10 @@ impl ChangeTable {
         self.position_width.min(bound.commit.as_bytes().len())
     }
 
-    pub(super) fn unreadable(&self, fault: Fault) -> Fault {
-        (self.source.blame(fault)).context(format!("cannot read the CD table {}", self.id))
+    pub(super) fn unreadable(&self, error: Error) -> Error {
+        error
+            .of_table(&self.source)
+            .context(format!("cannot read the CD table {}", self.id))
     }
 
     fn fill(

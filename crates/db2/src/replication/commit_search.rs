@@ -80,7 +80,7 @@ impl CommitSearch {
         );
         let rows = connection
             .query(&sql, &[value, Value::Bytes(self.bound.commit.as_bytes())])
-            .map_err(|fault| fault.context(format!("cannot search {}", self.table)))?;
+            .map_err(|error| error.context(format!("cannot search {}", self.table)))?;
         let Some(row) = rows.iter().next() else {
             return Ok(None);
         };

@@ -5,7 +5,7 @@ mod views;
 use std::collections::HashMap;
 use std::time::Duration;
 
-use db2stream_model::{Fault, Lsn, Result, Row, Rows, TableId, Value};
+use db2stream_model::{Error, Lsn, Result, Row, Rows, TableId, Value};
 
 pub use self::views::ViewPart;
 use super::at_width;
@@ -182,7 +182,7 @@ impl Control {
         );
         let rows = connection
             .query(&sql, &[])
-            .map_err(|fault| fault.context(format!("cannot read {}", self.restart)))?;
+            .map_err(|error| error.context(format!("cannot read {}", self.restart)))?;
         rows.iter().next().map_or(Ok(None), |row| position(row, 0))
     }
 
@@ -195,8 +195,8 @@ impl Control {
             qualified(&self.prune_control),
             qualified(&self.prune_sets)
         );
-        let rows = connection.query(&sql, &[]).map_err(|fault| {
-            fault.context(format!(
+        let rows = connection.query(&sql, &[]).map_err(|error| {
+            error.context(format!(
                 "cannot read {} and {}",
                 self.prune_control, self.prune_sets
             ))
@@ -259,8 +259,8 @@ impl Control {
             Value::Bytes(from.as_bytes()),
             Value::Bytes(bound.commit.as_bytes()),
         ];
-        let rows = connection.query(&sql, &range).map_err(|fault| {
-            fault.context(format!(
+        let rows = connection.query(&sql, &range).map_err(|error| {
+            error.context(format!(
                 "cannot read commit times from {}",
                 self.units_of_work
             ))
@@ -283,7 +283,7 @@ impl Control {
     fn query_register(&self, connection: &mut Connection, sql: &str) -> Result<Rows> {
         connection
             .query(sql, &[])
-            .map_err(|fault: Fault| fault.context(format!("cannot read {}", self.register)))
+            .map_err(|error: Error| error.context(format!("cannot read {}", self.register)))
     }
 }
 

@@ -3,12 +3,12 @@
 //! Rows that fail are read all the same: their neighbours pair with them, their keys may be taken,
 //! and they show how far the table has been read.
 
-use db2stream_model::{Fault, FaultKind, Result, Targets};
+use db2stream_model::{Code, Error, Result, Targets};
 
 use super::Registration;
 use crate::source_table::row_filter::{Term, verdict};
 use crate::sql::COMMITTED;
-use crate::{Connection, SourceTable, is_off_limits, qualified, quoted};
+use crate::{Connection, SourceTable, qualified, quoted};
 
 /// The targets whose row filters the images of one change meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,7 +56,8 @@ impl FilteredSelect {
             && !registration.splits_updates
             && source.record_key.is_empty()
         {
-            return Err(Fault::permanent(
+            return Err(Error::new(
+                Code::RowFilter,
                 format!(
                     "{} has no key, and its CD table no old values for the row filter {}, so a row that leaves the filter cannot be deleted",
                     table.id,
@@ -130,7 +131,8 @@ pub(super) fn check_predicates(
         let mut list = vec!["1 AS DB2STREAM_ROW".to_owned()];
         for column in term.columns.iter().map(|&column| &table.columns[column]) {
             if !is_captured(&column.name) {
-                return Err(Fault::permanent(
+                return Err(Error::new(
+                    Code::RowFilter,
                     format!(
                         "{subject} reads {}, which is not in the CD table {cd}",
                         column.name
@@ -152,17 +154,18 @@ pub(super) fn check_predicates(
             );
             connection.query(&sql, &[]).map(drop)
         };
-        let fault = match compile(&verdict([term])) {
+        let error = match compile(&verdict([term])) {
             Ok(()) => continue,
-            Err(fault) if fault.kind() != FaultKind::Permanent => return Err(fault),
-            Err(fault) => fault,
+            Err(error) if !error.is_permanent() => return Err(error),
+            Err(error) => error,
         };
-        if is_off_limits(&fault) {
+        if error.is_off_limits() {
             compile("1")
-                .map_err(|fault| fault.context(format!("cannot read the CD table {cd}")))?;
+                .map_err(|error| error.context(format!("cannot read the CD table {cd}")))?;
         }
-        return Err(Fault::permanent(
-            format!("Db2 refuses {subject}: {}", fault.cause()),
+        return Err(Error::new(
+            Code::RowFilter,
+            format!("Db2 refuses {subject}: {}", error.cause()),
             "Correct the predicate. It names the table's columns without the schema, and must be valid in CASE WHEN.",
         ));
     }

@@ -16,13 +16,13 @@ pub use filtered_changes::Reach;
 pub use page::{CdOperation, CdRow, Page, PageLimit, PageStart};
 pub use prune_set::allow_pruning;
 
-use db2stream_model::{Fault, Lsn, Result};
+use db2stream_model::{Error, Lsn, Result};
 
 /// A position at the width that a column stores. Db2 pads the shorter side of a comparison with
 /// blanks on the right, so positions of different widths would not compare by value.
 fn at_width(position: Lsn, width: usize) -> Result<Lsn> {
     position.at_width(width).ok_or_else(|| {
-        Fault::permanent(
+        Error::permanent(
             format!("position {position} does not fit the {width}-byte positions of Capture's tables"),
             "Check that the stored offset belongs to this database, and that all of Capture's tables were migrated to the same width.",
         )

@@ -26,12 +26,12 @@ impl ChangeTable {
         let commit = at_width(commit, self.width(bound))?;
         let rows = connection
             .query(&sql, &[Value::Bytes(commit.as_bytes())])
-            .map_err(|fault| self.unreadable(fault))?;
+            .map_err(|error| self.unreadable(error))?;
         let newest = rows.iter().next().map_or(Ok(None), |row| position(row, 0));
-        newest.map_err(|fault| self.unreadable(fault))
+        newest.map_err(|error| self.unreadable(error))
     }
 
-    /// [`Self::newest_up_to`] for several tables in one statement, whose faults blame none of them.
+    /// [`Self::newest_up_to`] for several tables in one statement, whose errors blame none of them.
     /// Each has a column of its own, because a UNION would pad positions of different widths.
     pub fn newest_of_each(
         connection: &mut Connection,
@@ -53,7 +53,7 @@ impl ChangeTable {
         let parameters = commits.iter().map(|commit| Value::Bytes(commit.as_bytes()));
         let rows = connection
             .query(&sql, &Vec::from_iter(parameters))
-            .map_err(|fault| fault.context(format!("cannot read {} CD tables", asked.len())))?;
+            .map_err(|error| error.context(format!("cannot read {} CD tables", asked.len())))?;
         let cells = |row| (0..asked.len()).map(move |column| position(row, column));
         rows.iter().flat_map(cells).collect()
     }

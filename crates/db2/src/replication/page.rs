@@ -1,6 +1,6 @@
 //! Rows of one CD table, as they are held between two statements.
 
-use db2stream_model::{Fault, Lsn, Result, Row, Rows, Targets, Value};
+use db2stream_model::{Error, Lsn, Result, Row, Rows, Targets, Value};
 
 use super::Reach;
 use crate::Cursor;
@@ -164,7 +164,7 @@ fn head(row: Row<'_>) -> Result<(Lsn, Lsn, CdOperation)> {
     };
     match (position(row, 0)?, position(row, 1)?, operation) {
         (Some(commit), Some(intent), Some(operation)) => Ok((commit, intent, operation)),
-        (commit, ..) => Err(Fault::permanent(
+        (commit, ..) => Err(Error::permanent(
             format!(
                 "a row of commit {} has no INTENTSEQ, or an operation other than I, U or D",
                 commit.unwrap_or(Lsn::ZERO)

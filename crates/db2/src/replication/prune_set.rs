@@ -41,5 +41,5 @@ pub fn allow_pruning(
     };
     updated
         .map(|rows| rows > 0)
-        .map_err(|fault| fault.context(format!("cannot update {table}")))
+        .map_err(|error| error.context(format!("cannot update {table}")))
 }

@@ -4,7 +4,7 @@
 //! predicate is false or NULL for the row. Bit 0 is the table's own predicate, which all must meet.
 
 use db2stream_config::{RowPredicate, TableFilter};
-use db2stream_model::{Fault, FaultKind, Result, Table, Targets, Value};
+use db2stream_model::{Code, Error, Result, Table, Targets, Value};
 
 /// Without any predicate it adds nothing to a statement.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -44,7 +44,8 @@ impl RowFilter {
                 .collect();
             let mut named = columns.iter().map(|&column| &table.columns[column]);
             if let Some(large) = named.find(|column| column.data_type.is_large_object()) {
-                return Err(Fault::permanent(
+                return Err(Error::new(
+                    Code::RowFilter,
                     format!(
                         "the row filter {} of {} reads the large object {}, whose old values Capture does not keep",
                         predicate.key(),
@@ -112,13 +113,17 @@ impl RowFilter {
         )
     }
 
-    /// Names the keys of the predicates in a lasting fault of a statement that holds them.
-    pub fn explain(&self, fault: Fault) -> Fault {
-        if self.is_empty() || fault.kind() != FaultKind::Permanent {
-            return fault;
+    /// Names the keys of the predicates in a permanent error of a statement that holds them.
+    pub fn explain(&self, error: Error) -> Error {
+        if self.is_empty() || !error.is_permanent() {
+            return error;
         }
         let keys: Vec<_> = self.terms.iter().map(|term| term.predicate.key()).collect();
-        fault.context(format!("under the row filter {}", keys.join(" and ")))
+        let error = match error.code() {
+            Code::Failed => error.with_code(Code::RowFilter),
+            _ => error,
+        };
+        error.context(format!("under the row filter {}", keys.join(" and ")))
     }
 }
 

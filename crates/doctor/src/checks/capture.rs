@@ -3,7 +3,7 @@
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::replication::Bound;
 use db2stream_db2::{Connection, inspection};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use db2stream_worker::{STALLED_AFTER, forecast};
 
 use crate::finding::{Check, Finding};
@@ -13,8 +13,8 @@ use crate::survey::{Register, Survey, if_allowed};
 /// How many of its cycles Capture may miss, as in the connector's own limit.
 const CYCLES: u32 = 4;
 
-pub(crate) fn no_control_tables(settings: &ConnectorSettings) -> Fault {
-    Fault::permanent(
+pub(crate) fn no_control_tables(settings: &ConnectorSettings) -> Error {
+    Error::permanent(
         format!(
             "schema {} has no IBMSNAP_REGISTER",
             settings.capture.control_schema
@@ -47,8 +47,8 @@ pub(super) fn check(
             return None;
         }
     }
-    let bound = forecast::bound(survey.settings, connection).map_err(|fault| {
-        report.add(Finding::of(Check::Capture, &fault).command(survey.sql.start_command()));
+    let bound = forecast::bound(survey.settings, connection).map_err(|error| {
+        report.add(Finding::of(Check::Capture, &error).command(survey.sql.start_command()));
     });
     let bound = bound.ok()?;
     report.run(Check::Capture, |report| {

@@ -1,7 +1,7 @@
 //! Each CD table's columns and index, held against its source table.
 
-use db2stream_db2::{Connection, catalog, is_not_granted};
-use db2stream_model::{Column, DataType, Result, Table, TableId};
+use db2stream_db2::{Connection, catalog};
+use db2stream_model::{Code, Column, DataType, Result, Table, TableId};
 
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
@@ -18,27 +18,31 @@ fn column<'t>(table: &'t Table, name: &str) -> Option<&'t Column> {
     table.columns.iter().find(|column| column.name == name)
 }
 
-/// The faults that kept tables from loading, each of which would stop the connector.
-pub(super) fn report_faults(survey: &Survey<'_>, connection: &mut Connection, report: &mut Report) {
-    for fault in survey.faults.iter().filter(|fault| !is_not_granted(fault)) {
-        let Some(id) = fault.table() else {
-            report.add(Finding::of(Check::Patterns, fault));
+/// The errors that kept tables from loading, each of which would stop the connector.
+pub(super) fn report_errors(survey: &Survey<'_>, connection: &mut Connection, report: &mut Report) {
+    for error in survey
+        .errors
+        .iter()
+        .filter(|error| error.code() != Code::NotGranted)
+    {
+        let Some(id) = error.table() else {
+            report.add(Finding::of(Check::Patterns, error));
             continue;
         };
-        if fault.cause().contains("row filter") {
-            report.add(Finding::of(Check::Statements, fault));
+        if error.code() == Code::RowFilter {
+            report.add(Finding::of(Check::Statements, error));
             continue;
         }
         let registration = survey.capture.registrations().find(|it| it.source == *id);
         if registration.is_some_and(|view| view.is_view()) {
-            let is_keyless = fault.cause().ends_with("has no key");
+            let is_keyless = error.code() == Code::NoKey;
             report.add(Finding::of(
                 if is_keyless {
                     Check::Key
                 } else {
                     Check::Columns
                 },
-                fault,
+                error,
             ));
             continue;
         }
@@ -52,7 +56,7 @@ pub(super) fn report_faults(survey: &Survey<'_>, connection: &mut Connection, re
             key.filter(|key| column(change_table, &key.name).is_none())
                 .map(|key| survey.sql.add_column(&change_table.id, key))
         });
-        report.add(Finding::of(Check::Columns, fault).sql(additions));
+        report.add(Finding::of(Check::Columns, error).sql(additions));
     }
 }
 

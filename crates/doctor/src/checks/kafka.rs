@@ -8,7 +8,7 @@ use db2stream_config::{
 };
 use db2stream_db2::setup::shell_word;
 use db2stream_kafka::{Inspector, TopicFacts};
-use db2stream_model::{Checkpoint, Fault, FaultKind, Result, Shutdown};
+use db2stream_model::{Checkpoint, Error, Result, Shutdown};
 
 use super::records::Topics;
 use super::transactions;
@@ -65,11 +65,11 @@ impl Clusters {
             (&self.history, "the schema history"),
         ] {
             match client {
-                Some(Err(fault)) if whose.is_empty() => {
-                    report.add(Finding::of(Check::Kafka, fault))
+                Some(Err(error)) if whose.is_empty() => {
+                    report.add(Finding::of(Check::Kafka, error))
                 }
-                Some(Err(fault)) => {
-                    report.add(Finding::of(Check::Kafka, &fault.clone().context(whose)))
+                Some(Err(error)) => {
+                    report.add(Finding::of(Check::Kafka, &error.clone().context(whose)))
                 }
                 _ => {}
             }
@@ -86,7 +86,7 @@ impl Clusters {
             ))
         });
         own.checkpoint(settings)
-            .map_err(|fault| report.add(Finding::of(Check::Offset, &fault)))
+            .map_err(|error| report.add(Finding::of(Check::Offset, &error)))
             .ok()
     }
 
@@ -115,7 +115,7 @@ impl Clusters {
         match outcome {
             Ok(Some(seen)) if is_whole => report.complete(Check::Topics, seen),
             Ok(_) => {}
-            Err(fault) => report.add(Finding::of(Check::Topics, &fault)),
+            Err(error) => report.add(Finding::of(Check::Topics, &error)),
         }
     }
 }
@@ -147,22 +147,22 @@ pub(super) fn number(settings: &HashMap<String, String>, name: &str) -> Option<i
     settings.get(name)?.parse().ok()
 }
 
-/// Reports a refusal, and hands on a fault that would meet the next question too.
+/// Reports a refusal, and hands on an error that would meet the next question too.
 fn note(outcome: Result<()>, topic: &str, report: &mut Report) -> Result<()> {
     match outcome {
-        Err(fault) if fault.kind() == FaultKind::Permanent => {
-            report.add(Finding::of(Check::Topics, &fault).about(topic));
+        Err(error) if error.is_permanent() => {
+            report.add(Finding::of(Check::Topics, &error).about(topic));
             Ok(())
         }
         outcome => outcome,
     }
 }
 
-/// Too few brokers are a fault of the environment, and a finding like any other.
+/// Too few brokers are an error of the environment, and a finding like any other.
 fn creation(outcome: Result<()>, topic: &str) -> Option<Finding> {
     outcome
         .err()
-        .map(|fault: Fault| Finding::of(Check::Topics, &fault).about(topic))
+        .map(|error: Error| Finding::of(Check::Topics, &error).about(topic))
 }
 
 fn group(partitions: i32, replication_factor: i32) -> TopicGroup {

@@ -16,8 +16,8 @@ use std::time::Duration;
 
 use db2stream_config::{ConnectorSettings, DatabaseSettings};
 use db2stream_db2::setup::SetupSql;
-use db2stream_db2::{Connection, is_not_granted, load_driver};
-use db2stream_model::{Checkpoint, Fault, Result, Shutdown};
+use db2stream_db2::{Connection, load_driver};
+use db2stream_model::{Checkpoint, Code, Error, Result, Shutdown};
 use db2stream_worker::forecast;
 
 use crate::finding::{Check, Finding};
@@ -37,7 +37,7 @@ pub struct Limits {
     pub change_table_rows: u32,
 }
 
-/// Makes every check that can be made. Only a request to `shutdown` is a fault.
+/// Makes every check that can be made. Only a request to `shutdown` is an error.
 pub fn examine(
     settings: &ConnectorSettings,
     limits: Limits,
@@ -57,7 +57,7 @@ pub fn examine(
         (kafka(), registries(), connection)
     });
     let kafka = kafka
-        .map_err(|fault| report.add(Finding::of(Check::Kafka, &fault)))
+        .map_err(|error| report.add(Finding::of(Check::Kafka, &error)))
         .ok();
     let stored = kafka
         .as_ref()
@@ -68,8 +68,8 @@ pub fn examine(
     });
     let topics = match registries {
         Ok(registries) => records::check(settings, survey.as_ref(), &registries, &mut report),
-        Err(fault) => {
-            report.add(Finding::of(Check::Registry, &fault));
+        Err(error) => {
+            report.add(Finding::of(Check::Registry, &error));
             Default::default()
         }
     };
@@ -90,7 +90,7 @@ fn in_background<'scope, T: Send + 'scope>(
     move || {
         let outcome = thread.ok().and_then(|thread| thread.join().ok());
         outcome.ok_or_else(|| {
-            Fault::environment(
+            Error::transient(
                 "the check's thread failed",
                 "Raise the limit on processes or memory.",
             )
@@ -105,7 +105,7 @@ fn log_in(
     report: &mut Report,
 ) -> Option<Connection> {
     load_driver()
-        .map_err(|fault| report.add(Finding::of(Check::Driver, &fault)))
+        .map_err(|error| report.add(Finding::of(Check::Driver, &error)))
         .ok()?;
     report.complete(Check::Driver, "IBM's CLI driver is loaded");
     let mut database = settings.database.clone();
@@ -122,7 +122,7 @@ fn log_in(
     );
     let connection = Connection::open(&database, shutdown);
     let connection = connection
-        .map_err(|fault| report.add(refused(Check::Login, settings, &fault)))
+        .map_err(|error| report.add(refused(Check::Login, settings, &error)))
         .ok()?;
     let DatabaseSettings {
         user,
@@ -141,10 +141,14 @@ fn log_in(
     Some(connection)
 }
 
-/// A fault in logging in or in reading the catalog.
-fn refused(check: Check, settings: &ConnectorSettings, fault: &Fault) -> Finding {
+/// An error in logging in or in reading the catalog.
+fn refused(check: Check, settings: &ConnectorSettings, error: &Error) -> Finding {
     let grants = SetupSql::new(settings, 0, &settings.database.user).grant_entry();
-    Finding::of(check, fault).sql(grants.into_iter().filter(|_| is_not_granted(fault)))
+    Finding::of(check, error).sql(
+        grants
+            .into_iter()
+            .filter(|_| error.code() == Code::NotGranted),
+    )
 }
 
 /// `stored` is `None` if Kafka has not told whether there is a checkpoint.
@@ -162,7 +166,7 @@ fn check_database<'a>(
         &settings.database.user,
     );
     let mut survey = survey
-        .map_err(|fault| report.add(refused(Check::Privileges, settings, &fault)))
+        .map_err(|error| report.add(refused(Check::Privileges, settings, &error)))
         .ok()?;
     let start = quietly(|| forecast::start(settings, stored.flatten()));
     let denied = privileges::check(&survey, connection, start, report);
@@ -172,7 +176,7 @@ fn check_database<'a>(
     report.run(Check::Statements, |report| {
         statements::check(&survey, connection, start, &denied, report)
     });
-    columns::report_faults(&survey, connection, report);
+    columns::report_errors(&survey, connection, report);
     if !settings.snapshot.mode.streams() {
         for check in [
             Check::Registration,

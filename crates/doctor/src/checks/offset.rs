@@ -74,9 +74,9 @@ pub(super) fn check(
             !unreadable.contains(id)
         })?;
     let heals_all = mode.heals_gaps() || start == Start::CatchUpThenSnapshot;
-    let healed = gaps.healed.iter().map(|fault| (fault, true));
-    for (fault, is_healed) in healed.chain(gaps.others.iter().map(|fault| (fault, heals_all))) {
-        let mut finding = Finding::of(Check::Offset, fault).stopping(!is_healed);
+    let healed = gaps.healed.iter().map(|error| (error, true));
+    for (error, is_healed) in healed.chain(gaps.others.iter().map(|error| (error, heals_all))) {
+        let mut finding = Finding::of(Check::Offset, error).stopping(!is_healed);
         if is_healed {
             finding.remedy = HEALED.into();
         } else {

@@ -1,14 +1,14 @@
 //! Entries of the configuration that match nothing. Those about columns are found with the records.
 
 use db2stream_config::Selection;
-use db2stream_model::{Fault, Result, TableId};
+use db2stream_model::{Error, Result, TableId};
 
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
 use crate::survey::Survey;
 
-pub(crate) fn no_tables() -> Fault {
-    Fault::permanent(
+pub(crate) fn no_tables() -> Error {
+    Error::permanent(
         "no table is included",
         "Check database.dbname and the include and exclude lists. A pattern must match the whole of SCHEMA.TABLE.",
     )
@@ -23,7 +23,7 @@ pub(super) fn unmatched(key: &str, pattern: &str, whole: &str) -> Finding {
 pub(super) fn check(survey: &Survey<'_>, report: &mut Report) -> Result<String> {
     let settings = survey.settings;
     let tables = || survey.capture.examined().map(|table| &table.source.table);
-    let faulty = survey.faults.iter().flat_map(Fault::tables);
+    let faulty = survey.errors.iter().flat_map(Error::tables);
     let included: Vec<&TableId> = tables().map(|table| &table.id).chain(faulty).collect();
     if included.is_empty() {
         report.add(Finding::of(Check::Patterns, &no_tables()).stopping(false));

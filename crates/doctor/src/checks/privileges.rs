@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
+use db2stream_db2::Connection;
 use db2stream_db2::setup::Privilege;
-use db2stream_db2::{Connection, is_hindrance, is_not_granted};
-use db2stream_model::{FaultKind, Result, TableId};
+use db2stream_model::{Code, Result, TableId};
 use db2stream_worker::forecast::Start;
 
 use crate::finding::{Check, Finding};
@@ -35,21 +35,21 @@ pub(super) fn check(
         needs.extend(table_needs(survey, start)?);
         for need in &needs {
             let (privilege, consequence) = (&need.privilege, need.consequence);
-            let Err(fault) = privilege.try_on(connection) else {
+            let Err(error) = privilege.try_on(connection) else {
                 continue;
             };
-            if fault.kind() != FaultKind::Permanent && !is_hindrance(&fault) {
-                return Err(fault);
+            if !error.is_permanent() && error.code() != Code::Db2Busy {
+                return Err(error);
             }
             if let Privilege::Select(table) = privilege {
                 denied.insert(table.clone());
             }
-            let mut finding = if is_not_granted(&fault) {
+            let mut finding = if error.code() == Code::NotGranted {
                 let message = format!("the user lacks {}, so {consequence}", privilege.verb());
                 Finding::error(Check::Privileges, message, "Have a DBA grant it.")
                     .sql([survey.sql.grant(privilege)])
             } else {
-                Finding::of(Check::Privileges, &fault.context(consequence))
+                Finding::of(Check::Privileges, &error.context(consequence))
             };
             finding.can_be_parked = need.can_be_parked;
             report.add(finding.stopping(need.stops).about(privilege.object()));
@@ -146,10 +146,10 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
     }
     // A row filter is tried while its table is loaded, which fails without the privileges.
     for id in survey
-        .faults
+        .errors
         .iter()
-        .filter(|fault| is_not_granted(fault))
-        .flat_map(|fault| fault.tables())
+        .filter(|error| error.code() == Code::NotGranted)
+        .flat_map(|error| error.tables())
     {
         let registration = survey.capture.registrations().find(|it| it.source == *id);
         for table in [vec![id.clone()], survey.change_tables_of(id, registration)].concat() {

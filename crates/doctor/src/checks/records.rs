@@ -7,8 +7,7 @@ use std::time::Duration;
 use db2stream_config::{AvroSettings, ConnectorSettings, Converter, FormatSettings};
 use db2stream_format::Router;
 use db2stream_model::{
-    Fault, FaultKind, Lsn, Record, RecordSink, Result, SchemaChange, SchemaChangeKind,
-    SchemaRegistry, TableId,
+    Error, Lsn, Record, RecordSink, Result, SchemaChange, SchemaChangeKind, SchemaRegistry, TableId,
 };
 use db2stream_registry::HttpRegistry;
 
@@ -45,7 +44,7 @@ pub(super) struct Registries {
 struct Answers {
     /// The URLs of those that are asked no more.
     given_up: HashSet<Vec<String>>,
-    faults: Vec<Fault>,
+    errors: Vec<Error>,
     subjects: HashSet<String>,
     converters: usize,
 }
@@ -70,12 +69,12 @@ impl Registries {
                 continue;
             }
             let subject = format!("{}-value", settings.format.topics.prefix);
-            if let Err(fault) = registries
+            if let Err(error) = registries
                 .client(avro)
                 .and_then(|mut client| client.check_access(&subject))
             {
                 answers.given_up.insert(urls.clone());
-                answers.faults.push(fault);
+                answers.errors.push(error);
             }
         }
         registries
@@ -106,10 +105,12 @@ impl Registries {
         }
     }
 
-    fn report_faults(&self, table: Option<&TableId>, report: &mut Report) {
-        for fault in std::mem::take(&mut self.answers().faults) {
-            let fault = table.iter().fold(fault, |fault, table| table.blame(fault));
-            report.add(Finding::of(Check::Registry, &fault));
+    fn report_errors(&self, table: Option<&TableId>, report: &mut Report) {
+        for error in std::mem::take(&mut self.answers().errors) {
+            let error = table
+                .iter()
+                .fold(error, |error, table| error.of_table(table));
+            report.add(Finding::of(Check::Registry, &error));
         }
     }
 }
@@ -133,14 +134,14 @@ impl Inquirer {
             .as_mut()
             .filter(|_| !answers.given_up.contains(&self.urls))?;
         answers.subjects.insert(subject.to_owned());
-        let fault = match question(client) {
+        let error = match question(client) {
             Ok(answer) => return Some(answer),
-            Err(fault) => fault,
+            Err(error) => error,
         };
-        if fault.kind() == FaultKind::Environment {
+        if error.is_transient() {
             answers.given_up.insert(self.urls.clone());
         }
-        answers.faults.push(fault);
+        answers.errors.push(error);
         None
     }
 }
@@ -161,7 +162,7 @@ impl SchemaRegistry for Inquirer {
 
     fn latest(&mut self, subject: &str) -> Result<(u32, String)> {
         self.ask(subject, |client| client.latest(subject))
-            .ok_or_else(Fault::interrupted)
+            .ok_or_else(Error::interrupted)
     }
 }
 
@@ -172,7 +173,7 @@ pub(super) fn check(
     report: &mut Report,
 ) -> Topics {
     let mut topics = Topics::default();
-    registries.report_faults(None, report);
+    registries.report_errors(None, report);
     if let Some(survey) = survey {
         report.run(Check::Records, |report| {
             compile(survey, registries, &mut topics, report)
@@ -211,12 +212,9 @@ fn compile(
     let settings = survey.settings;
     let mut router = Router::new(settings, |format| Ok(registries.for_format(format)))?;
     let mut note = |outcome: Result<()>, table: Option<&TableId>| {
-        registries.report_faults(table, report);
-        if let Some(fault) = outcome
-            .err()
-            .filter(|fault| fault.kind() != FaultKind::Interrupted)
-        {
-            report.add(Finding::of(Check::Records, &fault));
+        registries.report_errors(table, report);
+        if let Some(error) = outcome.err().filter(|error| !error.is_interrupted()) {
+            report.add(Finding::of(Check::Records, &error));
         }
     };
     let mut compiled = Vec::new();

@@ -1,7 +1,7 @@
 //! The user's own SQL, which Db2 prepares and does not run.
 
 use db2stream_db2::{Connection, qualified, quoted};
-use db2stream_model::{FaultKind, Result};
+use db2stream_model::Result;
 use db2stream_worker::forecast::Start;
 
 use super::privileges::Denied;
@@ -46,12 +46,12 @@ pub(super) fn check(
     }
     for (key, sql, table, stops) in &statements {
         match connection.prepare(sql) {
-            Err(fault) if fault.kind() == FaultKind::Permanent => {
+            Err(error) if error.is_permanent() => {
                 let message = format!(
                     "Db2 refuses the SQL in {key}: {}",
-                    fault.cause().trim_end_matches('.')
+                    error.cause().trim_end_matches('.')
                 );
-                let remedy = format!("Correct {key}. {}", fault.remedy());
+                let remedy = format!("Correct {key}. {}", error.remedy());
                 let mut finding =
                     Finding::error(Check::Statements, message, remedy).stopping(*stops);
                 finding.subjects.extend(table.map(ToString::to_string));

@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use serde_json::Value as Json;
 
 use super::avro_schema::{AvroOptions, avro_type, schema_text};
@@ -37,8 +37,8 @@ pub(super) fn compile(node: &Node, topic: &str, subjects: &mut Subjects) -> Resu
     Ok(program)
 }
 
-fn misfit(subject: &str, reason: &str) -> Fault {
-    Fault::permanent(
+fn misfit(subject: &str, reason: &str) -> Error {
+    Error::permanent(
         format!("the latest schema of subject {subject} cannot hold the record: {reason}"),
         "Register a version that fits the table, or set auto.register.schemas to true.",
     )

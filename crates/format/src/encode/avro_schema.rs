@@ -1,7 +1,7 @@
 //! The Avro schema text that Confluent's AvroConverter makes of a Connect schema. A registry
 //! compares it with what the subject has, so every member and its place matter.
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use super::writer::{Writer, write_quoted};
 use crate::connect::{Kind, Logical, Schema};
@@ -226,7 +226,7 @@ fn check_name(name: &str, what: &str) -> Result<()> {
     if starts_well && name.chars().all(|c| c == '_' || c.is_alphanumeric()) {
         return Ok(());
     }
-    Err(Fault::permanent(
+    Err(Error::permanent(
         format!("Avro does not allow the {what} name {name:?}"),
         format!("Set {what}.name.adjustment.mode to avro, or change the transform that names it."),
     ))

@@ -9,7 +9,7 @@ mod text;
 mod writer;
 
 use db2stream_config::{Converter, FormatSettings};
-use db2stream_model::{Fault, Result, SchemaRegistry};
+use db2stream_model::{Error, Result, SchemaRegistry};
 
 pub(crate) use program::{Failure, Program};
 pub(crate) use text::header;
@@ -53,7 +53,7 @@ impl Encoder {
             (Converter::Avro(settings), Some(registry)) => {
                 Ok(Self::Avro(Subjects::new(side, settings, registry)))
             }
-            (Converter::Avro(_), None) => Err(Fault::permanent(
+            (Converter::Avro(_), None) => Err(Error::permanent(
                 format!("the {side} converter is Avro, but has no schema registry"),
                 format!("Set {side}.converter.schema.registry.url."),
             )),

@@ -1,4 +1,4 @@
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use super::writer::{Writer, append, write_varint};
 use crate::connect::Expr;
@@ -65,9 +65,9 @@ impl Failure {
         })
     }
 
-    pub fn fault(&self) -> Fault {
+    pub fn error(&self) -> Error {
         let cause = format!("field {} {}", self.field, self.flaw.cause());
-        Fault::permanent(cause, self.flaw.remedy())
+        Error::permanent(cause, self.flaw.remedy())
     }
 }
 
@@ -104,7 +104,7 @@ impl Slot {
     pub fn fill_constant(&self, constant: &Constant, out: &mut Vec<u8>) -> Result<()> {
         match self.fill(constant.datum(), out) {
             Ok(_) => Ok(()),
-            Err(flaw) => Err(Failure::new(flaw, &self.field, None).fault()),
+            Err(flaw) => Err(Failure::new(flaw, &self.field, None).error()),
         }
     }
 
@@ -156,7 +156,7 @@ impl Program {
         match expr {
             Expr::Constant(constant) => slot.fill_constant(constant, &mut self.tail)?,
             Expr::Scalar(scalar) => self.step(Step::Fill(scalar.clone(), slot)),
-            _ => return Err(Failure::new(Flaw::WrongType, &slot.field, None).fault()),
+            _ => return Err(Failure::new(Flaw::WrongType, &slot.field, None).error()),
         }
         Ok(())
     }

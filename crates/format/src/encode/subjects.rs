@@ -1,7 +1,7 @@
 use std::collections::HashMap;
 
 use db2stream_config::{AvroSettings, SubjectStrategy};
-use db2stream_model::{Fault, Result, SchemaRegistry};
+use db2stream_model::{Error, Result, SchemaRegistry};
 
 use super::avro_schema::AvroOptions;
 use crate::connect::{Kind, Schema};
@@ -50,7 +50,7 @@ impl Subjects {
         let is_record = matches!(schema.kind, Kind::Struct(_)) && !schema.optional;
         match self.strategy {
             SubjectStrategy::TopicName => Ok(format!("{topic}-{side}")),
-            _ if !is_record => Err(Fault::permanent(
+            _ if !is_record => Err(Error::permanent(
                 format!("the {side} is not an Avro record, so it has no name for its subject"),
                 "Use TopicNameStrategy, or remove the transform that extracts a field.",
             )),

@@ -1,6 +1,6 @@
 //! Connect's two converters to plain text: SimpleHeaderConverter and StringConverter.
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use super::json::{self, Dialect};
 use super::program::{OnNull, Program, Slot, Step};
@@ -92,7 +92,7 @@ fn lower_string(program: &mut Program, schema: &Schema, expr: &Expr) -> Result<(
             program.literal(format!("{{{}}}", entries.collect::<Vec<_>>().join(", ")).as_bytes());
         }
         (_, Expr::EachTable(_)) => {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 "StringConverter cannot write the END record of a transaction",
                 "Use JsonConverter or AvroConverter for values.",
             ));

@@ -1,7 +1,7 @@
 //! What happens when a value cannot be written as Db2 holds it.
 
 use db2stream_config::{DecimalMode, FailureMode};
-use db2stream_model::{Change, Fault, Operation, Record, RecordSink, Result, Row, Value};
+use db2stream_model::{Change, Code, Error, Operation, Record, RecordSink, Result, Row, Value};
 
 use super::{Formatter, defined, rows};
 use crate::java;
@@ -14,7 +14,7 @@ const SKIP_HINT: &str = "To leave it out instead, set event.processing.failure.h
 pub(super) struct SizeGuard<'s, S> {
     sink: &'s mut S,
     may_leave_out: bool,
-    pub refusals: Vec<Fault>,
+    pub refusals: Vec<Error>,
 }
 
 impl<'s, S> SizeGuard<'s, S> {
@@ -32,8 +32,8 @@ impl<S: RecordSink> RecordSink for SizeGuard<'_, S> {
     #[inline]
     fn send(&mut self, record: Record<'_>) -> Result<()> {
         match self.sink.send(record) {
-            Err(fault) if fault.is_too_large() && self.may_leave_out => {
-                self.refusals.push(fault);
+            Err(error) if error.code() == Code::RecordTooLarge && self.may_leave_out => {
+                self.refusals.push(error);
                 Ok(())
             }
             result => result,
@@ -42,24 +42,24 @@ impl<S: RecordSink> RecordSink for SizeGuard<'_, S> {
 }
 
 impl Formatter {
-    /// Adds the row to a sink's fault that is about one record.
+    /// Adds the row to a sink's error that is about one record.
     #[cold]
-    pub(super) fn locate(&self, change: &Change<Row<'_>>, fault: Fault) -> Fault {
-        if !fault.is_too_large() {
-            return fault;
+    pub(super) fn locate(&self, change: &Change<Row<'_>>, error: Error) -> Error {
+        if error.code() != Code::RecordTooLarge {
+            return error;
         }
-        let remedy = format!("{} {SKIP_HINT}", fault.remedy());
+        let remedy = format!("{} {SKIP_HINT}", error.remedy());
         self.blame(
             change,
-            Fault::too_large(fault.cause(), remedy).context(self.place(change)),
+            error.with_remedy(remedy).context(self.place(change)),
         )
     }
 
     #[cold]
-    pub(super) fn blame(&self, change: &Change<Row<'_>>, fault: Fault) -> Fault {
+    pub(super) fn blame(&self, change: &Change<Row<'_>>, error: Error) -> Error {
         match defined(&self.tables, change.table) {
-            Ok(table) => table.id.blame(fault),
-            Err(_) => fault,
+            Ok(table) => error.of_table(&table.id),
+            Err(_) => error,
         }
     }
 
@@ -67,7 +67,7 @@ impl Formatter {
     pub(super) fn note_oversized(
         &mut self,
         change: &Change<Row<'_>>,
-        refusal: &Fault,
+        refusal: &Error,
     ) -> Result<()> {
         if self.dead_letter_topic.is_some() {
             return self.write_letter(change, refusal.cause(), refusal.remedy());
@@ -92,7 +92,7 @@ impl Formatter {
     #[cold]
     pub(super) fn fail(&mut self, change: &Change<Row<'_>>, stop: Stop) -> Result<()> {
         let failure = match stop {
-            Stop::Fault(fault) => return Err(fault),
+            Stop::Error(error) => return Err(error),
             Stop::Value(failure) => failure,
         };
         if self.dead_letter_topic.is_some() {
@@ -104,7 +104,7 @@ impl Formatter {
         let cause = format!("{subject} {}", failure.flaw.cause());
         if self.origin.settings.processing_failure == FailureMode::Fail {
             let remedy = format!("{} {SKIP_HINT}", failure.flaw.remedy());
-            return Err(Fault::permanent(cause, remedy));
+            return Err(Error::permanent(cause, remedy));
         }
         self.log_skip(&cause, "change");
         self.counters.failed_changes += 1;

@@ -7,7 +7,7 @@ mod rehearsal;
 
 use db2stream_config::{FailureMode, FormatSettings, TargetSettings};
 use db2stream_model::{
-    Change, Fault, Header, Operation, RecordSink, Result, Row, SchemaChange, Table, TableId,
+    Change, Error, Header, Operation, RecordSink, Result, Row, SchemaChange, Table, TableId,
     TransactionProgress, Value,
 };
 
@@ -56,8 +56,8 @@ struct DefinedTable {
 }
 
 #[cold]
-fn undefined(slot: usize) -> Fault {
-    Fault::permanent(
+fn undefined(slot: usize) -> Error {
+    Error::permanent(
         format!("table number {slot} was used before it was defined"),
         "This is a defect of db2stream; please report it.",
     )
@@ -127,10 +127,10 @@ impl Formatter {
             key,
             &mut self.compiler.warnings,
         )
-        .map_err(|fault| {
-            table
-                .id
-                .blame(fault.context(format_args!("table {}", table.id)))
+        .map_err(|error| {
+            error
+                .context(format_args!("table {}", table.id))
+                .of_table(&table.id)
         })?;
         if self.tables.len() <= slot {
             self.tables.resize_with(slot + 1, || None);
@@ -167,7 +167,7 @@ impl Formatter {
     /// Sends all records of the change, or none if one cannot be encoded. With transaction
     /// metadata, they follow the END of an earlier transaction and the BEGIN of this one.
     ///
-    /// A record that the sink finds too large is a fault too, or is left out alone, as
+    /// A record that the sink finds too large is an error too, or is left out alone, as
     /// `event.processing.failure.handling.mode` says.
     pub fn write(&mut self, change: &Change<Row<'_>>, sink: &mut impl RecordSink) -> Result<()> {
         self.prepare(change)?;
@@ -185,7 +185,7 @@ impl Formatter {
         self.events = match self.encode(change) {
             Ok(events) => events,
             Err(stop) => {
-                (self.fail(change, stop)).map_err(|fault| self.blame(change, fault))?;
+                (self.fail(change, stop)).map_err(|error| self.blame(change, error))?;
                 0
             }
         };
@@ -240,7 +240,7 @@ impl Formatter {
         let headers = headers.as_ref().map_or(&[][..], |headers| headers);
         match self.outbox.send(&table.plans, headers, &mut sink) {
             Ok(dropped) => self.counters.dropped_records += dropped,
-            Err(fault) => return Err(self.locate(change, fault)),
+            Err(error) => return Err(self.locate(change, error)),
         }
         for refusal in sink.refusals {
             self.note_oversized(change, &refusal)?;

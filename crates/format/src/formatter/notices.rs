@@ -61,7 +61,7 @@ impl Notices {
     ) -> Result<()> {
         let drafts = || (origin.draft(notice), None);
         self.add_drafted(notice as usize, drafts, compiler, events, tables)
-            .map_err(Stop::into_fault)
+            .map_err(Stop::into_error)
     }
 
     fn add_drafted(
@@ -103,7 +103,7 @@ pub(super) fn send_schema_change(
     once.stamps.marker = change.snapshot.map_or("", SnapshotMarker::as_str);
     let drafts = || (schema_change_draft(origin, table, change), None);
     once.add_drafted(0, drafts, compiler, 0, &[])
-        .map_err(Stop::into_fault)?;
+        .map_err(Stop::into_error)?;
     once.send(sink)
 }
 
@@ -117,6 +117,6 @@ pub(super) fn send_notification(
     let mut once = Notices::default();
     once.start(now_ns());
     once.add_drafted(0, || (notification.draft(topic), None), compiler, 0, &[])
-        .map_err(Stop::into_fault)?;
+        .map_err(Stop::into_error)?;
     once.send(sink)
 }

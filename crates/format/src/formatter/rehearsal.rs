@@ -10,7 +10,7 @@ impl Formatter {
         self.tables.iter().flatten().map(|table| &table.shape.table)
     }
 
-    /// The topic of the table's creates, unless it depends on the row or the chain is at fault.
+    /// The topic of the table's creates, unless it depends on the row or the chain is at error.
     pub(crate) fn usual_topic(&self, slot: usize) -> Option<String> {
         let shape = &self.tables.get(slot)?.as_ref()?.shape;
         (self.compiler).topic_of(shape.draft(&self.origin, Variant::Create))
@@ -31,7 +31,7 @@ impl Formatter {
                 continue;
             }
             let plan = self.compiler.rehearse(shape.drafts(origin, variant));
-            let plan = plan.map_err(|fault| shape.table.id.blame(fault))?;
+            let plan = plan.map_err(|error| error.of_table(&shape.table.id))?;
             let topic = plan.map(|plan| (plan.topic, plan.key.is_some()));
             topics.extend(topic.filter(|topic| !topics.contains(topic)));
         }

@@ -9,7 +9,7 @@ mod types;
 mod unmatched;
 
 use db2stream_config::FormatSettings;
-use db2stream_model::{Fault, Result, Table, Value};
+use db2stream_model::{Error, Result, Table, Value};
 
 pub(crate) use envelope::{Variant, source};
 pub(crate) use jdbc::Jdbc;
@@ -129,7 +129,7 @@ impl TableShape {
             }
         }
         let key = key.into_iter().collect::<Option<Vec<_>>>().ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 "its key has a column twice, or one that the table lacks",
                 "Check message.key.columns.",
             )
@@ -161,7 +161,7 @@ fn check_distinct(fields: &[Field]) -> Result<()> {
     let mut names = std::collections::HashSet::new();
     match fields.iter().find(|field| !names.insert(&field.name)) {
         None => Ok(()),
-        Some(field) => Err(Fault::permanent(
+        Some(field) => Err(Error::permanent(
             format!("two of its columns get the field name {}", field.name),
             "Set field.name.adjustment.mode to avro_unicode, or exclude one of them.",
         )),

@@ -1,7 +1,7 @@
 //! The `column.*` rules that mask, hash, truncate or describe a column, and what is left undone.
 
 use db2stream_config::{ColumnAction, FormatSettings};
-use db2stream_model::{Column, DataType, Fault, Result, TableId};
+use db2stream_model::{Column, DataType, Error, Result, TableId};
 
 use super::{Jdbc, Redaction};
 use crate::connect::{Kind, Schema};
@@ -104,7 +104,7 @@ pub(super) fn apply(
             .map(Op::Hash)
             .map_err(|flaw| {
                 let cause = format!("column {} {}", column.name, flaw.cause());
-                Fault::permanent(cause, flaw.remedy())
+                Error::permanent(cause, flaw.remedy())
             })?,
     };
     // A consumer must still be able to tell the placeholder from data.

@@ -1,5 +1,5 @@
 use apache_avro::types::Value as Avro;
-use db2stream_model::{FaultKind, SchemaChange, SchemaChangeKind};
+use db2stream_model::{Code, SchemaChange, SchemaChangeKind};
 use serde_json::json;
 
 use super::*;
@@ -114,10 +114,7 @@ fn a_registry_outage_sends_nothing_and_can_be_retried() {
         after: &item(1, "pen")[..],
     };
     shop.registry.0.lock().unwrap().down = true;
-    assert_eq!(
-        shop.write(create).unwrap_err().kind(),
-        FaultKind::Environment
-    );
+    assert_eq!(shop.write(create).unwrap_err().code(), Code::Unavailable);
     shop.registry.0.lock().unwrap().down = false;
     assert_eq!(shop.write(create).unwrap().len(), 1);
 }

@@ -153,9 +153,9 @@ fn names_are_adjusted() {
 fn columns_that_get_the_same_name_are_refused() {
     let clash = items(["A$", "A#"].map(|name| Column::new(name, DataType::Integer, true)));
     let mut shop = Shop::new(&[("field.name.adjustment.mode", "avro")], &stock());
-    let fault = shop.formatter.define_table(1, &clash, &[0]).unwrap_err();
+    let error = shop.formatter.define_table(1, &clash, &[0]).unwrap_err();
     assert_eq!(
-        fault.cause(),
+        error.cause(),
         "table SALES.ITEMS: two of its columns get the field name A_"
     );
 }

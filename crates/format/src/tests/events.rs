@@ -1,4 +1,4 @@
-use db2stream_model::{FaultKind, SchemaChange, SchemaChangeKind, SnapshotMarker};
+use db2stream_model::{SchemaChange, SchemaChangeKind, SnapshotMarker};
 use serde_json::json;
 
 use super::*;
@@ -190,10 +190,10 @@ fn a_bad_value_stops_the_whole_change_unless_the_user_says_otherwise() {
     let metadata = ("provide.transaction.metadata", "true");
 
     let mut shop = Shop::new(&[metadata], &stock());
-    let fault = shop.write(change).unwrap_err();
-    assert_eq!(fault.kind(), FaultKind::Permanent);
+    let error = shop.write(change).unwrap_err();
+    assert!(error.is_permanent());
     assert_eq!(
-        fault.cause(),
+        error.cause(),
         "table SALES.ITEMS, key (ID=2), in change 00000000:00000000:00000000000000ab of commit \
          00000000:00000000:0000000000000100: column NAME holds text that is not valid UTF-8"
     );

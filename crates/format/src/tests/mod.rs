@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_model::{
-    Change, Column, DataType, Date, Fault, Lsn, Operation, Record, RecordSink, Result, Rows,
+    Change, Code, Column, DataType, Date, Error, Lsn, Operation, Record, RecordSink, Result, Rows,
     SchemaRegistry, Table, TableId, Targets, Time, Value,
 };
 use serde_json::Value as Json;
@@ -84,7 +84,8 @@ struct Collected(Vec<Sent>);
 impl RecordSink for Collected {
     fn send(&mut self, record: Record<'_>) -> Result<()> {
         if record.value.is_some_and(|value| value.len() > MAX_VALUE) {
-            return Err(Fault::too_large(
+            return Err(Error::new(
+                Code::RecordTooLarge,
                 "the record is too large",
                 "Raise the limit.",
             ));
@@ -124,7 +125,7 @@ impl Registry {
         let id = schemas
             .iter()
             .rposition(wanted)
-            .ok_or(Fault::permanent("not registered", ""))?;
+            .ok_or(Error::permanent("not registered", ""))?;
         Ok((id as u32, schemas[id].1.clone()))
     }
 
@@ -147,7 +148,7 @@ impl SchemaRegistry for Registry {
     fn register(&mut self, subject: &str, schema: &str) -> Result<u32> {
         let mut state = self.0.lock().unwrap();
         if state.down {
-            return Err(Fault::environment("the registry is down", ""));
+            return Err(Error::transient("the registry is down", ""));
         }
         state.schemas.push((subject.to_owned(), schema.to_owned()));
         Ok(state.schemas.len() as u32 - 1)
@@ -202,7 +203,7 @@ impl Shop {
         }
     }
 
-    /// Fails the test if a fault comes with records.
+    /// Fails the test if an error comes with records.
     fn write(&mut self, operation: Operation<Cells<'_>>) -> Result<Vec<Sent>> {
         let mut rows = Rows::default();
         let operation = operation.map(|cells| rows.push_values(cells.iter().copied()));

@@ -212,12 +212,12 @@ fn value_to_key_has_no_key_for_a_tombstone() {
         shop.create(&item(1, "pen")).key(),
         r#"{"NAME":"pen","ID":1}"#
     );
-    let fault = shop
+    let error = shop
         .write(Operation::Delete {
             before: &item(1, "pen"),
         })
         .unwrap_err();
-    assert!(fault.remedy().contains("message.key.columns"));
+    assert!(error.remedy().contains("message.key.columns"));
 }
 
 #[test]
@@ -251,12 +251,12 @@ fn transforms_meet_heartbeats_too() {
     let mut routed = shop(&[UNWRAP, "RegexRouter; regex=__(.*); replacement=$1"]);
     routed.formatter.heartbeat(&mut sink).unwrap();
     assert_eq!(sink.0[0].topic, "debezium-heartbeat.shop");
-    let fault = shop(&["ExtractField$Key; field=ID"])
+    let error = shop(&["ExtractField$Key; field=ID"])
         .formatter
         .heartbeat(&mut sink)
         .unwrap_err();
     assert!(
-        fault
+        error
             .cause()
             .ends_with("transform t0: there is no field ID, only serverName")
     );

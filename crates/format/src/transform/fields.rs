@@ -1,7 +1,7 @@
 //! Kafka's transforms that add, remove, move or mask fields.
 
 use db2stream_config::transforms::{CastType, FieldEdit, InsertedValue, Insertion};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use super::{Effect, field_of, fields_of, misapplied, rebuilt, required, retype};
 use crate::connect::{Draft, Expr, Kind, Logical, Node, Schema};
@@ -160,7 +160,7 @@ fn mask_value(schema: &Schema, replacement: Option<&str>) -> Option<Constant> {
 
 pub(super) fn value_to_key(names: &[String], defaults: bool, draft: &mut Draft) -> Result<Effect> {
     let Some(value) = draft.value.as_ref().filter(|value| !value.is_null()) else {
-        return Err(Fault::permanent(
+        return Err(Error::permanent(
             "a tombstone has no value to take a key from",
             "Choose the key with message.key.columns instead, or have no tombstones: set \
              tombstones.on.delete to false, and delete.tombstone.handling.mode to rewrite.",

@@ -7,7 +7,7 @@ mod router;
 mod unwrap;
 
 use db2stream_config::transforms::{FieldEdit, Predicate, Side, Transform, TransformKind};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use crate::connect::{Draft, Expr, Node};
 use crate::value::Scalar;
@@ -154,7 +154,7 @@ fn apply_one(transform: &Transform, draft: &mut Draft, routes: &mut Routes<'_>) 
             }
         }
     };
-    effect.map_err(|fault| fault.context(format_args!("transform {}", transform.name)))
+    effect.map_err(|error| error.context(format_args!("transform {}", transform.name)))
 }
 
 fn holds(predicate: &Predicate, draft: &Draft) -> Result<bool> {
@@ -163,7 +163,7 @@ fn holds(predicate: &Predicate, draft: &Draft) -> Result<bool> {
         Predicate::HasHeaderKey(name) => Ok(draft.headers.iter().any(|(known, _)| known == name)),
         Predicate::RecordIsTombstone => match draft.value.as_ref() {
             Some(value) if value.schema.optional && matches!(value.expr, Expr::Scalar(_)) => {
-                Err(Fault::permanent(
+                Err(Error::permanent(
                     "RecordIsTombstone cannot test a value that is one nullable column",
                     "Put the transform that has this predicate before ExtractField.",
                 ))
@@ -174,8 +174,8 @@ fn holds(predicate: &Predicate, draft: &Draft) -> Result<bool> {
 }
 
 /// The transform does not suit this kind of record.
-fn misapplied(cause: impl Into<String>) -> Fault {
-    Fault::permanent(
+fn misapplied(cause: impl Into<String>) -> Error {
+    Error::permanent(
         cause,
         "Correct the transform, or keep it from these records with a predicate such as \
          TopicNameMatches.",

@@ -1,7 +1,7 @@
 //! `Cast` and `TimestampConverter`, which give a field another type.
 
 use db2stream_config::transforms::{CastType, DatePattern, TimestampTarget, UnixPrecision};
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 
 use super::misapplied;
 use crate::connect::{Expr, Kind, Logical, Node, Schema};
@@ -36,7 +36,7 @@ pub(super) fn cast(name: &str, field: Node, target: CastType) -> Result<Node> {
         Some(millis) if target == CastType::String => Op::SpellInstant(millis),
         _ => Op::Cast(target),
     };
-    let failed = |flaw| Failure::new(flaw, name, None).fault();
+    let failed = |flaw| Failure::new(flaw, name, None).error();
     let default = schema.default.map(|default| default.after(&op));
     Ok(Node {
         schema: Schema {
@@ -71,7 +71,7 @@ pub(super) fn timestamp(
     let text = || {
         format.cloned().map(Instant::Text).ok_or_else(|| {
             let cause = format!("field {name} is text, and there is no format to read it with");
-            Fault::permanent(cause, "Set the transform's format.")
+            Error::permanent(cause, "Set the transform's format.")
         })
     };
     let (schema, to) = match target {
@@ -92,19 +92,19 @@ pub(super) fn timestamp(
         (_, Kind::Int64) => Instant::Unix(precision),
         (_, Kind::String) if format.is_none_or(java::can_parse) => text()?,
         (_, Kind::String) => {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!("field {name} cannot be read with a format that has Y, w, W or F"),
                 "Write the year as yyyy, and the day as dd.",
             ));
         }
         (_, kind) => {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!("the {} field {name} is no timestamp to Kafka", kind.name()),
                 "For DATE and TIME columns, set time.precision.mode to connect.",
             ));
         }
     };
     let expr = field.expr.then(Op::Timestamp { from, to });
-    let expr = expr.map_err(|flaw| Failure::new(flaw, name, None).fault())?;
+    let expr = expr.map_err(|flaw| Failure::new(flaw, name, None).error())?;
     Ok(Node { schema, expr })
 }

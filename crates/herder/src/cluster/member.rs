@@ -6,13 +6,13 @@ use std::time::{Duration, Instant};
 
 use db2stream_config::ClusterSettings;
 use db2stream_kafka::{Entry, Group, Movement, Writer};
-use db2stream_model::{Fault, FaultKind, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 
-use super::{Complaints, Topics, WAIT_AFTER_FAULT, declaration};
+use super::{Complaints, Topics, WAIT_AFTER_ERROR, declaration};
 use crate::board::Shared;
 use crate::records::{Definitions, Report, Stored};
 use crate::runner::Runners;
-use crate::{Error, State};
+use crate::{RequestError, State};
 
 const ROUND: Duration = Duration::from_millis(100);
 const PATIENCE_FOR_LEAVING: Duration = Duration::from_secs(5);
@@ -84,12 +84,12 @@ impl<'a> Member<'a> {
 
     pub fn serve(mut self) -> Result<bool> {
         while !self.shared.shutdown.is_requested() {
-            if let Err(fault) = self.round() {
+            if let Err(error) = self.round() {
                 // Once connectors may be running, no trouble with the cluster's topics ends them.
-                if fault.kind() == FaultKind::Permanent && self.shared.topics.get().is_none() {
-                    return Err(fault);
+                if error.is_permanent() && self.shared.topics.get().is_none() {
+                    return Err(error);
                 }
-                self.complaints.add(&fault);
+                self.complaints.add(&error);
             }
         }
         Ok(self.leave())
@@ -138,12 +138,12 @@ impl<'a> Member<'a> {
         })
     }
 
-    /// Leaves Kafka alone for a while after a fault.
+    /// Leaves Kafka alone for a while after an error.
     fn ask(&mut self, call: fn(&mut Self) -> Result<()>) -> Result<()> {
         if Instant::now() < self.next_try {
             return Ok(());
         }
-        call(self).inspect_err(|_| self.next_try = Instant::now() + WAIT_AFTER_FAULT)
+        call(self).inspect_err(|_| self.next_try = Instant::now() + WAIT_AFTER_ERROR)
     }
 
     fn take_movements(&mut self) -> Result<()> {
@@ -224,7 +224,7 @@ impl<'a> Member<'a> {
         };
         if self
             .last_declaration
-            .is_some_and(|last| last.elapsed() < WAIT_AFTER_FAULT)
+            .is_some_and(|last| last.elapsed() < WAIT_AFTER_ERROR)
             || declaration::is_in_force(&shared.board().definitions, settings, digest)
         {
             return Ok(());
@@ -241,8 +241,8 @@ impl<'a> Member<'a> {
         });
         self.last_declaration = Some(Instant::now());
         let is_declared = declared.map_err(|error| match error {
-            Error::Unavailable(fault) => fault.context("declaring the connector files"),
-            other => Fault::permanent(other.to_string(), "Correct the connector files."),
+            RequestError::Unavailable(error) => error.context("declaring the connector files"),
+            other => Error::permanent(other.to_string(), "Correct the connector files."),
         })?;
         if is_declared {
             tracing::info!("This worker's connector files are now in force.");
@@ -330,8 +330,8 @@ impl<'a> Member<'a> {
         for (name, _) in stopping {
             tracing::warn!("Connector {name} has not stopped in time. Its next owner fences it.");
         }
-        if let Err(fault) = self.disown() {
-            self.complaints.add(&fault);
+        if let Err(error) = self.disown() {
+            self.complaints.add(&error);
         }
         self.release_by = None;
         self.group.release();

@@ -12,13 +12,13 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use db2stream_config::ClusterSettings;
-use db2stream_model::{Fault, FaultKind, Result, Shutdown};
+use db2stream_model::{Code, Error, Result, Shutdown};
 
 use crate::board::Shared;
 use member::Member;
 pub(crate) use topics::Topics;
 
-const WAIT_AFTER_FAULT: Duration = Duration::from_secs(1);
+const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 /// Returns after a stop, and says whether every connector ended tidily.
@@ -32,30 +32,30 @@ pub(crate) fn supervise(shared: &Arc<Shared>, settings: &ClusterSettings) -> Res
         let _hook = shared.shutdown.on_request(move || on_stop.request());
         match Topics::open(shared, settings, &abort) {
             Ok(topics) => break topics,
-            Err(fault) if fault.kind() == FaultKind::Permanent => return Err(fault),
-            Err(fault) => {
-                complaints.add(&fault);
-                shared.board().unready = Some(fault.cause().to_owned());
+            Err(error) if error.is_permanent() => return Err(error),
+            Err(error) => {
+                complaints.add(&error);
+                shared.board().unready = Some(error.cause().to_owned());
             }
         }
-        if shared.shutdown.sleep(WAIT_AFTER_FAULT).is_err() {
+        if shared.shutdown.sleep(WAIT_AFTER_ERROR).is_err() {
             return Ok(true);
         }
     };
     Member::join(shared, settings, Arc::new(topics))?.serve()
 }
 
-/// One log line a minute for one trouble.
+/// One log line a minute for each error code.
 #[derive(Default)]
-struct Complaints(Vec<(String, Instant)>);
+struct Complaints(Vec<(Code, Instant)>);
 
 impl Complaints {
-    fn add(&mut self, fault: &Fault) {
+    fn add(&mut self, error: &Error) {
         self.0.retain(|(_, at)| at.elapsed() < REMINDER_INTERVAL);
-        let is_known = self.0.iter().any(|(remedy, _)| remedy == fault.remedy());
-        if !is_known && fault.kind() != FaultKind::Interrupted {
-            tracing::warn!("{fault} Retrying.");
-            self.0.push((fault.remedy().to_owned(), Instant::now()));
+        let is_known = self.0.iter().any(|(code, _)| *code == error.code());
+        if !is_known && !error.is_interrupted() {
+            tracing::warn!("{error} Retrying.");
+            self.0.push((error.code(), Instant::now()));
         }
     }
 }

@@ -5,13 +5,13 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use db2stream_config::ClusterSettings;
-use db2stream_kafka::{Coordination, Edit, Entry, Journal, is_fenced};
-use db2stream_model::{Fault, FaultKind, Result, Shutdown};
+use db2stream_kafka::{Coordination, Edit, Entry, Journal};
+use db2stream_model::{Code, Error, Result, Shutdown};
 
 use crate::board::Shared;
 use crate::herder::LOOK_AGAIN;
 use crate::records::{Definition, Definitions, Report, Stored};
-use crate::{Error, lock};
+use crate::{RequestError, lock};
 
 const PATIENCE_FOR_CHANGES: Duration = Duration::from_secs(30);
 
@@ -36,7 +36,7 @@ impl Topics {
         let kafka = Coordination::connect(&shared.settings.kafka, abort)?;
         let open = |topic: String| match kafka.ensure(&topic, settings.replication_factor)? {
             1 => Journal::open(&kafka, &topic, &settings.name),
-            partitions => Err(Fault::permanent(
+            partitions => Err(Error::permanent(
                 format!(
                     "topic {topic} has {partitions} partitions, but the cluster needs it with one"
                 ),
@@ -63,7 +63,7 @@ impl Topics {
             .kafka
             .ensure(&placement, settings.replication_factor)?;
         if !topics.kafka.is_empty(&placement, partitions)? {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!("topic {placement} holds records, so it is not db2stream's"),
                 "Choose another group.id, or delete the topic if nothing needs it.",
             ));
@@ -103,13 +103,13 @@ impl Topics {
     pub fn change<T>(
         &self,
         shared: &Shared,
-        edit: impl Fn(&mut Definitions) -> Result<T, Error>,
-    ) -> Result<T, Error> {
+        edit: impl Fn(&mut Definitions) -> Result<T, RequestError>,
+    ) -> Result<T, RequestError> {
         let deadline = Instant::now() + PATIENCE_FOR_CHANGES;
         let _turn = lock(&self.editing);
         if Instant::now() >= deadline {
             let cause = "earlier changes are still waiting for Kafka, so this one was not made";
-            return Err(Fault::environment(cause, "Check the brokers, and try again.").into());
+            return Err(Error::transient(cause, "Check the brokers, and try again.").into());
         }
         self.catch_up_with_config(shared)?;
         let mut definitions = shared.board().definitions.clone();
@@ -122,10 +122,10 @@ impl Topics {
         let mut sent = None;
         for attempt in 1_u64.. {
             match self.attempt(shared, &edit, &mut sent) {
-                Err(Error::Unavailable(fault))
-                    if is_fenced(&fault) || fault.kind() == FaultKind::Environment =>
+                Err(RequestError::Unavailable(error))
+                    if error.code() == Code::Fenced || error.is_transient() =>
                 {
-                    tracing::debug!("A change of the configuration is tried again: {fault}");
+                    tracing::debug!("A change of the configuration is tried again: {error}");
                 }
                 outcome => return outcome,
             }
@@ -135,7 +135,7 @@ impl Topics {
             let wait = Duration::from_millis(fastrand::u64(50..=500 * attempt.min(6)));
             shared.shutdown.sleep(wait)?;
         }
-        Err(Error::Unavailable(Fault::environment(
+        Err(RequestError::Unavailable(Error::transient(
             format!(
                 "the change could not be committed to topic {} in time",
                 self.settings.config_topic()
@@ -147,9 +147,9 @@ impl Topics {
     fn attempt<T>(
         &self,
         shared: &Shared,
-        edit: impl Fn(&mut Definitions) -> Result<T, Error>,
+        edit: impl Fn(&mut Definitions) -> Result<T, RequestError>,
         sent: &mut Option<T>,
-    ) -> Result<T, Error> {
+    ) -> Result<T, RequestError> {
         let right = Edit::begin(&self.kafka, &self.settings.name)?;
         self.catch_up_with_config(shared)?;
         self.refuse_foreign()?;
@@ -175,9 +175,9 @@ impl Topics {
         let committed = (right.commit(&topic, &entries)).and_then(|()| self.await_own(shared));
         match committed {
             Ok(()) => Ok(outcome),
-            Err(fault) => {
+            Err(error) => {
                 *sent = Some(outcome);
-                Err(fault.into())
+                Err(error.into())
             }
         }
     }
@@ -187,7 +187,7 @@ impl Topics {
         let deadline = Instant::now() + PATIENCE_FOR_CHANGES / 3;
         while lock(&self.awaited).is_some() {
             if Instant::now() >= deadline {
-                return Err(Fault::environment(
+                return Err(Error::transient(
                     "a committed change does not show in its topic",
                     "Check the brokers.",
                 ));
@@ -266,7 +266,7 @@ impl Topics {
             return Ok(());
         };
         let key: String = String::from_utf8_lossy(key).chars().take(200).collect();
-        Err(Fault::permanent(
+        Err(Error::permanent(
             format!("the record with the key {key:?} in topic {topic} {reason}"),
             "If the topic serves another purpose, choose another group.id. Otherwise run the \
              version that wrote the record, or send a tombstone for its key.",

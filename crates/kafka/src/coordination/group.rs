@@ -5,15 +5,15 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use db2stream_config::ClusterSettings;
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, Offset, TopicPartitionList};
 
 use super::Coordination;
-use crate::faults;
+use crate::errors;
 use crate::observer::Observer;
 
 /// How long the owner may leave the group unpolled, besides the time that a session takes to end.
@@ -71,14 +71,14 @@ impl Group {
             topic: settings.placement_topic(),
         };
         let subscribed = group.consumer.subscribe(&[&group.topic]);
-        subscribed.map_err(|error| group.fault(&error))?;
+        subscribed.map_err(|error| group.error(&error))?;
         Ok(group)
     }
 
     /// Waits up to `wait` for something to happen.
     pub fn poll(&self, wait: Duration) -> Result<Vec<Movement>> {
         match self.consumer.poll(wait) {
-            Some(Err(error)) => Err(self.fault(&error)),
+            Some(Err(error)) => Err(self.error(&error)),
             _ => Ok(std::mem::take(&mut lock(
                 &self.consumer.context().movements,
             ))),
@@ -93,27 +93,29 @@ impl Group {
         }
     }
 
-    fn fault(&self, error: &KafkaError) -> Fault {
+    fn error(&self, error: &KafkaError) -> Error {
         let group = &self.name;
-        match error.rdkafka_error_code().unwrap_or(Code::Unknown) {
-            Code::GroupAuthorizationFailed => Fault::permanent(
+        match error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown) {
+            KafkaCode::GroupAuthorizationFailed => Error::permanent(
                 format!("Kafka does not authorise this user for group {group}"),
                 format!(
                     "Grant it: kafka-acls.sh --bootstrap-server BROKER --add --allow-principal \
                      User:NAME --operation Read --group {group}"
                 ),
             ),
-            Code::InvalidSessionTimeout => Fault::permanent(
+            KafkaCode::InvalidSessionTimeout => Error::permanent(
                 "the brokers refuse the worker's session.timeout.ms",
                 "Keep it between their group.min.session.timeout.ms and group.max.session.timeout.ms.",
             ),
-            Code::InconsistentGroupProtocol => Fault::permanent(
+            KafkaCode::InconsistentGroupProtocol => Error::permanent(
                 format!("group {group} has members that are not db2stream's workers"),
                 "Stop those, or choose another group.id.",
             ),
-            code @ Code::TopicAuthorizationFailed => faults::topic_fault(&self.topic, "Read", code),
+            code @ KafkaCode::TopicAuthorizationFailed => {
+                errors::topic_error(&self.topic, "Read", code)
+            }
             code => (self.consumer.context().observer.refusal()).unwrap_or_else(|| {
-                Fault::environment(
+                Error::transient(
                     format!("cannot keep up the membership of group {group}: {code}"),
                     "Check the brokers' health and logs.",
                 )

@@ -3,14 +3,14 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::Coordination;
 use crate::cluster::{PATIENCE, Reader};
-use crate::faults;
+use crate::errors;
 
 const SHORT_WAIT: Duration = Duration::from_millis(2);
 
@@ -35,7 +35,7 @@ impl Journal {
         assignment
             .add_partition_offset(topic, 0, Offset::Beginning)
             .and_then(|()| reader.consumer.assign(&assignment))
-            .map_err(|error| read_fault(topic, &error))?;
+            .map_err(|error| read_error(topic, &error))?;
         Ok(Self {
             topic: topic.to_owned(),
             reader: Mutex::new(reader),
@@ -49,13 +49,13 @@ impl Journal {
             match polled {
                 Ok(record) => take(record.key().unwrap_or_default(), record.payload()),
                 Err(error) if is_of_the_topic(&error) => {
-                    return Err(read_fault(&self.topic, &error));
+                    return Err(read_error(&self.topic, &error));
                 }
                 Err(_) => {}
             }
         }
         let positions = reader.consumer.position();
-        let positions = positions.map_err(|error| read_fault(&self.topic, &error))?;
+        let positions = positions.map_err(|error| read_error(&self.topic, &error))?;
         Ok(match positions.elements().first().map(|one| one.offset()) {
             Some(Offset::Offset(next)) => next,
             _ => 0,
@@ -81,8 +81,8 @@ impl Journal {
             if std::mem::replace(&mut reached, next) != next {
                 since = Instant::now();
             } else if since.elapsed() >= PATIENCE {
-                let fault = kafka.reader.unreachable();
-                return Err(fault.context(format_args!("reading topic {}", self.topic)));
+                let error = kafka.reader.unreachable();
+                return Err(error.context(format_args!("reading topic {}", self.topic)));
             }
             kafka.shutdown.sleep(SHORT_WAIT)?;
         }
@@ -93,11 +93,15 @@ impl Journal {
 fn is_of_the_topic(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
-        Some(Code::TopicAuthorizationFailed | Code::BadCompression | Code::NotImplemented)
+        Some(
+            KafkaCode::TopicAuthorizationFailed
+                | KafkaCode::BadCompression
+                | KafkaCode::NotImplemented
+        )
     )
 }
 
-fn read_fault(topic: &str, error: &KafkaError) -> Fault {
-    let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
-    faults::topic_fault(topic, "Read", code)
+fn read_error(topic: &str, error: &KafkaError) -> Error {
+    let code = error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown);
+    errors::topic_error(topic, "Read", code)
 }

@@ -8,7 +8,7 @@ mod writer;
 use std::time::Duration;
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Fault, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::consumer::Consumer;
 
 use crate::cluster::{Blueprint, Cluster, Reader};
@@ -65,7 +65,7 @@ impl Coordination {
             match cluster.setting(topic, "cleanup.policy")? {
                 Some(policy) if policy.trim() == "compact" => {}
                 Some(policy) => {
-                    return Err(Fault::permanent(
+                    return Err(Error::permanent(
                         format!(
                             "the cluster's topic {topic} has cleanup.policy={policy}, but only compact keeps its records for good"
                         ),
@@ -105,7 +105,7 @@ impl Coordination {
         let answer = (self.reader.consumer).fetch_group_list(Some(group), PATIENCE_FOR_ANSWERS);
         self.reader.take_events();
         let list = answer.map_err(|error| {
-            Fault::environment(
+            Error::transient(
                 format!("cannot list the members of group {group}: {error}"),
                 "Check that every broker can be reached from here.",
             )

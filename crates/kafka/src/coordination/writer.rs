@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Fault, Record, Result, Shutdown};
+use db2stream_model::{Error, Record, Result, Shutdown};
 
 use super::{Coordination, PATIENCE_FOR_ANSWERS};
 use crate::channel::Channel;
@@ -37,13 +37,13 @@ impl Edit {
         })
     }
 
-    /// Writes all entries or none. After a fault it is not known which.
+    /// Writes all entries or none. After an error it is not known which.
     pub fn commit(mut self, topic: &str, entries: &[Entry]) -> Result<()> {
         let may_wait = within(PATIENCE, topic, &self.shutdown);
         transactions::begin(&self.channel, &self.id)?;
         put(&mut self.channel, topic, entries, &may_wait)
             .and_then(|()| transactions::commit(&mut self.channel, &self.id, &may_wait))
-            .map_err(|fault| transactions::failure(&self.channel, &self.id).unwrap_or(fault))
+            .map_err(|error| transactions::failure(&self.channel, &self.id).unwrap_or(error))
     }
 }
 
@@ -53,7 +53,7 @@ pub struct Writer(Option<Channel<()>>);
 
 impl Writer {
     pub fn write(&mut self, kafka: &Coordination, topic: &str, entries: &[Entry]) -> Result<()> {
-        // After a fault the client is dropped, so that it delivers nothing that is out of date.
+        // After an error the client is dropped, so that it delivers nothing that is out of date.
         let mut channel = match self.0.take() {
             Some(channel) => channel,
             None => connect(kafka.properties.clone())?,
@@ -97,7 +97,7 @@ fn within(patience: Duration, topic: &str, shutdown: &Shutdown) -> impl Fn() -> 
         if Instant::now() < deadline {
             return Ok(());
         }
-        Err(Fault::environment(
+        Err(Error::transient(
             format!("Kafka did not acknowledge a record for topic {topic} in time"),
             "Check the brokers.",
         ))

@@ -2,7 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use db2stream_model::{Fault, Result};
+use db2stream_model::{Error, Result};
 use serde_json::Value;
 
 /// One document a line, as Debezium's `FileSchemaHistory` writes them.
@@ -11,7 +11,7 @@ pub(super) struct HistoryFile(PathBuf);
 impl HistoryFile {
     pub fn open(path: &Path) -> Result<Self> {
         let history = Self(path.to_owned());
-        history.create().map_err(|error| history.fault(&error))?;
+        history.create().map_err(|error| history.error(&error))?;
         Ok(history)
     }
 
@@ -32,7 +32,7 @@ impl HistoryFile {
         let lines: String = documents
             .map(|document| Ok(format!("{}\n", document?)))
             .collect::<Result<_>>()?;
-        self.write(&lines).map_err(|error| self.fault(&error))
+        self.write(&lines).map_err(|error| self.error(&error))
     }
 
     fn write(&self, lines: &str) -> io::Result<()> {
@@ -47,16 +47,16 @@ impl HistoryFile {
     pub fn is_empty(&self) -> Result<bool> {
         fs::metadata(&self.0)
             .map(|file| file.len() == 0)
-            .map_err(|error| self.fault(&error))
+            .map_err(|error| self.error(&error))
     }
 
-    fn fault(&self, error: &io::Error) -> Fault {
+    fn error(&self, error: &io::Error) -> Error {
         let cause = format!("{}: {error}", self.0.display());
         match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => {
-                Fault::environment(cause, "Make room on that volume.")
+                Error::transient(cause, "Make room on that volume.")
             }
-            _ => Fault::permanent(
+            _ => Error::permanent(
                 cause,
                 "Set schema.history.internal.file.filename to a file that this user may write.",
             ),
@@ -83,7 +83,7 @@ fn mend_last_line(file: &mut File) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use db2stream_config::HistorySettings;
-    use db2stream_model::{FaultKind, Shutdown};
+    use db2stream_model::Shutdown;
 
     use super::*;
     use crate::History;
@@ -125,8 +125,8 @@ mod tests {
     #[test]
     fn a_path_that_is_no_file_names_the_setting() {
         let folder = tempfile::tempdir().unwrap();
-        let fault = open(folder.path()).err().unwrap();
-        assert_eq!(fault.kind(), FaultKind::Permanent);
-        assert!(fault.remedy().contains("file.filename"), "{fault}");
+        let error = open(folder.path()).err().unwrap();
+        assert!(error.is_permanent());
+        assert!(error.remedy().contains("file.filename"), "{error}");
     }
 }

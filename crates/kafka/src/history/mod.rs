@@ -4,7 +4,7 @@ mod file;
 mod topic;
 
 use db2stream_config::HistorySettings;
-use db2stream_model::{Fault, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 use serde_json::Value;
 
 use crate::properties::Properties;
@@ -38,7 +38,7 @@ impl History {
         };
         store
             .map(Self)
-            .map_err(|fault| fault.context("opening the schema history"))
+            .map_err(|error| error.context("opening the schema history"))
     }
 
     /// Adds JSON documents in order. They are durable when this returns.
@@ -51,7 +51,7 @@ impl History {
             Store::Topic(topic) => topic.append(documents),
             Store::File(file) => file.append(documents),
         }
-        .map_err(|fault| fault.context("writing the schema history"))
+        .map_err(|error| error.context("writing the schema history"))
     }
 
     pub fn is_empty(&self) -> Result<bool> {
@@ -59,13 +59,13 @@ impl History {
             Store::Topic(topic) => topic.is_empty(),
             Store::File(file) => file.is_empty(),
         }
-        .map_err(|fault| fault.context("reading the schema history"))
+        .map_err(|error| error.context("reading the schema history"))
     }
 }
 
 fn parse(document: &str) -> Result<Value> {
     serde_json::from_str(document).map_err(|error| {
-        Fault::permanent(
+        Error::permanent(
             format!("a document is not JSON ({error})"),
             "Report this as a bug.",
         )

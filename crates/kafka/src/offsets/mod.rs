@@ -16,7 +16,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Checkpoint, Fault, Offset, Result, Shutdown, TableId, TableMemories};
+use db2stream_model::{Checkpoint, Error, Offset, Result, Shutdown, TableId, TableMemories};
 
 use crate::channel::Channel;
 use crate::closing::Closing;
@@ -98,7 +98,7 @@ impl OffsetStore {
         let topic = &self.settings.offsets.topic;
         match cluster.setting(topic, "cleanup.policy")? {
             Some(policy) if policy.split(',').all(|part| part.trim() == "compact") => Ok(()),
-            Some(policy) => Err(Fault::permanent(
+            Some(policy) => Err(Error::permanent(
                 format!(
                     "the offsets topic {topic} has cleanup.policy={policy}, but only compact keeps an offset for good"
                 ),
@@ -179,7 +179,7 @@ impl OffsetStore {
             if Instant::now() < deadline {
                 return Ok(());
             }
-            Err(Fault::environment(
+            Err(Error::transient(
                 format!(
                     "Kafka at {} did not acknowledge it in time",
                     self.properties.servers()
@@ -241,7 +241,7 @@ impl OffsetStore {
     fn read_own(&self, scan: &Scan<'_>) -> Result<Entries> {
         let topic = &self.settings.offsets.topic;
         scan.read(topic)?.ok_or_else(|| {
-            Fault::environment(
+            Error::transient(
                 format!("the offsets topic {topic} has disappeared"),
                 "Check whether it was deleted.",
             )
@@ -301,8 +301,8 @@ impl OffsetStore {
     }
 }
 
-fn unreadable(topic: &str, key: &str, entry: &Entry, reason: &str) -> Fault {
-    Fault::permanent(
+fn unreadable(topic: &str, key: &str, entry: &Entry, reason: &str) -> Error {
+    Error::permanent(
         format!(
             "the stored offset under {key} (topic {topic}, partition {}, offset {}) cannot be used: {reason}",
             entry.partition, entry.offset

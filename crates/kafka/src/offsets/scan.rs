@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Fault, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, TopicPartitionList};
 
 use super::key::{self, Keys};
 use crate::cluster::{LOOK_AGAIN, PATIENCE, Reader};
-use crate::faults;
+use crate::errors;
 use crate::properties::Properties;
 use crate::stall::Stall;
 
@@ -113,11 +113,11 @@ impl<'a> Scan<'a> {
                 assignment.add_partition_offset(topic, partition, rdkafka::Offset::Beginning)
             })
             .and_then(|()| consumer.assign(&assignment))
-            .map_err(|error| read_fault(topic, &error))
+            .map_err(|error| read_error(topic, &error))
             .and_then(|()| self.read_to_the_end(topic, unread))?;
         consumer
             .unassign()
-            .map_err(|error| read_fault(topic, &error))?;
+            .map_err(|error| read_error(topic, &error))?;
         Ok(latest)
     }
 
@@ -125,7 +125,7 @@ impl<'a> Scan<'a> {
     fn await_transactions(&self, topic: &str, partition: i32, end: i64) -> Result<()> {
         let mut stall = Stall::default();
         while self.committed.watermarks(topic, partition)?.1 < end {
-            let fault = Fault::environment(
+            let error = Error::transient(
                 format!(
                     "an open transaction hides the end of partition {partition} of the offsets topic {topic}"
                 ),
@@ -133,10 +133,10 @@ impl<'a> Scan<'a> {
                  finds one that stays. Abort only such a one, and then run `db2stream verify`.",
             );
             if stall.goes_on(Instant::now()) {
-                tracing::warn!("Waiting: {fault}");
+                tracing::warn!("Waiting: {error}");
             }
             if stall.duration(Instant::now()) >= PATIENCE_FOR_TRANSACTIONS {
-                return Err(fault);
+                return Err(error);
             }
             self.shutdown.sleep(5 * LOOK_AGAIN)?;
         }
@@ -170,7 +170,7 @@ impl<'a> Scan<'a> {
                     last_answer = Instant::now();
                     unread.remove(&partition);
                 }
-                Some(Err(error)) if !is_harmless(&error) => return Err(read_fault(topic, &error)),
+                Some(Err(error)) if !is_harmless(&error) => return Err(read_error(topic, &error)),
                 _ => self.committed.check_refusal()?,
             }
             if last_answer.elapsed() >= PATIENCE {
@@ -189,22 +189,22 @@ fn is_harmless(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
         Some(
-            Code::GroupAuthorizationFailed
-                | Code::CoordinatorNotAvailable
-                | Code::NotCoordinator
-                | Code::BrokerTransportFailure
-                | Code::AllBrokersDown
-                | Code::Resolve
-                | Code::SSL
-                | Code::Authentication
+            KafkaCode::GroupAuthorizationFailed
+                | KafkaCode::CoordinatorNotAvailable
+                | KafkaCode::NotCoordinator
+                | KafkaCode::BrokerTransportFailure
+                | KafkaCode::AllBrokersDown
+                | KafkaCode::Resolve
+                | KafkaCode::SSL
+                | KafkaCode::Authentication
         )
     )
 }
 
-fn read_fault(topic: &str, error: &KafkaError) -> Fault {
-    faults::topic_fault(
+fn read_error(topic: &str, error: &KafkaError) -> Error {
+    errors::topic_error(
         topic,
         "Read",
-        error.rdkafka_error_code().unwrap_or(Code::Unknown),
+        error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown),
     )
 }

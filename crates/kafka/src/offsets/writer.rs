@@ -1,6 +1,6 @@
 use std::collections::VecDeque;
 
-use db2stream_model::{Checkpoint, Fault, Result};
+use db2stream_model::{Checkpoint, Code, Error, Result};
 
 use super::baseline::{Baseline, Update, Updates};
 use crate::channel::Channel;
@@ -69,12 +69,16 @@ impl OffsetWriter {
         self.storing.is_none()
     }
 
-    pub fn why_silent(&self) -> Fault {
+    pub fn why_silent(&self) -> Error {
         self.channel.why_silent()
     }
 }
 
-/// Also turns a fault of size into one that nobody takes for a record to skip.
-pub(crate) fn storing(fault: Fault) -> Fault {
-    Fault::new(fault.kind(), fault.cause(), fault.remedy()).context("storing the offset")
+/// Also turns an error of size into one that nobody takes for a record to skip.
+pub(crate) fn storing(error: Error) -> Error {
+    let code = match error.code() {
+        Code::RecordTooLarge => Code::Failed,
+        other => other,
+    };
+    error.with_code(code).context("storing the offset")
 }

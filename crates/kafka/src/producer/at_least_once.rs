@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use db2stream_model::{Checkpoint, Fault, Result};
+use db2stream_model::{Checkpoint, Error, Result};
 
 use super::progress::{Hurry, Progress};
 use crate::channel::Channel;
@@ -90,7 +90,7 @@ impl AtLeastOnce {
         records: &Channel<Checkpoint>,
         progress: &Progress,
         hurry: &Hurry,
-    ) -> Fault {
+    ) -> Error {
         let (missing, reason) = match records.ledger.unacknowledged() {
             0 => ("the last offset".to_owned(), self.0.why_silent()),
             1 => ("1 record".to_owned(), records.why_silent()),

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ExactlyOnceSettings, TransactionBoundary};
-use db2stream_model::{Checkpoint, Fault, FaultKind, Position, Result, Shutdown};
+use db2stream_model::{Action, Checkpoint, Code, Error, Position, Result, Shutdown};
 
 use super::progress::{Hurry, Progress};
 use crate::channel::Channel;
@@ -128,7 +128,7 @@ impl ExactlyOnce {
         let updates = progress.baseline.advance(checkpoint);
         let mut may_wait = || {
             if hurry.has_used(1.0) {
-                Err(Fault::interrupted())
+                Err(Error::interrupted())
             } else {
                 Ok(())
             }
@@ -136,11 +136,11 @@ impl ExactlyOnce {
         for update in updates.tables.iter().chain(&updates.offset) {
             self.begin(records)?;
             let queued = records.put(&update.record(&progress.baseline.topic), &mut may_wait);
-            queued.map_err(|fault| {
-                if fault.is_too_large() {
-                    storing(fault)
+            queued.map_err(|error| {
+                if error.code() == Code::RecordTooLarge {
+                    storing(error)
                 } else {
-                    fault
+                    error
                 }
             })?;
         }
@@ -167,15 +167,15 @@ impl ExactlyOnce {
             .as_ref()
             .is_some_and(|checkpoint| self.would_split(checkpoint));
         let outcome = if has_failed || would_split || self.records_past_checkpoint > 0 {
-            Err(Fault::interrupted())
+            Err(Error::interrupted())
         } else {
-            self.commit(records, progress, hurry).map_err(|fault| match fault.kind() {
-                FaultKind::Interrupted => hurry.gave_up(
+            self.commit(records, progress, hurry).map_err(|error| match error.code() {
+                Code::Interrupted => hurry.gave_up(
                     "a transaction",
                     &records.why_silent(),
                     "Nothing is lost or repeated: the next start continues from the last committed offset.".into(),
                 ),
-                _ => self.explain(fault, records, progress),
+                _ => self.explain(error, records, progress),
             })
         };
         if outcome.is_err() && self.began.take().is_some() {
@@ -184,24 +184,24 @@ impl ExactlyOnce {
         outcome
     }
 
-    /// Finds the cause behind a fault of this producer.
+    /// Finds the cause behind an error of this producer.
     #[cold]
     pub fn explain(
         &self,
-        fault: Fault,
+        error: Error,
         records: &Channel<Checkpoint>,
         progress: &Progress,
-    ) -> Fault {
-        let fault = match fault.kind() {
-            FaultKind::Environment => transactions::failure(records, &self.id).unwrap_or(fault),
-            _ => fault,
+    ) -> Error {
+        let error = match error.action() {
+            Action::Retry => transactions::failure(records, &self.id).unwrap_or(error),
+            _ => error,
         };
-        let fenced = transactions::fenced(&self.id);
+
         let has_expired = self
             .began
             .is_some_and(|began| began.elapsed() >= self.timeout);
-        if !has_expired || (fault != fenced && fault.kind() != FaultKind::Environment) {
-            return fault;
+        if !has_expired || (error.code() != Code::Fenced && !error.is_transient()) {
+            return error;
         }
         // Kafka fences the owner of an expired transaction just as it does a replaced one. Only an
         // offset that this producer did not write tells them apart.
@@ -212,7 +212,7 @@ impl ExactlyOnce {
             .load()
             .is_ok_and(|stored| stored.is_some() && !ours.contains(&position(&stored)))
         {
-            return fenced;
+            return transactions::fenced(&self.id);
         }
         transactions::aborted(format_args!(
             "it was open for longer than transaction.timeout.ms ({} ms)",

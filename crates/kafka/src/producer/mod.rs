@@ -9,11 +9,11 @@ mod topics;
 use std::time::{Duration, Instant};
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Checkpoint, Fault, FaultKind, Record, RecordSink, Result, Shutdown};
+use db2stream_model::{Checkpoint, Code, Error, Record, RecordSink, Result, Shutdown};
 
 use crate::allocator::keep_batch_buffers;
 use crate::channel::{Channel, Flow};
-use crate::faults;
+use crate::errors;
 use crate::offsets::OffsetStore;
 use crate::properties::{Properties, producer_properties};
 use at_least_once::AtLeastOnce;
@@ -27,8 +27,8 @@ const GRACE: Duration = Duration::from_millis(500);
 
 /// Writes records in order, at least or exactly once.
 ///
-/// After a fault it takes nothing more, unless the fault [is about one record's
-/// size](Fault::is_too_large). [`flush`](Self::flush) then stores the checkpoint of what did
+/// After an error it takes nothing more, unless the error [is about one record's
+/// size](Code::RecordTooLarge). [`flush`](Self::flush) then stores the checkpoint of what did
 /// arrive, or aborts the transaction, and a new producer continues from what is stored.
 pub struct Producer {
     records: Channel<Checkpoint>,
@@ -41,7 +41,7 @@ pub struct Producer {
     queue_capacity: u64,
     /// What may be queued for topics that take less than a full batch.
     bytes_for_small_topics: usize,
-    failure: Option<Fault>,
+    failure: Option<Error>,
     shutdown: Shutdown,
 }
 
@@ -120,13 +120,13 @@ impl Producer {
                 transactions.commit_if_due(records, progress, hurry)
             }
         });
-        served.map_err(|fault| self.fail(fault))
+        served.map_err(|error| self.fail(error))
     }
 
     /// Waits until every record is acknowledged and the last checkpoint is stored. After a shutdown
-    /// request or a fault it waits at most `offset.flush.timeout.ms`.
+    /// request or an error it waits at most `offset.flush.timeout.ms`.
     ///
-    /// A transaction that may not end here is aborted, and the answer is [`Fault::interrupted`].
+    /// A transaction that may not end here is aborted, and the answer is [`Error::interrupted`].
     pub fn flush(&mut self) -> Result<()> {
         let Self {
             records,
@@ -141,7 +141,7 @@ impl Producer {
             }
         };
         flushed
-            .map_err(|fault| self.keep(fault))
+            .map_err(|error| self.keep(error))
             .and_then(|()| self.check())
     }
 
@@ -174,11 +174,11 @@ impl Producer {
         self.topics.forget_use();
     }
 
-    /// The one topic that a fault of this producer concerns. A broker's refusal comes late, so it
+    /// The one topic that an error of this producer concerns. A broker's refusal comes late, so it
     /// need not be that of the record in hand.
-    pub fn topic_of(&self, fault: &Fault) -> Option<&str> {
+    pub fn topic_of(&self, error: &Error) -> Option<&str> {
         let (refusal, topic) = self.records.refused.as_ref()?;
-        (refusal == fault).then_some(topic)
+        (refusal == error).then_some(topic)
     }
 
     #[inline]
@@ -205,7 +205,7 @@ impl Producer {
             let limit = self.topics.learn_limit(topic);
             if size > limit {
                 let limit = format!("the topic's max.message.bytes of {limit}");
-                return Err(faults::too_large(
+                return Err(errors::too_large(
                     topic,
                     size,
                     &limit,
@@ -246,26 +246,25 @@ impl Producer {
     fn check(&self) -> Result<()> {
         self.failure
             .as_ref()
-            .map_or(Ok(()), |fault| Err(fault.clone()))
+            .map_or(Ok(()), |error| Err(error.clone()))
     }
 
     #[cold]
-    fn fail(&mut self, fault: Fault) -> Fault {
+    fn fail(&mut self, error: Error) -> Error {
         match &self.guarantee {
-            _ if fault.is_too_large() => fault,
-            Guarantee::AtLeastOnce(_) => self.keep(fault),
+            _ if error.code() == Code::RecordTooLarge => error,
+            Guarantee::AtLeastOnce(_) => self.keep(error),
             Guarantee::ExactlyOnce(transactions) => {
-                self.keep(transactions.explain(fault, &self.records, &self.progress))
+                self.keep(transactions.explain(error, &self.records, &self.progress))
             }
         }
     }
 
-    /// Keeps the first fault that is more than an interruption, and returns it.
-    fn keep(&mut self, fault: Fault) -> Fault {
+    /// Keeps the first error that is more than an interruption, and returns it.
+    fn keep(&mut self, error: Error) -> Error {
         self.hurry.start();
-        self.failure
-            .take_if(|known| known.kind() == FaultKind::Interrupted);
-        self.failure.get_or_insert(fault).clone()
+        self.failure.take_if(|known| known.is_interrupted());
+        self.failure.get_or_insert(error).clone()
     }
 }
 
@@ -273,7 +272,7 @@ impl RecordSink for Producer {
     #[inline]
     fn send(&mut self, record: Record<'_>) -> Result<()> {
         self.check()?;
-        self.try_send(&record).map_err(|fault| self.fail(fault))
+        self.try_send(&record).map_err(|error| self.fail(error))
     }
 }
 

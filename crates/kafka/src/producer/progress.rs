@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::OffsetSettings;
-use db2stream_model::{Checkpoint, Fault, Shutdown};
+use db2stream_model::{Checkpoint, Error, Shutdown};
 
 use crate::offsets::Baseline;
 
@@ -28,7 +28,7 @@ impl Progress {
     }
 }
 
-/// Limits a wait to `offset.flush.timeout.ms`, counted from a shutdown request or a fault.
+/// Limits a wait to `offset.flush.timeout.ms`, counted from a shutdown request or an error.
 pub(super) struct Hurry {
     since: Option<Instant>,
     timeout: Duration,
@@ -58,13 +58,13 @@ impl Hurry {
             && self.start().elapsed() >= self.timeout.mul_f32(share)
     }
 
-    /// The fault for giving up on `missing`, about which Kafka is silent for `reason`.
-    pub fn gave_up(&self, missing: &str, reason: &Fault, remedy: String) -> Fault {
+    /// The error for giving up on `missing`, about which Kafka is silent for `reason`.
+    pub fn gave_up(&self, missing: &str, reason: &Error, remedy: String) -> Error {
         let timeout = self.timeout.as_millis();
         let cause = format!(
             "stopped with {missing} unacknowledged after offset.flush.timeout.ms ({timeout} ms): {}",
             reason.cause()
         );
-        Fault::environment(cause, remedy)
+        Error::transient(cause, remedy)
     }
 }

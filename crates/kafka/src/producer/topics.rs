@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use db2stream_config::{KafkaSettings, TopicCreation};
-use db2stream_model::{Fault, FaultKind, Result, Shutdown};
-use rdkafka::error::RDKafkaErrorCode as Code;
+use db2stream_model::{Code, Error, Result, Shutdown};
+use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
 use crate::channel::Channel;
 use crate::closing::Closing;
 use crate::cluster::{self, Blueprint, Cluster, LOOK_AGAIN, PATIENCE};
-use crate::faults;
+use crate::errors;
 use crate::offsets::OffsetStore;
 use crate::properties::Properties;
 
@@ -64,7 +64,7 @@ impl Topics {
                     ready.limit
                 }
                 None => (self.prepare_new(topic, channel))
-                    .inspect_err(|fault| note_refusal(fault, topic, channel))?,
+                    .inspect_err(|error| note_refusal(error, topic, channel))?,
             };
             topic.clone_into(&mut self.latest.0);
         }
@@ -74,11 +74,11 @@ impl Topics {
     #[cold]
     fn prepare_new<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
         cluster::check_name(topic)?;
-        while let Err(fault) = self.create(topic) {
-            if fault.kind() != FaultKind::Environment {
-                return Err(fault);
+        while let Err(error) = self.create(topic) {
+            if !error.is_transient() {
+                return Err(error);
             }
-            channel.note_silence(Some(fault))?;
+            channel.note_silence(Some(error))?;
             self.shutdown.sleep(PATIENCE / 10)?;
         }
         self.await_existence(topic, channel)?;
@@ -120,14 +120,16 @@ impl Topics {
         let mut missing_since = None;
         for timeout in cluster::timeouts() {
             match channel.ask_for(topic, timeout)? {
-                Some(Code::NoError) => break,
+                Some(KafkaCode::NoError) => break,
                 // A broker gives these answers while it creates the topic, too.
-                Some(code @ (Code::UnknownTopicOrPartition | Code::LeaderNotAvailable)) => {
+                Some(
+                    code @ (KafkaCode::UnknownTopicOrPartition | KafkaCode::LeaderNotAvailable),
+                ) => {
                     if missing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
-                        return Err(faults::topic_fault(topic, "Write", code));
+                        return Err(errors::topic_error(topic, "Write", code));
                     }
                 }
-                Some(code) => return Err(faults::topic_fault(topic, "Write", code)),
+                Some(code) => return Err(errors::topic_error(topic, "Write", code)),
                 None => missing_since = None,
             }
             self.shutdown.sleep(LOOK_AGAIN)?;
@@ -190,8 +192,8 @@ impl Topics {
 
 /// While a topic is prepared, an earlier record or the login can fail too.
 #[cold]
-fn note_refusal<T>(fault: &Fault, topic: &str, channel: &mut Channel<T>) {
-    if !channel.is_broken() && faults::refusal(fault.cause()).is_none() {
-        channel.refused = Some((fault.clone(), topic.to_owned()));
+fn note_refusal<T>(error: &Error, topic: &str, channel: &mut Channel<T>) {
+    if !channel.is_broken() && error.code() != Code::LoginRefused {
+        channel.refused = Some((error.clone(), topic.to_owned()));
     }
 }

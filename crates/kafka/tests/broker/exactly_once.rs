@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use db2stream_config::{ExactlyOnceSettings, KafkaSettings, TransactionBoundary};
 use db2stream_kafka::Producer;
 use db2stream_model::{
-    Checkpoint, Fault, FaultKind, Lsn, Offset, Position, Record, RecordSink, Result,
+    Action, Checkpoint, Error, Lsn, Offset, Position, Record, RecordSink, Result,
 };
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
@@ -90,7 +90,7 @@ fn records_after_the_last_checkpoint_are_never_committed() {
     producer.send(record(&topic, "key", "uncovered")).unwrap();
     await_open_transaction(&topic);
     producer.poll().unwrap();
-    assert_eq!(producer.flush(), Err(Fault::interrupted()));
+    assert_eq!(producer.flush(), Err(Error::interrupted()));
     assert_eq!(committed(&topic), ["covered", "same position"]);
     assert_eq!(store.load(), Ok(Some(first)));
 }
@@ -119,7 +119,7 @@ fn a_second_instance_fences_the_first() {
         assert_eq!(second.stored(), Some(&after(1)));
 
         let zombie = step(&mut first, &topic, "zombie", after(5)).and_then(|()| first.flush());
-        assert_fault(zombie, FaultKind::Permanent, &["fenced", "task-"]);
+        assert_error(zombie, Action::Stop, &["fenced", "task-"]);
         step(&mut second, &topic, "second", after(2))
             .and_then(|()| second.flush())
             .unwrap();
@@ -128,7 +128,7 @@ fn a_second_instance_fences_the_first() {
 
         store.replace(None).unwrap();
         let after_reset = step(&mut second, &topic, "late", after(3)).and_then(|()| second.flush());
-        assert_fault(after_reset, FaultKind::Permanent, &["fenced"]);
+        assert_error(after_reset, Action::Stop, &["fenced"]);
     }
 }
 
@@ -144,7 +144,7 @@ fn a_db2_transaction_becomes_visible_whole_or_not_at_all() {
     poll_until_stored(&mut producer, &after(1));
 
     step(&mut producer, &topic, "half", inside(2)).unwrap();
-    assert_eq!(producer.flush(), Err(Fault::interrupted()));
+    assert_eq!(producer.flush(), Err(Error::interrupted()));
     assert_eq!(committed(&topic), ["debit", "credit"]);
     assert_eq!(store.load(), Ok(Some(after(1))));
 }
@@ -179,12 +179,8 @@ fn an_expired_transaction_is_retried_unless_another_instance_has_moved_on() {
         producer.flush()
     };
     std::thread::scope(|scope| {
-        scope.spawn(|| assert_fault(expire(true), FaultKind::Permanent, &["fenced"]));
-        assert_fault(
-            expire(false),
-            FaultKind::Environment,
-            &["transaction.timeout.ms"],
-        );
+        scope.spawn(|| assert_error(expire(true), Action::Stop, &["fenced"]));
+        assert_error(expire(false), Action::Retry, &["transaction.timeout.ms"]);
     });
 }
 
@@ -203,9 +199,9 @@ fn a_refused_record_aborts_its_transaction() {
         })
         .unwrap();
     producer.checkpoint(after(1));
-    assert_fault(
+    assert_error(
         producer.flush(),
-        FaultKind::Permanent,
+        Action::Stop,
         &[&compacted, "without a key"],
     );
     assert!(committed(&topic).is_empty());
@@ -215,9 +211,9 @@ fn a_refused_record_aborts_its_transaction() {
 #[test]
 fn a_timeout_that_the_brokers_forbid_is_named() {
     let (settings, _) = exactly_once(TransactionBoundary::Poll, "90000000");
-    assert_fault(
+    assert_error(
         open(&settings).unwrap().replace(None),
-        FaultKind::Permanent,
+        Action::Stop,
         &["transaction.max.timeout.ms"],
     );
 }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use db2stream_model::{Checkpoint, FaultKind, Lsn, Offset, Position};
+use db2stream_model::{Action, Checkpoint, Lsn, Offset, Position};
 use futures_executor::block_on;
 use rdkafka::Message;
 use rdkafka::admin::{AdminOptions, NewPartitions};
@@ -45,9 +45,9 @@ fn a_topic_that_can_delete_is_refused_with_the_command() {
     for policy in ["delete", "compact,delete"] {
         let settings = settings();
         create_topic(&settings.offsets.topic, 1, &[("cleanup.policy", policy)]);
-        assert_fault(
+        assert_error(
             open(&settings),
-            FaultKind::Permanent,
+            Action::Stop,
             &[policy, "--add-config cleanup.policy=compact"],
         );
     }
@@ -57,9 +57,9 @@ fn a_topic_that_can_delete_is_refused_with_the_command() {
 fn too_few_brokers_for_the_topic_names_the_setting() {
     let mut settings = settings();
     settings.offsets.replication_factor = 3;
-    assert_fault(
+    assert_error(
         open(&settings),
-        FaultKind::Environment,
+        Action::Retry,
         &["offset.storage.replication.factor"],
     );
 }
@@ -71,15 +71,15 @@ fn the_last_record_under_the_key_decides() {
     write(topic, r#"["other",{"server":"bank"}]"#, Some("not ours"));
     assert_eq!(store.load(), Ok(None));
     write(topic, OFFSET_KEY, Some("garbage"));
-    assert_fault(
+    assert_error(
         store.load(),
-        FaultKind::Permanent,
+        Action::Stop,
         &[topic, OFFSET_KEY, "not a JSON object"],
     );
     write(topic, OFFSET_KEY, Some(&debezium_value(3)));
     assert_eq!(store.load(), Ok(before(3)));
     write(topic, OFFSET_KEY, Some(""));
-    assert_fault(store.load(), FaultKind::Permanent, &["not a JSON object"]);
+    assert_error(store.load(), Action::Stop, &["not a JSON object"]);
     write(topic, OFFSET_KEY, None);
     assert_eq!(store.load(), Ok(None));
 }
@@ -202,9 +202,9 @@ fn only_tables_that_changed_are_written_and_before_the_offset() {
     );
 
     write(topic, &key("KEPT"), Some("{}"));
-    assert_fault(
+    assert_error(
         open(&settings).unwrap().load(),
-        FaultKind::Permanent,
+        Action::Stop,
         &["KEPT", "db2stream_format"],
     );
 }

@@ -5,7 +5,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use db2stream_kafka::{OffsetStore, Producer};
-use db2stream_model::{Fault, FaultKind, RecordSink, Shutdown};
+use db2stream_model::{Action, Error, RecordSink, Shutdown};
 use rdkafka::mocking::MockCluster;
 use rdkafka::producer::DefaultProducerContext;
 use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
@@ -70,14 +70,10 @@ fn a_shutdown_during_an_outage_says_what_is_sent_again() {
     let (cluster, store, mut producer) = cut_off(&shutdown);
     shutdown.request();
     let blocked = (0..50).try_for_each(|_| producer.send(record("data", "key", "value")));
-    assert_eq!(blocked, Err(Fault::interrupted()));
+    assert_eq!(blocked, Err(Error::interrupted()));
     producer.checkpoint(after(1));
     let resume = after(0).offset.position.to_string();
-    assert_fault(
-        producer.flush(),
-        FaultKind::Environment,
-        &["10 records", &resume],
-    );
+    assert_error(producer.flush(), Action::Retry, &["10 records", &resume]);
     cluster.broker_up(1).unwrap();
     assert_eq!(store.load(), Ok(Some(after(0))));
 }
@@ -87,19 +83,16 @@ fn a_broker_that_never_answers_is_named_and_a_shutdown_ends_the_wait() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = silent.local_addr().unwrap().to_string();
     let settings = settings_with(&[("bootstrap.servers", &address)]);
-    assert_fault(
+    assert_error(
         open(&settings),
-        FaultKind::Environment,
+        Action::Retry,
         &["cannot reach Kafka", &address],
     );
 
     let shutdown = Shutdown::default();
     shutdown.request();
-    assert_fault(
-        OffsetStore::open(&settings, "a", "b", &shutdown),
-        FaultKind::Interrupted,
-        &[],
-    );
+    let opened = OffsetStore::open(&settings, "a", "b", &shutdown);
+    assert!(opened.is_err_and(|error| error.is_interrupted()));
 }
 
 /// Like a real broker, this one takes any sequence number from a producer that is new to the partition.
@@ -130,6 +123,6 @@ fn a_first_batch_that_is_turned_away_and_overtaken_is_not_acknowledged() {
         values(&read_from(&cluster.bootstrap_servers(), "data")[0]),
         ["second"]
     );
-    assert_fault(flushed, FaultKind::Environment, &["data", "sent again"]);
+    assert_error(flushed, Action::Retry, &["data", "sent again"]);
     assert_eq!(store.load(), Ok(None));
 }

@@ -1,5 +1,5 @@
 use db2stream_config::{JavaRegex, TopicCreation, TopicGroup};
-use db2stream_model::{FaultKind, Header, Record, RecordSink};
+use db2stream_model::{Action, Code, Header, Record, RecordSink};
 use rdkafka::Message;
 use rdkafka::message::{Headers, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _};
@@ -106,9 +106,9 @@ fn topics_are_created_by_their_group() {
     let sent = connect(&settings)
         .1
         .send(record(&unique("wrong"), "key", "value"));
-    assert_fault(
+    assert_error(
         sent,
-        FaultKind::Permanent,
+        Action::Stop,
         &["cannot create topic wrong-", "topic.creation.default.*"],
     );
 }
@@ -122,15 +122,15 @@ fn assert_nothing_passes(topic: &str, bad: Record<'_>, extra: &[(&str, &str)], w
     producer.checkpoint(after(1));
     producer.flush().unwrap();
     let refused = producer.send(bad).and_then(|()| producer.flush());
-    let fault = assert_fault(refused, FaultKind::Permanent, words);
+    let error = assert_error(refused, Action::Stop, words);
     producer.checkpoint(after(2));
     assert_eq!(
         producer.send(record(topic, "key", "overtaking")),
-        Err(fault.clone())
+        Err(error.clone())
     );
     producer.checkpoint(after(3));
-    assert_eq!(producer.poll(), Err(fault.clone()));
-    assert_eq!(producer.flush(), Err(fault));
+    assert_eq!(producer.poll(), Err(error.clone()));
+    assert_eq!(producer.flush(), Err(error));
     assert_eq!(values(&read(topic)[0]), ["first"]);
     assert_eq!(store.load(), Ok(Some(after(1))));
 }
@@ -152,7 +152,9 @@ fn a_record_that_is_too_large_is_refused_at_once_and_alone() {
         create_topic(&topic, 1, &[("max.message.bytes", topic_limit)]);
         producer.send(record(&topic, "key", "before")).unwrap();
         let refused = producer.send(record(&topic, "key", &value[..length]));
-        assert!(assert_fault(refused, FaultKind::Permanent, &[&topic, setting]).is_too_large());
+        assert!(
+            assert_error(refused, Action::Stop, &[&topic, setting]).code() == Code::RecordTooLarge
+        );
         producer.send(record(&topic, "key", "after")).unwrap();
         producer.flush().unwrap();
         assert_eq!(values(&read(&topic)[0]), ["before", "after"]);
@@ -263,13 +265,12 @@ fn records_queued_behind_a_refused_one_never_arrive() {
                 .send(record(&topic, "key", value))
                 .map(|()| producer.checkpoint(after(number)))
         });
-    let fault = assert_fault(
-        producer.flush(),
-        FaultKind::Permanent,
-        &[&topic, "too large"],
+    let error = assert_error(producer.flush(), Action::Stop, &[&topic, "too large"]);
+    assert!(
+        error.code() != Code::RecordTooLarge,
+        "it is too late to skip the record"
     );
-    assert!(!fault.is_too_large(), "it is too late to skip the record");
-    assert!(queued.is_ok() || queued == Err(fault));
+    assert!(queued.is_ok() || queued == Err(error));
     assert_eq!(values(&read(&topic)[0]), ["a", "b"]);
     assert_eq!(store.load(), Ok(Some(after(2))));
 }
@@ -294,12 +295,8 @@ fn records_in_flight_behind_a_refused_one_never_arrive() {
             })
             .map(|()| producer.checkpoint(after(number)))
     });
-    let fault = assert_fault(
-        producer.flush(),
-        FaultKind::Permanent,
-        &[&topic, "without a key"],
-    );
-    assert!(queued.is_ok() || queued == Err(fault));
+    let error = assert_error(producer.flush(), Action::Stop, &[&topic, "without a key"]);
+    assert!(queued.is_ok() || queued == Err(error));
     assert_eq!(read(&topic)[0].len(), 1);
     assert_eq!(store.load(), Ok(Some(after(1))));
 }

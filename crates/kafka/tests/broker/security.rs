@@ -3,7 +3,7 @@ use std::net::TcpListener;
 use std::time::SystemTime;
 
 use db2stream_config::{KafkaSettings, OAuthSettings, TlsMaterial};
-use db2stream_model::{FaultKind, RecordSink};
+use db2stream_model::{Action, RecordSink};
 
 use crate::support::*;
 
@@ -53,9 +53,9 @@ fn tls_needs_the_right_ca() {
         &[("ssl.ca.pem", &pem("ca.pem"))],
     ));
     let wrong = listener("KAFKA_TLS", "SSL", &[("ssl.ca.pem", &pem("other-ca.pem"))]);
-    assert_fault(
+    assert_error(
         open(&wrong),
-        FaultKind::Permanent,
+        Action::Stop,
         &["certificate is not trusted", "ssl.truststore.location"],
     );
 }
@@ -70,23 +70,19 @@ fn mutual_tls_needs_a_client_certificate() {
     ];
     assert_works(&listener("KAFKA_MUTUAL_TLS", "SSL", &stores));
     let anonymous = listener("KAFKA_MUTUAL_TLS", "SSL", &stores[..1]);
-    assert_fault(
-        open(&anonymous),
-        FaultKind::Permanent,
-        &["ssl.keystore.location"],
-    );
+    assert_error(open(&anonymous), Action::Stop, &["ssl.keystore.location"]);
 }
 
 #[test]
 fn a_login_needs_the_right_password() {
     for mechanism in ["PLAIN", "SCRAM-SHA-512"] {
         assert_works(&login(mechanism, "sasl-secret"));
-        let fault = assert_fault(
+        let error = assert_error(
             open(&login(mechanism, "hunter2")),
-            FaultKind::Permanent,
+            Action::Stop,
             &["refused the login"],
         );
-        assert!(!fault.to_string().contains("hunter2"));
+        assert!(!error.to_string().contains("hunter2"));
     }
 }
 
@@ -97,7 +93,7 @@ fn a_producer_with_a_wrong_password_of_its_own_does_not_hang() {
         ..settings()
     };
     let sent = connect(&settings).1.send(record("any", "key", "value"));
-    assert_fault(sent, FaultKind::Permanent, &["refused the login"]);
+    assert_error(sent, Action::Stop, &["refused the login"]);
 }
 
 #[test]
@@ -119,8 +115,8 @@ fn the_wrong_protocol_points_to_its_setting() {
     std::thread::scope(|scope| {
         for settings in &settings {
             scope.spawn(move || {
-                let fault = open(settings).err().unwrap();
-                assert!(fault.remedy().contains("security.protocol"), "{fault}");
+                let error = open(settings).err().unwrap();
+                assert!(error.remedy().contains("security.protocol"), "{error}");
             });
         }
     });
@@ -194,9 +190,5 @@ fn oauth_tokens_come_from_the_token_endpoint() {
         )
     };
     assert_works(&with_secret("right"));
-    assert_fault(
-        open(&with_secret("wrong")),
-        FaultKind::Permanent,
-        &["OAuth server"],
-    );
+    assert_error(open(&with_secret("wrong")), Action::Stop, &["OAuth server"]);
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 use db2stream_config::{ClientProperties, ConnectorSettings, KafkaSettings};
 use db2stream_kafka::{OffsetStore, Producer};
 use db2stream_model::{
-    Checkpoint, Fault, FaultKind, Lsn, Offset, Position, Record, Result, Shutdown, TableId,
+    Action, Checkpoint, Error, Lsn, Offset, Position, Record, Result, Shutdown, TableId,
     TableMemory,
 };
 use futures_executor::block_on;
@@ -106,16 +106,16 @@ pub fn record<'a>(topic: &'a str, key: &'a str, value: &'a str) -> Record<'a> {
 }
 
 #[track_caller]
-pub fn assert_fault<T>(result: Result<T>, kind: FaultKind, words: &[&str]) -> Fault {
-    let fault = result.err().expect("a fault");
-    assert_eq!(fault.kind(), kind, "{fault}");
+pub fn assert_error<T>(result: Result<T>, action: Action, words: &[&str]) -> Error {
+    let error = result.err().expect("a fault");
+    assert_eq!(error.action(), action, "{error}");
     for word in words {
         assert!(
-            fault.to_string().contains(word),
-            "{word:?} is not in: {fault}"
+            error.to_string().contains(word),
+            "{word:?} is not in: {error}"
         );
     }
-    fault
+    error
 }
 
 pub fn plain_client() -> ClientConfig {

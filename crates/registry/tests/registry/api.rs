@@ -1,9 +1,9 @@
 use db2stream_config::{RegistryAuth, RegistrySettings};
-use db2stream_model::{FaultKind, SchemaRegistry};
+use db2stream_model::{Action, SchemaRegistry};
 use db2stream_registry::HttpRegistry;
 use serde_json::{Value, json};
 
-use crate::mock::{HANG_UP, Mock, assert_fault};
+use crate::mock::{HANG_UP, Mock, assert_error};
 
 const OLD: &str = r#"{"type":"record","name":"Value","fields":[{"name":"ID","type":"int"}]}"#;
 const NEW: &str =
@@ -66,8 +66,8 @@ fn credentials_are_sent_and_never_shown() {
         })
         .unwrap()
         .latest("s");
-        let fault = assert_fault(refused, FaultKind::Permanent, &["basic.auth.user.info"]);
-        assert!(!fault.to_string().contains("hunter2"));
+        let error = assert_error(refused, Action::Stop, &["basic.auth.user.info"]);
+        assert!(!error.to_string().contains("hunter2"));
         assert_eq!(mock.request().header("Authorization"), Some(header));
     }
     let auth = RegistryAuth::Bearer("a\r\nX-Other: b".into());
@@ -75,47 +75,47 @@ fn credentials_are_sent_and_never_shown() {
         auth,
         ..Mock::plain(&[(200, "")]).settings()
     };
-    assert_fault(
+    assert_error(
         HttpRegistry::new(&settings),
-        FaultKind::Permanent,
+        Action::Stop,
         &["bearer.auth.token"],
     );
 }
 
 #[test]
 fn outages_are_retried_and_refusals_are_not() {
-    use FaultKind::{Environment, Permanent};
+    use Action::{Retry, Stop};
     for (status, body, kind, word) in [
-        (HANG_UP, "", Environment, "schema.registry.url"),
+        (HANG_UP, "", Retry, "schema.registry.url"),
         (
             500,
             r#"{"error_code":50001,"message":"store\nfailed"}"#,
-            Environment,
+            Retry,
             "store failed",
         ),
-        (503, "<html>", Environment, "HTTP 503"),
-        (429, "", Environment, "HTTP 429"),
-        (403, r#"{"id":1}"#, Permanent, "access to the subject"),
+        (503, "<html>", Retry, "HTTP 503"),
+        (429, "", Retry, "HTTP 429"),
+        (403, r#"{"id":1}"#, Stop, "access to the subject"),
         (
             404,
             r#"{"error_code":40401}"#,
-            Permanent,
+            Stop,
             "auto.register.schemas",
         ),
-        (404, "<html>", Permanent, "schema.registry.url"),
+        (404, "<html>", Stop, "schema.registry.url"),
         (
             422,
             r#"{"error_code":42201,"message":"Illegal character"}"#,
-            Permanent,
+            Stop,
             "Illegal character",
         ),
-        (422, r#"{"error_code":42205}"#, Permanent, "READWRITE"),
-        (302, "", Permanent, "schema.registry.url"),
-        (200, "<html>", Permanent, "schema.registry.url"),
-        (200, r#"{"id":-1}"#, Permanent, "schema.registry.url"),
+        (422, r#"{"error_code":42205}"#, Stop, "READWRITE"),
+        (302, "", Stop, "schema.registry.url"),
+        (200, "<html>", Stop, "schema.registry.url"),
+        (200, r#"{"id":-1}"#, Stop, "schema.registry.url"),
     ] {
         let mock = Mock::plain(&[(status, body)]);
-        assert_fault(client(&mock).register("s", NEW), kind, &[&mock.url, word]);
+        assert_error(client(&mock).register("s", NEW), kind, &[&mock.url, word]);
     }
 }
 
@@ -133,20 +133,16 @@ fn the_next_url_takes_over_and_stays_in_use() {
     })
     .unwrap();
     assert_eq!(registry.register("s", NEW), Ok(1));
-    assert_fault(
-        registry.register("s", NEW),
-        FaultKind::Permanent,
-        &[&urls[2]],
-    );
+    assert_error(registry.register("s", NEW), Action::Stop, &[&urls[2]]);
     assert_eq!(
         mocks
             .each_ref()
             .map(|mock| mock.requests.try_iter().count()),
         [1, 1, 2]
     );
-    assert_fault(
+    assert_error(
         registry.register("s", NEW),
-        FaultKind::Environment,
+        Action::Retry,
         &[&urls[0], &urls[1], &urls[2]],
     );
 }
@@ -161,29 +157,29 @@ fn an_incompatible_schema_names_the_subject_and_the_field() {
         "subject bank-value",
         "field Value.ID changes from int to string",
     ];
-    assert_fault(
+    assert_error(
         client(&terse).register("bank-value", NEW),
-        FaultKind::Permanent,
+        Action::Stop,
         &words,
     );
 
     let message = "incompatible, details: [{errorType:'MISSING_DEFAULT', additionalInfo:'OWNER'}, {oldSchemaVersion: 1}, {oldSchema: 'long'}]";
     let detailed = Mock::plain(&[(409, &json!({"message": message}).to_string()), (500, "")]);
-    let fault = assert_fault(
+    let error = assert_error(
         client(&detailed).register("bank-value", NEW),
-        FaultKind::Permanent,
+        Action::Stop,
         &["bank-value", "OWNER"],
     );
-    assert!(!fault.cause().contains("oldSchema"), "{fault}");
+    assert!(!error.cause().contains("oldSchema"), "{error}");
 }
 
 #[test]
 fn a_schema_that_is_not_registered_says_how_it_differs() {
     let mock = Mock::plain(&[(404, r#"{"error_code":40403}"#), (200, &latest())]);
     let words = ["bank-value", "Value.ID", "auto.register.schemas"];
-    assert_fault(
+    assert_error(
         client(&mock).lookup("bank-value", NEW),
-        FaultKind::Permanent,
+        Action::Stop,
         &words,
     );
 }

@@ -3,7 +3,7 @@ use std::net::TcpListener;
 use std::sync::mpsc::{self, Receiver};
 
 use db2stream_config::{RegistryAuth, RegistrySettings, TlsMaterial};
-use db2stream_model::{Fault, FaultKind, Result};
+use db2stream_model::{Action, Error, Result};
 use openssl::ssl::SslAcceptor;
 
 pub struct Request {
@@ -107,14 +107,14 @@ fn serve(
 }
 
 #[track_caller]
-pub fn assert_fault<T>(result: Result<T>, kind: FaultKind, words: &[&str]) -> Fault {
-    let fault = result.err().expect("a fault");
-    assert_eq!(fault.kind(), kind, "{fault}");
+pub fn assert_error<T>(result: Result<T>, action: Action, words: &[&str]) -> Error {
+    let error = result.err().expect("a fault");
+    assert_eq!(error.action(), action, "{error}");
     for word in words {
         assert!(
-            fault.to_string().contains(word),
-            "{word:?} is not in: {fault}"
+            error.to_string().contains(word),
+            "{word:?} is not in: {error}"
         );
     }
-    fault
+    error
 }

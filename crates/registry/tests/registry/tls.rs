@@ -1,5 +1,5 @@
 use db2stream_config::{RegistrySettings, TlsIdentity, TlsMaterial};
-use db2stream_model::{FaultKind, Result, SchemaRegistry};
+use db2stream_model::{Action, Result, SchemaRegistry};
 use db2stream_registry::HttpRegistry;
 use openssl::asn1::Asn1Time;
 use openssl::ec::{EcGroup, EcKey};
@@ -10,7 +10,7 @@ use openssl::ssl::{SslAcceptor, SslMethod, SslVerifyMode};
 use openssl::x509::extension::{BasicConstraints, SubjectAlternativeName};
 use openssl::x509::{X509, X509Name};
 
-use crate::mock::{Mock, assert_fault};
+use crate::mock::{Mock, assert_error};
 
 struct Party {
     certificate: X509,
@@ -104,9 +104,9 @@ fn the_server_must_be_vouched_for_by_the_trust_store() {
     let server = Party::new("127.0.0.1", Some(&ca));
     let mock = server.serve(None);
     for (trusted, verify_hostname) in [(None, true), (Some(&other), true), (Some(&other), false)] {
-        assert_fault(
+        assert_error(
             register(&mock, trusted, None, verify_hostname),
-            FaultKind::Permanent,
+            Action::Stop,
             &["truststore"],
         );
     }
@@ -119,9 +119,9 @@ fn the_server_must_be_vouched_for_by_the_trust_store() {
 fn the_host_name_is_checked_unless_that_is_turned_off() {
     let ca = Party::new("ca", None);
     let mock = Party::new("127.0.0.2", Some(&ca)).serve(None);
-    assert_fault(
+    assert_error(
         register(&mock, Some(&ca), None, true),
-        FaultKind::Permanent,
+        Action::Stop,
         &["mismatch"],
     );
     assert_eq!(register(&mock, Some(&ca), None, false), Ok(5));
@@ -136,18 +136,18 @@ fn a_client_certificate_is_presented() {
         register(&mock, Some(&ca), Some(client.clone()), true),
         Ok(5)
     );
-    assert_fault(
+    assert_error(
         register(&mock, Some(&ca), None, true),
-        FaultKind::Permanent,
+        Action::Stop,
         &["keystore"],
     );
     let wrong_key = TlsIdentity {
         key: ca.identity().key,
         ..client
     };
-    assert_fault(
+    assert_error(
         register(&mock, Some(&ca), Some(wrong_key), true),
-        FaultKind::Permanent,
+        Action::Stop,
         &["cannot be used"],
     );
 }

@@ -5,7 +5,7 @@ use axum::extract::{Path, State};
 use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use db2stream_config::KeyMap;
-use db2stream_herder::{Connector, Error, Herder, Target};
+use db2stream_herder::{Connector, Herder, RequestError, Target};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
@@ -25,9 +25,9 @@ pub(super) fn stored_config(herder: &Herder, name: &str) -> Answer<KeyMap> {
     Ok(or_default(herder.get(name).map(|found| found.config))?)
 }
 
-fn or_default<T: Default>(outcome: Result<T, Error>) -> Result<T, Error> {
+fn or_default<T: Default>(outcome: Result<T, RequestError>) -> Result<T, RequestError> {
     match outcome {
-        Err(Error::NotFound(_)) => Ok(T::default()),
+        Err(RequestError::NotFound(_)) => Ok(T::default()),
         other => other,
     }
 }
@@ -70,7 +70,7 @@ pub(super) async fn create(worker: Shared, Object(mut request): Object) -> Answe
     let config = named(body::config(config)?, &name)?;
     let connector = worker.edit(move |herder| {
         if herder.get(&name).is_ok() {
-            return Err(Error::Exists(name).into());
+            return Err(RequestError::Exists(name).into());
         }
         let config = masking::restore(config, &KeyMap::new())?;
         Ok(herder.create(&name, config, target)?)
@@ -141,7 +141,7 @@ pub(super) async fn patch_config(
     let patch = body::patch(given.0)?;
     let outcome = worker.edit(move |herder| {
         herder.configure(&name, |stored| {
-            let stored = stored.ok_or_else(|| Error::NotFound(name.clone()))?;
+            let stored = stored.ok_or_else(|| RequestError::NotFound(name.clone()))?;
             named(masking::apply(patch.clone(), stored)?, &name)
         })
     });

@@ -42,7 +42,7 @@ pub(super) fn status(connector: &Connector) -> Json {
 pub(super) fn task_status(connector: &Connector) -> Option<Json> {
     let (task, vitals) = (connector.task.as_ref()?, &connector.vitals);
     let trouble = vitals.trouble.iter().filter(|_| task.trace.is_none());
-    let trouble = trouble.map(|fault| format!("Retrying: {fault}"));
+    let trouble = trouble.map(|error| format!("Retrying: {error}"));
     let parked =
         (vitals.parked.iter()).map(|parked| format!("Parked: {}: {}", parked.table, parked.cause));
     Some(state(json!({"id": 0}), task, trouble.chain(parked)))

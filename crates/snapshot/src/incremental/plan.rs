@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, Isolation, KeyOrder, Selection, SourceTable, quoted};
-use db2stream_model::{Fault, Key, KeyRange, RequestedTable, Result, Rows, ScanProgress};
+use db2stream_model::{Error, Key, KeyRange, RequestedTable, Result, Rows, ScanProgress};
 
 use crate::privacy::public_columns;
 
@@ -131,7 +131,7 @@ impl ChunkPlan {
     ) -> Result<Key> {
         let key_at = |index| Some((index, Key::of(rows.row(index), self.order.columns())?));
         let (index, end) = (0..rows.len()).rev().find_map(key_at).ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 "no key in a whole chunk is valid text, so Db2 cannot be told where to go on",
                 "Name another column as surrogate-key, or take a blocking snapshot.",
             )
@@ -156,7 +156,7 @@ impl ChunkPlan {
     ) -> Result<()> {
         let budget = rows.byte_size() + TIED_BYTES;
         if self.fill(connection, &selection(range, filter, None), budget, rows)? {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 format!(
                     "more than {} MiB of rows have the same value, or NULL, in {}",
                     TIED_BYTES >> 20,
@@ -222,7 +222,7 @@ fn choose_order(
         .or_else(|| names().position(|known| known.eq_ignore_ascii_case(name)))
         .filter(|&column| is_public(column))
         .ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 format!("the surrogate key {name:?} is not a column that records show in clear"),
                 "Name one column of the table that is neither excluded nor masked, since its values are stored and notified.",
             )

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use db2stream_model::{Fault, now_ns};
+use db2stream_model::{Error, now_ns};
 
 use super::{Monitor, Seen, seconds};
 
@@ -89,7 +89,7 @@ impl Monitor {
     }
 
     /// Kafka has acknowledged the producer's first `records`, and may have fallen silent since.
-    pub(crate) fn note_acknowledged(&self, records: u64, silence: Option<Fault>) {
+    pub(crate) fn note_acknowledged(&self, records: u64, silence: Option<Error>) {
         let (metrics, mut seen) = (&self.metrics, self.lock());
         let is_done = |batch: &mut Batch| batch.end.is_some_and(|end| end <= records);
         while let Some(batch) = seen.delivery.pending.pop_front_if(is_done) {

@@ -5,9 +5,9 @@ use std::time::{Duration, Instant};
 
 use db2stream_capture::Capture;
 use db2stream_db2::replication::Bound;
-use db2stream_db2::{Connection, SourceTable, is_hindrance};
+use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    Change, ChangeBatch, Fault, FaultKind, Key, Lsn, Operation, Result, ScanProgress, ScanStatus,
+    Change, ChangeBatch, Code, Error, Key, Lsn, Operation, Result, ScanProgress, ScanStatus,
     SnapshotMarker, SnapshotNotice, Table, Value, decimal_text, now_ns,
 };
 use db2stream_snapshot::incremental::{ChunkPlan, Window};
@@ -50,7 +50,7 @@ impl Setback {
 struct OpenChunk {
     watermarks: Watermarks,
     signal_slot: usize,
-    /// A fault also waits for the watermark, because an ALTER that caused it is seen by then.
+    /// An error also waits for the watermark, because an ALTER that caused it is seen by then.
     content: Result<Content>,
     /// The INTENTSEQ of the closing watermark, once it has come through.
     closed_at: Option<Lsn>,
@@ -122,7 +122,7 @@ impl Signals {
             return Ok(());
         }
         let named = self.agenda.name_inherited_tables(&self.names);
-        named.map_err(|cause| Fault::permanent(cause, "Report this with the log above it."))?;
+        named.map_err(|cause| Error::permanent(cause, "Report this with the log above it."))?;
         let Some((signal_slot, signal_table)) = self.watermark_table(capture) else {
             self.reading = None;
             return Ok(());
@@ -140,29 +140,29 @@ impl Signals {
                 break;
             }
             if self.names.is_parked(&table.name) {
-                let fault = Fault::permanent("it is in quarantine", "Resume it.");
-                self.give_up(ScanStatus::SqlException, &fault, upstream)?;
+                let error = Error::permanent("it is in quarantine", "Resume it.");
+                self.give_up(ScanStatus::SqlException, &error, upstream)?;
                 continue;
             }
             let slot = self.names.slot(&table.name);
             let Some((slot, source)) = slot.and_then(|slot| capture.tables().nth(slot)) else {
-                let fault = Fault::permanent(
+                let error = Error::permanent(
                     "no captured table has this name or matches it",
                     "Write SCHEMA.TABLE, and check the include and exclude lists.",
                 );
-                self.give_up(ScanStatus::UnknownSchema, &fault, upstream)?;
+                self.give_up(ScanStatus::UnknownSchema, &error, upstream)?;
                 continue;
             };
             match self.open_chunk(connection, (slot, source), (signal_slot, signal_table)) {
                 Ok(true) => self.setback = None,
                 Ok(false) => {
-                    let fault = Fault::permanent(
+                    let error = Error::permanent(
                         "it has no key",
                         "Name a column as surrogate-key, or take a blocking snapshot.",
                     );
-                    self.give_up(ScanStatus::NoPrimaryKey, &fault, upstream)?;
+                    self.give_up(ScanStatus::NoPrimaryKey, &error, upstream)?;
                 }
-                Err(fault) => self.give_up(ScanStatus::SqlException, &fault, upstream)?,
+                Err(error) => self.give_up(ScanStatus::SqlException, &error, upstream)?,
             }
         }
         Ok(())
@@ -203,15 +203,15 @@ impl Signals {
         let Some(plan) = &reading.plan else {
             return Ok(false);
         };
-        let writing = |fault: Fault| {
-            fault.context(format!("cannot write a watermark to {}", signal_table.id))
+        let writing = |error: Error| {
+            error.context(format!("cannot write a watermark to {}", signal_table.id))
         };
         let mut watermarks = Watermarks::open(connection, signal_table, self.settings.watermarking)
             .map_err(writing)?;
         let (time_ns, progress) = (now_ns(), self.agenda.progress.scan.as_ref());
         let content = match plan.read(connection, progress, self.settings.chunk_size) {
-            Err(fault) if fault.kind() != FaultKind::Permanent => return Err(fault),
-            Err(fault) => Err(source.row_filter.explain(fault)),
+            Err(error) if !error.is_permanent() => return Err(error),
+            Err(error) => Err(source.row_filter.explain(error)),
             read => read.map(|chunk| Content {
                 window: Window::new(source, chunk.rows, self.may_withhold_changes),
                 time_ns,
@@ -250,7 +250,7 @@ impl Signals {
         reading.rewrite_after = FIRST_REWRITE;
         let content = match open.content {
             Ok(content) => content,
-            Err(fault) => return self.give_up(ScanStatus::SqlException, &fault, upstream),
+            Err(error) => return self.give_up(ScanStatus::SqlException, &error, upstream),
         };
         let mut batch = std::mem::take(&mut self.batch);
         for (after, targets) in content.window.rows() {
@@ -292,23 +292,23 @@ impl Signals {
         Ok(())
     }
 
-    /// Ends the table's snapshot for a lasting fault, or a hindrance that keeps coming. An outage is passed on.
+    /// Ends the table's snapshot for a permanent error, or a hindrance that keeps coming. An outage is passed on.
     fn give_up(
         &mut self,
         status: ScanStatus,
-        fault: &Fault,
+        error: &Error,
         upstream: &mut Upstream,
     ) -> Result<()> {
         let name = self.agenda.current().map(|(_, table)| &table.name);
         let name = name.map(|name| name.escape_debug().to_string());
         let name = name.unwrap_or_default();
-        if is_hindrance(fault) {
+        if error.code() == Code::Db2Busy {
             let turn = self.agenda.turn;
             let earlier = self.setback.take().filter(|setback| setback.turn == turn);
             let failures = earlier.map_or(0, |setback| setback.failures) + 1;
             if let Some(pause) = pause_after(failures) {
                 if failures == 1 {
-                    tracing::warn!("The incremental snapshot of {name} tries again: {fault}");
+                    tracing::warn!("The incremental snapshot of {name} tries again: {error}");
                 }
                 let until = Instant::now() + pause;
                 self.setback = Some(Setback {
@@ -318,12 +318,12 @@ impl Signals {
                 });
                 return Ok(());
             }
-        } else if fault.kind() != FaultKind::Permanent {
-            return Err((fault.clone()).context(format!("incremental snapshot of {name}")));
+        } else if !error.is_permanent() {
+            return Err((error.clone()).context(format!("incremental snapshot of {name}")));
         }
         let rows = (self.agenda.progress.scan.as_ref()).map_or(0, |scan| scan.rows);
         tracing::warn!(
-            "The incremental snapshot of {name} is given up after {rows} rows: {fault} Then send the signal again."
+            "The incremental snapshot of {name} is given up after {rows} rows: {error} Then send the signal again."
         );
         self.agenda.finish_table(rows, status);
         self.reading = None;

@@ -23,8 +23,7 @@ use db2stream_config::{ConnectorSettings, FormatSettings, SignalSettings};
 use db2stream_db2::replication::Bound;
 use db2stream_kafka::SignalTopic;
 use db2stream_model::{
-    ChangeBatch, Checkpoint, Fault, FaultKind, Lsn, Offset, Result, SignalProgress, SnapshotState,
-    TableId,
+    ChangeBatch, Checkpoint, Error, Lsn, Offset, Result, SignalProgress, SnapshotState, TableId,
 };
 
 use crate::barrier::Waiting;
@@ -244,14 +243,14 @@ impl Signals {
     }
 }
 
-/// A snapshot or a repair whose rows stop the connector would do so at every start, so the fault says how to end it.
-pub(crate) fn with_way_out(fault: Fault, progress: Option<&SignalProgress>) -> Fault {
+/// A snapshot or a repair whose rows stop the connector would do so at every start, so the error says how to end it.
+pub(crate) fn with_way_out(error: Error, progress: Option<&SignalProgress>) -> Error {
     let snapshot = |kind| {
         format!(
             r#"a signal's snapshot is the cause, send stop-snapshot with the data {{"type": "{kind}"}}"#
         )
     };
-    let way_out = match progress.filter(|_| fault.kind() == FaultKind::Permanent) {
+    let way_out = match progress.filter(|_| error.is_permanent()) {
         Some(progress) if !progress.blocking.is_empty() => snapshot("blocking"),
         Some(progress) if !progress.repairs.is_empty() => {
             "a repair is the cause, send the signal stop-repairs".into()
@@ -259,10 +258,10 @@ pub(crate) fn with_way_out(fault: Fault, progress: Option<&SignalProgress>) -> F
         Some(progress) if !progress.incremental.is_empty() && !progress.is_paused => {
             snapshot("incremental")
         }
-        _ => return fault,
+        _ => return error,
     };
-    let remedy = format!("{} If {way_out}, and start again.", fault.remedy());
-    Fault::permanent(fault.cause(), remedy).of_tables(fault.tables().iter().cloned())
+    let remedy = format!("{} If {way_out}, and start again.", error.remedy());
+    error.with_remedy(remedy)
 }
 
 /// Makes an incremental snapshot that Debezium left unfinished one of ours. Without a signal table

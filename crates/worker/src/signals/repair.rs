@@ -6,8 +6,8 @@
 use db2stream_capture::Capture;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    Change, ChangeBatch, Fault, FaultKind, Key, Lsn, Operation, RepairRequest, Result,
-    SnapshotMarker, Targets, now_ns,
+    Change, ChangeBatch, Error, Key, Lsn, Operation, RepairRequest, Result, SnapshotMarker,
+    Targets, now_ns,
 };
 
 use super::Signals;
@@ -107,8 +107,8 @@ impl Subject {
         let (mut done, mut failures) = (0, Vec::new());
         for key in request.keys.iter().take(KEYS_PER_STEP) {
             match self.read_key(connection, key, batch) {
-                Err(fault) if fault.kind() == FaultKind::Permanent => {
-                    failures.push(fault.context(format_args!("key {key:?}")));
+                Err(error) if error.is_permanent() => {
+                    failures.push(error.context(format_args!("key {key:?}")));
                 }
                 outcome => outcome?,
             }
@@ -140,7 +140,7 @@ impl Subject {
         } = &self.source;
         let key = Key::parse(key).and_then(|key| key.to_row(table, record_key));
         let key = key.ok_or_else(|| {
-            Fault::permanent(
+            Error::permanent(
                 format!("it is not a key of {}", table.id),
                 "Give each column of the record key a value of its type.",
             )

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use db2stream_model::{
-    Change, ChangeBatch, Checkpoint, Operation, Outlet, Result, Row, SchemaChange, Table, Value,
+    Change, ChangeBatch, ChangeSink, Checkpoint, Operation, Result, Row, SchemaChange, Table, Value,
 };
 
 use super::Signals;
@@ -16,7 +16,7 @@ pub(crate) struct Tap<'a> {
     pub(super) upstream: &'a mut Upstream,
 }
 
-impl Outlet for Tap<'_> {
+impl ChangeSink for Tap<'_> {
     fn define(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()> {
         let signals = &mut *self.signals;
         signals.names.learn(slot, &table.id);

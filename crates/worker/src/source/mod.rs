@@ -8,7 +8,7 @@ use db2stream_capture::{Capture, Hold, OnGap};
 use db2stream_config::{ConnectorSettings, StartPosition};
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
-use db2stream_model::{Fault, FaultKind, Offset, Outlet, Result, Shutdown, SnapshotNotice};
+use db2stream_model::{ChangeSink, Error, Offset, Result, Shutdown, SnapshotNotice};
 use db2stream_snapshot::Start;
 
 use self::task::Origin;
@@ -93,17 +93,17 @@ impl Source {
                 .and_then(|mut connection| self.attempt(&mut connection, &mut capture));
             self.monitor
                 .count_gaps(capture.as_mut().map_or(0, Capture::take_gaps_found));
-            let Err(fault) = attempt else {
+            let Err(error) = attempt else {
                 return Ok(());
             };
-            if fault.kind() == FaultKind::Environment {
+            if error.is_transient() {
                 self.monitor.set_db2_up(false);
             }
             // Faults that are scattered over one long backlog must not use up the retries.
             if before.is_some() && before != capture.as_ref().map(Capture::position) {
                 self.retry.succeeded();
             }
-            self.retry.wait_after(fault)?;
+            self.retry.wait_after(error)?;
         }
     }
 
@@ -212,7 +212,7 @@ pub(crate) fn read_bound(
     settings: &ConnectorSettings,
 ) -> Result<Bound> {
     control.bound(connection)?.ok_or_else(|| {
-        Fault::environment(
+        Error::transient(
             format!(
                 "Capture has not run yet: {}.IBMSNAP_REGISTER has no global SYNCHPOINT",
                 settings.capture.control_schema

@@ -4,8 +4,8 @@ use db2stream_capture::Capture;
 use db2stream_config::SnapshotMode;
 use db2stream_db2::Connection;
 use db2stream_model::{
-    ChangeBatch, Fault, FaultKind, Lsn, Outlet, Result, SchemaChange, SchemaChangeKind,
-    SnapshotCause, SnapshotNotice, SnapshotState, TableProgress, now_ns,
+    ChangeBatch, ChangeSink, Error, Lsn, Result, SchemaChange, SchemaChangeKind, SnapshotCause,
+    SnapshotNotice, SnapshotState, TableProgress, now_ns,
 };
 use db2stream_snapshot::{Host, Snapshot, Start};
 
@@ -95,7 +95,7 @@ impl Source {
         if self.settings.snapshot.mode == SnapshotMode::Recovery
             && !matches!(self.task.origin, Origin::Stored(_))
         {
-            return Err(Fault::permanent(
+            return Err(Error::permanent(
                 "snapshot.mode=recovery continues from a stored offset, and there is none",
                 "Check name, topic.prefix and offset.storage.topic, or start afresh with another mode.",
             ));
@@ -207,15 +207,15 @@ impl Source {
             keeper,
         };
         let outcome = snapshot.read(connection, &self.shutdown, &mut host);
-        if let Err(fault) = &outcome
-            && fault.kind() == FaultKind::Permanent
+        if let Err(error) = &outcome
+            && error.is_permanent()
         {
             // A column that is dropped under a snapshot makes it fail as if for good.
             if let Some((capture, _)) = host.keeper
                 && capture.finds_a_table_altered(connection, host.upstream)?
             {
-                return Err(Fault::environment(
-                    format!("a table was altered during the snapshot: {}", fault.cause()),
+                return Err(Error::transient(
+                    format!("a table was altered during the snapshot: {}", error.cause()),
                     "Nothing needs doing: the snapshot goes on with the new definition.",
                 ));
             }
@@ -259,8 +259,8 @@ impl Host for Connector<'_> {
         self.upstream.notify(notice)
     }
 
-    fn wait_after(&mut self, fault: Fault) -> Result<()> {
-        self.retry.wait_after(fault)
+    fn wait_after(&mut self, error: Error) -> Result<()> {
+        self.retry.wait_after(error)
     }
 
     fn recovered(&mut self) {

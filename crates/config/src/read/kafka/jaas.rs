@@ -57,7 +57,7 @@ impl Login {
         values.into_iter().next()
     }
 
-    /// A fault if an option has not been taken. `known` lists those that are understood.
+    /// An error if an option has not been taken. `known` lists those that are understood.
     pub fn finish(self, known: &str) -> Result<(), String> {
         if self.options.is_empty() {
             return Ok(());

@@ -8,7 +8,7 @@ mod tests;
 use std::fmt;
 use std::sync::Arc;
 
-use db2stream_model::Fault;
+use db2stream_model::Error;
 use fancy_regex::{Captures, Regex, RegexBuilder};
 
 const BACKTRACK_LIMIT: usize = 10_000_000;
@@ -72,7 +72,7 @@ impl JavaRegex {
     }
 
     /// `Matcher.matches`: whether the whole text matches.
-    pub fn matches(&self, text: &str) -> Result<bool, Fault> {
+    pub fn matches(&self, text: &str) -> Result<bool, Error> {
         self.0.whole.is_match(text).map_err(|e| self.gave_up(&e))
     }
 
@@ -121,7 +121,7 @@ impl JavaRegex {
     }
 
     /// `Matcher.replaceFirst`: replaces the first match anywhere in the text.
-    pub fn replace_first(&self, text: &str, replacement: &Replacement) -> Result<String, Fault> {
+    pub fn replace_first(&self, text: &str, replacement: &Replacement) -> Result<String, Error> {
         let captures = self.0.anywhere.captures(text);
         Ok(match captures.map_err(|e| self.gave_up(&e))? {
             Some(captures) => replacement.splice(text, &captures),
@@ -134,7 +134,7 @@ impl JavaRegex {
         &self,
         text: &str,
         replacement: &Replacement,
-    ) -> Result<Option<String>, Fault> {
+    ) -> Result<Option<String>, Error> {
         if self.matches(text)? {
             self.replace_first(text, replacement).map(Some)
         } else {
@@ -142,8 +142,8 @@ impl JavaRegex {
         }
     }
 
-    fn gave_up(&self, error: &fancy_regex::Error) -> Fault {
-        Fault::permanent(
+    fn gave_up(&self, error: &fancy_regex::Error) -> Error {
+        Error::permanent(
             format!(
                 "the pattern `{}` could not be matched: {error}",
                 self.as_str()

@@ -111,6 +111,6 @@ fn replacements_follow_java() {
 #[test]
 fn endless_backtracking_is_a_fault_and_no_mismatch() {
     let regex = JavaRegex::new(r"((?=a)a|a)*\1[bc]").unwrap();
-    let fault = regex.matches(&format!("{}!b", "a".repeat(60))).unwrap_err();
-    assert!(fault.cause().contains(regex.as_str()), "{fault}");
+    let error = regex.matches(&format!("{}!b", "a".repeat(60))).unwrap_err();
+    assert!(error.cause().contains(regex.as_str()), "{error}");
 }

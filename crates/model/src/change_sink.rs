@@ -18,7 +18,7 @@ pub struct SchemaChange {
 }
 
 /// Where snapshot and capture hand their work, in order. Calls block while the next stage is full.
-pub trait Outlet {
+pub trait ChangeSink {
     /// Says which table the changes numbered `slot` belong to from now on, and what its record key is.
     fn define(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()>;
 
@@ -35,9 +35,9 @@ pub trait Outlet {
 }
 
 /// For looking at tables without sending anything.
-pub struct Unheard;
+pub struct NullSink;
 
-impl Outlet for Unheard {
+impl ChangeSink for NullSink {
     fn define(&mut self, _: usize, _: &Table, _: &[usize]) -> Result<()> {
         Ok(())
     }

@@ -1,9 +1,9 @@
-//! Turns Kafka's error codes and librdkafka's reasons into faults with a remedy.
+//! Turns Kafka's error codes and librdkafka's reasons into errors with a remedy.
 
-use db2stream_model::Fault;
-use rdkafka::error::RDKafkaErrorCode as Code;
+use db2stream_model::{Code, Error};
+use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
-pub(crate) fn unreachable(servers: &str, reason: Option<&str>) -> Fault {
+pub(crate) fn unreachable(servers: &str, reason: Option<&str>) -> Error {
     let reason = reason.unwrap_or("no answer");
     let remedy = if reason.contains(TOKEN_FAILURE) {
         "Check that sasl.oauthbearer.token.endpoint.url is right and can be reached."
@@ -13,7 +13,7 @@ pub(crate) fn unreachable(servers: &str, reason: Option<&str>) -> Fault {
         "Check bootstrap.servers, that the brokers are up, and that their advertised.listeners \
          can be reached from here."
     };
-    Fault::environment(
+    Error::transient(
         format!("cannot reach Kafka at {servers} ({reason})"),
         remedy,
     )
@@ -34,9 +34,9 @@ const TOKEN_REFUSALS: [&str; 9] = [
     "JWT",
 ];
 
-/// The fault for a failed connection that retrying will not mend. librdkafka gives the same codes
+/// The error for a failed connection that retrying will not mend. librdkafka gives the same codes
 /// to a broker that went away during a handshake, so only the text tells them apart.
-pub(crate) fn refusal(reason: &str) -> Option<Fault> {
+pub(crate) fn refusal(reason: &str) -> Option<Error> {
     let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
     let (cause, remedy) = if says(&[TOKEN_FAILURE]) {
         if !says(&TOKEN_REFUSALS) {
@@ -78,110 +78,124 @@ pub(crate) fn refusal(reason: &str) -> Option<Fault> {
     } else {
         return None;
     };
-    Some(Fault::permanent(format!("{cause} ({reason})"), remedy))
+    Some(Error::new(
+        Code::LoginRefused,
+        format!("{cause} ({reason})"),
+        remedy,
+    ))
 }
 
 /// A record that Kafka or its client did not take.
 #[derive(Clone)]
 pub(crate) struct Rejection {
-    pub code: Code,
+    pub code: KafkaCode,
     pub topic: String,
     pub has_key: bool,
     pub bytes: usize,
 }
 
 /// Stands for a record that the broker never confirmed, though it took a later one.
-pub(crate) const OVERTAKEN: Code = Code::Inconsistent;
+pub(crate) const OVERTAKEN: KafkaCode = KafkaCode::Inconsistent;
 
 /// Whether a record failed only because another one did.
-pub(crate) fn is_consequence(code: Code) -> bool {
-    matches!(code, Code::PurgeQueue | Code::PurgeInflight | Code::Fatal)
+pub(crate) fn is_consequence(code: KafkaCode) -> bool {
+    matches!(
+        code,
+        KafkaCode::PurgeQueue | KafkaCode::PurgeInflight | KafkaCode::Fatal
+    )
 }
 
 impl Rejection {
-    pub fn fault(&self) -> Fault {
+    pub fn to_error(&self) -> Error {
         let Self { topic, bytes, .. } = self;
         match self.code {
-            Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Fault::permanent(
+            KafkaCode::MessageSizeTooLarge | KafkaCode::MessageBatchTooLarge => Error::permanent(
                 format!(
                     "Kafka finds the batch with a record of {bytes} bytes too large for topic {topic}"
                 ),
                 "Raise the topic's max.message.bytes, or keep producer.override.batch.size and producer.override.max.request.size below it.",
             ),
-            Code::InvalidRecord | Code::InvalidMessage if !self.has_key => Fault::permanent(
-                format!("topic {topic} refuses a record without a key, as a compacted topic does"),
-                "Give the records a key (message.key.columns), or set the topic's cleanup.policy \
+            KafkaCode::InvalidRecord | KafkaCode::InvalidMessage if !self.has_key => {
+                Error::permanent(
+                    format!(
+                        "topic {topic} refuses a record without a key, as a compacted topic does"
+                    ),
+                    "Give the records a key (message.key.columns), or set the topic's cleanup.policy \
                  to delete.",
-            ),
-            OVERTAKEN => Fault::environment(
+                )
+            }
+            OVERTAKEN => Error::transient(
                 format!(
                     "Kafka took a later record for topic {topic}, and did not confirm an earlier one"
                 ),
                 "Both are sent again. This can happen while a partition gets a new leader.",
             ),
-            code => topic_fault(topic, "Write", code),
+            code => topic_error(topic, "Write", code),
         }
     }
 }
 
 /// For a record that is refused before it is queued. `limit` is the setting that it exceeds.
-pub(crate) fn too_large(topic: &str, bytes: usize, limit: &str, remedy: &str) -> Fault {
-    Fault::too_large(
+pub(crate) fn too_large(topic: &str, bytes: usize, limit: &str, remedy: &str) -> Error {
+    Error::new(
+        Code::RecordTooLarge,
         format!("a record of {bytes} bytes for topic {topic} is larger than {limit}"),
         remedy,
     )
 }
 
 /// `operation` is the ACL that the request needs.
-pub(crate) fn topic_fault(topic: &str, operation: &str, code: Code) -> Fault {
+pub(crate) fn topic_error(topic: &str, operation: &str, code: KafkaCode) -> Error {
     match code {
-        Code::TopicAuthorizationFailed => Fault::permanent(
+        KafkaCode::TopicAuthorizationFailed => Error::permanent(
             format!("Kafka does not authorise this user for topic {topic}"),
             format!(
                 "Grant it: kafka-acls.sh --bootstrap-server BROKER --add --allow-principal \
                  User:NAME --operation {operation} --topic {topic}"
             ),
         ),
-        Code::ClusterAuthorizationFailed => not_idempotent().context(format_args!("topic {topic}")),
-        Code::InvalidTopic => Fault::permanent(
+        KafkaCode::ClusterAuthorizationFailed => {
+            not_idempotent().context(format_args!("topic {topic}"))
+        }
+        KafkaCode::InvalidTopic => Error::permanent(
             format!("Kafka refuses the topic name {topic:?}"),
             "Use at most 249 letters, digits, dots, hyphens and underscores, and no name that \
              differs from another topic's only in dots and underscores.",
         ),
-        Code::UnknownTopic | Code::UnknownTopicOrPartition => Fault::permanent(
+        KafkaCode::UnknownTopic | KafkaCode::UnknownTopicOrPartition => Error::permanent(
             format!("topic {topic} does not exist, and Kafka did not create it"),
             "Create it, or have it created by setting topic.creation.default.partitions and \
              topic.creation.default.replication.factor.",
         ),
-        Code::UnknownPartition => Fault::permanent(
+        KafkaCode::UnknownPartition => Error::permanent(
             format!("topic {topic} lacks the partition that a record is meant for"),
             "Add partitions to the topic.",
         ),
-        Code::InvalidRecord
-        | Code::InvalidTimestamp
-        | Code::InvalidRequiredAcks
-        | Code::PolicyViolation
-        | Code::UnsupportedCompressionType
-        | Code::UnsupportedForMessageFormat
-        | Code::UnsupportedFeature
-        | Code::UnsupportedVersion => Fault::permanent(
+        KafkaCode::InvalidRecord
+        | KafkaCode::InvalidTimestamp
+        | KafkaCode::InvalidRequiredAcks
+        | KafkaCode::PolicyViolation
+        | KafkaCode::UnsupportedCompressionType
+        | KafkaCode::UnsupportedForMessageFormat
+        | KafkaCode::UnsupportedFeature
+        | KafkaCode::UnsupportedVersion => Error::permanent(
             format!("Kafka refuses a request for topic {topic}: {code}"),
             "The broker's log has the reason. Check the topic's and the producer's settings, and \
              this machine's clock.",
         ),
-        Code::MessageTimedOut => Fault::environment(
+        KafkaCode::MessageTimedOut => Error::transient(
             format!("Kafka did not acknowledge a record for topic {topic} in time"),
             "Check the brokers. The record is sent again.",
         ),
-        _ => Fault::environment(
+        _ => Error::transient(
             format!("a request for topic {topic} failed: {code}"),
             "Check the brokers' health and logs.",
         ),
     }
 }
 
-pub(crate) fn not_idempotent() -> Fault {
-    Fault::permanent(
+pub(crate) fn not_idempotent() -> Error {
+    Error::permanent(
         "Kafka does not authorise this user to write with idempotence",
         "Grant Write on the connector's topics (before Kafka 2.8 also IdempotentWrite on the \
          cluster), or set producer.override.enable.idempotence=false.",
