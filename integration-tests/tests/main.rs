@@ -17,6 +17,7 @@ mod driver;
 mod exactly_once;
 mod filters;
 mod gaps;
+mod load_history;
 mod metrics;
 mod offsets;
 mod outages;

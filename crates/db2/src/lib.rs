@@ -18,6 +18,7 @@ mod diagnosis;
 pub mod inspection;
 mod key_order;
 mod key_ranges;
+mod load_history;
 mod locate;
 mod parameter;
 pub mod replication;
@@ -32,6 +33,7 @@ pub use connection::Connection;
 pub use cursor::{Cursor, Layout};
 
 pub use key_order::{Boundaries, KeyOrder, Selection};
+pub use load_history::{Load, loads_since};
 pub use source_table::SourceTable;
 pub use sql::{Isolation, qualified, quoted};
 

@@ -214,3 +214,36 @@ fn a_registered_view_follows_the_cd_table_beneath_it() {
         ("CALL SIM.COLD_START(); SELECT COUNT(*) FROM CDV", "0"),
     ]);
 }
+
+#[test]
+fn load_leaves_a_history_entry_and_no_cd_rows() {
+    let database = database();
+    let mut client = Client::new(&database);
+    let load = |rest: &str| {
+        format!("CALL SYSPROC.ADMIN_CMD('LOAD FROM (SELECT ID FROM S.STAGE) OF CURSOR {rest}')")
+    };
+    client.run(
+        "CREATE TABLE S.L (ID INT NOT NULL PRIMARY KEY); CALL ASNCDC.ADDTABLE('S', 'L');
+         CREATE TABLE S.STAGE (ID INT); INSERT INTO S.STAGE VALUES 2, 3",
+    );
+    // The load commits this row.
+    client.attempt("INSERT INTO S.L VALUES 1").unwrap();
+    client.attempt(&load("INSERT INTO S.L")).unwrap();
+    client.0.rollback();
+    client.expect(&[("SELECT ID FROM S.L", "1;2;3")]);
+    client.run(&load("REPLACE INTO S.L NONRECOVERABLE"));
+    client.refuses(&[
+        (-104, &load("INTO S.L")),
+        (-204, &load("INSERT INTO S.MISSING")),
+        (-104, "CALL SYSPROC.ADMIN_CMD('RUNSTATS ON TABLE S.L')"),
+    ]);
+    client.expect(&[
+        ("SELECT ID FROM S.L", "2;3"),
+        ("SELECT IBMSNAP_OPERATION, ID FROM ASNCDC.CDC_S_L", "I|1"),
+        (
+            "SELECT EID, OPERATION, OPERATIONTYPE, TABNAME, LENGTH(END_TIME), SQLCODE
+             FROM SYSIBMADM.DB_HISTORY WHERE TABSCHEMA = 'S' AND START_TIME <= END_TIME ORDER BY EID",
+            "1|L|I|L|14|-;2|L|R|L|14|-",
+        ),
+    ]);
+}

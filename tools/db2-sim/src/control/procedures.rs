@@ -26,6 +26,7 @@ pub struct Procedure {
 
 const NAME: Type = Type::varchar(128);
 const PATTERN: Type = Type::varchar(4000);
+const COMMAND: Type = Type::String(Family::Char, Shape::Lob, 2 << 20);
 const SQLSTATE: Type = Type::String(Family::Char, Shape::Fixed, 5);
 const POSITION: Type = Type::String(Family::Bits, Shape::Varying, 16);
 const SET_KEY: Type = Type::varchar(18);
@@ -67,6 +68,9 @@ static ALL: &[Procedure] = &[
     }),
     procedure("ASNCDC.REMOVETABLE", &[NAME, NAME], |session, args| {
         session.in_transaction(|t| register::remove_table(t, &table(args)))
+    }),
+    procedure("SYSPROC.ADMIN_CMD", &[COMMAND], |session, args| {
+        session.run_load(args[0].text())
     }),
     procedure("SIM.STEP", &[INT], |session, args| {
         let scenario = session

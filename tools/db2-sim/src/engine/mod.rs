@@ -8,6 +8,7 @@ mod cursor;
 mod define;
 mod gate;
 mod grant;
+mod load_utility;
 mod rows;
 mod session;
 mod snapshot;

@@ -1,6 +1,7 @@
 //! Db2's SQL grammar, from text to a syntax tree. What is not in the grammar is SQLCODE -104.
 
 pub mod ast;
+mod command;
 mod data_type;
 mod definition;
 mod expression;
@@ -13,6 +14,7 @@ mod statement;
 mod tests;
 
 use crate::error::Result;
+pub use command::parse_load;
 use parser::Parser;
 
 /// The statement, and how many parameter markers it has.

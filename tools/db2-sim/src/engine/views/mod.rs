@@ -4,6 +4,8 @@ mod luw;
 mod privileges;
 mod zos;
 
+pub(super) use luw::schema;
+
 use super::Transaction;
 use crate::authority::Authority;
 use crate::catalog::{Catalog, Table};
