@@ -38,5 +38,6 @@ mod tables;
 mod takeover;
 mod targets;
 mod topics;
+mod upgrade;
 mod verify;
 mod views;
