@@ -138,7 +138,7 @@ fn a_key_that_contradicts_the_url_is_named() -> Result<()> {
         let faults = faults(&format!("{url}\n{line}"))?;
         assert_mentions(
             &faults,
-            &["a fault", "database.url", &format!("differs from {key}")],
+            &["an error", "database.url", &format!("differs from {key}")],
         );
     }
     assert_mentions(
@@ -192,7 +192,7 @@ fn a_broken_url_is_refused_without_showing_any_of_it() -> Result<()> {
     ] {
         assert_mentions(
             &faults(&format!("database.url={url}"))?,
-            &["a fault", words],
+            &["an error", words],
         );
     }
     Ok(())

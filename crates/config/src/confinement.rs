@@ -3,23 +3,24 @@
 //! The checks see resolved values, and come before any reader opens a file.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
-use crate::Allowances;
+use crate::ApiPolicy;
+use crate::interpret::Sources;
+use crate::interpret::cluster::{keys_in_url, login_uses_machine};
 use crate::keys::{self, Kind, Scope};
-use crate::read::Sources;
-use crate::read::cluster::{keys_in_url, login_uses_machine};
 use crate::reader::{Entry, Reader};
+use crate::source::paths::is_within;
 
 const JAAS: &str = "sasl.jaas.config";
 const TOKEN_URL: &str = "sasl.oauthbearer.token.endpoint.url";
 const SECRET: &str = "sasl.oauthbearer.client.credentials.client.secret";
 const BROKERS: &str = "bootstrap.servers";
 
-/// Refuses and empties each entry that goes beyond the allowances, unless it `is_trusted`.
+/// Refuses and empties each entry that goes beyond the policy, unless it `is_trusted`.
 pub(crate) fn confine(
     sources: &mut Sources,
-    allowances: &Allowances,
+    api_policy: &ApiPolicy,
     is_trusted: impl Fn(&Entry) -> bool,
 ) {
     let Sources { worker, connector } = sources;
@@ -28,9 +29,9 @@ pub(crate) fn confine(
         if value.is_empty() || connector.entry(&key).is_some_and(&is_trusted) {
             continue;
         }
-        let outcome = check_override(&key, allowances)
-            .and_then(|()| check_files(&key, value, allowances))
-            .and_then(|()| check_default_signal_file(&key, connector, allowances))
+        let outcome = check_override(&key, api_policy)
+            .and_then(|()| check_files(&key, value, api_policy))
+            .and_then(|()| check_default_signal_file(&key, connector, api_policy))
             .and_then(|()| check_login(&key, value, worker, connector));
         if let Err(cause) = outcome {
             connector.withhold(&key, cause);
@@ -38,11 +39,11 @@ pub(crate) fn confine(
     }
 }
 
-fn check_override(key: &str, allowances: &Allowances) -> Result<(), String> {
+fn check_override(key: &str, api_policy: &ApiPolicy) -> Result<(), String> {
     let property = ["producer", "admin", "consumer"]
         .iter()
         .find_map(|client| key.strip_prefix(client)?.strip_prefix(".override."));
-    match (property, &allowances.overrides) {
+    match (property, &api_policy.overrides) {
         (Some(property), Some(allowed)) if !allowed.iter().any(|name| name == property) => Err(
             "the worker's connector.client.config.override.policy does not allow this key".into(),
         ),
@@ -50,7 +51,7 @@ fn check_override(key: &str, allowances: &Allowances) -> Result<(), String> {
     }
 }
 
-fn check_files(key: &str, value: &str, allowances: &Allowances) -> Result<(), String> {
+fn check_files(key: &str, value: &str, api_policy: &ApiPolicy) -> Result<(), String> {
     let name = key.to_ascii_lowercase();
     let declared = keys::find(Scope::Connector, key).map(|known| known.key.kind);
     let is_inline = name.ends_with("sslcertlocation") && value.starts_with("-----BEGIN");
@@ -60,11 +61,11 @@ fn check_files(key: &str, value: &str, allowances: &Allowances) -> Result<(), St
     } else if key == "database.url" {
         let parts = keys_in_url(value).into_iter();
         let mut parts = parts.filter(|(part, value)| part != key && !value.trim().is_empty());
-        parts.try_for_each(|(key, value)| check_files(&key, value.trim(), allowances))
+        parts.try_for_each(|(key, value)| check_files(&key, value.trim(), api_policy))
     } else if is_store || matches!(declared, Some(Kind::Path)) && name.contains("ssl") {
-        check_path(value, &allowances.readable, "connector.readable.paths")
+        check_path(value, &api_policy.readable, "connector.readable.paths")
     } else if matches!(declared, Some(Kind::Path)) {
-        check_path(value, &allowances.writable, "connector.writable.paths")
+        check_path(value, &api_policy.writable, "connector.writable.paths")
     } else if name.ends_with(JAAS) && login_uses_machine(value) {
         Err(
             "may neither use Kerberos nor name a file in a connector from the API; put this \
@@ -79,7 +80,7 @@ fn check_files(key: &str, value: &str, allowances: &Allowances) -> Result<(), St
 fn check_default_signal_file(
     key: &str,
     connector: &Reader,
-    allowances: &Allowances,
+    api_policy: &ApiPolicy,
 ) -> Result<(), String> {
     let channels = connector.peek(key).unwrap_or_default().to_ascii_lowercase();
     if key != "signal.enabled.channels"
@@ -89,7 +90,7 @@ fn check_default_signal_file(
         return Ok(());
     }
     let path = keys::default_of("signal.file").unwrap_or_default();
-    check_path(path, &allowances.writable, "connector.writable.paths")
+    check_path(path, &api_policy.writable, "connector.writable.paths")
         .map_err(|cause| format!("its default signal.file {cause}"))
 }
 
@@ -101,29 +102,6 @@ fn check_path(path: &str, allowed: &[PathBuf], setting: &str) -> Result<(), Stri
              use; list its folder there"
         )),
     }
-}
-
-/// The answer is the same whether or not the file exists.
-pub(crate) fn is_within(path: &Path, roots: &[PathBuf]) -> bool {
-    let mut roots = roots.iter().filter_map(|root| real(root));
-    real(path).is_some_and(|path| roots.any(|root| path.starts_with(root)))
-}
-
-/// The path with its links followed, as far as it exists.
-fn real(path: &Path) -> Option<PathBuf> {
-    let path = std::path::absolute(path).ok()?;
-    let existing = path
-        .ancestors()
-        .find(|part| part.symlink_metadata().is_ok())?;
-    let rest = path.strip_prefix(existing).ok()?;
-    let mut real = existing.canonicalize().ok()?;
-    for part in rest.components() {
-        let Component::Normal(part) = part else {
-            return None;
-        };
-        real.push(part);
-    }
-    Some(real)
 }
 
 /// A client without a login of its own inherits the worker's, which must not go to other servers.

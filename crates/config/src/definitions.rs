@@ -76,8 +76,3 @@ pub fn is_secret_key(key: &str) -> bool {
         _ => keys::is_credential(key),
     }
 }
-
-/// The key without the salt that a hashing rule has in its name.
-pub fn shown_key(key: &str) -> String {
-    crate::report::hide_salt(key)
-}

@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
+use crate::interpret::{self, Sources};
 use crate::keys::{self, Scope};
-use crate::read::{self, Sources};
+use crate::process::{Process, is_process_key};
 use crate::reader::{Entry, Reader};
 use crate::source::providers::Providers;
-use crate::source::{self, Document};
-use crate::worker::{self, Process};
-use crate::{ConnectorSettings, Environment, Finding, Place, Problems, Report, Secret, Verdict};
-
-/// The source of what the command line sets.
-pub(crate) const OVERRIDES: &str = "--set";
+use crate::source::{self, Document, OVERRIDES};
+use crate::{
+    ConnectorSettings, Environment, Finding, Place, Problems, Purpose, Report, Secret, Verdict,
+};
 
 /// The least that makes a connector.
 const SAMPLE: [(&str, &str); 6] = [
@@ -22,16 +21,6 @@ const SAMPLE: [(&str, &str); 6] = [
     ("database.user", "db2inst1"),
     ("database.password", "example"),
 ];
-
-/// What the settings are wanted for, which decides what must be among them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Purpose {
-    Run,
-    /// Nothing is stored, so no Kafka setting is read.
-    Tail,
-    /// What `run` could be given besides the files, the brokers and the name, may be missing.
-    Validate,
-}
 
 #[derive(Debug)]
 pub struct Loaded {
@@ -232,7 +221,7 @@ impl Worker {
     /// One connector's keys and its worker's. Without a worker's file, it may hold both.
     fn sources(&self, mut connector: Reader, overrides: &[(String, String)]) -> Sources {
         let mut worker = self.reader.clone();
-        read::rename_old_keys(&mut connector);
+        interpret::rename_old_keys(&mut connector);
         if !self.has_file {
             for key in connector
                 .keys_under("")
@@ -253,7 +242,7 @@ impl Worker {
             };
             reader.insert(key, Entry::new(key, value, Place::new(OVERRIDES, None)));
         }
-        read::rename_old_keys(&mut connector);
+        interpret::rename_old_keys(&mut connector);
         Sources { worker, connector }
     }
 
@@ -265,7 +254,7 @@ impl Worker {
             for key in connector.keys_under("") {
                 if let Some(entry) = connector.entry(&key)
                     && is_workers(&key)
-                    && worker::is_process_key(&key)
+                    && is_process_key(&key)
                 {
                     keys.insert_beneath(&key, entry.clone());
                 }
@@ -275,7 +264,7 @@ impl Worker {
     }
 }
 
-/// Reads a connector that may use every provider and file. The settings are sound only if the
+/// Reads a connector that may use every provider and file. The settings are valid only if the
 /// report gains no error.
 pub(crate) fn read_trusted(
     mut sources: Sources,
@@ -301,7 +290,7 @@ pub(crate) fn read_resolved(
     purpose: Purpose,
     report: &mut Report,
 ) -> ConnectorSettings {
-    let settings = read::connector(&mut sources, purpose);
+    let settings = interpret::connector(&mut sources, purpose);
     report.add(sources.worker.finish(Scope::Worker));
     report.add(sources.connector.finish(Scope::Connector));
     settings

@@ -52,7 +52,7 @@ impl Finding {
     pub(crate) fn new(place: Place, key: &str, verdict: Verdict, note: impl Into<String>) -> Self {
         Self {
             place,
-            key: printable(&hide_salt(&hide_joined_value(key))),
+            key: printable(&shown_key(&hide_joined_value(key))),
             verdict,
             note: printable(&note.into()),
         }
@@ -74,7 +74,7 @@ fn hide_joined_value(key: &str) -> String {
 }
 
 /// The name of a hashing rule ends in its salt, even when the rest is misspelt.
-pub(crate) fn hide_salt(key: &str) -> String {
+pub fn shown_key(key: &str) -> String {
     let lower = key.to_ascii_lowercase();
     let word = lower.find("salt").or_else(|| lower.find("hash"));
     let is_rule = !["transforms.", "predicates.", "snapshot."]
@@ -88,7 +88,7 @@ pub(crate) fn hide_salt(key: &str) -> String {
     }
 }
 
-/// Keeps a user's text from breaking the line or steering the terminal.
+/// Keeps a user's text from breaking the line or sending control codes to the terminal.
 fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {
@@ -133,7 +133,7 @@ impl Report {
     }
 
     /// Orders the findings by source and line. A key that several connectors have judged keeps
-    /// its weightiest verdict.
+    /// its most severe verdict.
     pub(crate) fn settle(&mut self, sources: &[String]) {
         self.findings.sort_by_cached_key(|finding| {
             let Place { source, line } = &finding.place;
@@ -226,8 +226,8 @@ impl fmt::Display for Report {
 impl fmt::Display for Problems {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.len() {
-            1 => f.write_str("the configuration has a fault:")?,
-            count => write!(f, "the configuration has {count} faults:")?,
+            1 => f.write_str("the configuration has an error:")?,
+            count => write!(f, "the configuration has {count} errors:")?,
         }
         self.0.iter().try_for_each(|error| write!(f, "\n  {error}"))
     }

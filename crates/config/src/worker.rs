@@ -4,32 +4,23 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use crate::confinement::confine;
-use crate::keys::{self, SECTIONS, Scope};
+use crate::interpret::{self, Sources};
+
 use crate::load::{Read, examine, read_resolved, read_trusted};
-use crate::read::{self, Sources};
+
 use crate::reader::{Entry, Reader};
 use crate::source::providers::Providers;
 use crate::{
-    Allowances, ClusterSettings, ConnectorSettings, Environment, Finding, KafkaSettings, Place,
+    ApiPolicy, ClusterSettings, ConnectorSettings, Environment, Finding, KafkaSettings, Place,
     Problems, Purpose, Report, RestSettings, Secret, Verdict,
 };
 
-const EXACTLY_ONCE: &str = "exactly.once.source.support";
-/// The keys that both the cluster and each connector read.
-const SHARED: [&str; 5] = [
-    "group.id",
-    "config.storage.topic",
-    "status.storage.topic",
-    "offset.storage.topic",
-    "offset.storage.replication.factor",
-];
-const LISTENERS: [&str; 3] = ["listeners", "admin.listeners", "rest.monitoring.listeners"];
 /// Shorter values, such as small numbers, would be found in any text.
-const SHORTEST_SECRET: usize = 4;
+const MIN_SECRET_LENGTH: usize = 4;
 /// Percent-encoded, it is still within what proxies allow a request line.
-const LONGEST_NAME: usize = 1_000;
+const MAX_NAME_LENGTH: usize = 1_000;
 /// Less than a record of the cluster's topic can hold, whatever has to be escaped.
-const MOST_BYTES: usize = 512 << 10;
+const MAX_BYTES: usize = 512 << 10;
 
 /// A connector's keys as the user gave them, with references unresolved.
 pub type KeyMap = BTreeMap<String, String>;
@@ -52,7 +43,7 @@ pub struct WorkerSettings {
     /// The connectors of the command line, in its order.
     pub files: Vec<FileConnector>,
     keys: Reader,
-    allowances: Allowances,
+    api_policy: ApiPolicy,
     environment: Environment,
 }
 
@@ -80,7 +71,7 @@ impl Prepared {
 
 fn scrub(text: &str, resolved: &[Secret]) -> String {
     let mut values: Vec<_> = resolved.iter().map(|value| value.expose().trim()).collect();
-    values.retain(|value| value.len() >= SHORTEST_SECRET);
+    values.retain(|value| value.len() >= MIN_SECRET_LENGTH);
     values.sort_by_key(|value| std::cmp::Reverse(value.len()));
     values.iter().fold(text.to_owned(), |text, value| {
         // Db2's names are folded to upper case.
@@ -109,7 +100,7 @@ pub fn load_worker(
         kafka: kafka.kafka.clone(),
         files: examined.connectors.into_iter().map(Into::into).collect(),
         keys,
-        allowances: examined.process.allowances,
+        api_policy: examined.process.api_policy,
         environment: environment.clone(),
     };
     Ok((settings, examined.report))
@@ -207,7 +198,7 @@ impl WorkerSettings {
         let mut connector = Reader::default();
         let pairs = keys.iter().map(|(key, value)| key.len() + value.len() + 8);
         let size = crate::source::check_size(keys.keys().map(String::as_str));
-        if pairs.sum::<usize>() > MOST_BYTES || size.is_err() && !keys.is_empty() {
+        if pairs.sum::<usize>() > MAX_BYTES || size.is_err() && !keys.is_empty() {
             let note = "the configuration is larger than 512 KiB, or has too many or too long keys";
             report.add([Finding::error(Place::default(), note)]);
         } else {
@@ -221,15 +212,15 @@ impl WorkerSettings {
                 }
             }
         }
-        read::rename_old_keys(&mut connector);
+        interpret::rename_old_keys(&mut connector);
         // The name is the connector's key in the topics and in the API's paths.
         let name = keys.get("name").map_or("", String::as_str);
         if name.contains("${") || name.trim() != name {
             let note = "may neither hold a reference nor start or end with a space";
             connector.withhold("name", note.into());
-        } else if name.len() > LONGEST_NAME || matches!(name, "." | "..") {
+        } else if name.len() > MAX_NAME_LENGTH || matches!(name, "." | "..") {
             let note =
-                format!("must fit into a URL: at most {LONGEST_NAME} bytes, and not . or ..");
+                format!("must fit into a URL: at most {MAX_NAME_LENGTH} bytes, and not . or ..");
             connector.withhold("name", note);
         }
 
@@ -242,88 +233,7 @@ impl WorkerSettings {
         let mut resolved = providers.resolve(&mut connector, is_trusted);
         resolved.extend(narrowed.resolve(&mut connector, |entry| !is_trusted(entry)));
         let mut sources = Sources { worker, connector };
-        confine(&mut sources, &self.allowances, is_trusted);
+        confine(&mut sources, &self.api_policy, is_trusted);
         (read_resolved(sources, Purpose::Run, report), resolved)
     }
-}
-
-/// What concerns the process as a whole, and no single connector.
-pub(crate) struct Process {
-    /// All of the worker's keys, unresolved.
-    pub keys: Reader,
-    pub cluster: Option<ClusterSettings>,
-    rest: RestSettings,
-    allowances: Allowances,
-}
-
-impl Process {
-    pub fn read(
-        keys: Reader,
-        environment: &Environment,
-        has_connector_files: bool,
-        report: &mut Report,
-    ) -> Self {
-        let mut reader = keys.clone();
-        // A secret may come from something that can be read only once, so none is resolved in vain.
-        let may_serve_tls = LISTENERS.iter().any(|key| {
-            let urls = reader.peek(key).unwrap_or_default().to_ascii_lowercase();
-            urls.contains("https") || urls.contains("${")
-        });
-        reader.forget(|key| {
-            !(is_process_key(key)
-                || key.starts_with("config.providers")
-                || SHARED.contains(&key)
-                || key == EXACTLY_ONCE
-                || may_serve_tls && key.starts_with("ssl."))
-        });
-        let mut providers = Providers::new(environment);
-        providers.declare(&mut reader);
-        providers.resolve(&mut reader, |_| true);
-        let process = Self {
-            keys,
-            cluster: read::cluster::read(&mut reader, has_connector_files),
-            rest: read::rest::read(&mut reader),
-            allowances: read::cluster::allowances(&mut reader),
-        };
-        let is_clustered = process.cluster.is_some();
-        let is_overruled = reader
-            .peek(EXACTLY_ONCE)
-            .is_some_and(|state| !state.eq_ignore_ascii_case("enabled"));
-        if is_overruled {
-            reader.no_effect(EXACTLY_ONCE, "a cluster always writes through transactions");
-        } else {
-            reader.text(EXACTLY_ONCE);
-        }
-        let refused = |key: &str| reader.entry(key).is_some_and(Entry::is_refused);
-        let mut kept: Vec<_> = SHARED.into_iter().filter(|key| refused(key)).collect();
-        kept.push(EXACTLY_ONCE);
-        reader.forget(|key| !(is_process_key(key) || is_clustered && kept.contains(&key)));
-        report.add(reader.finish(Scope::Worker));
-        process
-    }
-
-    /// Makes a worker's keys those that one of its connectors is read with.
-    pub fn adapt(&self, worker: &mut Reader) {
-        worker.forget(is_process_key);
-        if self.cluster.is_some() {
-            worker.remove(EXACTLY_ONCE);
-            worker.insert(
-                EXACTLY_ONCE,
-                Entry::new(EXACTLY_ONCE, "enabled", Place::default()),
-            );
-        }
-    }
-}
-
-/// Whether a worker's key is one of the REST API or the cluster.
-pub(crate) fn is_process_key(key: &str) -> bool {
-    let Some(known) = keys::find(Scope::Worker, key) else {
-        return false;
-    };
-    let sections = SECTIONS.iter().filter(|section| {
-        section.title.starts_with("REST") || section.title.starts_with("Cluster")
-    });
-    sections
-        .flat_map(|section| section.keys)
-        .any(|key| key.name == known.key.name)
 }

@@ -12,7 +12,7 @@ use crate::diagnosis::diagnose;
 use crate::parameter::{integer_output, parameter};
 use crate::{Cursor, connection_string};
 
-/// A connection in autocommit mode. After an environment error it must be replaced, not reused:
+/// A connection in autocommit mode. After a transient error it must be replaced, not reused:
 /// the driver may have reconnected on its own and lost the session's state.
 pub struct Connection {
     session: Session,

@@ -1,4 +1,4 @@
-//! The block cursor: column-wise array fetches, handed on as packed rows.
+//! The block cursor: column-wise array fetches, returned as packed rows.
 
 use db2stream_model::{DataType, Error, Result, Rows, Shutdown, Value};
 
@@ -101,7 +101,7 @@ impl<'c> Cursor<'c> {
     pub(crate) fn expect_type(&mut self, position: usize, data_type: DataType) {
         let column = self.columns.get_mut(position);
         if let Some(column) = column.filter(|column| !column.form.suits(data_type)) {
-            column.form = Form::Unfit;
+            column.form = Form::WrongType;
         }
     }
 
@@ -162,7 +162,7 @@ impl<'c> Cursor<'c> {
             .statement
             .fetch()
             .map_err(|error| diagnose(&error, self.shutdown))?;
-        // A cancelled cursor must never pass for a complete one.
+        // A cancelled cursor must never look like a complete one.
         self.shutdown.check()?;
         if self.finished {
             return Ok(None);
@@ -221,7 +221,7 @@ impl ResultColumn {
 
     #[cold]
     fn malformed(&self) -> Error {
-        if self.form == Form::Unfit {
+        if self.form == Form::WrongType {
             return Error::permanent(
                 format!(
                     "the statement returns {} with another type than the table's column has",

@@ -30,7 +30,7 @@ pub(crate) enum Form {
     LargeText,
     LargeBytes,
     /// Bound already, but of a type that does not suit its place. Only NULL can be taken.
-    Unfit,
+    WrongType,
 }
 
 impl Form {
@@ -112,7 +112,7 @@ impl Form {
             Self::Date => (CType::Date, 0),
             Self::Time => (CType::Time, 0),
             Self::Timestamp { .. } => (CType::Timestamp, 0),
-            Self::LargeText | Self::LargeBytes | Self::Unfit => return None,
+            Self::LargeText | Self::LargeBytes | Self::WrongType => return None,
         })
     }
 
@@ -120,7 +120,7 @@ impl Form {
     #[inline(always)]
     pub(crate) fn decode(self, bytes: &[u8]) -> Option<Value<'_>> {
         Some(match self {
-            Self::Unfit => return None,
+            Self::WrongType => return None,
             Self::SmallInt => Value::Integer(i16::from_ne_bytes(*bytes.first_chunk()?).into()),
             Self::Integer => Value::Integer(i32::from_ne_bytes(*bytes.first_chunk()?).into()),
             Self::BigInt => Value::Integer(i64::from_ne_bytes(*bytes.first_chunk()?)),

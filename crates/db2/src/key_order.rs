@@ -132,7 +132,7 @@ impl KeyOrder {
         Ok(self.keys(&found).find(|found| *found == key))
     }
 
-    /// Hands on the rows in order, as [`SourceTable::scan`] gives them, until `take` breaks off.
+    /// Passes on the rows in order, as [`SourceTable::scan`] gives them, until `take` breaks off.
     pub fn read(
         &self,
         connection: &mut Connection,

@@ -1,4 +1,4 @@
-//! A range of composite keys as search conditions that each match one stretch of an index.
+//! A range of composite keys as search conditions that each match one index range.
 //!
 //! One condition with ORs would give Db2 a start key on the first column at best. Where that has few
 //! values, each range would then be sought from the beginning of the index.
@@ -88,7 +88,7 @@ pub(crate) fn index_ranges<'a>(key: &[KeyColumn], range: &'a KeyRange) -> Vec<In
         let values = end.as_ref().map(|end| end.values().collect::<Vec<_>>());
         values.filter(|values| values.len() == key.len())
     });
-    // The column in which the two ends part. Db2 may take them for equal even there, as it does
+    // The column in which the two ends differ. Db2 may take them for equal even there, as it does
     // with trailing blanks, so the ranges on either side of it also check the other end.
     let fork = match (&range.after, &range.up_to, &after, &up_to) {
         (Some(first), Some(last), Some(_), Some(_)) => first.shared_columns(last).min(last_column),

@@ -1,4 +1,4 @@
-//! Where IBM's driver is looked for, and whether it keeps a log.
+//! Where IBM's driver is searched for, and whether it keeps a log.
 
 use std::path::{Path, PathBuf};
 

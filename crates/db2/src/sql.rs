@@ -3,6 +3,7 @@
 use std::fmt;
 
 use db2stream_model::{Error, Lsn, Result, Row, TableId, Value};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// A delimited identifier: any name, taken as it is.
 pub fn quoted(name: &str) -> String {
@@ -82,6 +83,15 @@ pub(crate) fn position(row: Row<'_>, column: usize) -> Result<Option<Lsn>> {
             "Position columns of Capture's tables must be FOR BIT DATA and at most 16 bytes long.",
         )),
     }
+}
+
+/// As much of `name` as fits before a digest of `whole`.
+pub(crate) fn with_digest(name: &str, whole: &str, most_bytes: usize) -> String {
+    let digest = format!("_{:08X}", xxh3_64(whole.as_bytes()) >> 32);
+    format!(
+        "{}{digest}",
+        &name[..name.floor_char_boundary(most_bytes - digest.len())]
+    )
 }
 
 #[cfg(test)]

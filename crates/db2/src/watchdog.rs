@@ -1,12 +1,12 @@
-//! Says so when a call into the driver does not return. A frozen server answers neither a query nor
-//! the cancel that its time-out sends, and the driver then waits without a word.
+//! Warns when a call into the driver does not return. A frozen server answers neither a query nor
+//! the cancel that its time-out sends, and the driver then waits silently.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 /// The driver needs a moment beyond the time-out to cancel a query.
 const MARGIN: Duration = Duration::from_secs(5);
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const CHECK_INTERVAL: Duration = Duration::from_secs(1);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 type Since = Mutex<Option<Instant>>;
@@ -54,7 +54,7 @@ fn watch(since: &Weak<Since>, patience: Duration) {
                 waited.as_secs()
             );
         }
-        std::thread::sleep(waited.map_or(LOOK_INTERVAL, |_| REMINDER_INTERVAL));
+        std::thread::sleep(waited.map_or(CHECK_INTERVAL, |_| REMINDER_INTERVAL));
     }
 }
 

@@ -72,7 +72,7 @@ fn validate(files: &Files) -> Outcome {
     if report.passed() {
         Ok(())
     } else {
-        Err(Failure::Usage("The configuration has faults.".into()))
+        Err(Failure::Usage("The configuration has errors.".into()))
     }
 }
 

@@ -88,7 +88,7 @@ impl Survey<'_> {
             (own, _) => own.is_some() || self.subscriptions.is_none(),
         };
         if is_misnamed {
-            steps.push(sql.mend_subscription(id, set));
+            steps.push(sql.fix_subscription(id, set));
         }
         if registration.is_none_or(|registration| registration.oldest.is_none()) {
             steps.push(sql.allow_pruning(id));

@@ -13,12 +13,12 @@ use ureq::tls::{PemItem, RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, Body, Proxy, ResponseExt};
 
 use crate::pip_settings::PipSettings;
+use crate::release::{WHEEL_NAME, cannot_write, offline_remedy};
 use crate::url::Url;
-use crate::{WHEEL_NAME, by_hand, cannot_write};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
 /// Four times the wheel's size.
-const LARGEST_DOWNLOAD: u64 = 200 << 20;
+const MAX_DOWNLOAD_BYTES: u64 = 200 << 20;
 const PAGE_TYPES: &str = "text/html, application/vnd.pypi.simple.v1+json;q=0.5";
 
 /// Tries each index in turn. `default_proxy` applies unless the settings name one.
@@ -33,7 +33,7 @@ pub(crate) fn download(
             "IBM's driver cannot be downloaded: there is no pip here, and no package index is set",
             format!(
                 "Install pip, set PIP_INDEX_URL to a Python package index, or {}.",
-                by_hand()
+                offline_remedy()
             ),
         ));
     }
@@ -51,7 +51,7 @@ pub(crate) fn download(
             "IBM's driver could not be downloaded: {}",
             failures.join("; ")
         ),
-        format!("Check PIP_INDEX_URL or pip.conf, or {}.", by_hand()),
+        format!("Check PIP_INDEX_URL or pip.conf, or {}.", offline_remedy()),
     ))
 }
 
@@ -119,7 +119,7 @@ fn fetch(agent: &Agent, index: &str, file: &mut File) -> Result<(), String> {
         .find(|url| url.path().rsplit('/').next() == Some(WHEEL_NAME))
         .ok_or_else(|| format!("{page} does not list the wheel"))?;
     let body = get(agent, &wheel, "*/*")?.into_body();
-    let mut content = body.into_with_config().limit(LARGEST_DOWNLOAD).reader();
+    let mut content = body.into_with_config().limit(MAX_DOWNLOAD_BYTES).reader();
     io::copy(&mut content, file)
         .map(drop)
         .map_err(|error| format!("{wheel}: {error}"))

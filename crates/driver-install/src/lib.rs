@@ -6,6 +6,7 @@
 mod index;
 mod pip;
 mod pip_settings;
+mod release;
 #[cfg(test)]
 mod tests;
 mod url;
@@ -18,10 +19,8 @@ use std::{env, io};
 use db2stream_model::{Error, Result};
 
 use pip_settings::PipSettings;
+use release::{DRIVER_FOLDER, LICENCE, VERSION, WHEEL_NAME, cannot_write, is_complete};
 use wheel::Wheel;
-
-const VERSION: &str = "3.3.0";
-const WHEEL_NAME: &str = "ibm_db-3.3.0-cp311-cp311-manylinux_2_34_x86_64.whl";
 
 /// The x86-64 Linux wheels for CPython 3.9 to 3.14. They all hold the same driver.
 const CHECKSUMS: [&str; 6] = [
@@ -32,12 +31,6 @@ const CHECKSUMS: [&str; 6] = [
     "d12a9bb6f3a3eb4cd87e907b25efc2ad487e2e85e481fa5be590fa0722d86db8",
     "298601d9398e5607e0c5a6ff8e199c62f8022f40ef0539d7d0d049023027bb68",
 ];
-
-const DRIVER_FOLDER: &str = "clidriver";
-/// The libraries that the driver links to, by a path relative to its own.
-const LIBRARIES_FOLDER: &str = "ibm_db.libs";
-const LIBRARY: &str = "clidriver/lib/libdb2.so";
-const LICENCE: &str = "clidriver/license/UNIX/odbc_LI_en";
 
 /// An installed driver.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -144,12 +137,6 @@ fn install_into(folder: &Path, obtain: impl FnOnce(&Path) -> Result<Wheel>) -> R
     outcome.map(|()| installed(false))
 }
 
-fn is_complete(folder: &Path) -> bool {
-    [LIBRARY, LICENCE, LIBRARIES_FOLDER]
-        .iter()
-        .all(|part| folder.join(part).exists())
-}
-
 /// Waits for any other install. The lock ends with the file, or with the process.
 fn lock(folder: &Path) -> io::Result<File> {
     fs::create_dir_all(folder.parent().unwrap_or(folder))?;
@@ -163,16 +150,4 @@ fn remove(folder: &Path) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         other => other,
     }
-}
-
-fn cannot_write(path: &Path, error: &io::Error) -> Error {
-    Error::permanent(
-        format!("cannot write {}: {error}", path.display()),
-        "Set XDG_DATA_HOME to a folder that this user may write, with 200 MB free.",
-    )
-}
-
-/// The remedy that works without any network.
-fn by_hand() -> String {
-    format!("fetch {WHEEL_NAME} elsewhere and run `db2stream driver install --from FILE`")
 }

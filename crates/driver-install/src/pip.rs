@@ -5,10 +5,10 @@ use std::process::{Command, Stdio};
 
 use db2stream_model::{Error, Result};
 
-use crate::{VERSION, by_hand};
+use crate::release::{VERSION, offline_remedy};
 
-const SPELLINGS: [&[&str]; 3] = [&["python3", "-m", "pip"], &["pip3"], &["pip"]];
-const LINES_OF_COMPLAINT: usize = 3;
+const COMMANDS: [&[&str]; 3] = [&["python3", "-m", "pip"], &["pip3"], &["pip"]];
+const ERROR_LINES: usize = 3;
 
 /// The command that runs pip, if there is one.
 pub(crate) fn find() -> Option<Command> {
@@ -23,7 +23,7 @@ pub(crate) fn find() -> Option<Command> {
             .output()
             .is_ok_and(|output| output.status.success())
     };
-    SPELLINGS.into_iter().find(works).map(command)
+    COMMANDS.into_iter().find(works).map(command)
 }
 
 /// Wheels only, so that nothing downloaded is run.
@@ -49,7 +49,7 @@ pub(crate) fn download(mut pip: Command, folder: &Path) -> Result<()> {
         .arg(folder)
         .arg(format!("ibm_db=={VERSION}"))
         .output();
-    let complaint = match output {
+    let reason = match output {
         Ok(output) if output.status.success() => return Ok(()),
         // pip hides the credentials in what it prints.
         Ok(output) => {
@@ -59,16 +59,16 @@ pub(crate) fn download(mut pip: Command, folder: &Path) -> Result<()> {
                 .map(str::trim)
                 .filter(|line| !line.is_empty())
                 .collect();
-            let last = &lines[lines.len().saturating_sub(LINES_OF_COMPLAINT)..];
+            let last = &lines[lines.len().saturating_sub(ERROR_LINES)..];
             format!("{} ({})", last.join(" "), output.status)
         }
         Err(error) => error.to_string(),
     };
     Err(Error::transient(
-        format!("pip could not download ibm_db {VERSION}: {complaint}"),
+        format!("pip could not download ibm_db {VERSION}: {reason}"),
         format!(
             "Check pip's index settings (`pip config list`, PIP_INDEX_URL), or {}.",
-            by_hand()
+            offline_remedy()
         ),
     ))
 }

@@ -9,7 +9,7 @@ use db2stream_model::{Error, Result};
 use openssl::hash::{Hasher, MessageDigest};
 use zip::ZipArchive;
 
-use crate::{DRIVER_FOLDER, LIBRARIES_FOLDER, WHEEL_NAME, cannot_write};
+use crate::release::{DRIVER_FOLDER, LIBRARIES_FOLDER, WHEEL_NAME, cannot_write, is_complete};
 
 /// A wheel whose checksum is right. It stays open, so the file checked is the file unpacked.
 pub(crate) struct Wheel {
@@ -59,7 +59,7 @@ impl Wheel {
             };
             written.map_err(|error| cannot_write(&path, &error))?;
         }
-        if !crate::is_complete(target) {
+        if !is_complete(target) {
             return Err(refuse(&self.path, "holds no complete driver".into()));
         }
         Ok(())

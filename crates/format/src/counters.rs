@@ -19,7 +19,7 @@ pub struct Counters {
     pub overflowed_timestamps: u64,
     /// Large objects written as `unavailable.value.placeholder`.
     pub unavailable_values: u64,
-    /// Letters sent to the dead-letter topic in place of a change or a record.
+    /// Records sent to the dead-letter topic in place of a change or a record.
     pub dead_letters: u64,
 }
 

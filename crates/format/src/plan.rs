@@ -9,11 +9,11 @@ use db2stream_model::{Error, Result};
 
 use crate::connect::Draft;
 use crate::encode::{self, Encoder, Failure, Program, Registries};
+use crate::table::MAX_TOPIC_LENGTH;
 use crate::transform::{self, Outcome};
 use crate::value::{Datum, Event, Scalar, Scratch};
 use crate::warnings::Warnings;
 
-pub(crate) const MAX_TOPIC_LENGTH: usize = 249;
 /// Bounds the memory that `route.by.field` can take.
 const MAX_PLANS: usize = 1024;
 
@@ -45,7 +45,7 @@ pub(crate) struct Compiler {
 pub(crate) struct Plans {
     by_kind: Vec<Option<usize>>,
     plans: Vec<Plan>,
-    /// The topics of the plans that were made since somebody last took them.
+    /// The topics of the plans that were made since they were last taken.
     pub new_topics: Vec<String>,
 }
 
@@ -53,25 +53,25 @@ pub(crate) struct Plans {
 pub(crate) type Drafts = (Draft, Option<Draft>);
 
 /// Why a record could not be encoded.
-pub(crate) enum Stop {
+pub(crate) enum EncodeError {
     /// Concerns this change alone.
     Value(Box<Failure>),
     Error(Error),
 }
 
-impl From<Box<Failure>> for Stop {
+impl From<Box<Failure>> for EncodeError {
     fn from(failure: Box<Failure>) -> Self {
         Self::Value(failure)
     }
 }
 
-impl From<Error> for Stop {
+impl From<Error> for EncodeError {
     fn from(error: Error) -> Self {
         Self::Error(error)
     }
 }
 
-impl Stop {
+impl EncodeError {
     pub fn into_error(self) -> Error {
         match self {
             Self::Value(failure) => failure.error(),
@@ -104,7 +104,7 @@ impl Compiler {
     }
 
     /// `None` if the record is dropped, or routed by a field.
-    pub fn rehearse(&mut self, drafts: Drafts) -> Result<Option<RecordPlan>> {
+    pub fn dry_run(&mut self, drafts: Drafts) -> Result<Option<RecordPlan>> {
         Ok(match self.compile(drafts, &[])? {
             Plan::Record(plan) => Some(plan),
             Plan::Dropped | Plan::Routed(..) => None,
@@ -158,7 +158,7 @@ impl Plans {
         compiler: &mut Compiler,
         event: &Event<'_>,
         scratch: &mut Scratch,
-    ) -> Result<usize, Stop> {
+    ) -> Result<usize, EncodeError> {
         let first = match self.by_kind.get(kind) {
             Some(Some(known)) => *known,
             _ => {
@@ -181,7 +181,7 @@ impl Plans {
         compiler: &mut Compiler,
         event: &Event<'_>,
         scratch: &mut Scratch,
-    ) -> Result<usize, Stop> {
+    ) -> Result<usize, EncodeError> {
         let mut at = first;
         while let Plan::Routed(scalar, known) = &self.plans[at] {
             match known.get(route(scalar, event, scratch)?) {
@@ -200,7 +200,7 @@ impl Plans {
         compiler: &mut Compiler,
         event: &Event<'_>,
         scratch: &mut Scratch,
-    ) -> Result<usize, Stop> {
+    ) -> Result<usize, EncodeError> {
         let mut routes = Vec::new();
         loop {
             let unused = self.plans.len();
@@ -251,6 +251,6 @@ fn route<'a>(
     match scalar.evaluate(event, scratch) {
         Ok(Datum::Text(topic)) => Ok(topic),
         Ok(_) => Ok(""),
-        Err(flaw) => Err(Failure::new(flaw, "route.by.field", scalar.column())),
+        Err(error) => Err(Failure::new(error, "route.by.field", scalar.column())),
     }
 }

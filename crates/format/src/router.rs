@@ -127,7 +127,7 @@ impl Router {
                 return Err(self.naming(number, error));
             }
             if let Some((table, topics)) = formatter.take_new_topics(change.table) {
-                self.introduce(number, &table, &topics, sink)?;
+                self.claim_new_topics(number, &table, &topics, sink)?;
             }
         }
         for number in numbers(chosen) {
@@ -137,7 +137,7 @@ impl Router {
     }
 
     #[cold]
-    fn introduce(
+    fn claim_new_topics(
         &mut self,
         number: usize,
         table: &TableId,
@@ -208,10 +208,10 @@ impl Router {
 
     /// Compiles a table's records for every target without a row, and so consults the registries.
     /// Returns each topic that is known beforehand, and whether its records have a key.
-    pub fn rehearse(&mut self, slot: usize) -> Result<Vec<(String, bool)>> {
+    pub fn dry_run(&mut self, slot: usize) -> Result<Vec<(String, bool)>> {
         let mut topics = Vec::new();
         for number in numbers(self.wanted.get(slot).map_or(1, |wanted| wanted.0)) {
-            let rehearsed = self.targets[number].formatter.rehearse(slot);
+            let rehearsed = self.targets[number].formatter.dry_run(slot);
             topics.extend(rehearsed.map_err(|error| self.naming(number, error))?);
         }
         Ok(topics)

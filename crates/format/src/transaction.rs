@@ -18,7 +18,7 @@ pub(crate) struct Open {
 
 pub(crate) struct Transactions {
     open: Option<Open>,
-    tables: Vec<Tally>,
+    tables: Vec<TableCounter>,
     by_name: HashMap<Arc<str>, usize>,
     /// The tables of the open transaction, in the order of their first events.
     touched: Vec<usize>,
@@ -28,7 +28,7 @@ pub(crate) struct Transactions {
     order: Vec<(u32, usize)>,
 }
 
-struct Tally {
+struct TableCounter {
     count: TableCount,
     hash: u32,
 }
@@ -54,7 +54,7 @@ impl Transactions {
                 hash.wrapping_mul(31).wrapping_add(unit.into())
             });
             let name = name.clone();
-            self.tables.push(Tally {
+            self.tables.push(TableCounter {
                 count: TableCount { name, events: 0 },
                 hash: hash ^ (hash >> 16),
             });

@@ -1,4 +1,4 @@
-//! Keeps glibc from returning each batch's buffers to the kernel, only to error them in again.
+//! Keeps glibc from returning each batch's buffers to the kernel, only to page them in again.
 
 use std::hint::black_box;
 

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Error, Record, Result};
+use db2stream_model::{Error, Record, Result, Shutdown};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
@@ -14,7 +14,7 @@ use crate::properties::Properties;
 use crate::stall::Stall;
 
 /// After one record fails, librdkafka reports those behind it, and may do so first.
-const WAIT_FOR_FIRST_CAUSE: Duration = Duration::from_secs(1);
+const FIRST_CAUSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// What has gone through a producer since it was made.
 #[derive(Clone, Debug)]
@@ -47,7 +47,7 @@ pub(crate) struct Channel<T> {
     /// Keeps an outage out of the log, because another channel reports it.
     pub quiet: bool,
     warned: bool,
-    /// Is told the flow whenever acknowledgements are taken, and so during an outage too.
+    /// Called whenever acknowledgements are taken, and so during an outage too.
     pub watcher: Option<Watcher>,
     pub records_sent: u64,
     bytes_sent: u64,
@@ -126,7 +126,7 @@ impl<T> Channel<T> {
         let bytes = size(record);
         Err(match code {
             // The client has failed for good, or its transaction has.
-            KafkaCode::Fatal | KafkaCode::State => self.break_down(None),
+            KafkaCode::Fatal | KafkaCode::State => self.fail(None),
             KafkaCode::MessageSizeTooLarge => errors::too_large(
                 topic,
                 bytes,
@@ -180,7 +180,7 @@ impl<T> Channel<T> {
             return Err(error.clone());
         }
         if self.observer().rejection().is_some() || self.observer().is_fatal() {
-            return Err(self.break_down(None));
+            return Err(self.fail(None));
         }
         let progress = self.ledger.progress();
         if std::mem::replace(&mut self.progress, progress) != progress {
@@ -188,13 +188,13 @@ impl<T> Channel<T> {
         }
         if self.ledger.is_settled() {
             self.sent_when_settled = (self.records_sent, self.bytes_sent);
-            self.tell_flow();
+            self.report_flow();
             return Ok(());
         }
-        self.note_silence(None)
+        self.note_stall(None)
     }
 
-    fn tell_flow(&mut self) {
+    fn report_flow(&mut self) {
         if self.watcher.is_none() {
             return;
         }
@@ -208,7 +208,7 @@ impl<T> Channel<T> {
             queued_records,
             queued_bytes: queued_records * usual_size,
             waited: self.waited,
-            silence: self.warned.then(|| self.why_silent()),
+            silence: self.warned.then(|| self.stall_reason()),
         };
         if let Some(watcher) = &mut self.watcher {
             watcher(flow);
@@ -225,7 +225,11 @@ impl<T> Channel<T> {
 
     /// Asks for the topic, which makes a broker that creates topics on demand create it. Returns
     /// `None` when Kafka does not answer in time, else the topic's state.
-    pub fn ask_for(&mut self, topic: &str, timeout: Duration) -> Result<Option<KafkaCode>> {
+    pub fn fetch_topic_state(
+        &mut self,
+        topic: &str,
+        timeout: Duration,
+    ) -> Result<Option<KafkaCode>> {
         let answer = self.client.client().fetch_metadata(Some(topic), timeout);
         self.serve()?;
         let state = answer.ok().and_then(|metadata| {
@@ -238,7 +242,7 @@ impl<T> Channel<T> {
             )
         });
         match state {
-            None => self.note_silence(None)?,
+            None => self.note_stall(None)?,
             Some(_) if self.ledger.is_settled() => self.note_answer(),
             Some(_) => {}
         }
@@ -246,16 +250,16 @@ impl<T> Channel<T> {
     }
 
     /// Kafka has not answered what is waited for. Warns when that is due, and fails if by then
-    /// Kafka has turned the client away.
-    pub fn note_silence(&mut self, reason: Option<Error>) -> Result<()> {
-        self.tell_flow();
+    /// Kafka has refused the login.
+    pub fn note_stall(&mut self, reason: Option<Error>) -> Result<()> {
+        self.report_flow();
         let now = Instant::now();
         if !self.stall.goes_on(now) {
             return Ok(());
         }
-        let reason = reason.unwrap_or_else(|| self.why_silent());
+        let reason = reason.unwrap_or_else(|| self.stall_reason());
         if reason.is_permanent() {
-            return Err(self.break_down(Some(reason)));
+            return Err(self.fail(Some(reason)));
         }
         if !self.quiet {
             self.warned = true;
@@ -268,7 +272,7 @@ impl<T> Channel<T> {
     }
 
     pub fn note_answer(&mut self) {
-        self.observer().forget_trouble();
+        self.observer().clear_connection_error();
         if let Some(lasted) = self.stall.end(Instant::now())
             && std::mem::take(&mut self.warned)
         {
@@ -280,8 +284,8 @@ impl<T> Channel<T> {
         }
     }
 
-    pub fn why_silent(&self) -> Error {
-        if self.observer().has_trouble() {
+    pub fn stall_reason(&self) -> Error {
+        if self.observer().has_connection_error() {
             return self.observer().unreachable(&self.servers);
         }
         Error::transient(
@@ -309,7 +313,7 @@ impl<T> Channel<T> {
     }
 
     /// Drops what is queued, so that nothing overtakes a record that failed, and finds the cause.
-    fn break_down(&mut self, known: Option<Error>) -> Error {
+    fn fail(&mut self, known: Option<Error>) -> Error {
         if let Some(error) = &self.broken {
             return error.clone();
         }
@@ -320,7 +324,7 @@ impl<T> Channel<T> {
     }
 
     fn first_cause(&mut self) -> Error {
-        let deadline = Instant::now() + WAIT_FOR_FIRST_CAUSE;
+        let deadline = Instant::now() + FIRST_CAUSE_TIMEOUT;
         loop {
             let rejection = self.observer().rejection();
             if let Some(first) = rejection.filter(|it| !errors::is_consequence(it.code)) {
@@ -356,4 +360,23 @@ impl<T> Channel<T> {
 #[inline]
 fn size(record: &Record<'_>) -> usize {
     record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len)
+}
+
+/// A `may_wait` that allows waiting for `timeout`, or until a shutdown.
+pub(crate) fn within(
+    timeout: Duration,
+    topic: &str,
+    shutdown: &Shutdown,
+) -> impl Fn() -> Result<()> {
+    let deadline = Instant::now() + timeout;
+    move || {
+        shutdown.check()?;
+        if Instant::now() < deadline {
+            return Ok(());
+        }
+        Err(Error::transient(
+            format!("Kafka did not acknowledge a record for topic {topic} in time"),
+            "Check the brokers.",
+        ))
+    }
 }

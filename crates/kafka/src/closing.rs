@@ -41,7 +41,7 @@ mod tests {
 
     impl Drop for SlowClient {
         fn drop(&mut self) {
-            let _ = self.may_close.recv_timeout(crate::cluster::PATIENCE);
+            let _ = self.may_close.recv_timeout(crate::cluster::REQUEST_TIMEOUT);
             let _ = self.has_closed.send(());
         }
     }

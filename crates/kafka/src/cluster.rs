@@ -1,6 +1,6 @@
-//! Short conversations with the cluster: looking topics up, creating them, reading their settings.
+//! Metadata and admin requests: looking topics up, creating them, reading their settings.
 //!
-//! Each call gives up after [`PATIENCE`], and sooner on a shutdown or a refused login.
+//! Each call gives up after [`REQUEST_TIMEOUT`], and sooner on a shutdown or a refused login.
 
 use std::cell::{Cell, OnceCell};
 use std::pin::pin;
@@ -9,37 +9,36 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Error, Result, Shutdown};
+use db2stream_model::{Backoff, Error, Result, Shutdown};
 use rdkafka::admin::{
     AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
 };
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as KafkaCode};
+use rdkafka::metadata::Metadata;
 
 use crate::errors;
 use crate::observer::Observer;
 use crate::properties::Properties;
 
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// Not every server that speaks Kafka's protocol answers a question about a topic's settings.
-const PATIENCE_FOR_SETTINGS: Duration = Duration::from_secs(3);
+/// Not every server that speaks Kafka's protocol answers DescribeConfigs.
+const DESCRIBE_CONFIGS_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The timeouts for successive tries of a call that cannot be interrupted. They start short, so
 /// that a refused login shows at once, and grow to suit a slow network.
 pub(crate) fn timeouts() -> impl Iterator<Item = Duration> {
-    [250, 500, 1000]
-        .into_iter()
-        .chain(std::iter::repeat(2000))
-        .map(Duration::from_millis)
+    let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(2));
+    std::iter::from_fn(move || backoff.next_wait())
 }
 
-/// The pause between two looks at something that Kafka is about to finish.
-pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// The pause between two checks for something that Kafka is about to finish.
+pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 /// A topic to create.
-pub(crate) struct Blueprint<'a> {
+pub(crate) struct TopicSpec<'a> {
     pub name: &'a str,
     pub partitions: i32,
     pub replication_factor: i32,
@@ -48,7 +47,7 @@ pub(crate) struct Blueprint<'a> {
     pub source: &'a str,
 }
 
-/// A client that only reads. Unlike the admin client it is polled, so it learns why Kafka is silent.
+/// A client that only reads. Unlike the admin client it is polled, so it sees connection errors.
 pub(crate) struct Reader {
     pub consumer: BaseConsumer<Observer>,
     servers: String,
@@ -68,11 +67,9 @@ impl Reader {
     /// The topic's number of partitions, or `None` if it does not exist.
     pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
         check_name(topic)?;
-        self.ask(topic, |timeout| {
-            let metadata = self
-                .consumer
-                .fetch_metadata(Some(topic), timeout)
-                .map_err(code)?;
+        self.ask(topic, REQUEST_TIMEOUT, |timeout| {
+            let metadata = self.consumer.fetch_metadata(Some(topic), timeout);
+            let metadata = metadata.map_err(|error| errors::code_of(&error))?;
             let found = metadata
                 .topics()
                 .first()
@@ -88,28 +85,39 @@ impl Reader {
 
     /// The first offset of a partition, and its end at this client's isolation level.
     pub fn watermarks(&self, topic: &str, partition: i32) -> Result<(i64, i64)> {
-        self.ask(topic, |timeout| {
-            self.consumer
-                .fetch_watermarks(topic, partition, timeout)
-                .map_err(code)
+        self.ask(topic, REQUEST_TIMEOUT, |timeout| {
+            let ends = self.consumer.fetch_watermarks(topic, partition, timeout);
+            ends.map_err(|error| errors::code_of(&error))
+        })
+    }
+
+    /// A request for all topics names none, so no broker can take it for a reason to create one.
+    pub fn all_topics(&self, limit: Duration) -> Result<Metadata> {
+        self.ask("", limit, |timeout| {
+            (self.consumer.fetch_metadata(None, timeout)).or(Err(KafkaCode::OperationTimedOut))
         })
     }
 
     /// A new partition is in the metadata before its leader takes requests. A first batch that it
-    /// turns away could be overtaken by the second.
+    /// rejects could be overtaken by the second.
     pub fn await_leaders(&self, topic: &str) -> Result<()> {
         (0..self.partitions(topic)?.unwrap_or_default())
             .try_for_each(|partition| self.watermarks(topic, partition).map(drop))
     }
 
     /// Must not be called while partitions are assigned: it would discard their records.
-    fn ask<T>(&self, topic: &str, call: impl Fn(Duration) -> Result<T, KafkaCode>) -> Result<T> {
-        let deadline = Instant::now() + PATIENCE;
+    fn ask<T>(
+        &self,
+        topic: &str,
+        limit: Duration,
+        call: impl Fn(Duration) -> Result<T, KafkaCode>,
+    ) -> Result<T> {
+        let deadline = Instant::now() + limit;
         let mut last = KafkaCode::OperationTimedOut;
         for timeout in timeouts().take_while(|_| Instant::now() < deadline) {
             self.shutdown.check()?;
             let left = deadline.saturating_duration_since(Instant::now());
-            last = match call(timeout.min(left + LOOK_AGAIN)) {
+            last = match call(timeout.min(left + POLL_INTERVAL)) {
                 Ok(answer) => return Ok(answer),
                 Err(code @ (KafkaCode::TopicAuthorizationFailed | KafkaCode::InvalidTopic)) => {
                     return Err(errors::topic_error(topic, "Describe", code));
@@ -118,7 +126,7 @@ impl Reader {
             };
             self.take_events();
             self.check_refusal()?;
-            self.shutdown.sleep(LOOK_AGAIN)?;
+            self.shutdown.sleep(POLL_INTERVAL)?;
         }
         Err(match last {
             KafkaCode::OperationTimedOut
@@ -151,10 +159,6 @@ impl Reader {
     }
 }
 
-fn code(error: rdkafka::error::KafkaError) -> KafkaCode {
-    error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown)
-}
-
 /// Kafka's rule for names. rdkafka panics on some of those that break it.
 pub(crate) fn check_name(topic: &str) -> Result<()> {
     let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
@@ -168,13 +172,13 @@ pub(crate) fn check_name(topic: &str) -> Result<()> {
     Ok(())
 }
 
-/// Not for keeping: nothing empties the admin client's queue of log lines.
+/// Keep it only briefly: nothing empties the admin client's queue of log lines.
 pub(crate) struct Cluster {
     /// Sees the ends of partitions with open transactions included.
     pub reader: Reader,
     properties: Properties,
     admin: OnceCell<AdminClient<DefaultClientContext>>,
-    /// Set when the cluster, though up, has left a question about settings unanswered.
+    /// Set when the cluster, though up, has left a DescribeConfigs request unanswered.
     pub ignores_settings: Cell<bool>,
 }
 
@@ -192,12 +196,12 @@ impl Cluster {
     }
 
     /// Creates the topic unless it exists, and says whether this call did.
-    pub fn ensure(&self, topic: &Blueprint<'_>) -> Result<bool> {
+    pub fn ensure(&self, topic: &TopicSpec<'_>) -> Result<bool> {
         if self.reader.partitions(topic.name)?.is_some() {
             return Ok(false);
         }
         let created = self.create(topic, false)?;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
         while self.reader.partitions(topic.name)?.is_none() {
             if Instant::now() >= deadline {
                 return Err(errors::topic_error(
@@ -206,7 +210,7 @@ impl Cluster {
                     KafkaCode::LeaderNotAvailable,
                 ));
             }
-            self.reader.shutdown.sleep(LOOK_AGAIN)?;
+            self.reader.shutdown.sleep(POLL_INTERVAL)?;
         }
         if created {
             tracing::info!("Created topic {}.", topic.name);
@@ -215,7 +219,7 @@ impl Cluster {
     }
 
     /// With `validate_only`, Kafka answers as it would and creates nothing.
-    pub fn create(&self, topic: &Blueprint<'_>, validate_only: bool) -> Result<bool> {
+    pub fn create(&self, topic: &TopicSpec<'_>, validate_only: bool) -> Result<bool> {
         let request = NewTopic {
             name: topic.name,
             num_partitions: topic.partitions,
@@ -223,9 +227,9 @@ impl Cluster {
             config: topic.configs.clone(),
         };
         let options = AdminOptions::new()
-            .request_timeout(Some(PATIENCE))
+            .request_timeout(Some(REQUEST_TIMEOUT))
             .validate_only(validate_only)
-            .operation_timeout(Some(PATIENCE / 2));
+            .operation_timeout(Some(REQUEST_TIMEOUT / 2));
         let outcome = match self.finish(self.admin()?.create_topics([&request], &options))? {
             Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
             Err(rdkafka::error::KafkaError::AdminOp(code)) => Some(code),
@@ -267,12 +271,12 @@ impl Cluster {
     /// Adds partitions to a topic until it has `count`.
     pub fn grow(&self, topic: &str, count: i32) -> Result<()> {
         let options = AdminOptions::new()
-            .request_timeout(Some(PATIENCE))
-            .operation_timeout(Some(PATIENCE / 2));
+            .request_timeout(Some(REQUEST_TIMEOUT))
+            .operation_timeout(Some(REQUEST_TIMEOUT / 2));
         let request = NewPartitions::new(topic, count.unsigned_abs() as usize);
         let refusal = match self.finish(self.admin()?.create_partitions([&request], &options))? {
             Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
-            Err(error) => Some(code(error)),
+            Err(error) => Some(errors::code_of(&error)),
         };
         match refusal {
             // It has as many already.
@@ -284,11 +288,11 @@ impl Cluster {
 
     /// One setting of a topic, or `None` if Kafka does not tell, as without the DescribeConfigs ACL.
     pub fn setting(&self, topic: &str, name: &str) -> Result<Option<String>> {
-        let options = AdminOptions::new().request_timeout(Some(PATIENCE_FOR_SETTINGS));
+        let options = AdminOptions::new().request_timeout(Some(DESCRIBE_CONFIGS_TIMEOUT));
         let resource = ResourceSpecifier::Topic(topic);
         let answer = self.finish(self.admin()?.describe_configs([&resource], &options))?;
         if answer.is_err() {
-            // An outage must not pass for a broker that keeps its settings to itself.
+            // An outage must not be mistaken for a broker without DescribeConfigs.
             self.reader.partitions(topic)?;
             self.ignores_settings.set(true);
         }
@@ -316,7 +320,7 @@ impl Cluster {
                 return Ok(answer);
             }
             self.reader.shutdown.check()?;
-            thread::park_timeout(LOOK_AGAIN);
+            thread::park_timeout(POLL_INTERVAL);
         }
     }
 }

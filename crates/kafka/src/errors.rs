@@ -1,7 +1,7 @@
 //! Turns Kafka's error codes and librdkafka's reasons into errors with a remedy.
 
 use db2stream_model::{Code, Error};
-use rdkafka::error::RDKafkaErrorCode as KafkaCode;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 
 pub(crate) fn unreachable(servers: &str, reason: Option<&str>) -> Error {
     let reason = reason.unwrap_or("no answer");
@@ -34,7 +34,7 @@ const TOKEN_REFUSALS: [&str; 9] = [
     "JWT",
 ];
 
-/// The error for a failed connection that retrying will not mend. librdkafka gives the same codes
+/// The error for a failed connection that a retry will not fix. librdkafka gives the same codes
 /// to a broker that went away during a handshake, so only the text tells them apart.
 pub(crate) fn refusal(reason: &str) -> Option<Error> {
     let says = |texts: &[&str]| texts.iter().any(|text| reason.contains(text));
@@ -142,6 +142,14 @@ pub(crate) fn too_large(topic: &str, bytes: usize, limit: &str, remedy: &str) ->
         format!("a record of {bytes} bytes for topic {topic} is larger than {limit}"),
         remedy,
     )
+}
+
+pub(crate) fn code_of(error: &KafkaError) -> KafkaCode {
+    error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown)
+}
+
+pub(crate) fn read_error(topic: &str, error: &KafkaError) -> Error {
+    topic_error(topic, "Read", code_of(error))
 }
 
 /// `operation` is the ACL that the request needs.

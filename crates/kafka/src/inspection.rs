@@ -1,16 +1,16 @@
-//! Looks at a cluster and changes nothing: no producer is made, and no topic is created.
+//! Inspects a cluster and changes nothing: no producer is made, and no topic is created.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use db2stream_config::{ClientProperties, ConnectorSettings, OAuthSettings, TopicGroup};
 use db2stream_model::{Checkpoint, Result, Shutdown};
 use rdkafka::admin::{AdminOptions, OwnedResourceSpecifier, ResourceSpecifier};
-use rdkafka::consumer::Consumer;
-use rdkafka::metadata::{Metadata, MetadataTopic};
+
+use rdkafka::metadata::MetadataTopic;
 
 use crate::OffsetStore;
-use crate::cluster::{Blueprint, Cluster, LOOK_AGAIN, Reader, timeouts};
+use crate::cluster::{Cluster, TopicSpec};
 use crate::properties::Properties;
 
 /// Keeps each answer about topics' settings to a few hundred kilobytes.
@@ -35,21 +35,21 @@ pub struct Inspector {
     servers: String,
     brokers: Vec<i32>,
     topics: HashMap<String, TopicFacts>,
-    patience: Duration,
+    timeout: Duration,
     shutdown: Shutdown,
 }
 
 impl Inspector {
-    /// Logs in and lists the topics, or gives up after `patience`.
+    /// Logs in and lists the topics, or gives up after `timeout`.
     pub fn connect(
         client: &ClientProperties,
         oauth: Option<&OAuthSettings>,
-        patience: Duration,
+        timeout: Duration,
         shutdown: &Shutdown,
     ) -> Result<Self> {
         let properties = Properties::new(client, oauth).with("client.id", "db2stream-doctor");
         let cluster = Cluster::connect(&properties, shutdown)?;
-        let metadata = list(&cluster.reader, patience, shutdown)?;
+        let metadata = cluster.reader.all_topics(timeout)?;
         let topics = metadata.topics().iter();
         Ok(Self {
             cluster,
@@ -62,7 +62,7 @@ impl Inspector {
             topics: topics
                 .map(|topic| (topic.name().to_owned(), facts(topic)))
                 .collect(),
-            patience,
+            timeout,
             shutdown: shutdown.clone(),
         })
     }
@@ -133,14 +133,14 @@ impl Inspector {
     /// Fails as creating the topic would. `source` names the settings behind `group`.
     pub fn check_creation(&self, name: &str, group: &TopicGroup, source: &str) -> Result<()> {
         let configs = group.configs.iter();
-        let blueprint = Blueprint {
+        let spec = TopicSpec {
             name,
             partitions: group.partitions,
             replication_factor: group.replication_factor,
             configs: configs.map(|(name, value)| (&**name, &**value)).collect(),
             source,
         };
-        self.cluster.create(&blueprint, true).map(drop)
+        self.cluster.create(&spec, true).map(drop)
     }
 
     /// Fails if the connector would refuse its offsets topic, which must exist.
@@ -176,7 +176,7 @@ impl Inspector {
         &self,
         resources: &[ResourceSpecifier<'_>],
     ) -> Result<Vec<(OwnedResourceSpecifier, Settings)>> {
-        let options = AdminOptions::new().request_timeout(Some(self.patience));
+        let options = AdminOptions::new().request_timeout(Some(self.timeout));
         let request = self.cluster.admin()?.describe_configs(resources, &options);
         let answers = self
             .cluster
@@ -191,22 +191,6 @@ impl Inspector {
         });
         Ok(described.collect())
     }
-}
-
-/// A request for all topics names none, so no broker can take it for a reason to create one.
-fn list(reader: &Reader, patience: Duration, shutdown: &Shutdown) -> Result<Metadata> {
-    let deadline = Instant::now() + patience;
-    let consumer = &reader.consumer;
-    for timeout in timeouts().take_while(|_| Instant::now() < deadline) {
-        let left = deadline.saturating_duration_since(Instant::now());
-        if let Ok(metadata) = consumer.fetch_metadata(None, timeout.min(left + LOOK_AGAIN)) {
-            return Ok(metadata);
-        }
-        (consumer.context()).drain(|| drop(consumer.poll(Duration::ZERO)));
-        reader.check_refusal()?;
-        shutdown.sleep(LOOK_AGAIN)?;
-    }
-    Err(reader.unreachable())
 }
 
 fn facts(topic: &MetadataTopic) -> TopicFacts {

@@ -119,18 +119,10 @@ impl<T> Ledger<T> {
     }
 
     pub fn unacknowledged(&self) -> u64 {
-        let segments = self
-            .closed
-            .iter()
-            .map(|segment| segment.sent)
-            .chain([self.open.sent]);
-        (segments.enumerate())
-            .map(|(age, sent)| {
-                sent - self
-                    .acknowledged
-                    .of(self.oldest.wrapping_add(age))
-                    .load(Relaxed)
-            })
+        let sent = self.closed.iter().map(|segment| segment.sent);
+        let acknowledged = |age| self.acknowledged.of(self.oldest.wrapping_add(age));
+        (sent.chain([self.open.sent]).enumerate())
+            .map(|(age, sent)| sent - acknowledged(age).load(Relaxed))
             .sum()
     }
 

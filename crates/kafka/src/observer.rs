@@ -24,8 +24,8 @@ pub(crate) struct Observer {
 #[derive(Default)]
 struct Seen {
     /// The latest reason why a connection failed.
-    trouble: Option<String>,
-    /// A failed connection that retrying will not mend.
+    connection_error: Option<String>,
+    /// A failed connection that a retry will not fix.
     refusal: Option<Error>,
     rejection: Option<Rejection>,
     fatal: bool,
@@ -50,12 +50,12 @@ impl Observer {
         }
     }
 
-    /// Why Kafka cannot be reached, as far as is known. It is permanent if Kafka turned us away.
+    /// Why Kafka cannot be reached, as far as is known. It is permanent if Kafka refused the login.
     pub fn unreachable(&self, servers: &str) -> Error {
         let seen = self.seen();
         match &seen.refusal {
             Some(refusal) => refusal.clone(),
-            None => errors::unreachable(servers, seen.trouble.as_deref()),
+            None => errors::unreachable(servers, seen.connection_error.as_deref()),
         }
     }
 
@@ -63,14 +63,14 @@ impl Observer {
         self.seen().refusal.clone()
     }
 
-    pub fn has_trouble(&self) -> bool {
-        self.seen().trouble.is_some()
+    pub fn has_connection_error(&self) -> bool {
+        self.seen().connection_error.is_some()
     }
 
     /// Kafka answered, so earlier failures to connect explain nothing any more.
-    pub fn forget_trouble(&self) {
+    pub fn clear_connection_error(&self) {
         let mut seen = self.seen();
-        seen.trouble = None;
+        seen.connection_error = None;
         seen.refusal = None;
     }
 
@@ -79,7 +79,7 @@ impl Observer {
         self.seen().rejection.clone()
     }
 
-    /// Whether librdkafka has given this client up.
+    /// Whether librdkafka has raised a fatal error.
     pub fn is_fatal(&self) -> bool {
         self.seen().fatal
     }
@@ -91,13 +91,13 @@ impl Observer {
             .store(self.callbacks.load(Relaxed).wrapping_add(1), Relaxed);
     }
 
-    fn note_trouble(&self, reason: &str) {
-        let reason = without_noise(reason);
+    fn note_connection_error(&self, reason: &str) {
+        let reason = strip_thread_and_timing(reason);
         let mut seen = self.seen();
         if let Some(refusal) = errors::refusal(reason) {
             seen.refusal = Some(refusal);
         }
-        seen.trouble = Some(reason.to_owned());
+        seen.connection_error = Some(reason.to_owned());
     }
 
     #[cold]
@@ -121,7 +121,7 @@ impl Observer {
 }
 
 /// Drops the name of librdkafka's thread and its timings.
-fn without_noise(reason: &str) -> &str {
+fn strip_thread_and_timing(reason: &str) -> &str {
     let reason = match reason.split_once("]: ") {
         Some((thread, rest)) if thread.starts_with("[thrd:") => rest,
         _ => reason,
@@ -137,7 +137,7 @@ impl ClientContext for Observer {
         self.count_callback();
         tracing::debug!(target: "librdkafka", "{facility} {message}");
         if facility == "FAIL" {
-            self.note_trouble(message);
+            self.note_connection_error(message);
         }
     }
 
@@ -156,7 +156,7 @@ impl ClientContext for Observer {
                 | KafkaCode::SSL
                 | KafkaCode::Authentication,
             ) => {
-                self.note_trouble(reason);
+                self.note_connection_error(reason);
             }
             _ => {}
         }
@@ -178,10 +178,7 @@ impl ProducerContext for Observer {
             (Ok(_), Some(acknowledgements)) => acknowledgements.add(slot),
             (Ok(_), None) => {}
             (Err((error, record)), _) => {
-                self.reject(
-                    error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown),
-                    record,
-                );
+                self.reject(errors::code_of(error), record);
             }
         }
     }

@@ -185,7 +185,7 @@ impl Properties {
         for (name, value) in &self.0 {
             config.set(name, value.expose());
         }
-        // Some reasons for a failed connection come only as log lines; the observer sifts them.
+        // Some reasons for a failed connection come only as log lines; the observer picks them out.
         config.set_log_level(RDKafkaLogLevel::Debug);
         config.create_with_context(context).map_err(|error| {
             let cause = match error {

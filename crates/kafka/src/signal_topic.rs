@@ -1,22 +1,22 @@
-//! Reads the signal topic on a thread of its own, so that trouble with it never holds up changes.
+//! Reads the signal topic on a thread of its own, so that its errors never hold up changes.
 
 use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, Sender, SyncSender, channel, sync_channel};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use db2stream_config::SignalTopicSettings;
-use db2stream_model::{Error, Record, Result, Shutdown};
+use db2stream_model::{Backoff, Error, Record, Result, Shutdown};
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use crate::channel::Channel;
-use crate::cluster::{Blueprint, Cluster, PATIENCE, Reader};
+use crate::channel::{Channel, within};
+use crate::cluster::{Cluster, REQUEST_TIMEOUT, Reader, TopicSpec};
 use crate::errors;
 use crate::properties::Properties;
 
 const POLL: Duration = Duration::from_millis(200);
-const RETRY: Duration = Duration::from_secs(1);
+const MAX_RETRY_WAIT: Duration = Duration::from_secs(1);
 const BACKLOG: usize = 64;
 
 /// The offset of the next record, by partition.
@@ -48,7 +48,7 @@ impl SignalTopic {
             records: record_sender,
             commits: commit_receiver,
             stop: stop.clone(),
-            last_complaint: None,
+            last_warning: None,
         };
         let span = tracing::Span::current();
         std::thread::Builder::new()
@@ -76,7 +76,7 @@ impl SignalTopic {
     ) -> Result<()> {
         let properties = Properties::new(&settings.client, settings.oauth.as_ref())
             .or("client.id", "db2stream-signals");
-        Cluster::connect(&properties, shutdown)?.ensure(&Blueprint {
+        Cluster::connect(&properties, shutdown)?.ensure(&TopicSpec {
             name: &settings.name,
             partitions: 1,
             replication_factor: -1,
@@ -84,14 +84,7 @@ impl SignalTopic {
             source: "the brokers' default.replication.factor and topic policy",
         })?;
         let mut channel = Channel::<()>::connect(&properties.for_bookkeeping())?;
-        let deadline = Instant::now() + 3 * PATIENCE;
-        let may_wait = || match Instant::now() < deadline {
-            true => shutdown.check(),
-            false => Err(Error::transient(
-                format!("Kafka did not acknowledge a signal for {}", settings.name),
-                "Check the brokers, and try again.",
-            )),
-        };
+        let may_wait = within(3 * REQUEST_TIMEOUT, &settings.name, shutdown);
         for signal in signals {
             let record = Record {
                 topic: &settings.name,
@@ -100,7 +93,7 @@ impl SignalTopic {
                 value: Some(signal.as_bytes()),
                 headers: &[],
             };
-            channel.put(&record, may_wait)?;
+            channel.put(&record, &may_wait)?;
         }
         channel.settle(may_wait)
     }
@@ -128,16 +121,20 @@ struct Listener {
     records: SyncSender<SignalRecord>,
     commits: Receiver<Positions>,
     stop: Shutdown,
-    last_complaint: Option<String>,
+    last_warning: Option<String>,
 }
 
 impl Listener {
     fn run(mut self) {
+        let mut backoff = Backoff::new(POLL, MAX_RETRY_WAIT);
         while let Err(error) = self.listen() {
             if !error.is_interrupted() {
-                self.complain(&error);
+                self.warn_once(&error);
             }
-            if self.stop.sleep(RETRY).is_err() {
+            if backoff
+                .next_wait()
+                .is_none_or(|wait| self.stop.sleep(wait).is_err())
+            {
                 return;
             }
         }
@@ -175,8 +172,8 @@ impl Listener {
             }
             self.stop.check()?;
             match reader.consumer.poll(POLL) {
-                Some(Ok(message)) => self.hand_on(&message)?,
-                Some(Err(error)) => self.complain(&self.error(&error)),
+                Some(Ok(message)) => self.forward(&message)?,
+                Some(Err(error)) => self.warn_once(&self.error(&error)),
                 None => reader.check_refusal()?,
             }
         }
@@ -187,15 +184,15 @@ impl Listener {
             if let Some(partitions) = reader.partitions(&self.settings.name)? {
                 return Ok(partitions);
             }
-            self.complain(&Error::transient(
+            self.warn_once(&Error::transient(
                 "it does not exist yet",
                 "Create it with one partition, or check signal.kafka.topic.",
             ));
-            self.stop.sleep(RETRY)?;
+            self.stop.sleep(MAX_RETRY_WAIT)?;
         }
     }
 
-    fn hand_on(&mut self, message: &impl Message) -> Result<()> {
+    fn forward(&mut self, message: &impl Message) -> Result<()> {
         let record = SignalRecord {
             partition: message.partition(),
             offset: message.offset(),
@@ -203,7 +200,7 @@ impl Listener {
             value: message.payload().unwrap_or_default().to_vec(),
         };
         self.next.insert(record.partition, record.offset + 1);
-        self.last_complaint = None;
+        self.last_warning = None;
         self.records.send(record).map_err(|_| Error::interrupted())
     }
 
@@ -219,7 +216,7 @@ impl Listener {
     }
 
     fn error(&self, error: &KafkaError) -> Error {
-        match error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown) {
+        match errors::code_of(error) {
             KafkaCode::GroupAuthorizationFailed => Error::transient(
                 format!("Kafka refuses the use of group {}", self.settings.group),
                 "Grant Read on the group, or name another in signal.kafka.groupId.",
@@ -228,13 +225,13 @@ impl Listener {
         }
     }
 
-    fn complain(&mut self, error: &Error) {
-        if self.last_complaint.as_deref() != Some(error.cause()) {
+    fn warn_once(&mut self, error: &Error) {
+        if self.last_warning.as_deref() != Some(error.cause()) {
             tracing::warn!(
                 "Waiting for the signal topic {}: {error}",
                 self.settings.name
             );
-            self.last_complaint = Some(error.cause().to_owned());
+            self.last_warning = Some(error.cause().to_owned());
         }
     }
 }

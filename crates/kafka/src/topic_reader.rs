@@ -1,4 +1,4 @@
-//! Reads stretches of data topics as a committed consumer sees them. It joins no group and writes nothing.
+//! Reads offset ranges of data topics as a committed consumer sees them. It joins no group and writes nothing.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,12 +10,12 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
-use crate::cluster::{LOOK_AGAIN, PATIENCE, Reader};
-use crate::errors;
+use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
+use crate::errors::read_error;
 use crate::properties::Properties;
 
 /// By default Kafka aborts the transaction of a dead producer after a minute.
-const PATIENCE_FOR_TRANSACTIONS: Duration = Duration::from_secs(120);
+const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct TopicRecord<'a> {
     pub partition: i32,
@@ -62,20 +62,20 @@ impl TopicReader {
             .collect()
     }
 
-    /// Hands on the committed records of one stretch for each partition, once no transaction is open in it.
+    /// Passes on the committed records of one range for each partition, once no transaction is open in it.
     pub fn read(
         &self,
         topic: &str,
-        stretches: &[Range<i64>],
+        ranges: &[Range<i64>],
         mut take: impl FnMut(TopicRecord<'_>) -> Result<()>,
     ) -> Result<()> {
         let (mut assignment, mut ends) = (TopicPartitionList::new(), BTreeMap::new());
-        for (partition, stretch) in (0..).zip(stretches).filter(|(_, it)| !it.is_empty()) {
-            self.await_transactions(topic, partition, stretch.end)?;
+        for (partition, range) in (0..).zip(ranges).filter(|(_, it)| !it.is_empty()) {
+            self.await_transactions(topic, partition, range.end)?;
             assignment
-                .add_partition_offset(topic, partition, Offset::Offset(stretch.start))
+                .add_partition_offset(topic, partition, Offset::Offset(range.start))
                 .map_err(|error| read_error(topic, &error))?;
-            ends.insert(partition, stretch.end);
+            ends.insert(partition, range.end);
         }
         if ends.is_empty() {
             return Ok(());
@@ -85,7 +85,7 @@ impl TopicReader {
         let mut last_answer = Instant::now();
         while !ends.is_empty() {
             self.shutdown.check()?;
-            match consumer.poll(5 * LOOK_AGAIN) {
+            match consumer.poll(5 * POLL_INTERVAL) {
                 Some(Ok(message)) => {
                     let (partition, offset) = (message.partition(), message.offset());
                     let end = ends.get(&partition).copied().unwrap_or_default();
@@ -102,10 +102,10 @@ impl TopicReader {
                         ends.remove(&partition);
                     }
                 }
-                // A stretch can end in a commit marker, or in records that were aborted.
+                // A range can end in a commit marker, or in records that were aborted.
                 Some(Err(KafkaError::PartitionEOF(partition))) => drop(ends.remove(&partition)),
                 Some(Err(error)) if !is_harmless(&error) => return Err(read_error(topic, &error)),
-                _ if last_answer.elapsed() >= 6 * PATIENCE => {
+                _ if last_answer.elapsed() >= 6 * REQUEST_TIMEOUT => {
                     let error = self.committed.unreachable();
                     return Err(error.context(format_args!("reading topic {topic}")));
                 }
@@ -120,7 +120,7 @@ impl TopicReader {
     }
 
     fn await_transactions(&self, topic: &str, partition: i32, end: i64) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE_FOR_TRANSACTIONS;
+        let deadline = Instant::now() + OPEN_TRANSACTION_TIMEOUT;
         while self.committed.watermarks(topic, partition)?.1 < end {
             if Instant::now() >= deadline {
                 return Err(Error::transient(
@@ -132,7 +132,7 @@ impl TopicReader {
                      of that partition: the connector's next commit there completes it.",
                 ));
             }
-            self.shutdown.sleep(5 * LOOK_AGAIN)?;
+            self.shutdown.sleep(5 * POLL_INTERVAL)?;
         }
         Ok(())
     }
@@ -153,9 +153,4 @@ fn is_harmless(error: &KafkaError) -> bool {
                 | KafkaCode::Authentication
         )
     )
-}
-
-fn read_error(topic: &str, error: &KafkaError) -> Error {
-    let code = error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown);
-    errors::topic_error(topic, "Read", code)
 }

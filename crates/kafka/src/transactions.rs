@@ -7,35 +7,35 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::producer::{Producer as _, PurgeConfig};
 
 use crate::channel::Channel;
-use crate::cluster::PATIENCE;
+use crate::cluster::REQUEST_TIMEOUT;
 use crate::errors;
 
 /// A call that times out goes on in the background, and the next one picks up its result.
-const SLICE: Duration = Duration::from_millis(200);
+const CALL_TIMEOUT: Duration = Duration::from_millis(200);
 
 /// The first use of transactions makes a cluster create and load its transaction log.
-const PATIENCE_FOR_FENCING: Duration = PATIENCE.saturating_mul(3);
+const FENCING_TIMEOUT: Duration = REQUEST_TIMEOUT.saturating_mul(3);
 
 /// Takes the transactional id over. Whoever had it can write no more, and their open transaction
-/// is settled when this returns.
+/// has ended when this returns.
 pub(crate) fn fence<T>(channel: &mut Channel<T>, id: &str, shutdown: &Shutdown) -> Result<()> {
-    let deadline = Instant::now() + PATIENCE_FOR_FENCING;
+    let deadline = Instant::now() + FENCING_TIMEOUT;
     loop {
-        let outcome = channel.client.init_transactions(SLICE);
+        let outcome = channel.client.init_transactions(CALL_TIMEOUT);
         channel.take_events();
         match outcome {
             Ok(()) => return Ok(()),
             Err(error) if !is_unfinished(&error) => return Err(to_error(id, &error)),
             Err(error) => {
-                let silence = channel.why_silent();
-                if silence.is_permanent() {
-                    return Err(silence);
+                let reason = channel.stall_reason();
+                if reason.is_permanent() {
+                    return Err(reason);
                 }
                 if Instant::now() >= deadline {
                     return Err(Error::transient(
                         format!(
                             "cannot start transactions as {id} ({error}): {}",
-                            silence.cause()
+                            reason.cause()
                         ),
                         "Check that as many brokers are up as their transaction.state.log.replication.factor asks for.",
                     ));
@@ -62,7 +62,7 @@ pub(crate) fn commit<T>(
     // rdkafka's own wait for the records takes 100 ms at least.
     channel.settle(&mut may_wait)?;
     loop {
-        match channel.client.commit_transaction(SLICE) {
+        match channel.client.commit_transaction(CALL_TIMEOUT) {
             Ok(()) => {
                 channel.note_answer();
                 return Ok(());
@@ -71,7 +71,7 @@ pub(crate) fn commit<T>(
             Err(_) => {}
         }
         channel.take_events();
-        channel.note_silence(None)?;
+        channel.note_stall(None)?;
         may_wait()?;
     }
 }
@@ -86,7 +86,7 @@ pub(crate) fn abort<T>(channel: &mut Channel<T>, deadline: Instant) {
             channel.client.poll(Duration::from_millis(1));
         } else if !channel
             .client
-            .abort_transaction(SLICE)
+            .abort_transaction(CALL_TIMEOUT)
             .is_err_and(|error| is_unfinished(&error))
         {
             return;
@@ -130,7 +130,7 @@ fn is_unfinished(error: &KafkaError) -> bool {
 fn code(error: &KafkaError) -> KafkaCode {
     match error {
         KafkaError::Transaction(error) => error.code(),
-        other => other.rdkafka_error_code().unwrap_or(KafkaCode::Unknown),
+        other => errors::code_of(other),
     }
 }
 

@@ -15,9 +15,8 @@ use crate::tls::{self, TlsConnector};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-const LONGEST_MESSAGE: usize = 600;
+const MAX_MESSAGE_LENGTH: usize = 600;
 
-/// What a server said.
 pub(crate) struct Answer {
     pub url: String,
     pub status: u16,
@@ -44,7 +43,7 @@ impl Answer {
         let mut characters = message
             .chars()
             .map(|it| if it.is_control() { ' ' } else { it });
-        let start: String = characters.by_ref().take(LONGEST_MESSAGE).collect();
+        let start: String = characters.by_ref().take(MAX_MESSAGE_LENGTH).collect();
         let more = if characters.next().is_some() {
             "..."
         } else {
@@ -62,16 +61,16 @@ pub(crate) struct Servers {
 }
 
 impl Servers {
-    pub fn new(settings: &RegistrySettings, patience: Duration) -> Result<Self> {
+    pub fn new(settings: &RegistrySettings, timeout: Duration) -> Result<Self> {
         // Like Confluent's client, this heeds no proxy variables and follows no redirect of a POST.
         let config = Agent::config_builder()
             .http_status_as_error(false)
             .proxy(None)
             .max_redirects(0)
-            // Calls are rare, and a connection that died while idle would pass for an outage.
+            // Calls are rare, and a connection that died while idle would look like an outage.
             .max_idle_age(Duration::from_secs(2))
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(patience))
+            .timeout_global(Some(timeout))
             .user_agent(concat!("db2stream/", env!("CARGO_PKG_VERSION")))
             .accept(format!("{CONTENT_TYPE}, application/json"));
         let connector = TcpConnector::default().chain(TlsConnector::new(settings)?);
@@ -89,10 +88,8 @@ impl Servers {
             match self.ask(url, path, body) {
                 Ok(answer) => {
                     for failure in &failures {
-                        tracing::warn!(
-                            "The schema registry at {url} takes over from {}.",
-                            Error::cause(failure)
-                        );
+                        let cause = Error::cause(failure);
+                        tracing::warn!("The schema registry at {url} takes over from {cause}.");
                     }
                     self.urls.rotate_left(index);
                     return Ok(answer);

@@ -1,7 +1,8 @@
 //! A client for the REST API of Confluent's Schema Registry and those compatible with it.
 //!
 //! Schema text passes through verbatim. A call tries each URL once and never waits to retry: an
-//! outage is an environment error, for the caller to retry, and a refusal is permanent.
+//! outage is a transient error, for the caller to retry, and a refusal is permanent. An error that
+//! every subject would meet has the connector as its scope.
 
 mod difference;
 mod http;
@@ -31,13 +32,13 @@ pub struct HttpRegistry {
 
 impl HttpRegistry {
     pub fn new(settings: &RegistrySettings) -> Result<Self> {
-        Self::with_patience(settings, http::CALL_TIMEOUT)
+        Self::with_timeout(settings, http::CALL_TIMEOUT)
     }
 
-    /// A client that gives each server `patience` to answer a call.
-    pub fn with_patience(settings: &RegistrySettings, patience: Duration) -> Result<Self> {
+    /// A client that gives each server `timeout` to answer a call.
+    pub fn with_timeout(settings: &RegistrySettings, timeout: Duration) -> Result<Self> {
         Ok(Self {
-            servers: Servers::new(settings, patience)?,
+            servers: Servers::new(settings, timeout)?,
             normalize: false,
         })
     }
@@ -62,7 +63,7 @@ impl HttpRegistry {
     pub fn check_access(&mut self, subject: &str) -> Result<()> {
         let path = format!("{}/versions/latest", path(subject));
         let answer = self.servers.call(&path, None)?;
-        if refusal::is_about_absence(&answer) {
+        if refusal::is_not_found(&answer) {
             return Ok(());
         }
         id_of(subject, &answer).map(drop)
@@ -71,7 +72,7 @@ impl HttpRegistry {
     /// Fails as `register` would for an incompatible schema, and registers nothing.
     pub fn check_compatibility(&mut self, subject: &str, schema: &str) -> Result<()> {
         let known = self.post(subject, "", schema)?;
-        if !refusal::is_about_absence(&known) {
+        if !refusal::is_not_found(&known) {
             return id_of(subject, &known).map(drop);
         }
         if known.error_code() != Some(refusal::SCHEMA_NOT_FOUND) {
@@ -87,7 +88,7 @@ impl HttpRegistry {
                 None,
                 &self.changes(subject, schema),
             )),
-            None if refusal::is_about_absence(&answer) => Ok(()),
+            None if refusal::is_not_found(&answer) => Ok(()),
             None => Err(refusal::of(subject, &answer)),
         }
     }

@@ -9,12 +9,12 @@ const VERSION_NOT_FOUND: u64 = 40402;
 pub(crate) const SCHEMA_NOT_FOUND: u64 = 40403;
 const NOT_PERMITTED: u64 = 42205;
 
-const MOST_CHANGES: usize = 10;
+const MAX_CHANGES: usize = 10;
 const REGISTER_IT: &str =
     "Register the schema under that subject, or set the converter's auto.register.schemas=true.";
 
 /// Whether a registry says that it has no such subject, version or schema.
-pub(crate) fn is_about_absence(answer: &Answer) -> bool {
+pub(crate) fn is_not_found(answer: &Answer) -> bool {
     let codes = [SUBJECT_NOT_FOUND, VERSION_NOT_FOUND, SCHEMA_NOT_FOUND];
     answer.status == 404
         && answer
@@ -37,7 +37,7 @@ pub(crate) fn of(subject: &str, answer: &Answer) -> Error {
             "denies access",
             "Give this user read and write access to the subject.",
         ),
-        _ if is_about_absence(answer) => error( "lacks the schema", REGISTER_IT),
+        _ if is_not_found(answer) => error( "lacks the schema", REGISTER_IT),
         (422, Some(NOT_PERMITTED)) => error(
             "takes no new schema",
             "Set the subject's mode to READWRITE, or register the schema yourself and set the converter's auto.register.schemas=false.",
@@ -75,7 +75,7 @@ pub(crate) fn not_registered(subject: &str, changes: &[String]) -> Error {
 }
 
 fn list(changes: &[String]) -> String {
-    let (shown, rest) = changes.split_at(changes.len().min(MOST_CHANGES));
+    let (shown, rest) = changes.split_at(changes.len().min(MAX_CHANGES));
     match (shown.join(", "), rest.len()) {
         (none, _) if none.is_empty() => none,
         (shown, 0) => format!(": against the latest version, {shown}"),

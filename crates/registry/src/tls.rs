@@ -45,7 +45,7 @@ fn context(material: &TlsMaterial) -> io::Result<SslConnector> {
     Ok(builder.build())
 }
 
-/// The remedy for an error of OpenSSL's that retrying will not mend.
+/// The remedy for an error of OpenSSL's that a retry will not fix.
 pub(crate) fn remedy(error: &str) -> Option<&'static str> {
     let says = |texts: &[&str]| texts.iter().any(|text| error.contains(text));
     if says(&["certificate verify failed"]) {

@@ -59,7 +59,7 @@ pub(super) const STREAMING: Section = Section { title: "Streaming and retries", 
     honoured("max.batch.size", Number, "2048", "The most rows in one batch."),
     honoured("heartbeat.interval.ms", Number, "0", "The time between heartbeats, also while idle; 0 sends none."),
     honoured("heartbeat.action.query", Text, "", "A statement to run with each heartbeat."),
-    honoured("errors.max.retries", Number, "-1", "How often an error of the environment is retried; -1 is without limit."),
+    honoured("errors.max.retries", Number, "-1", "How often a transient error is retried; -1 is without limit."),
     honoured("retriable.restart.connector.wait.ms", Number, "10000", "The wait before such a retry."),
     inert("max.queue.size{,.in.bytes}", Number, "memory is bounded by `max.batch.size` and the producer's `buffer.memory`"),
     inert("query.fetch.size", Number, "changes are fetched by `max.batch.size`, snapshots by `snapshot.fetch.size`"),
@@ -137,7 +137,7 @@ pub(super) const STORAGE: Section = Section { title: "Offsets, schema history an
 #[rustfmt::skip]
 pub(super) const OPERATION: Section = Section { title: "Signals, notifications and monitoring", scope: Scope::Connector, keys: &[
     honoured("signal.enabled.channels", List, "source", "Where [signals](signals.md) come from: `source` (the signal table), `kafka` and `file`."),
-    honoured("signal.poll.interval.ms", Number, "5000", "The longest time between two looks at the signal topic and the signal file."),
+    honoured("signal.poll.interval.ms", Number, "5000", "The longest time between two polls of the signal topic and the signal file."),
     honoured("signal.file", Path, "file-signals.txt", "A file with one signal a line. It is emptied once they are recorded."),
     honoured("signal.kafka.topic", Text, "", "`<topic.prefix>-signal` if unset."),
     honoured("signal.kafka.bootstrap.servers", List, "", "The worker's brokers if unset."),

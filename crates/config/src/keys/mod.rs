@@ -172,7 +172,7 @@ const fn refused(name: &'static str, kind: Kind, instead: &'static str) -> Key {
 }
 
 /// A key under one of the whole names that it can have in a file.
-pub(crate) struct Spelled {
+pub(crate) struct ExpandedKey {
     pub name: String,
     pub key: &'static Key,
     /// Whether a near miss of it is refused.
@@ -180,23 +180,23 @@ pub(crate) struct Spelled {
 }
 
 /// Every name that a worker's file (for `Scope::Worker`) or a connector's can hold.
-pub(crate) fn names(file: Scope) -> &'static [Spelled] {
-    static CONNECTOR: LazyLock<Vec<Spelled>> = LazyLock::new(|| spell_out(Scope::Connector));
-    static WORKER: LazyLock<Vec<Spelled>> = LazyLock::new(|| spell_out(Scope::Worker));
+pub(crate) fn names(file: Scope) -> &'static [ExpandedKey] {
+    static CONNECTOR: LazyLock<Vec<ExpandedKey>> = LazyLock::new(|| expand(Scope::Connector));
+    static WORKER: LazyLock<Vec<ExpandedKey>> = LazyLock::new(|| expand(Scope::Worker));
     match file {
         Scope::Worker => &WORKER,
         _ => &CONNECTOR,
     }
 }
 
-fn spell_out(file: Scope) -> Vec<Spelled> {
+fn expand(file: Scope) -> Vec<ExpandedKey> {
     let mut all = Vec::new();
     for section in SECTIONS {
         let strict = strict::names(section.scope);
         for prefix in prefixes(section.scope, file) {
             for key in section.keys {
                 for prefix in alternatives(prefix) {
-                    all.extend(alternatives(key.name).iter().map(|name| Spelled {
+                    all.extend(alternatives(key.name).iter().map(|name| ExpandedKey {
                         name: format!("{prefix}{name}"),
                         key,
                         is_strict: strict.contains(name),
@@ -241,7 +241,7 @@ pub(crate) fn alternatives(name: &str) -> Vec<String> {
     }
 }
 
-impl Spelled {
+impl ExpandedKey {
     /// Whether the name takes any ending, and so would hide a misspelling.
     pub fn is_catch_all(&self) -> bool {
         self.name.ends_with('>')
@@ -258,7 +258,7 @@ fn fits(pattern: &str, key: &str) -> bool {
     })
 }
 
-pub(crate) fn find(file: Scope, key: &str) -> Option<&'static Spelled> {
+pub(crate) fn find(file: Scope, key: &str) -> Option<&'static ExpandedKey> {
     names(file).iter().find(|spelled| fits(&spelled.name, key))
 }
 

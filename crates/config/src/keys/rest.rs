@@ -13,7 +13,7 @@ pub(super) const REST: Section = Section { title: "REST API", scope: Scope::Work
     honoured("rest.advertised.listener", Choice(&["http", "https"]), "", "The listener that names this worker where those two keys do not."),
     honoured("rest.auth.basic.users", Password, "", "Logins as `user:password`, between commas or on lines of their own."),
     honoured("rest.auth.bearer.tokens", Password, "", "Bearer tokens, between commas or on lines of their own."),
-    honoured("rest.extension.classes", List, "", "No Java class is run, so the API stays closed. Debezium's extensions are passed over, and Connect's for basic auth once `rest.auth.*` stands in for it."),
+    honoured("rest.extension.classes", List, "", "No Java class is run, so the API stays closed. Debezium's extensions are ignored, and Connect's for basic auth once `rest.auth.*` stands in for it."),
     honoured("rest.allowed.hosts", List, "", "Further host names under which a loopback listener without TLS or a login answers."),
     honoured("rest.max.request.bytes", Number, "1048576", "The size of the largest body."),
     honoured("rest.max.connections", Number, "128", "For each listener. Further clients wait."),

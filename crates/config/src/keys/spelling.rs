@@ -3,8 +3,8 @@
 /// The known name that is closest to a key.
 pub(crate) struct Nearest<'a> {
     pub name: &'a str,
-    /// So close that the key is taken for a slip of the pen.
-    pub is_slip: bool,
+    /// So close that the key is taken for a typo.
+    pub is_typo: bool,
 }
 
 /// `None` when no name is even remotely like the key.
@@ -19,7 +19,7 @@ pub(crate) fn nearest<'a>(key: &str, names: impl Iterator<Item = &'a str>) -> Op
     let slip = if key.len() < 8 { 1 } else { 2 };
     (distance <= remote).then_some(Nearest {
         name,
-        is_slip: distance <= slip,
+        is_typo: distance <= slip,
     })
 }
 

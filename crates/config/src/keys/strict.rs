@@ -36,7 +36,8 @@ mod tests {
     fn no_near_miss_of_a_later_key_is_refused_unless_it_names_a_protection() {
         let all = [Scope::Connector, Scope::Worker].map(keys::names);
         let later = all.into_iter().flatten().filter(|known| {
-            let is_namesake = |other: &keys::Spelled| other.is_strict && other.name == known.name;
+            let is_namesake =
+                |other: &keys::ExpandedKey| other.is_strict && other.name == known.name;
             matches!(known.key.support, Support::Honoured)
                 && !all.into_iter().flatten().any(is_namesake)
         });

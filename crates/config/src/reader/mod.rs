@@ -1,7 +1,7 @@
-//! Typed reads of one set of properties, which keep account of what became of each key.
+//! Typed reads of one set of properties, which record what became of each key.
 //!
 //! A read gives `None` when the key is unset and the table has no default for it, or when its value
-//! is faulty. In that case the error is recorded, the caller carries on with any stand-in to find
+//! is invalid. In that case the error is recorded, the caller carries on with any placeholder to find
 //! further errors, and the settings are thrown away.
 //!
 //! A note starts in lower case, has no full stop, and quotes the user's text in backticks, where it
@@ -31,7 +31,7 @@ pub(crate) struct Entry {
     pub is_fragment: bool,
     read: bool,
     /// The value could not be resolved, so any further note would mislead.
-    given_up: bool,
+    is_unresolved: bool,
     notes: Vec<(Verdict, String)>,
 }
 
@@ -55,7 +55,7 @@ impl Entry {
             secret: keys::is_credential(key),
             is_fragment: false,
             read: false,
-            given_up: false,
+            is_unresolved: false,
             notes: Vec::new(),
         }
     }
@@ -65,14 +65,14 @@ impl Entry {
         if self.secret {
             note = self.hide_quotes(&note);
         }
-        if !self.given_up && !self.notes.contains(&(verdict, note.clone())) {
+        if !self.is_unresolved && !self.notes.contains(&(verdict, note.clone())) {
             self.notes.push((verdict, note));
         }
     }
 
     pub fn give_up(&mut self, cause: String) {
         self.note(Verdict::Refused, cause);
-        self.given_up = true;
+        self.is_unresolved = true;
     }
 
     fn hide_quotes(&self, note: &str) -> String {

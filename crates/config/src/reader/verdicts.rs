@@ -1,11 +1,11 @@
-//! Closes the account: every key that no reader took gets its verdict from the table.
+//! Every key that no reader took gets its verdict from the table.
 
 use super::{Entry, Reader};
 use crate::keys::{self, Key, Kind, Scope, Support};
 use crate::{Finding, Verdict};
 
 /// Searching for spellings is slow, and a file with more unknown keys is no configuration.
-const MOST_UNKNOWN_KEYS: usize = 200;
+const MAX_UNKNOWN_KEYS: usize = 200;
 
 impl Reader {
     /// `file` is `Scope::Connector` or `Scope::Worker`.
@@ -14,11 +14,11 @@ impl Reader {
         for key in self.open_keys_under("") {
             let known = keys::find(file, &key);
             let (verdict, note) = match known {
-                Some(known) if !known.is_catch_all() => self.judge_known(&key, known.key),
-                _ if unknown >= MOST_UNKNOWN_KEYS => (Verdict::Refused, "is not a key".into()),
+                Some(known) if !known.is_catch_all() => self.report_known(&key, known.key),
+                _ if unknown >= MAX_UNKNOWN_KEYS => (Verdict::Refused, "is not a key".into()),
                 _ => {
                     unknown += 1;
-                    self.judge_unknown(&key, file, known.map(|known| known.key))
+                    self.report_unknown(&key, file, known.map(|known| known.key))
                 }
             };
             self.judge(&key, verdict, note);
@@ -27,7 +27,7 @@ impl Reader {
         findings.chain(self.findings).collect()
     }
 
-    fn judge_known(&self, name: &str, key: &Key) -> (Verdict, String) {
+    fn report_known(&self, name: &str, key: &Key) -> (Verdict, String) {
         let value = self.peek(name).unwrap_or_default();
         let no_effect = |reason: &str| (Verdict::NoEffect, reason.to_owned());
         match key.support {
@@ -45,7 +45,7 @@ impl Reader {
         }
     }
 
-    fn judge_unknown(
+    fn report_unknown(
         &mut self,
         name: &str,
         file: Scope,
@@ -72,12 +72,12 @@ impl Reader {
         let is_strict = meant
             .and_then(|meant| keys::find(file, meant).or_else(|| keys::find(other_file, meant)))
             .is_none_or(|known| known.is_strict);
-        let is_slip = nearest.is_some_and(|nearest| nearest.is_slip);
+        let is_typo = nearest.is_some_and(|nearest| nearest.is_typo);
         let is_protection = keys::is_protection(name);
         let meant = meant
-            .filter(|meant| is_slip && is_strict || !is_protection || keys::is_protection(meant));
-        let is_slip = is_slip && meant.is_some();
-        let is_tolerated = is_slip && !is_strict && !is_protection;
+            .filter(|meant| is_typo && is_strict || !is_protection || keys::is_protection(meant));
+        let is_typo = is_typo && meant.is_some();
+        let is_tolerated = is_typo && !is_strict && !is_protection;
         let hint = meant.map_or_else(
             || "see docs/configuration.md".to_owned(),
             |meant| format!("did you mean {meant}?"),
@@ -86,8 +86,8 @@ impl Reader {
         match catch_all {
             _ if is_misplaced => misplaced(name, file),
             _ if is_tolerated => (Verdict::NoEffect, format!("is not a key; {hint}")),
-            _ if is_slip || of_transform => (Verdict::Refused, format!("is not a key; {hint}")),
-            Some(key) => self.judge_known(name, key),
+            _ if is_typo || of_transform => (Verdict::Refused, format!("is not a key; {hint}")),
+            Some(key) => self.report_known(name, key),
             None if self.entries[name].is_fragment => {
                 if let Some(entry) = self.entries.get_mut(name) {
                     entry.written.clear();

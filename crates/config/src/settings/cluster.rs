@@ -34,7 +34,7 @@ impl ClusterSettings {
 
 /// What the worker's file allows a connector that comes through the API.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Allowances {
+pub(crate) struct ApiPolicy {
     /// The client properties that it may override. `None` allows all.
     pub overrides: Option<Vec<String>>,
     pub readable: Vec<PathBuf>,

@@ -1,6 +1,6 @@
 use db2stream_model::{Error, TableId};
 
-use super::filter::column_name;
+use super::table_filter::column_name;
 use super::{Converter, PatternList, Secret, Selection, TableFilter};
 use crate::transforms::Transform;
 

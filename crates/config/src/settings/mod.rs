@@ -1,48 +1,36 @@
 //! The typed settings that the other crates consume. Every value in them has been checked.
 
 mod capture;
+mod change_filters;
 mod cluster;
 mod controls;
 mod converter;
 mod database;
-mod filter;
-mod filters;
 mod format;
 mod kafka;
 mod regex;
 mod rest;
 mod secret;
 mod signals;
+mod table_filter;
 mod targets;
 mod tls;
 
 use std::time::Duration;
 
-pub use capture::{
-    CaptureSettings, PruneSettings, RowCountOrder, SnapshotIsolation, SnapshotMode,
-    SnapshotSettings,
-};
+pub use capture::*;
+pub use change_filters::*;
 pub use cluster::*;
 pub use controls::*;
-pub use converter::{
-    AvroSettings, Converter, DecimalFormat, JsonSettings, RegistryAuth, RegistrySettings,
-    SubjectStrategy,
-};
+pub use converter::*;
 pub use database::{DatabaseSettings, Platform};
-pub use filter::{KeyRule, PatternList, Selection, TableFilter};
-pub use filters::*;
-pub use format::{
-    ColumnAction, ColumnRule, DecimalMode, FailureMode, FormatSettings, HashAlgorithm, HashVersion,
-    NameAdjustment, SkippedOperations, TimeMode, TopicNaming, TopicSettings,
-};
-pub use kafka::{
-    ClientProperties, ExactlyOnceSettings, HistorySettings, KafkaSettings, OAuthSettings,
-    OffsetSettings, TopicCreation, TopicGroup, TransactionBoundary,
-};
+pub use format::*;
+pub use kafka::*;
 pub use regex::{JavaRegex, Replacement};
 pub use rest::*;
 pub use secret::Secret;
 pub use signals::{NotificationSettings, SignalSettings, SignalTopicSettings, Watermarking};
+pub use table_filter::{KeyRule, PatternList, Selection, TableFilter};
 pub use targets::*;
 pub use tls::{TlsIdentity, TlsMaterial};
 
@@ -68,7 +56,7 @@ pub struct ConnectorSettings {
     pub history: Option<HistorySettings>,
 }
 
-/// How the environment's errors are retried.
+/// How transient errors are retried.
 #[derive(Clone, Debug)]
 pub struct RetrySettings {
     /// `errors.max.retries`; `None` retries without end.

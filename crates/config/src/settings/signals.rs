@@ -10,7 +10,7 @@ pub struct SignalSettings {
     pub from_table: bool,
     pub topic: Option<SignalTopicSettings>,
     pub file: Option<PathBuf>,
-    /// The longest time between two looks at the topic and the file.
+    /// The longest time between two polls of the topic and the file.
     pub poll_interval: Duration,
     /// `incremental.snapshot.chunk.size`.
     pub chunk_size: usize,

@@ -2,6 +2,7 @@
 
 mod environment;
 mod json;
+pub(crate) mod paths;
 mod properties;
 pub(crate) mod providers;
 pub(crate) mod text;
@@ -16,8 +17,11 @@ use crate::keys::Scope;
 use crate::reader::{Entry, Reader};
 use crate::{Finding, Place};
 
-const MOST_KEYS: usize = 20_000;
-const LONGEST_KEY: usize = 1_000;
+/// The source of what the command line sets.
+pub(crate) const OVERRIDES: &str = "--set";
+
+const MAX_KEYS: usize = 20_000;
+const MAX_KEY_LENGTH: usize = 1_000;
 
 /// A worker's or one connector's keys, as a file gives them.
 pub(crate) struct Document {
@@ -122,10 +126,10 @@ pub(crate) fn check_size<'a>(
 ) -> Result<(), Unreadable> {
     if keys.len() == 0 {
         Err(Unreadable::new("the file sets no keys"))
-    } else if keys.len() > MOST_KEYS || keys.any(|key| key.len() > LONGEST_KEY) {
+    } else if keys.len() > MAX_KEYS || keys.any(|key| key.len() > MAX_KEY_LENGTH) {
         Err(Unreadable::new(format!(
-            "this is no configuration: it has over {MOST_KEYS} keys, or one of over \
-             {LONGEST_KEY} bytes"
+            "this is no configuration: it has over {MAX_KEYS} keys, or one of over \
+             {MAX_KEY_LENGTH} bytes"
         )))
     } else {
         Ok(())

@@ -64,7 +64,7 @@ impl Cursor<'_> {
         Some(c)
     }
 
-    /// Also skips the joints of continued lines.
+    /// Also skips line continuations.
     fn skip_blanks(&mut self) {
         loop {
             if self.rest().starts_with("\\\n") {

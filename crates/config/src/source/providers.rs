@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::paths::is_within;
 use super::{Environment, properties, text};
-use crate::confinement::is_within;
 use crate::reader::{Entry, Reader};
 use crate::{JavaRegex, Secret};
 
 /// References may not blow a value up beyond the size of a file.
-const LONGEST_VALUE: usize = 4 << 20;
+const MAX_VALUE_LENGTH: usize = 4 << 20;
 
 #[derive(Clone, Copy)]
 enum Store {
@@ -125,7 +125,7 @@ impl<'a> Providers<'a> {
                 // Such as `${topic}` in a transform.
                 None => out.push_str(&format!("${{{reference}}}")),
             }
-            if out.len() > LONGEST_VALUE {
+            if out.len() > MAX_VALUE_LENGTH {
                 return Err("its references make it larger than 4 MiB".into());
             }
             rest = after;

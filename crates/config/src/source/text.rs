@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::Unreadable;
 
-const MOST_BYTES: u64 = 4 << 20;
+const MAX_BYTES: u64 = 4 << 20;
 
 pub(super) struct Decoded {
     /// Without a byte order mark, and with `\n` for every line end.
@@ -19,9 +19,9 @@ pub(super) struct Decoded {
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
         .map_err(|error| format!("the file cannot be read: {error}"))?;
-    if bytes.len() as u64 > MOST_BYTES {
+    if bytes.len() as u64 > MAX_BYTES {
         return Err("the file is larger than 4 MiB; check that it is the right one".into());
     }
     Ok(bytes)

@@ -8,7 +8,7 @@ use super::Unreadable;
 use super::tree::{MAX_DEPTH, Node, TOO_DEEP, Value};
 
 /// Aliases may not blow a file up beyond this.
-const MOST_ALIASED_BYTES: usize = 1 << 20;
+const MAX_ALIASED_BYTES: usize = 1 << 20;
 
 /// A list or mapping that is still being read. A mapping's items alternate key and value.
 struct Open {
@@ -50,7 +50,7 @@ pub(super) fn parse(text: &str) -> Result<Vec<Node>, Unreadable> {
                 Value::Text(text.into_owned())
             }
             Event::Alias(anchor) => match anchors.get(&anchor) {
-                Some(text) if aliased_bytes < MOST_ALIASED_BYTES => {
+                Some(text) if aliased_bytes < MAX_ALIASED_BYTES => {
                     aliased_bytes += text.len();
                     Value::Text(text.clone())
                 }

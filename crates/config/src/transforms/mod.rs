@@ -157,7 +157,7 @@ impl Options<'_> {
         Some(Rewrite { regex, replacement })
     }
 
-    /// Keeps the options of a class that is at error from being reported one by one.
+    /// Keeps the options of a class that cannot be used from being reported one by one.
     fn give_up<T>(&mut self) -> Option<T> {
         let reason = "belongs to a class that cannot be used";
         self.reader.no_effect_under(&self.prefix, reason);

@@ -101,7 +101,7 @@ fn an_unquoted_password_keeps_its_digits() {
 }
 
 #[test]
-fn a_syntax_fault_gives_line_and_column_and_quotes_nothing() {
+fn a_syntax_error_gives_line_and_column_and_quotes_nothing() {
     let cases = [
         (
             "c",

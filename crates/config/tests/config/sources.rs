@@ -166,7 +166,7 @@ fn providers_fill_in_values() {
 }
 
 #[test]
-fn a_reference_that_fails_is_one_fault() {
+fn a_reference_that_fails_is_one_error() {
     let secrets = Setup::new();
     let file = secrets.write("db2.properties", "port=1");
     let limits = "config.providers.env.param.allowlist.pattern=DB2_.*\n\

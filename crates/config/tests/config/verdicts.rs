@@ -55,7 +55,7 @@ fn every_documented_choice_and_default_is_honoured() {
 }
 
 #[test]
-fn all_faults_come_at_once_in_the_files_order() {
+fn all_errors_come_at_once_in_the_files_order() {
     let lines = "topic.prefix=a b\ndatabase.port=70000\nsnapshot.mode=sometimes\n\
                  tombstones.on.delete=yes\ntable.include.list=A.(\npoll.intervall.ms=5\n";
     let problems = Setup::new().file("c", lines).problems();

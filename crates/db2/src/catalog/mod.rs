@@ -146,7 +146,7 @@ fn read_table(
             .or_default()
             .push(column);
     }
-    // An index on an expression names columns that the table does not have, and is passed over.
+    // An index on an expression names columns that the table does not have, and is skipped.
     let indexes = indexes
         .into_values()
         .filter_map(|index| index.into_iter().collect());

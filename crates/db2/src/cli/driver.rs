@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use db2stream_model::{Error, Result};
 use libloading::Library;
 
-use super::{Called, codes};
+use super::{CallResult, codes};
 
 pub(super) type Handle = i32;
 type Pointer = *mut c_void;
@@ -61,7 +61,7 @@ pub(crate) struct Diagnostic {
 }
 
 impl Diagnostic {
-    pub(super) fn of_our_own(message: String) -> Self {
+    pub(super) fn internal(message: String) -> Self {
         Self {
             code: -99999,
             state: String::new(),
@@ -151,7 +151,7 @@ impl Driver {
         }
     }
 
-    pub(super) fn allocate(&self, kind: i16, parent: Handle) -> Called<Handle> {
+    pub(super) fn allocate(&self, kind: i16, parent: Handle) -> CallResult<Handle> {
         let mut handle = 0;
         // SAFETY: the output is a live handle-sized integer; the driver validates `parent`.
         let code = unsafe { (self.call.allocate)(kind, parent, &raw mut handle) };
@@ -160,13 +160,19 @@ impl Driver {
     }
 
     /// Turns a return code other than success, with or without a warning, into its diagnostic.
-    pub(super) fn check(&self, function: &str, code: i16, kind: i16, handle: Handle) -> Called<()> {
+    pub(super) fn check(
+        &self,
+        function: &str,
+        code: i16,
+        kind: i16,
+        handle: Handle,
+    ) -> CallResult<()> {
         if code == codes::SUCCESS || code == codes::SUCCESS_WITH_INFO {
             return Ok(());
         }
         Err(self
             .diagnostic(kind, handle)
-            .unwrap_or_else(|| Diagnostic::of_our_own(format!("{function} returned {code}"))))
+            .unwrap_or_else(|| Diagnostic::internal(format!("{function} returned {code}"))))
     }
 
     /// The first record that is not a mere warning.

@@ -15,4 +15,4 @@ pub(crate) use session::{Canceller, Session};
 pub(crate) use statement::{ColumnDescription, Parameter, Piece, Statement};
 
 /// The outcome of a call into the driver.
-pub(crate) type Called<T> = Result<T, Diagnostic>;
+pub(crate) type CallResult<T> = Result<T, Diagnostic>;

@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::driver::{Handle, integer};
-use super::{Called, Diagnostic, Driver, codes};
+use super::{CallResult, Diagnostic, Driver, codes};
 use crate::watchdog::Watchdog;
 
 const UTF_8: usize = 1208;
@@ -20,9 +20,9 @@ pub(crate) struct Session {
 }
 
 impl Session {
-    pub(crate) fn connect(driver: &'static Driver, connection_string: &str) -> Called<Self> {
+    pub(crate) fn connect(driver: &'static Driver, connection_string: &str) -> CallResult<Self> {
         let length = i16::try_from(connection_string.len())
-            .map_err(|_| Diagnostic::of_our_own("the connection settings are too long".into()))?;
+            .map_err(|_| Diagnostic::internal("the connection settings are too long".into()))?;
         let session = Self {
             driver,
             handle: driver.allocate(codes::HANDLE_CONNECTION, driver.environment)?,
@@ -57,11 +57,11 @@ impl Session {
         self.canceller.clone()
     }
 
-    pub(crate) fn set_autocommit(&mut self, on: bool) -> Called<()> {
+    pub(crate) fn set_autocommit(&mut self, on: bool) -> CallResult<()> {
         self.set(codes::ATTR_AUTOCOMMIT, usize::from(on))
     }
 
-    pub(crate) fn end_transaction(&mut self, commit: bool) -> Called<()> {
+    pub(crate) fn end_transaction(&mut self, commit: bool) -> CallResult<()> {
         let _waiting = self.watchdog.waiting();
         // SAFETY: the handle is live, and no pointer is passed.
         let code = unsafe {
@@ -74,14 +74,14 @@ impl Session {
         self.check("SQLEndTran", code)
     }
 
-    fn set(&self, attribute: i32, value: usize) -> Called<()> {
+    fn set(&self, attribute: i32, value: usize) -> CallResult<()> {
         // SAFETY: the handle is live, and both attributes used take an integer, not a pointer.
         let code =
             unsafe { (self.driver.call.set_connection)(self.handle, attribute, integer(value), 0) };
         self.check("SQLSetConnectAttr", code)
     }
 
-    fn check(&self, function: &str, code: i16) -> Called<()> {
+    fn check(&self, function: &str, code: i16) -> CallResult<()> {
         self.driver
             .check(function, code, codes::HANDLE_CONNECTION, self.handle)
     }

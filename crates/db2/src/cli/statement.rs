@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use super::codes::{self, CType};
 use super::driver::{Handle, integer, text_before_nul};
-use super::{Block, Called, Diagnostic, Session};
+use super::{Block, CallResult, Diagnostic, Session};
 
 /// The value for a parameter marker.
 pub(crate) struct Parameter {
@@ -52,7 +52,7 @@ pub(crate) struct Statement<'s> {
 
 impl<'s> Statement<'s> {
     /// A timeout of 0 seconds waits without limit.
-    pub(crate) fn new(session: &'s mut Session, timeout_seconds: u32) -> Called<Self> {
+    pub(crate) fn new(session: &'s mut Session, timeout_seconds: u32) -> CallResult<Self> {
         let handle = session
             .driver
             .allocate(codes::HANDLE_STATEMENT, session.handle)?;
@@ -73,7 +73,7 @@ impl<'s> Statement<'s> {
         &mut self,
         sql: &str,
         parameters: impl IntoIterator<Item = Parameter>,
-    ) -> Called<()> {
+    ) -> CallResult<()> {
         for (number, parameter) in (1..=u16::MAX).zip(parameters) {
             self.bind_parameter(number, &parameter)?;
         }
@@ -87,7 +87,7 @@ impl<'s> Statement<'s> {
     }
 
     /// Has Db2 compile the statement, and check the privileges for it. Nothing is run.
-    pub(crate) fn prepare(&mut self, sql: &str) -> Called<()> {
+    pub(crate) fn prepare(&mut self, sql: &str) -> CallResult<()> {
         // Deferred, as it is by default, a prepare would not reach Db2 before an execute.
         self.set(codes::ATTR_DEFERRED_PREPARE, 0)?;
         let length = length_of(sql.len())?;
@@ -97,7 +97,7 @@ impl<'s> Statement<'s> {
         self.check("SQLPrepare", code)
     }
 
-    fn bind_parameter(&mut self, number: u16, parameter: &Parameter) -> Called<()> {
+    fn bind_parameter(&mut self, number: u16, parameter: &Parameter) -> CallResult<()> {
         let direction = if parameter.is_output {
             codes::PARAMETER_OUTPUT
         } else {
@@ -149,7 +149,7 @@ impl<'s> Statement<'s> {
     }
 
     /// The number of rows that the statement changed.
-    pub(crate) fn row_count(&self) -> Called<u64> {
+    pub(crate) fn row_count(&self) -> CallResult<u64> {
         let mut count = 0;
         // SAFETY: the output is a live 32-bit SQLLEN.
         let code = unsafe { (self.session.driver.call.row_count)(self.handle, &raw mut count) };
@@ -158,7 +158,7 @@ impl<'s> Statement<'s> {
     }
 
     /// Empty when the statement is no query.
-    pub(crate) fn describe(&self) -> Called<Vec<ColumnDescription>> {
+    pub(crate) fn describe(&self) -> CallResult<Vec<ColumnDescription>> {
         let mut count = 0;
         // SAFETY: the output is a live SQLSMALLINT.
         let code = unsafe { (self.session.driver.call.column_count)(self.handle, &raw mut count) };
@@ -168,7 +168,7 @@ impl<'s> Statement<'s> {
             .collect()
     }
 
-    fn describe_column(&self, number: u16) -> Called<ColumnDescription> {
+    fn describe_column(&self, number: u16) -> CallResult<ColumnDescription> {
         const ROOM: i16 = 1024;
         let mut name = [0_u8; ROOM as usize];
         let (mut name_length, mut sql_type, mut size, mut scale, mut nullable) = (0, 0, 0, 0, 0);
@@ -201,9 +201,9 @@ impl<'s> Statement<'s> {
         mut self,
         columns: &[Option<(CType, usize)>],
         capacity: usize,
-    ) -> Called<Self> {
+    ) -> CallResult<Self> {
         if !self.block.arrays.is_empty() {
-            return Err(Diagnostic::of_our_own("columns are bound already".into()));
+            return Err(Diagnostic::internal("columns are bound already".into()));
         }
         let capacity = capacity.max(1);
         self.block = Block::new(
@@ -250,7 +250,7 @@ impl<'s> Statement<'s> {
     }
 
     /// Fills the block with the next rows. Returns false at the end.
-    pub(crate) fn fetch(&mut self) -> Called<bool> {
+    pub(crate) fn fetch(&mut self) -> CallResult<bool> {
         self.block.rows = 0;
         let _waiting = self.session.watchdog.waiting();
         // SAFETY: the driver writes only to the bound block, which nobody else borrows now.
@@ -282,7 +282,7 @@ impl<'s> Statement<'s> {
         column: usize,
         utf16: bool,
         buffer: &mut [u8],
-    ) -> Called<Piece> {
+    ) -> CallResult<Piece> {
         let c_type = if utf16 { CType::Utf16 } else { CType::Bytes };
         let number = u16::try_from(column + 1).unwrap_or(u16::MAX);
         let (room, mut length) = (length_of(buffer.len())?, 0);
@@ -310,7 +310,7 @@ impl<'s> Statement<'s> {
         })
     }
 
-    fn set(&self, attribute: i32, value: usize) -> Called<()> {
+    fn set(&self, attribute: i32, value: usize) -> CallResult<()> {
         // SAFETY: the handle is live, and the attributes set here take an integer, not a pointer.
         let code = unsafe {
             (self.session.driver.call.set_statement)(self.handle, attribute, integer(value), 0)
@@ -318,7 +318,7 @@ impl<'s> Statement<'s> {
         self.check("SQLSetStmtAttr", code)
     }
 
-    fn check(&self, function: &str, code: i16) -> Called<()> {
+    fn check(&self, function: &str, code: i16) -> CallResult<()> {
         self.session
             .driver
             .check(function, code, codes::HANDLE_STATEMENT, self.handle)
@@ -338,7 +338,7 @@ impl Drop for Statement<'_> {
     }
 }
 
-fn length_of(size: usize) -> Called<i32> {
+fn length_of(size: usize) -> CallResult<i32> {
     i32::try_from(size)
-        .map_err(|_| Diagnostic::of_our_own(format!("{size} bytes are more than the driver takes")))
+        .map_err(|_| Diagnostic::internal(format!("{size} bytes are more than the driver takes")))
 }

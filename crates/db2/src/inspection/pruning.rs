@@ -1,4 +1,4 @@
-//! Who has a say in the pruning of each CD table, and how large those have grown.
+//! The subscriptions that limit the pruning of each CD table, and the sizes of those tables.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -6,7 +6,7 @@ use std::fmt;
 use db2stream_config::ConnectorSettings;
 use db2stream_model::{Lsn, Result, TableId};
 
-use crate::setup::with_digest;
+use crate::sql::with_digest;
 use crate::sql::{COMMITTED, integer, name, position};
 use crate::{Connection, Isolation, qualified};
 

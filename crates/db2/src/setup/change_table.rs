@@ -2,9 +2,9 @@
 
 use db2stream_config::Platform;
 use db2stream_model::{Column, DataType, Table, TableId};
-use xxhash_rust::xxh3::xxh3_64;
 
 use super::SetupSql;
+use crate::sql::with_digest;
 use crate::{qualified, quoted};
 
 /// Db2's limit for a name, in bytes.
@@ -31,15 +31,6 @@ pub fn unique_change_table_name(source: &TableId) -> String {
     with_digest(&name, &qualified(source), LONGEST_NAME - INDEX_PREFIX.len())
 }
 
-/// As much of `name` as fits before a digest of `whole`.
-pub(crate) fn with_digest(name: &str, whole: &str, most_bytes: usize) -> String {
-    let digest = format!("_{:08X}", xxh3_64(whole.as_bytes()) >> 32);
-    format!(
-        "{}{digest}",
-        &name[..name.floor_char_boundary(most_bytes - digest.len())]
-    )
-}
-
 impl SetupSql {
     pub fn create_change_table(
         &self,
@@ -54,7 +45,7 @@ impl SetupSql {
         };
         vec![
             format!("CREATE TABLE {name} {create}"),
-            // It is often empty at a RUNSTATS, and the optimizer would then pass over the index.
+            // It is often empty at a RUNSTATS, and the optimizer would then ignore the index.
             format!("ALTER TABLE {name} VOLATILE CARDINALITY"),
             self.create_index(change_table),
         ]

@@ -12,7 +12,7 @@ use db2stream_model::TableId;
 
 use crate::inspection::PruneSet;
 use crate::qualified;
-pub(crate) use change_table::with_digest;
+
 pub use change_table::{Encoding, plain_change_table_name, unique_change_table_name};
 pub use grants::Privilege;
 pub use operating::shell_word;
@@ -100,7 +100,7 @@ impl SetupSql {
     }
 
     /// The table's row in IBMSNAP_PRUNCNTL. It takes its names from the register, since Capture
-    /// prunes only where the two agree. A set that nobody moves would hold up the pruning of an
+    /// prunes only where the two agree. A set that no reader advances would hold up the pruning of an
     /// active table, and is then given only to one that needs it for its CAPSTART.
     pub fn subscribe(&self, source: &TableId, set: &PruneSet, is_moved: bool) -> String {
         let only_inactive = if is_moved { "" } else { " AND R.STATE <> 'A'" };
@@ -123,7 +123,7 @@ impl SetupSql {
     }
 
     /// Debezium's ADDTABLE writes the CD table's name with quotes, so that it matches nothing.
-    pub fn mend_subscription(&self, source: &TableId, set: &PruneSet) -> String {
+    pub fn fix_subscription(&self, source: &TableId, set: &PruneSet) -> String {
         let (register, row) = (self.control("REGISTER"), row_of(source));
         format!(
             "UPDATE {} P

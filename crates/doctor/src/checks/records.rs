@@ -81,7 +81,7 @@ impl Registries {
     }
 
     fn client(&self, avro: &AvroSettings) -> Result<HttpRegistry> {
-        Ok(HttpRegistry::with_patience(&avro.registry, self.patience)?.normalizing(avro.normalize))
+        Ok(HttpRegistry::with_timeout(&avro.registry, self.patience)?.normalizing(avro.normalize))
     }
 
     fn answers(&self) -> MutexGuard<'_, Answers> {
@@ -220,7 +220,7 @@ fn compile(
     let mut compiled = Vec::new();
     for (slot, source) in survey.capture.tables() {
         let defined = router.define_table(slot, &source.table, &source.record_key);
-        let outcome = defined.and_then(|()| router.rehearse(slot)).map(|found| {
+        let outcome = defined.and_then(|()| router.dry_run(slot)).map(|found| {
             compiled.push(slot);
             found
                 .iter()

@@ -1,5 +1,5 @@
 use super::{Kind, Schema};
-use crate::value::{Constant, Flaw, Op, Scalar, Source};
+use crate::value::{Constant, Op, Scalar, Source, ValueError};
 
 /// How a value comes about. Whether a struct is null is always known before the first record.
 #[derive(Clone, Debug)]
@@ -29,12 +29,12 @@ impl Expr {
     }
 
     /// This value after one more operation. A constant is worked out at once.
-    pub fn then(self, op: Op) -> Result<Self, Flaw> {
+    pub fn then(self, op: Op) -> Result<Self, ValueError> {
         match self {
             Self::Constant(constant) => constant.after(&op).map(Self::Constant),
             Self::Scalar(scalar) => Ok(Self::Scalar(scalar.then(op))),
             Self::Struct(_) | Self::Array(_) | Self::EachTable(_) | Self::TextMap(_) => {
-                Err(Flaw::WrongType)
+                Err(ValueError::WrongType)
             }
         }
     }

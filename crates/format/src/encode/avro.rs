@@ -18,7 +18,7 @@ pub(super) fn compile(node: &Node, topic: &str, subjects: &mut Subjects) -> Resu
     let subject = subjects.name(topic, &node.schema)?;
     let registered = subjects.resolve(&subject, &own_text)?;
     let text = registered.latest.as_ref().unwrap_or(&own_text);
-    let avro = serde_json::from_str(text).map_err(|_| misfit(&subject, "it is not Avro"))?;
+    let avro = serde_json::from_str(text).map_err(|_| incompatible(&subject, "it is not Avro"))?;
     let mut layout = Layout {
         options: subjects.options,
         subject: &subject,
@@ -37,7 +37,7 @@ pub(super) fn compile(node: &Node, topic: &str, subjects: &mut Subjects) -> Resu
     Ok(program)
 }
 
-fn misfit(subject: &str, reason: &str) -> Error {
+fn incompatible(subject: &str, reason: &str) -> Error {
     Error::permanent(
         format!("the latest schema of subject {subject} cannot hold the record: {reason}"),
         "Register a version that fits the table, or set auto.register.schemas to true.",
@@ -146,7 +146,7 @@ impl<'a> Layout<'a> {
         branches.retain(|(_, branch)| holds(*branch, schema));
         let Some((selector, branch)) = branches.into_iter().next() else {
             let reason = format!("field {} has another type", target.label());
-            return Err(misfit(self.subject, &reason));
+            return Err(incompatible(self.subject, &reason));
         };
         match (&schema.kind, expr) {
             (Kind::Struct(fields), Expr::Struct(exprs)) => {
@@ -196,7 +196,10 @@ impl<'a> Layout<'a> {
             .collect();
         for name in &names {
             if !declared.iter().any(|field| field["name"] == *name) {
-                return Err(misfit(self.subject, &format!("it lacks field {name}")));
+                return Err(incompatible(
+                    self.subject,
+                    &format!("it lacks field {name}"),
+                ));
             }
         }
         for field in declared {
@@ -249,7 +252,7 @@ impl<'a> Layout<'a> {
             }
         }
         let reason = format!("field {} has neither a value nor a default", target.label());
-        Err(misfit(self.subject, &reason))
+        Err(incompatible(self.subject, &reason))
     }
 
     fn lower_array(

@@ -2,7 +2,7 @@ use db2stream_model::{Error, Result};
 
 use super::writer::{Writer, append, write_varint};
 use crate::connect::Expr;
-use crate::value::{Constant, Datum, Event, Flaw, Scalar, Scratch};
+use crate::value::{Constant, Datum, Event, Scalar, Scratch, ValueError};
 
 /// Writes one key, value or header: constant bytes, with steps between them.
 #[derive(Debug, Default)]
@@ -48,7 +48,7 @@ pub(super) enum OnNull {
 /// A value that could not be written.
 #[derive(Debug)]
 pub(crate) struct Failure {
-    pub flaw: Flaw,
+    pub error: ValueError,
     pub field: String,
     /// The table's column that the value comes from.
     pub column: Option<usize>,
@@ -56,18 +56,18 @@ pub(crate) struct Failure {
 
 impl Failure {
     #[cold]
-    pub fn new(flaw: Flaw, field: &str, column: Option<usize>) -> Box<Self> {
+    pub fn new(error: ValueError, field: &str, column: Option<usize>) -> Box<Self> {
         let field = field.to_owned();
         Box::new(Self {
-            flaw,
+            error,
             field,
             column,
         })
     }
 
     pub fn error(&self) -> Error {
-        let cause = format!("field {} {}", self.field, self.flaw.cause());
-        Error::permanent(cause, self.flaw.remedy())
+        let cause = format!("field {} {}", self.field, self.error.cause());
+        Error::permanent(cause, self.error.remedy())
     }
 }
 
@@ -104,7 +104,7 @@ impl Slot {
     pub fn fill_constant(&self, constant: &Constant, out: &mut Vec<u8>) -> Result<()> {
         match self.fill(constant.datum(), out) {
             Ok(_) => Ok(()),
-            Err(flaw) => Err(Failure::new(flaw, &self.field, None).error()),
+            Err(error) => Err(Failure::new(error, &self.field, None).error()),
         }
     }
 
@@ -119,17 +119,17 @@ impl Slot {
         let datum = scalar.evaluate(event, scratch);
         datum
             .and_then(|datum| self.fill(datum, out))
-            .map_err(|flaw| Failure::new(flaw, &self.field, scalar.column()))
+            .map_err(|error| Failure::new(error, &self.field, scalar.column()))
     }
 
     /// Gives false for a null that makes the payload null.
     #[inline(always)]
-    fn fill(&self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, Flaw> {
+    fn fill(&self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<bool, ValueError> {
         if matches!(datum, Datum::Null) {
             match &self.on_null {
                 OnNull::Write(bytes) => out.extend_from_slice(bytes),
                 OnNull::NoPayload => return Ok(false),
-                OnNull::Fail => return Err(Flaw::RequiredIsNull),
+                OnNull::Fail => return Err(ValueError::RequiredIsNull),
             }
             return Ok(true);
         }
@@ -156,7 +156,7 @@ impl Program {
         match expr {
             Expr::Constant(constant) => slot.fill_constant(constant, &mut self.tail)?,
             Expr::Scalar(scalar) => self.step(Step::Fill(scalar.clone(), slot)),
-            _ => return Err(Failure::new(Flaw::WrongType, &slot.field, None).error()),
+            _ => return Err(Failure::new(ValueError::WrongType, &slot.field, None).error()),
         }
         Ok(())
     }

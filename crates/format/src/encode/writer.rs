@@ -1,14 +1,14 @@
 //! The bytes of single values.
 
 use crate::java;
-use crate::value::{Datum, Decimal, Flaw, Simple};
+use crate::value::{Datum, Decimal, Simple, ValueError};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Writer {
     Json,
     /// The unscaled bytes at this scale, in Base64.
     JsonDecimal(i32),
-    /// Headers spell it the same.
+    /// Headers write it the same.
     JsonVariableDecimal,
     /// A value inside a struct that is a header.
     HeaderMember,
@@ -54,8 +54,8 @@ impl Writer {
         true
     }
 
-    pub fn write(self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), Flaw> {
-        let at = |number: Decimal, scale| number.exactly_at(scale).ok_or(Flaw::WrongScale);
+    pub fn write(self, datum: Datum<'_>, out: &mut Vec<u8>) -> Result<(), ValueError> {
+        let at = |number: Decimal, scale| number.exactly_at(scale).ok_or(ValueError::WrongScale);
         match (self, datum) {
             (Self::Json, Datum::Text(text)) => write_json_string(text, out),
             (Self::Avro, Datum::Int(number)) => write_varint(number, out),
@@ -109,7 +109,7 @@ impl Writer {
             (Self::RawDecimal(scale), Datum::Decimal(number)) => {
                 at(number, scale)?.with_bytes(|bytes| out.extend_from_slice(bytes));
             }
-            _ => return Err(Flaw::WrongType),
+            _ => return Err(ValueError::WrongType),
         }
         Ok(())
     }

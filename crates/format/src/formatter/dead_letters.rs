@@ -1,21 +1,21 @@
-//! Reports of rows that could not be written. A letter says which row, and holds no other value.
+//! Reports of rows that could not be written. A dead letter says which row, and holds no other value.
 
 use db2stream_config::transforms::{Side, TransformKind};
 use db2stream_config::{ColumnAction, FormatSettings};
 use db2stream_model::{Change, Operation, Record, RecordSink, Result, Row, TableId};
 use serde_json::{Map, Value, json};
 
-use super::failure::{keyed_row, spell};
+use super::failure::{cell_text, keyed_row};
 use super::{Formatter, undefined};
 
 /// A key may be what made the record too large.
-const LONGEST_CELL: usize = 1024;
+const MAX_CELL_LENGTH: usize = 1024;
 const HIDDEN: &str = "[hidden]";
 
 impl Formatter {
-    /// Writes a letter, to go out with the change's records. `cause` must not quote the row.
+    /// Writes a dead letter, to go out with the change's records. `cause` must not quote the row.
     #[cold]
-    pub(super) fn write_letter(
+    pub(super) fn write_dead_letter(
         &mut self,
         change: &Change<Row<'_>>,
         cause: &str,
@@ -29,9 +29,9 @@ impl Formatter {
         for &index in &defined.shape.key_columns {
             let name = &table.columns[index].name;
             let text = match is_public(settings, &table.id, name)? {
-                true => spell(keyed_row(change).get(index))
+                true => cell_text(keyed_row(change).get(index))
                     .chars()
-                    .take(LONGEST_CELL)
+                    .take(MAX_CELL_LENGTH)
                     .collect(),
                 false => HIDDEN.to_owned(),
             };
@@ -55,16 +55,16 @@ impl Formatter {
             "cause": cause,
             "remedy": remedy,
         });
-        self.letters.push(letter.to_string());
+        self.dead_letters.push(letter.to_string());
         Ok(())
     }
 
     #[cold]
-    pub(super) fn send_letters(&mut self, sink: &mut impl RecordSink) -> Result<()> {
+    pub(super) fn send_dead_letters(&mut self, sink: &mut impl RecordSink) -> Result<()> {
         let Some(topic) = &self.dead_letter_topic else {
             return Ok(());
         };
-        for letter in self.letters.drain(..) {
+        for letter in self.dead_letters.drain(..) {
             // With a key of its own, a letter is taken by a compacted topic, and never replaced.
             let key = format!("\"{}\"", uuid::Uuid::now_v7());
             let sent = sink.send(Record {

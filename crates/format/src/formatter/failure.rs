@@ -5,7 +5,7 @@ use db2stream_model::{Change, Code, Error, Operation, Record, RecordSink, Result
 
 use super::{Formatter, defined, rows};
 use crate::java;
-use crate::plan::Stop;
+use crate::plan::EncodeError;
 use crate::value::{Conversion, Datum};
 
 const SKIP_HINT: &str = "To leave it out instead, set event.processing.failure.handling.mode to warn, or name a dead.letter.topic.";
@@ -49,14 +49,14 @@ impl Formatter {
             return error;
         }
         let remedy = format!("{} {SKIP_HINT}", error.remedy());
-        self.blame(
+        self.attribute_to_table(
             change,
             error.with_remedy(remedy).context(self.place(change)),
         )
     }
 
     #[cold]
-    pub(super) fn blame(&self, change: &Change<Row<'_>>, error: Error) -> Error {
+    pub(super) fn attribute_to_table(&self, change: &Change<Row<'_>>, error: Error) -> Error {
         match defined(&self.tables, change.table) {
             Ok(table) => error.of_table(&table.id),
             Err(_) => error,
@@ -70,7 +70,7 @@ impl Formatter {
         refusal: &Error,
     ) -> Result<()> {
         if self.dead_letter_topic.is_some() {
-            return self.write_letter(change, refusal.cause(), refusal.remedy());
+            return self.write_dead_letter(change, refusal.cause(), refusal.remedy());
         }
         self.counters.oversized_records += 1;
         self.log_skip(
@@ -90,20 +90,20 @@ impl Formatter {
 
     /// Stops the connector, or skips the change if the user has asked for that.
     #[cold]
-    pub(super) fn fail(&mut self, change: &Change<Row<'_>>, stop: Stop) -> Result<()> {
+    pub(super) fn fail(&mut self, change: &Change<Row<'_>>, stop: EncodeError) -> Result<()> {
         let failure = match stop {
-            Stop::Error(error) => return Err(error),
-            Stop::Value(failure) => failure,
+            EncodeError::Error(error) => return Err(error),
+            EncodeError::Value(failure) => failure,
         };
         if self.dead_letter_topic.is_some() {
             let part = self.part(change, failure.column, &failure.field);
-            let cause = format!("{part} {}", failure.flaw.cause());
-            return self.write_letter(change, &cause, failure.flaw.remedy());
+            let cause = format!("{part} {}", failure.error.cause());
+            return self.write_dead_letter(change, &cause, failure.error.remedy());
         }
         let subject = self.subject(change, failure.column, &failure.field);
-        let cause = format!("{subject} {}", failure.flaw.cause());
+        let cause = format!("{subject} {}", failure.error.cause());
         if self.origin.settings.processing_failure == FailureMode::Fail {
-            let remedy = format!("{} {SKIP_HINT}", failure.flaw.remedy());
+            let remedy = format!("{} {SKIP_HINT}", failure.error.remedy());
             return Err(Error::permanent(cause, remedy));
         }
         self.log_skip(&cause, "change");
@@ -116,11 +116,11 @@ impl Formatter {
         self.counters.overflowed_timestamps += losses.overflowed;
         self.counters.unavailable_values += losses.unavailable;
         self.counters.failed_values += losses.failed;
-        if let Some((column, flaw)) = losses.last_failure
+        if let Some((column, error)) = losses.last_failure
             && self.origin.settings.converting_failure == FailureMode::Warn
         {
             let subject = self.subject(change, Some(column), "");
-            tracing::warn!("{subject} {}; it is written as null", flaw.cause());
+            tracing::warn!("{subject} {}; it is written as null", error.cause());
         }
     }
 
@@ -149,7 +149,13 @@ impl Formatter {
         let table = &defined.shape.table;
         let row = keyed_row(change);
         let key: Vec<_> = (defined.shape.key_columns.iter())
-            .map(|&index| format!("{}={}", table.columns[index].name, spell(row.get(index))))
+            .map(|&index| {
+                format!(
+                    "{}={}",
+                    table.columns[index].name,
+                    cell_text(row.get(index))
+                )
+            })
             .collect();
         let key = if key.is_empty() {
             "a row without a key".to_owned()
@@ -173,7 +179,7 @@ pub(super) fn keyed_row<'a>(change: &Change<Row<'a>>) -> Row<'a> {
 }
 
 /// A key's cell for an operator to find the row by. Text is quoted and escaped.
-pub(super) fn spell(value: Value<'_>) -> String {
+pub(super) fn cell_text(value: Value<'_>) -> String {
     let conversion = match value {
         Value::Null | Value::Absent | Value::Unavailable => return "NULL".to_owned(),
         Value::Text(text) => return format!("{:?}", String::from_utf8_lossy(text)),

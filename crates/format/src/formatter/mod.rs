@@ -1,9 +1,9 @@
-//! The crate's face: which records a change makes, and in which order they go out.
+//! Decides which records a change makes, and in which order they go out.
 
 mod dead_letters;
+mod dry_run;
 mod failure;
 mod notices;
-mod rehearsal;
 
 use db2stream_config::{FailureMode, FormatSettings, TargetSettings};
 use db2stream_model::{
@@ -12,11 +12,11 @@ use db2stream_model::{
 };
 
 use crate::outbox::Outbox;
-use crate::plan::{Compiler, Plans, Stop};
+use crate::plan::{Compiler, EncodeError, Plans};
 use crate::records::{Notice, Origin, history_document, now_ns};
 use crate::table::{TableShape, Variant};
 use crate::transaction::Transactions;
-use crate::value::{Event, Losses, Scratch, Stamps};
+use crate::value::{Event, LossCounts, Scratch, Stamps};
 use crate::{Counters, Notification, Registries};
 use failure::SizeGuard;
 use notices::Notices;
@@ -43,8 +43,8 @@ pub struct Formatter {
     outbox: Outbox,
     /// The events in the outbox. A tombstone is not an event.
     events: u64,
-    /// The dead letters of the change in hand.
-    letters: Vec<String>,
+    /// The dead letters of the current change.
+    dead_letters: Vec<String>,
     counters: Counters,
 }
 
@@ -52,7 +52,7 @@ struct DefinedTable {
     shape: TableShape,
     plans: Plans,
     /// Its number in [`Transactions`].
-    tally: usize,
+    counter: usize,
 }
 
 #[cold]
@@ -105,7 +105,7 @@ impl Formatter {
             comparing: Default::default(),
             outbox: Outbox::default(),
             events: 0,
-            letters: Vec::new(),
+            dead_letters: Vec::new(),
             counters: Counters::default(),
         })
     }
@@ -138,7 +138,7 @@ impl Formatter {
         self.tables[slot] = Some(DefinedTable {
             shape,
             plans: Plans::default(),
-            tally: self.transactions.table(&table.id.to_string()),
+            counter: self.transactions.table(&table.id.to_string()),
         });
         Ok(())
     }
@@ -181,11 +181,12 @@ impl Formatter {
             self.warn_of_unmatched_patterns()?;
             self.patterns_checked = true;
         }
-        self.letters.clear();
+        self.dead_letters.clear();
         self.events = match self.encode(change) {
             Ok(events) => events,
             Err(stop) => {
-                (self.fail(change, stop)).map_err(|error| self.blame(change, error))?;
+                (self.fail(change, stop))
+                    .map_err(|error| self.attribute_to_table(change, error))?;
                 0
             }
         };
@@ -209,8 +210,8 @@ impl Formatter {
         if self.events > 0 {
             self.send_events(change, sink)?;
         }
-        if !self.letters.is_empty() {
-            self.send_letters(sink)?;
+        if !self.dead_letters.is_empty() {
+            self.send_dead_letters(sink)?;
         }
         Ok(())
     }
@@ -231,7 +232,7 @@ impl Formatter {
                 self.counters.dropped_records += self.notices.send(sink)?;
             }
             self.transactions
-                .count(commit, Some(time_ns), table.tally, self.events);
+                .count(commit, Some(time_ns), table.counter, self.events);
         }
         let may_leave_out = self.dead_letter_topic.is_some()
             || self.origin.settings.processing_failure != FailureMode::Fail;
@@ -245,14 +246,14 @@ impl Formatter {
         for refusal in sink.refusals {
             self.note_oversized(change, &refusal)?;
         }
-        if self.scratch.losses != Losses::default() {
+        if self.scratch.losses != LossCounts::default() {
             self.note_losses(change);
         }
         Ok(())
     }
 
     /// Fills the outbox, and returns the number of events in it.
-    fn encode(&mut self, change: &Change<Row<'_>>) -> Result<u64, Stop> {
+    fn encode(&mut self, change: &Change<Row<'_>>) -> Result<u64, EncodeError> {
         let Some(Some(table)) = self.tables.get_mut(change.table) else {
             return Err(undefined(change.table).into());
         };
@@ -266,7 +267,7 @@ impl Formatter {
         let mut event = Event::at(&self.stamps);
         (event.before, event.after) = rows(&change.operation);
         (event.total_order, event.table_order) =
-            (self.transactions).events_before(change.commit, table.tally);
+            (self.transactions).events_before(change.commit, table.counter);
         let variants: &[Variant] = match change.operation {
             Operation::Read { .. } => &[Variant::Read],
             Operation::Create { .. } => &[Variant::Create],
@@ -293,7 +294,7 @@ impl Formatter {
 
         table.plans.trim();
         self.outbox.clear();
-        self.scratch.losses = Losses::default();
+        self.scratch.losses = LossCounts::default();
         let mut events = 0;
         for &variant in variants {
             let is_event = variant.delete().is_none();

@@ -3,7 +3,7 @@
 use db2stream_model::{Lsn, RecordSink, Result, SchemaChange, SnapshotMarker, Table};
 
 use crate::outbox::Outbox;
-use crate::plan::{Compiler, Drafts, Plans, Stop};
+use crate::plan::{Compiler, Drafts, EncodeError, Plans};
 use crate::records::{Notice, Notification, Origin, now_ns, schema_change_draft};
 use crate::transaction::Transactions;
 use crate::value::{Event, Scratch, Stamps, TableCount};
@@ -61,7 +61,7 @@ impl Notices {
     ) -> Result<()> {
         let drafts = || (origin.draft(notice), None);
         self.add_drafted(notice as usize, drafts, compiler, events, tables)
-            .map_err(Stop::into_error)
+            .map_err(EncodeError::into_error)
     }
 
     fn add_drafted(
@@ -71,7 +71,7 @@ impl Notices {
         compiler: &mut Compiler,
         events: u64,
         tables: &[TableCount],
-    ) -> Result<(), Stop> {
+    ) -> Result<(), EncodeError> {
         let event = Event {
             total_order: events,
             tables,
@@ -103,7 +103,7 @@ pub(super) fn send_schema_change(
     once.stamps.marker = change.snapshot.map_or("", SnapshotMarker::as_str);
     let drafts = || (schema_change_draft(origin, table, change), None);
     once.add_drafted(0, drafts, compiler, 0, &[])
-        .map_err(Stop::into_error)?;
+        .map_err(EncodeError::into_error)?;
     once.send(sink)
 }
 
@@ -117,6 +117,6 @@ pub(super) fn send_notification(
     let mut once = Notices::default();
     once.start(now_ns());
     once.add_drafted(0, || (notification.draft(topic), None), compiler, 0, &[])
-        .map_err(Stop::into_error)?;
+        .map_err(EncodeError::into_error)?;
     once.send(sink)
 }

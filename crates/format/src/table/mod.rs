@@ -16,9 +16,10 @@ pub(crate) use jdbc::Jdbc;
 pub(crate) use names::adjust_schema_name;
 
 use crate::connect::{Expr, Node, Schema};
-use crate::value::{Cell, Constant, Event, Image, Op, Scalar, Scratch, Source};
+use crate::value::{Cell, Event, Image, Scalar, Scratch, Source};
 use crate::warnings::Warnings;
-use rules::ColumnNotes;
+pub(crate) use names::MAX_TOPIC_LENGTH;
+use rules::{ColumnNotes, Redaction};
 pub(crate) use unmatched::unmatched_patterns;
 
 /// What the drafts of a table's records are made from.
@@ -37,13 +38,6 @@ struct Field {
     schema: Schema,
     before: Expr,
     after: Expr,
-}
-
-/// What a column rule does to a field's values.
-enum Redaction {
-    None,
-    Fixed(Constant),
-    Apply(Op),
 }
 
 impl Field {

@@ -3,7 +3,7 @@
 use db2stream_config::{NameAdjustment, TopicNaming, TopicSettings};
 use db2stream_model::TableId;
 
-use crate::plan::MAX_TOPIC_LENGTH;
+pub(crate) const MAX_TOPIC_LENGTH: usize = 249;
 
 pub(super) fn topic(settings: &TopicSettings, table: &TableId) -> String {
     let (schema, unicode) = match settings.naming {

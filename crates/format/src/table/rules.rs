@@ -3,10 +3,17 @@
 use db2stream_config::{ColumnAction, FormatSettings};
 use db2stream_model::{Column, DataType, Error, Result, TableId};
 
-use super::{Jdbc, Redaction};
+use super::Jdbc;
 use crate::connect::{Kind, Schema};
 use crate::value::{Cell, Constant, Conversion, Digest, Op, TimeUnit};
 use crate::warnings::Warnings;
+
+/// What a column rule does to a field's values.
+pub(super) enum Redaction {
+    None,
+    Fixed(Constant),
+    Apply(Op),
+}
 
 /// Warns about one column.
 pub(super) struct ColumnNotes<'a> {
@@ -102,9 +109,9 @@ pub(super) fn apply(
             version,
         } => Digest::new(*algorithm, salt, *version, jdbc.length as usize)
             .map(Op::Hash)
-            .map_err(|flaw| {
-                let cause = format!("column {} {}", column.name, flaw.cause());
-                Error::permanent(cause, flaw.remedy())
+            .map_err(|error| {
+                let cause = format!("column {} {}", column.name, error.cause());
+                Error::permanent(cause, error.remedy())
             })?,
     };
     // A consumer must still be able to tell the placeholder from data.

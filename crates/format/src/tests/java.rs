@@ -3,7 +3,7 @@
 use db2stream_config::transforms::{CastType, DatePattern};
 
 use crate::java;
-use crate::value::{Constant, Decimal, Flaw, Op};
+use crate::value::{Constant, Decimal, Op, ValueError};
 
 fn spelled(write: impl FnOnce(&mut Vec<u8>)) -> String {
     let mut out = Vec::new();
@@ -144,8 +144,8 @@ fn casts_narrow_and_parse_as_java_does() {
         ),
         (text("TRUE"), CastType::Boolean, Ok(Constant::Boolean(true))),
         (text(" 1.5f "), CastType::Float64, Ok(Constant::Double(1.5))),
-        (text("inf"), CastType::Float64, Err(Flaw::NotANumber)),
-        (text("300"), CastType::Int8, Err(Flaw::NotANumber)),
+        (text("inf"), CastType::Float64, Err(ValueError::NotANumber)),
+        (text("300"), CastType::Int8, Err(ValueError::NotANumber)),
         (
             Constant::Bytes(vec![0xFF]),
             CastType::String,

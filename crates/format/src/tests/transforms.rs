@@ -293,7 +293,7 @@ fn hiding_a_column_in_another_letter_case_gets_a_warning() {
 }
 
 #[test]
-fn faulty_options_are_refused_by_key() {
+fn invalid_options_are_refused_by_key() {
     for (step, key, note) in [
         (
             "com.example.Shred; depth=3",

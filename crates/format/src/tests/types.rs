@@ -162,7 +162,7 @@ fn hour_24_is_the_end_of_the_day() {
 }
 
 #[test]
-fn a_timestamp_beyond_nanoseconds_is_null_or_a_fault() {
+fn a_timestamp_beyond_nanoseconds_is_null_or_an_error() {
     let row = [
         Value::Integer(1),
         Value::Timestamp(date(9999, 12, 31), time(0, 0, 0, 0)),

@@ -3,7 +3,7 @@
 use db2stream_config::transforms::{CastType, FieldEdit, InsertedValue, Insertion};
 use db2stream_model::{Error, Result};
 
-use super::{Effect, field_of, fields_of, misapplied, rebuilt, required, retype};
+use super::{Effect, field_of, fields_of, rebuilt, required, retype, unsuitable};
 use crate::connect::{Draft, Expr, Kind, Logical, Node, Schema};
 use crate::value::{Constant, Decimal, Op};
 
@@ -134,7 +134,7 @@ fn mask(name: &str, field: Node, replacement: Option<&str>) -> Result<Node> {
     let expr = expr.ok_or_else(|| {
         let with = replacement.map_or("", |_| " with this replacement");
         let kind = field.schema.kind.name();
-        misapplied(format!("it cannot mask the {kind} field {name}{with}"))
+        unsuitable(format!("it cannot mask the {kind} field {name}{with}"))
     })?;
     Ok(Node { expr, ..field })
 }

@@ -174,7 +174,7 @@ fn holds(predicate: &Predicate, draft: &Draft) -> Result<bool> {
 }
 
 /// The transform does not suit this kind of record.
-fn misapplied(cause: impl Into<String>) -> Error {
+fn unsuitable(cause: impl Into<String>) -> Error {
     Error::permanent(
         cause,
         "Correct the transform, or keep it from these records with a predicate such as \
@@ -186,7 +186,7 @@ fn fields_of(node: &Node) -> Result<Vec<(String, Node)>> {
     node.fields().ok_or_else(|| {
         let found = node.schema.name.as_deref();
         let found = found.unwrap_or(node.schema.kind.name());
-        misapplied(format!("it needs a struct, but gets {found}"))
+        unsuitable(format!("it needs a struct, but gets {found}"))
     })
 }
 
@@ -194,7 +194,7 @@ fn field_of(node: &Node, name: &str) -> Result<Node> {
     let fields = fields_of(node)?;
     node.field(name).ok_or_else(|| {
         let names: Vec<_> = fields.iter().map(|(name, _)| name.as_str()).collect();
-        misapplied(format!(
+        unsuitable(format!(
             "there is no field {name}, only {}",
             names.join(", ")
         ))
@@ -205,7 +205,7 @@ fn field_of(node: &Node, name: &str) -> Result<Node> {
 fn rebuilt(node: &Node, fields: Vec<(String, Node)>) -> Result<Node> {
     let mut names = std::collections::HashSet::new();
     if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
-        return Err(misapplied(format!("it makes two fields named {name}")));
+        return Err(unsuitable(format!("it makes two fields named {name}")));
     }
     Ok(node.with_fields(fields))
 }

@@ -3,7 +3,7 @@
 use db2stream_config::transforms::{CastType, DatePattern, TimestampTarget, UnixPrecision};
 use db2stream_model::{Error, Result};
 
-use super::misapplied;
+use super::unsuitable;
 use crate::connect::{Expr, Kind, Logical, Node, Schema};
 use crate::encode::Failure;
 use crate::java;
@@ -28,15 +28,15 @@ pub(super) fn cast(name: &str, field: Node, target: CastType) -> Result<Node> {
     };
     if !castable && !expr.is_null() {
         let (from, to) = (schema.kind.name(), kind.name());
-        return Err(misapplied(format!(
+        return Err(unsuitable(format!(
             "it cannot cast the {from} field {name} to {to}"
         )));
     }
     let op = match schema.millis_per_unit() {
-        Some(millis) if target == CastType::String => Op::SpellInstant(millis),
+        Some(millis) if target == CastType::String => Op::FormatInstant(millis),
         _ => Op::Cast(target),
     };
-    let failed = |flaw| Failure::new(flaw, name, None).error();
+    let failed = |error| Failure::new(error, name, None).error();
     let default = schema.default.map(|default| default.after(&op));
     Ok(Node {
         schema: Schema {
@@ -105,6 +105,6 @@ pub(super) fn timestamp(
         }
     };
     let expr = field.expr.then(Op::Timestamp { from, to });
-    let expr = expr.map_err(|flaw| Failure::new(flaw, name, None).error())?;
+    let expr = expr.map_err(|error| Failure::new(error, name, None).error())?;
     Ok(Node { schema, expr })
 }

@@ -4,7 +4,7 @@ use db2stream_config::transforms::{DeleteHandling, EnvelopeField, Unwrap};
 use db2stream_model::Result;
 
 use super::fields::fields_with_defaults;
-use super::{Effect, Routes, field_of, fields_of, misapplied, rebuilt, required};
+use super::{Effect, Routes, field_of, fields_of, rebuilt, required, unsuitable};
 use crate::connect::{Draft, Expr, Kind, Node};
 use crate::value::Constant;
 
@@ -91,7 +91,7 @@ fn route_field(row: &Node, name: &str, defaults: bool) -> Result<Expr> {
     let field = field_of(row, name)?.or_default(defaults);
     match field.schema.kind {
         Kind::String => Ok(field.expr),
-        _ => Err(misapplied(format!("route.by.field {name} is not text"))),
+        _ => Err(unsuitable(format!("route.by.field {name} is not text"))),
     }
 }
 

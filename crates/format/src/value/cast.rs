@@ -4,14 +4,14 @@ use std::str::FromStr;
 
 use db2stream_config::transforms::CastType;
 
-use super::{Datum, Flaw};
+use super::{Datum, ValueError};
 use crate::java;
 
 pub(super) fn cast<'a>(
     datum: Datum<'a>,
     target: CastType,
     buffer: &'a mut Vec<u8>,
-) -> Result<Datum<'a>, Flaw> {
+) -> Result<Datum<'a>, ValueError> {
     Ok(match (target, datum) {
         (CastType::String, Datum::Text(_)) => datum,
         (CastType::String, _) => Datum::written(buffer, |out| java::write_plain(datum, out))?,
@@ -34,7 +34,7 @@ pub(super) fn cast<'a>(
 }
 
 /// Numbers keep their low bits, floating-point ones after saturating; text must fit.
-fn integer(datum: Datum<'_>, bits: u32) -> Result<i64, Flaw> {
+fn integer(datum: Datum<'_>, bits: u32) -> Result<i64, ValueError> {
     let narrow = |number: i64| number << (64 - bits) >> (64 - bits);
     let saturate = |number: f64| match bits {
         64 => number as i64,
@@ -51,18 +51,18 @@ fn integer(datum: Datum<'_>, bits: u32) -> Result<i64, Flaw> {
                 .parse()
                 .ok()
                 .filter(|number| narrow(*number) == *number);
-            fitting.ok_or(Flaw::NotANumber)?
+            fitting.ok_or(ValueError::NotANumber)?
         }
-        Datum::Null | Datum::Bytes(_) => return Err(Flaw::WrongType),
+        Datum::Null | Datum::Bytes(_) => return Err(ValueError::WrongType),
     }))
 }
 
-fn parse_float<F: FromStr>(text: &str) -> Result<F, Flaw> {
+fn parse_float<F: FromStr>(text: &str) -> Result<F, ValueError> {
     let text = text.trim_matches(|c| c <= ' ');
     let number = match text.trim_start_matches(['+', '-']) {
         "NaN" | "Infinity" => text,
-        digits if digits.starts_with(char::is_alphabetic) => return Err(Flaw::NotANumber),
+        digits if digits.starts_with(char::is_alphabetic) => return Err(ValueError::NotANumber),
         _ => text.strip_suffix(['d', 'D', 'f', 'F']).unwrap_or(text),
     };
-    number.parse().map_err(|_| Flaw::NotANumber)
+    number.parse().map_err(|_| ValueError::NotANumber)
 }

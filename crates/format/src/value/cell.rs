@@ -2,7 +2,7 @@ use db2stream_config::DecimalMode;
 use db2stream_model::Value;
 
 use super::temporal::write_iso;
-use super::{Constant, Datum, Decimal, Event, Flaw, Losses, Simple, TimeUnit};
+use super::{Constant, Datum, Decimal, Event, LossCounts, Simple, TimeUnit, ValueError};
 
 /// Which of a change's rows is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,7 +45,11 @@ pub(crate) struct Cell {
 impl Conversion {
     /// Converts a cell that holds a value.
     #[inline(always)]
-    pub fn apply<'a>(self, value: Value<'a>, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+    pub fn apply<'a>(
+        self,
+        value: Value<'a>,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Datum<'a>, ValueError> {
         Ok(match (self, value) {
             (Self::Text, Value::Text(text)) => Datum::text(text)?,
             (Self::Integer, Value::Integer(number)) => Datum::Int(number),
@@ -74,26 +78,30 @@ impl Conversion {
         self,
         value: Value<'_>,
         buffer: &'a mut Vec<u8>,
-    ) -> Result<Datum<'a>, Flaw> {
+    ) -> Result<Datum<'a>, ValueError> {
         let (unscaled, scale) = match (self, value) {
             (Self::Double, Value::Real(number)) => return Ok(Datum::Double(number.into())),
             (Self::Real, Value::Double(number)) => return Ok(Datum::Float(number as f32)),
             (_, Value::Integer(number)) => (number.into(), 0),
             (_, Value::Decimal { unscaled, scale }) => (unscaled, scale.into()),
-            _ => return Err(Flaw::WrongType),
+            _ => return Err(ValueError::WrongType),
         };
         let number = Decimal { unscaled, scale };
         match self {
             Self::Decimal(mode) | Self::DecFloat(mode) => in_mode(number, mode, buffer),
             Self::Double => Ok(Datum::Double(number.nearest())),
             Self::Real => Ok(Datum::Float(number.nearest())),
-            _ => Err(Flaw::WrongType),
+            _ => Err(ValueError::WrongType),
         }
     }
 }
 
 #[inline(always)]
-fn in_mode(number: Decimal, mode: DecimalMode, buffer: &mut Vec<u8>) -> Result<Datum<'_>, Flaw> {
+fn in_mode(
+    number: Decimal,
+    mode: DecimalMode,
+    buffer: &mut Vec<u8>,
+) -> Result<Datum<'_>, ValueError> {
     match mode {
         DecimalMode::Precise => Ok(Datum::Decimal(number)),
         DecimalMode::Double => Ok(Datum::Double(number.nearest())),
@@ -105,7 +113,7 @@ fn decfloat<'a>(
     text: &[u8],
     mode: DecimalMode,
     buffer: &'a mut Vec<u8>,
-) -> Result<Datum<'a>, Flaw> {
+) -> Result<Datum<'a>, ValueError> {
     if let Some(number) = Decimal::parse(text) {
         return match mode {
             DecimalMode::Precise => Ok(Datum::Decimal(number.without_trailing_zeros())),
@@ -122,21 +130,21 @@ fn decfloat<'a>(
         {
             (f64::NAN, "NAN")
         }
-        _ => return Err(Flaw::WrongType),
+        _ => return Err(ValueError::WrongType),
     };
     match mode {
-        DecimalMode::Precise => Err(Flaw::NotFinite),
+        DecimalMode::Precise => Err(ValueError::NotFinite),
         DecimalMode::Double => Ok(Datum::Double(number)),
         DecimalMode::String => Ok(Datum::Text(name)),
     }
 }
 
-fn iso_string<'a>(value: Value<'_>, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+fn iso_string<'a>(value: Value<'_>, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, ValueError> {
     let (date, time) = match value {
         Value::Date(date) => (Some(date), None),
         Value::Time(time) => (None, Some(time)),
         Value::Timestamp(date, time) => (Some(date), Some(time)),
-        _ => return Err(Flaw::WrongType),
+        _ => return Err(ValueError::WrongType),
     };
     Datum::written(buffer, |out| write_iso(date, time, out))
 }
@@ -172,8 +180,8 @@ impl Cell {
         &'a self,
         event: &Event<'a>,
         buffer: &'a mut Vec<u8>,
-        losses: &mut Losses,
-    ) -> Result<Datum<'a>, Flaw> {
+        losses: &mut LossCounts,
+    ) -> Result<Datum<'a>, ValueError> {
         match self.value(event) {
             Value::Null | Value::Absent => Ok(self.missing.datum()),
             Value::Unavailable => {
@@ -182,20 +190,20 @@ impl Cell {
             }
             value => match self.conversion.apply(value, buffer) {
                 Ok(datum) => Ok(datum),
-                Err(flaw) => self.excuse(flaw, losses).map(|()| Datum::Null),
+                Err(error) => self.on_error(error, losses).map(|()| Datum::Null),
             },
         }
     }
 
     #[cold]
-    fn excuse(&self, flaw: Flaw, losses: &mut Losses) -> Result<(), Flaw> {
-        match (&self.missing, flaw) {
-            (Constant::Null, Flaw::BeyondNanoseconds) => losses.overflowed += 1,
+    fn on_error(&self, error: ValueError, losses: &mut LossCounts) -> Result<(), ValueError> {
+        match (&self.missing, error) {
+            (Constant::Null, ValueError::BeyondNanoseconds) => losses.overflowed += 1,
             (Constant::Null, _) if self.tolerant => {
                 losses.failed += 1;
-                losses.last_failure = Some((self.column, flaw));
+                losses.last_failure = Some((self.column, error));
             }
-            _ => return Err(flaw),
+            _ => return Err(error),
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-use super::{Decimal, Op};
+use super::Decimal;
 
 /// A value on its way into a record. Dates and times are integers in their schema's unit.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -28,7 +28,7 @@ pub(crate) enum Constant {
 
 /// Why a value cannot be written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Flaw {
+pub(crate) enum ValueError {
     InvalidUtf8,
     BeyondNanoseconds,
     NotFinite,
@@ -42,10 +42,10 @@ pub(crate) enum Flaw {
 
 impl<'a> Datum<'a> {
     #[inline(always)]
-    pub fn text(bytes: &'a [u8]) -> Result<Self, Flaw> {
+    pub fn text(bytes: &'a [u8]) -> Result<Self, ValueError> {
         str::from_utf8(bytes)
             .map(Self::Text)
-            .map_err(|_| Flaw::InvalidUtf8)
+            .map_err(|_| ValueError::InvalidUtf8)
     }
 
     /// The text that `write` puts into the emptied buffer.
@@ -53,7 +53,7 @@ impl<'a> Datum<'a> {
     pub fn written(
         buffer: &'a mut Vec<u8>,
         write: impl FnOnce(&mut Vec<u8>),
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, ValueError> {
         buffer.clear();
         write(buffer);
         Self::text(buffer)
@@ -95,14 +95,9 @@ impl Constant {
             Self::Bytes(bytes) => Datum::Bytes(bytes),
         }
     }
-
-    pub fn after(&self, op: &Op) -> Result<Self, Flaw> {
-        op.apply(self.datum(), &mut Vec::new())
-            .map(Datum::to_constant)
-    }
 }
 
-impl Flaw {
+impl ValueError {
     /// Continues a sentence about a field.
     pub fn cause(self) -> &'static str {
         match self {

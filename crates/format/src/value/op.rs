@@ -2,7 +2,7 @@ use db2stream_config::transforms::{CastType, DatePattern, UnixPrecision};
 
 use super::cast::cast;
 use super::redact::truncate;
-use super::{Constant, Datum, Digest, Flaw, MILLIS_PER_DAY};
+use super::{Constant, Datum, Digest, MILLIS_PER_DAY, ValueError};
 use crate::java;
 
 /// Something that a column rule or a transform does to one value. Only `OrElse` changes a null.
@@ -16,7 +16,7 @@ pub(crate) enum Op {
     Unless(Constant, Box<Op>),
     Cast(CastType),
     /// Spells a Connect date or time with this many milliseconds to the unit, as `Cast` does.
-    SpellInstant(i64),
+    FormatInstant(i64),
     Timestamp {
         from: Instant,
         to: Instant,
@@ -38,7 +38,7 @@ impl Op {
         &'a self,
         datum: Datum<'a>,
         buffer: &'a mut Vec<u8>,
-    ) -> Result<Datum<'a>, Flaw> {
+    ) -> Result<Datum<'a>, ValueError> {
         match (self, datum) {
             (Self::OrElse(default), Datum::Null) => Ok(default.datum()),
             (Self::OrElse(_), _) | (_, Datum::Null) => Ok(datum),
@@ -48,23 +48,23 @@ impl Op {
             (Self::Unless(spared, _), _) if spared.datum() == datum => Ok(datum),
             (Self::Unless(_, op), _) => op.apply(datum, buffer),
             (Self::Cast(target), _) => cast(datum, *target, buffer),
-            (Self::SpellInstant(millis_per_unit), Datum::Int(units)) => {
+            (Self::FormatInstant(millis_per_unit), Datum::Int(units)) => {
                 Datum::written(buffer, |out| {
                     java::write_connect_date(units.saturating_mul(*millis_per_unit), out);
                 })
             }
             (Self::Timestamp { from, to }, _) => to.write(from.read(datum)?, buffer),
-            (Self::Hash(_) | Self::SpellInstant(_), _) => Err(Flaw::WrongType),
+            (Self::Hash(_) | Self::FormatInstant(_), _) => Err(ValueError::WrongType),
         }
     }
 }
 
 // Java's `TimeUnit` rounds towards zero, and saturates.
 impl Instant {
-    fn read(&self, datum: Datum<'_>) -> Result<i64, Flaw> {
+    fn read(&self, datum: Datum<'_>) -> Result<i64, ValueError> {
         Ok(match (self, datum) {
             (Self::Text(pattern), Datum::Text(text)) => {
-                java::parse_date(pattern, text).ok_or(Flaw::NotATimestamp)?
+                java::parse_date(pattern, text).ok_or(ValueError::NotATimestamp)?
             }
             (Self::Unix(precision), Datum::Int(number)) => match precision {
                 UnixPrecision::Seconds => number.saturating_mul(1_000),
@@ -74,11 +74,11 @@ impl Instant {
             },
             (Self::Date, Datum::Int(days)) => days.saturating_mul(MILLIS_PER_DAY),
             (Self::Time | Self::Timestamp, Datum::Int(millis)) => millis,
-            _ => return Err(Flaw::WrongType),
+            _ => return Err(ValueError::WrongType),
         })
     }
 
-    fn write<'a>(&self, millis: i64, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+    fn write<'a>(&self, millis: i64, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, ValueError> {
         Ok(Datum::Int(match self {
             Self::Text(pattern) => {
                 return Datum::written(buffer, |out| java::write_date(&pattern.0, millis, out));
@@ -90,5 +90,12 @@ impl Instant {
             Self::Date => (millis.div_euclid(MILLIS_PER_DAY) as i32).into(),
             Self::Time => millis.rem_euclid(MILLIS_PER_DAY),
         }))
+    }
+}
+
+impl Constant {
+    pub fn after(&self, op: &Op) -> Result<Self, ValueError> {
+        op.apply(self.datum(), &mut Vec::new())
+            .map(Datum::to_constant)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use db2stream_config::{HashAlgorithm, HashVersion, Secret};
 use openssl::hash::{Hasher, MessageDigest};
 
-use super::{Datum, Flaw};
+use super::{Datum, ValueError};
 
 /// Keeps `length` bytes, or `length` UTF-16 units of text less half a surrogate pair.
 pub(super) fn truncate(datum: Datum<'_>, length: usize) -> Datum<'_> {
@@ -40,10 +40,10 @@ impl Digest {
         salt: &Secret,
         version: HashVersion,
         length: usize,
-    ) -> Result<Self, Flaw> {
+    ) -> Result<Self, ValueError> {
         let hasher = MessageDigest::from_name(algorithm.openssl_name())
             .and_then(|digest| Hasher::new(digest).ok())
-            .ok_or(Flaw::DigestFailed)?;
+            .ok_or(ValueError::DigestFailed)?;
         Ok(Self {
             hasher: Arc::new(Mutex::new(hasher)),
             salt: salt.clone(),
@@ -52,7 +52,11 @@ impl Digest {
         })
     }
 
-    pub(super) fn hash<'a>(&self, text: &str, buffer: &'a mut Vec<u8>) -> Result<Datum<'a>, Flaw> {
+    pub(super) fn hash<'a>(
+        &self,
+        text: &str,
+        buffer: &'a mut Vec<u8>,
+    ) -> Result<Datum<'a>, ValueError> {
         const HEX: &[u8; 16] = b"0123456789abcdef";
         let input = match self.version {
             HashVersion::V1 => serialize(text, buffer),
@@ -63,7 +67,7 @@ impl Digest {
             .update(self.salt.expose().as_bytes())
             .and_then(|()| hasher.update(input))
             .and_then(|()| hasher.finish())
-            .map_err(|_| Flaw::DigestFailed)?;
+            .map_err(|_| ValueError::DigestFailed)?;
         let nibbles = digest.iter().flat_map(|byte| [byte >> 4, byte & 0xF]);
         Datum::written(buffer, |out| {
             out.extend(nibbles.take(self.length).map(|n| HEX[usize::from(n)]));

@@ -1,39 +1,4 @@
-use db2stream_model::{Lsn, Row};
-
-use super::{Cell, Datum, Flaw, Op, TimeUnit};
-
-/// What the slots of a record are filled from.
-#[derive(Clone, Copy)]
-pub(crate) struct Event<'a> {
-    pub before: Row<'a>,
-    pub after: Row<'a>,
-    pub stamps: &'a Stamps,
-    /// The event's number in its transaction; in an END record, the number of events.
-    pub total_order: u64,
-    /// The event's number among those of its table.
-    pub table_order: u64,
-    /// In an END record, the tables that are still to be written.
-    pub tables: &'a [TableCount],
-}
-
-/// The positions and times that the records of one change share.
-#[derive(Default)]
-pub(crate) struct Stamps {
-    commit: Option<Lsn>,
-    commit_text: String,
-    /// Empty when there is none.
-    intent_text: String,
-    pub marker: &'static str,
-    pub source_ns: i64,
-    pub now_ns: i64,
-}
-
-/// A table's events in one transaction.
-#[derive(Clone, Debug)]
-pub(crate) struct TableCount {
-    pub name: std::sync::Arc<str>,
-    pub events: u64,
-}
+use super::{Cell, Datum, Event, LossCounts, Op, Simple, TimeUnit, ValueError};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
@@ -56,69 +21,12 @@ pub(crate) struct Scalar {
     ops: Vec<Op>,
 }
 
-/// The commonest values. Unlike a [`Datum`], this stays in registers.
-#[derive(Clone, Copy)]
-pub(crate) enum Simple<'a> {
-    Int(i64),
-    /// Not yet known to be UTF-8.
-    Text(&'a [u8]),
-    /// ASCII that no format escapes.
-    Word(&'a [u8]),
-}
-
 /// Memory for the text that conversions and operations make. It is used again and again.
 #[derive(Default)]
 pub(crate) struct Scratch {
     converted: Vec<u8>,
     by_op: Vec<Vec<u8>>,
-    pub losses: Losses,
-}
-
-/// The values that were not written as Db2 holds them.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct Losses {
-    pub overflowed: u64,
-    pub unavailable: u64,
-    pub failed: u64,
-    /// The column and the flaw of the last failed value.
-    pub last_failure: Option<(usize, Flaw)>,
-}
-
-impl<'a> Event<'a> {
-    /// An event without rows, outside any transaction.
-    #[inline]
-    pub fn at(stamps: &'a Stamps) -> Self {
-        Self {
-            before: Row::default(),
-            after: Row::default(),
-            stamps,
-            total_order: 0,
-            table_order: 0,
-            tables: &[],
-        }
-    }
-}
-
-impl Stamps {
-    #[inline]
-    pub fn set_position(&mut self, commit: Lsn, intent: Option<Lsn>) {
-        if self.commit.as_ref().map(Lsn::as_bytes) != Some(commit.as_bytes()) {
-            self.commit = Some(commit);
-            spell(commit, &mut self.commit_text);
-        }
-        match intent {
-            Some(intent) => spell(intent, &mut self.intent_text),
-            None => self.intent_text.clear(),
-        }
-    }
-}
-
-#[inline]
-fn spell(lsn: Lsn, text: &mut String) {
-    let mut bytes = std::mem::take(text).into_bytes();
-    bytes.clear();
-    lsn.write_text(&mut bytes);
-    *text = String::from_utf8(bytes).unwrap_or_default();
+    pub losses: LossCounts,
 }
 
 #[inline(always)]
@@ -175,7 +83,7 @@ impl Scalar {
         &'a self,
         event: &Event<'a>,
         scratch: &'a mut Scratch,
-    ) -> Result<Datum<'a>, Flaw> {
+    ) -> Result<Datum<'a>, ValueError> {
         let (stamps, counted) = (event.stamps, event.tables.first());
         let datum = match &self.source {
             Source::Cell(cell) => cell.read(event, &mut scratch.converted, &mut scratch.losses)?,
@@ -202,7 +110,7 @@ impl Scalar {
         &'a self,
         datum: Datum<'a>,
         buffers: &'a mut Vec<Vec<u8>>,
-    ) -> Result<Datum<'a>, Flaw> {
+    ) -> Result<Datum<'a>, ValueError> {
         if buffers.len() < self.ops.len() {
             buffers.resize(self.ops.len(), Vec::new());
         }

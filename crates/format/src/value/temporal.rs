@@ -1,6 +1,6 @@
 use db2stream_model::{Date, Time};
 
-use super::Flaw;
+use super::ValueError;
 use crate::java::write_padded;
 
 pub(crate) const MILLIS_PER_DAY: i64 = 86_400_000;
@@ -26,7 +26,7 @@ impl TimeUnit {
 
     /// As in Debezium, the day's midnight must fit too.
     #[inline(always)]
-    pub fn since_epoch(self, date: Date, time: Time) -> Result<i64, Flaw> {
+    pub fn since_epoch(self, date: Date, time: Time) -> Result<i64, ValueError> {
         let per_day = match self {
             Self::Millis => MILLIS_PER_DAY,
             Self::Micros => MILLIS_PER_DAY * 1_000,
@@ -35,7 +35,7 @@ impl TimeUnit {
         i64::from(date.epoch_days())
             .checked_mul(per_day)
             .and_then(|midnight| midnight.checked_add(self.since_midnight(time)))
-            .ok_or(Flaw::BeyondNanoseconds)
+            .ok_or(ValueError::BeyondNanoseconds)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::errors;
 use crate::observer::Observer;
 
 /// How long the owner may leave the group unpolled, besides the time that a session takes to end.
-const PATIENCE_WITH_OWNER: Duration = Duration::from_secs(300);
+const MAX_POLL_INTERVAL: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 pub enum Movement {
@@ -47,7 +47,7 @@ struct Context {
 impl Group {
     pub fn join(kafka: &Coordination, settings: &ClusterSettings, client_id: &str) -> Result<Self> {
         let millis = |duration: Duration| duration.as_millis().to_string();
-        let unpolled = PATIENCE_WITH_OWNER + settings.session_timeout + settings.stop_timeout;
+        let unpolled = MAX_POLL_INTERVAL + settings.session_timeout + settings.stop_timeout;
         let consumer: BaseConsumer<Context> = (kafka.properties.clone())
             .with("client.id", client_id)
             .with("group.id", &settings.name)
@@ -95,7 +95,7 @@ impl Group {
 
     fn error(&self, error: &KafkaError) -> Error {
         let group = &self.name;
-        match error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown) {
+        match errors::code_of(error) {
             KafkaCode::GroupAuthorizationFailed => Error::permanent(
                 format!("Kafka does not authorise this user for group {group}"),
                 format!(
@@ -152,7 +152,7 @@ impl ConsumerContext for Context {
             .map(|element| element.partition())
             .collect();
         let movement = if event == RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS {
-            self.observer.forget_trouble();
+            self.observer.clear_connection_error();
             note(partitions.set_all_offsets(Offset::End));
             note(consumer.incremental_assign(partitions));
             note(consumer.pause(partitions));

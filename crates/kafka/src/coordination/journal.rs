@@ -3,18 +3,18 @@
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use db2stream_model::{Error, Result};
+use db2stream_model::Result;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use super::Coordination;
-use crate::cluster::{PATIENCE, Reader};
-use crate::errors;
+use crate::cluster::{REQUEST_TIMEOUT, Reader};
+use crate::errors::read_error;
 
 const SHORT_WAIT: Duration = Duration::from_millis(2);
 
-/// Any thread may read on. Each record is handed to one of them, in the topic's order.
+/// Any thread may poll it. Each record is handed to one of them, in the topic's order.
 pub struct Journal {
     topic: String,
     reader: Mutex<Reader>,
@@ -42,13 +42,13 @@ impl Journal {
         })
     }
 
-    /// Hands on the keys and values that have arrived, and returns the offset of the next record.
+    /// Passes on the keys and values that have arrived, and returns the offset of the next record.
     pub fn read_on(&self, mut take: impl FnMut(&[u8], Option<&[u8]>)) -> Result<i64> {
         let reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
         while let Some(polled) = reader.consumer.poll(SHORT_WAIT) {
             match polled {
                 Ok(record) => take(record.key().unwrap_or_default(), record.payload()),
-                Err(error) if is_of_the_topic(&error) => {
+                Err(error) if is_topic_error(&error) => {
                     return Err(read_error(&self.topic, &error));
                 }
                 Err(_) => {}
@@ -62,7 +62,7 @@ impl Journal {
         })
     }
 
-    /// Reads on until all that was committed before this call has been handed on.
+    /// Reads until all that was committed before this call has been passed on.
     pub fn catch_up(
         &self,
         kafka: &Coordination,
@@ -71,7 +71,7 @@ impl Journal {
         let (first, end) = kafka.reader.watermarks(&self.topic, 0)?;
         // This client lives as long as the worker, and a login that was refused once works again.
         kafka.reader.take_events();
-        kafka.reader.consumer.context().forget_trouble();
+        kafka.reader.consumer.context().clear_connection_error();
         let (mut reached, mut since) = (0, Instant::now());
         loop {
             let next = self.read_on(&mut take)?;
@@ -80,7 +80,7 @@ impl Journal {
             }
             if std::mem::replace(&mut reached, next) != next {
                 since = Instant::now();
-            } else if since.elapsed() >= PATIENCE {
+            } else if since.elapsed() >= REQUEST_TIMEOUT {
                 let error = kafka.reader.unreachable();
                 return Err(error.context(format_args!("reading topic {}", self.topic)));
             }
@@ -89,8 +89,8 @@ impl Journal {
     }
 }
 
-/// librdkafka mends the others by itself.
-fn is_of_the_topic(error: &KafkaError) -> bool {
+/// librdkafka recovers from the others by itself.
+fn is_topic_error(error: &KafkaError) -> bool {
     matches!(
         error.rdkafka_error_code(),
         Some(
@@ -99,9 +99,4 @@ fn is_of_the_topic(error: &KafkaError) -> bool {
                 | KafkaCode::NotImplemented
         )
     )
-}
-
-fn read_error(topic: &str, error: &KafkaError) -> Error {
-    let code = error.rdkafka_error_code().unwrap_or(KafkaCode::Unknown);
-    errors::topic_error(topic, "Read", code)
 }

@@ -11,13 +11,13 @@ use db2stream_config::KafkaSettings;
 use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::consumer::Consumer;
 
-use crate::cluster::{Blueprint, Cluster, Reader};
+use crate::cluster::{Cluster, Reader, TopicSpec};
 use crate::properties::Properties;
 pub use group::{Group, Movement};
 pub use journal::Journal;
 pub use writer::{Edit, Entry, Writer};
 
-const PATIENCE_FOR_ANSWERS: Duration = Duration::from_secs(3);
+const SHORT_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Lets the broker compact a topic long before it reaches the default of 1 GiB.
 const SEGMENT_BYTES: &str = "10485760";
@@ -43,7 +43,7 @@ impl Coordination {
 
     /// `None` if Kafka has not answered yet.
     pub fn cluster_id(&self) -> Result<Option<String>> {
-        let id = (self.reader.consumer.client()).fetch_cluster_id(PATIENCE_FOR_ANSWERS);
+        let id = (self.reader.consumer.client()).fetch_cluster_id(SHORT_REQUEST_TIMEOUT);
         self.reader.take_events();
         self.reader.check_refusal().map(|()| id)
     }
@@ -51,7 +51,7 @@ impl Coordination {
     /// Creates a compacted topic with one partition unless it exists, and returns its partitions.
     pub fn ensure(&self, topic: &str, replication_factor: i32) -> Result<i32> {
         let cluster = Cluster::connect(&self.properties, &self.shutdown)?;
-        let created = cluster.ensure(&Blueprint {
+        let created = cluster.ensure(&TopicSpec {
             name: topic,
             partitions: 1,
             replication_factor,
@@ -102,7 +102,7 @@ impl Coordination {
 
     /// The client ids of the group's members, as its coordinator has them now.
     pub fn members(&self, group: &str) -> Result<Vec<String>> {
-        let answer = (self.reader.consumer).fetch_group_list(Some(group), PATIENCE_FOR_ANSWERS);
+        let answer = (self.reader.consumer).fetch_group_list(Some(group), SHORT_REQUEST_TIMEOUT);
         self.reader.take_events();
         let list = answer.map_err(|error| {
             Error::transient(

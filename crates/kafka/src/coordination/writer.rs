@@ -1,12 +1,10 @@
 //! Writes to a topic that a [`Journal`](super::Journal) follows.
 
-use std::time::{Duration, Instant};
+use db2stream_model::{Record, Result, Shutdown};
 
-use db2stream_model::{Error, Record, Result, Shutdown};
-
-use super::{Coordination, PATIENCE_FOR_ANSWERS};
-use crate::channel::Channel;
-use crate::cluster::PATIENCE;
+use super::{Coordination, SHORT_REQUEST_TIMEOUT};
+use crate::channel::{Channel, within};
+use crate::cluster::REQUEST_TIMEOUT;
 use crate::properties::Properties;
 use crate::transactions;
 
@@ -39,7 +37,7 @@ impl Edit {
 
     /// Writes all entries or none. After an error it is not known which.
     pub fn commit(mut self, topic: &str, entries: &[Entry]) -> Result<()> {
-        let may_wait = within(PATIENCE, topic, &self.shutdown);
+        let may_wait = within(REQUEST_TIMEOUT, topic, &self.shutdown);
         transactions::begin(&self.channel, &self.id)?;
         put(&mut self.channel, topic, entries, &may_wait)
             .and_then(|()| transactions::commit(&mut self.channel, &self.id, &may_wait))
@@ -58,7 +56,7 @@ impl Writer {
             Some(channel) => channel,
             None => connect(kafka.properties.clone())?,
         };
-        let may_wait = within(PATIENCE_FOR_ANSWERS, topic, &kafka.shutdown);
+        let may_wait = within(SHORT_REQUEST_TIMEOUT, topic, &kafka.shutdown);
         put(&mut channel, topic, entries, &may_wait)?;
         channel.settle(&may_wait)?;
         self.0 = Some(channel);
@@ -88,18 +86,4 @@ fn put(
         };
         channel.put(&record, may_wait)
     })
-}
-
-fn within(patience: Duration, topic: &str, shutdown: &Shutdown) -> impl Fn() -> Result<()> {
-    let deadline = Instant::now() + patience;
-    move || {
-        shutdown.check()?;
-        if Instant::now() < deadline {
-            return Ok(());
-        }
-        Err(Error::transient(
-            format!("Kafka did not acknowledge a record for topic {topic} in time"),
-            "Check the brokers.",
-        ))
-    }
 }

@@ -24,7 +24,7 @@ impl HistoryFile {
             .append(true)
             .create(true)
             .open(&path)?;
-        mend_last_line(&mut file)?;
+        repair_last_line(&mut file)?;
         File::open(folder)?.sync_all()
     }
 
@@ -65,7 +65,7 @@ impl HistoryFile {
 }
 
 /// A crash can leave half a document, on which Debezium would fail.
-fn mend_last_line(file: &mut File) -> io::Result<()> {
+fn repair_last_line(file: &mut File) -> io::Result<()> {
     let mut bytes = Vec::new();
     let length = file.metadata()?.len();
     Read::take(&*file, length).read_to_end(&mut bytes)?;

@@ -2,7 +2,7 @@ use db2stream_model::{Record, Result, Shutdown};
 use serde_json::Value;
 
 use crate::channel::Channel;
-use crate::cluster::{Blueprint, Cluster};
+use crate::cluster::{Cluster, TopicSpec};
 use crate::properties::Properties;
 
 /// Documents without a key in partition 0, as Debezium's `KafkaSchemaHistory` writes them.
@@ -20,7 +20,7 @@ impl HistoryTopic {
         producer: Properties,
         shutdown: &Shutdown,
     ) -> Result<Self> {
-        Cluster::connect(&client, shutdown)?.ensure(&Blueprint {
+        Cluster::connect(&client, shutdown)?.ensure(&TopicSpec {
             name,
             partitions: 1,
             replication_factor: -1,
@@ -39,12 +39,12 @@ impl HistoryTopic {
         })
     }
 
-    /// Blocks while Kafka is away.
+    /// Blocks during an outage.
     pub fn append(&self, documents: impl Iterator<Item = Result<Value>>) -> Result<()> {
         let mut channel = Channel::<()>::connect(&self.producer)?;
         for document in documents {
             let mut text = String::new();
-            lay_out(&document?, 0, &mut text);
+            pretty_print(&document?, 0, &mut text);
             let record = Record {
                 topic: &self.name,
                 partition: Some(0),
@@ -66,7 +66,7 @@ impl HistoryTopic {
 }
 
 /// The layout of Jackson's default pretty printer: a line for each member, and arrays inline.
-fn lay_out(value: &Value, depth: usize, out: &mut String) {
+fn pretty_print(value: &Value, depth: usize, out: &mut String) {
     let new_line = |depth: usize| format!("\n{}", "  ".repeat(depth));
     match value {
         Value::Object(members) if members.is_empty() => out.push_str("{ }"),
@@ -78,7 +78,7 @@ fn lay_out(value: &Value, depth: usize, out: &mut String) {
                     new_line(depth + 1),
                     Value::from(name.as_str())
                 ));
-                lay_out(member, depth + 1, out);
+                pretty_print(member, depth + 1, out);
             }
             out.push_str(&(new_line(depth) + "}"));
         }
@@ -86,7 +86,7 @@ fn lay_out(value: &Value, depth: usize, out: &mut String) {
             out.push('[');
             for (index, item) in items.iter().enumerate() {
                 out.push_str(if index == 0 { " " } else { ", " });
-                lay_out(item, depth, out);
+                pretty_print(item, depth, out);
             }
             out.push_str(" ]");
         }

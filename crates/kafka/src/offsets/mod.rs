@@ -20,7 +20,7 @@ use db2stream_model::{Checkpoint, Error, Offset, Result, Shutdown, TableId, Tabl
 
 use crate::channel::Channel;
 use crate::closing::Closing;
-use crate::cluster::{Blueprint, Cluster, PATIENCE};
+use crate::cluster::{Cluster, REQUEST_TIMEOUT, TopicSpec};
 use crate::properties::Properties;
 use crate::transactions;
 pub(crate) use baseline::Baseline;
@@ -79,7 +79,7 @@ impl OffsetStore {
     ) -> Result<Self> {
         let mut store = Self::new(settings, connector, topic_prefix, shutdown);
         let cluster = Cluster::connect(&store.properties, shutdown)?;
-        let created = cluster.ensure(&Blueprint {
+        let created = cluster.ensure(&TopicSpec {
             name: &settings.offsets.topic,
             partitions: settings.offsets.partitions,
             replication_factor: settings.offsets.replication_factor,
@@ -173,7 +173,7 @@ impl OffsetStore {
     fn write(&self, steps: &[(&str, &[Update])]) -> Result<()> {
         let mut channel = Channel::<()>::connect(&self.properties.clone().for_offsets())?;
         channel.quiet = true;
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + REQUEST_TIMEOUT;
         let may_wait = || {
             self.shutdown.check()?;
             if Instant::now() < deadline {

@@ -9,13 +9,13 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, TopicPartitionList};
 
 use super::key::{self, Keys};
-use crate::cluster::{LOOK_AGAIN, PATIENCE, Reader};
+use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
 use crate::errors;
 use crate::properties::Properties;
 use crate::stall::Stall;
 
 /// By default Kafka aborts the transaction of a dead producer after a minute.
-const PATIENCE_FOR_TRANSACTIONS: Duration = Duration::from_secs(120);
+const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub(super) struct Entry {
     pub partition: i32,
@@ -135,10 +135,10 @@ impl<'a> Scan<'a> {
             if stall.goes_on(Instant::now()) {
                 tracing::warn!("Waiting: {error}");
             }
-            if stall.duration(Instant::now()) >= PATIENCE_FOR_TRANSACTIONS {
+            if stall.duration(Instant::now()) >= OPEN_TRANSACTION_TIMEOUT {
                 return Err(error);
             }
-            self.shutdown.sleep(5 * LOOK_AGAIN)?;
+            self.shutdown.sleep(5 * POLL_INTERVAL)?;
         }
         Ok(())
     }
@@ -148,7 +148,7 @@ impl<'a> Scan<'a> {
         let mut last_answer = Instant::now();
         while !unread.is_empty() {
             self.shutdown.check()?;
-            match self.committed.consumer.poll(5 * LOOK_AGAIN) {
+            match self.committed.consumer.poll(5 * POLL_INTERVAL) {
                 Some(Ok(record)) => {
                     last_answer = Instant::now();
                     if let Some(key) = record.key().filter(|key| self.keys.include(key)) {
@@ -173,7 +173,7 @@ impl<'a> Scan<'a> {
                 Some(Err(error)) if !is_harmless(&error) => return Err(read_error(topic, &error)),
                 _ => self.committed.check_refusal()?,
             }
-            if last_answer.elapsed() >= PATIENCE {
+            if last_answer.elapsed() >= REQUEST_TIMEOUT {
                 return Err(self
                     .committed
                     .unreachable()

@@ -69,8 +69,8 @@ impl OffsetWriter {
         self.storing.is_none()
     }
 
-    pub fn why_silent(&self) -> Error {
-        self.channel.why_silent()
+    pub fn stall_reason(&self) -> Error {
+        self.channel.stall_reason()
     }
 }
 

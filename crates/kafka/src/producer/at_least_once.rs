@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use db2stream_model::{Checkpoint, Error, Result};
 
-use super::progress::{Hurry, Progress};
+use super::progress::{FlushDeadline, Progress};
 use crate::channel::Channel;
 use crate::offsets::OffsetWriter;
 
-/// The share of a hurried flush that goes to the records. The rest is kept for the offset.
+/// The share of the flush timeout that goes to the records. The rest is kept for the offset.
 const SHARE_FOR_RECORDS: f32 = 0.8;
 
 pub(super) struct AtLeastOnce(pub OffsetWriter);
@@ -52,33 +52,33 @@ impl AtLeastOnce {
         &mut self,
         records: &mut Channel<Checkpoint>,
         progress: &mut Progress,
-        hurry: &mut Hurry,
+        deadline: &mut FlushDeadline,
     ) -> Result<()> {
         let mut delivered = records.serve();
-        while !records.is_finished() && !hurry.has_used(SHARE_FOR_RECORDS) {
+        while !records.is_finished() && !deadline.has_used(SHARE_FOR_RECORDS) {
             delivered = records.wait();
             self.store_if_due(records, progress)?;
         }
         if delivered.is_err() {
-            hurry.start();
+            deadline.start();
         }
-        let stored = self.store_the_last(records, progress, hurry);
+        let stored = self.store_last(records, progress, deadline);
         delivered.and(stored)?;
         if records.ledger.is_settled() && self.0.is_idle() {
             return Ok(());
         }
-        Err(self.unfinished(records, progress, hurry))
+        Err(self.unfinished(records, progress, deadline))
     }
 
-    fn store_the_last(
+    fn store_last(
         &mut self,
         records: &mut Channel<Checkpoint>,
         progress: &mut Progress,
-        hurry: &mut Hurry,
+        deadline: &mut FlushDeadline,
     ) -> Result<()> {
         loop {
             self.store(true, records, progress)?;
-            if self.0.is_idle() || hurry.has_used(1.0) {
+            if self.0.is_idle() || deadline.has_used(1.0) {
                 return Ok(());
             }
             self.0.wait()?;
@@ -89,12 +89,12 @@ impl AtLeastOnce {
         &self,
         records: &Channel<Checkpoint>,
         progress: &Progress,
-        hurry: &Hurry,
+        deadline: &FlushDeadline,
     ) -> Error {
         let (missing, reason) = match records.ledger.unacknowledged() {
-            0 => ("the last offset".to_owned(), self.0.why_silent()),
-            1 => ("1 record".to_owned(), records.why_silent()),
-            count => (format!("{count} records"), records.why_silent()),
+            0 => ("the last offset".to_owned(), self.0.stall_reason()),
+            1 => ("1 record".to_owned(), records.stall_reason()),
+            count => (format!("{count} records"), records.stall_reason()),
         };
         let remedy = match &progress.stored {
             Some(stored) => format!(
@@ -103,6 +103,6 @@ impl AtLeastOnce {
             ),
             None => "Nothing is lost: the next start sends everything again.".to_owned(),
         };
-        hurry.gave_up(&missing, &reason, remedy)
+        deadline.timeout_error(&missing, &reason, remedy)
     }
 }

@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 use db2stream_config::{ExactlyOnceSettings, TransactionBoundary};
 use db2stream_model::{Action, Checkpoint, Code, Error, Position, Result, Shutdown};
 
-use super::progress::{Hurry, Progress};
+use super::progress::{FlushDeadline, Progress};
 use crate::channel::Channel;
 use crate::offsets::{OffsetStore, storing};
 use crate::transactions;
 
 /// A commit costs several round trips, so batches that follow one this closely share the next.
-const LEAST_SPACING: Duration = Duration::from_millis(100);
+const MIN_COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The most records of one Db2 transaction that become visible at once.
-const LARGEST_WHOLE: u64 = 1_000_000;
+const MAX_UNSPLIT_RECORDS: u64 = 1_000_000;
 
 pub(super) struct ExactlyOnce {
     id: String,
@@ -79,7 +79,7 @@ impl ExactlyOnce {
         &mut self,
         records: &mut Channel<Checkpoint>,
         progress: &mut Progress,
-        hurry: &mut Hurry,
+        deadline: &mut FlushDeadline,
     ) -> Result<()> {
         let Some(checkpoint) = self
             .checkpoint
@@ -94,20 +94,20 @@ impl ExactlyOnce {
             (None, _) => progress.is_due(),
             (Some(age), TransactionBoundary::Interval(interval)) => age >= interval || is_old,
             (Some(_), _) if self.would_split(checkpoint) => {
-                is_old || self.records_of_open_commit > LARGEST_WHOLE
+                is_old || self.records_of_open_commit > MAX_UNSPLIT_RECORDS
             }
-            (Some(_), _) => progress.last_store.elapsed() >= LEAST_SPACING,
+            (Some(_), _) => progress.last_store.elapsed() >= MIN_COMMIT_INTERVAL,
         };
         if !is_due {
             return Ok(());
         }
         if self.would_split(checkpoint) && !std::mem::replace(&mut self.split_is_logged, true) {
             tracing::warn!(
-                "Db2's commit {} becomes visible in parts: it has more than {LARGEST_WHOLE} records, or takes more than half of the producer's transaction.timeout.ms.",
+                "Db2's commit {} becomes visible in parts: it has more than {MAX_UNSPLIT_RECORDS} records, or takes more than half of the producer's transaction.timeout.ms.",
                 checkpoint.offset.position.commit()
             );
         }
-        self.commit(records, progress, hurry)
+        self.commit(records, progress, deadline)
     }
 
     fn would_split(&self, checkpoint: &Checkpoint) -> bool {
@@ -120,14 +120,14 @@ impl ExactlyOnce {
         &mut self,
         records: &mut Channel<Checkpoint>,
         progress: &mut Progress,
-        hurry: &mut Hurry,
+        deadline: &mut FlushDeadline,
     ) -> Result<()> {
         let Some(checkpoint) = &self.checkpoint else {
             return Ok(());
         };
         let updates = progress.baseline.advance(checkpoint);
         let mut may_wait = || {
-            if hurry.has_used(1.0) {
+            if deadline.has_used(1.0) {
                 Err(Error::interrupted())
             } else {
                 Ok(())
@@ -160,7 +160,7 @@ impl ExactlyOnce {
         has_failed: bool,
         records: &mut Channel<Checkpoint>,
         progress: &mut Progress,
-        hurry: &mut Hurry,
+        deadline: &mut FlushDeadline,
     ) -> Result<()> {
         let would_split = self
             .checkpoint
@@ -169,17 +169,17 @@ impl ExactlyOnce {
         let outcome = if has_failed || would_split || self.records_past_checkpoint > 0 {
             Err(Error::interrupted())
         } else {
-            self.commit(records, progress, hurry).map_err(|error| match error.code() {
-                Code::Interrupted => hurry.gave_up(
+            self.commit(records, progress, deadline).map_err(|error| match error.code() {
+                Code::Interrupted => deadline.timeout_error(
                     "a transaction",
-                    &records.why_silent(),
+                    &records.stall_reason(),
                     "Nothing is lost or repeated: the next start continues from the last committed offset.".into(),
                 ),
                 _ => self.explain(error, records, progress),
             })
         };
         if outcome.is_err() && self.began.take().is_some() {
-            transactions::abort(records, hurry.deadline());
+            transactions::abort(records, deadline.end());
         }
         outcome
     }

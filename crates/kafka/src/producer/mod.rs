@@ -18,12 +18,12 @@ use crate::offsets::OffsetStore;
 use crate::properties::{Properties, producer_properties};
 use at_least_once::AtLeastOnce;
 use exactly_once::ExactlyOnce;
-use progress::{Hurry, Progress};
+use progress::{FlushDeadline, Progress};
 use topics::Topics;
 
 /// How long a record may wait for room in the queue before a shutdown gives it up. A healthy Kafka
-/// makes room sooner, so the batch in hand is finished and need not be sent again.
-const GRACE: Duration = Duration::from_millis(500);
+/// makes room sooner, so the current batch is finished and need not be sent again.
+const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 
 /// Writes records in order, at least or exactly once.
 ///
@@ -35,7 +35,7 @@ pub struct Producer {
     guarantee: Guarantee,
     topics: Topics,
     progress: Progress,
-    hurry: Hurry,
+    deadline: FlushDeadline,
     compresses: bool,
     batch_size: usize,
     queue_capacity: u64,
@@ -74,7 +74,7 @@ impl Producer {
             guarantee,
             topics: Topics::new(settings, offsets, shutdown),
             progress: Progress::new(offsets.empty_baseline(), &settings.offsets),
-            hurry: Hurry::new(settings.offsets.flush_timeout, shutdown),
+            deadline: FlushDeadline::new(settings.offsets.flush_timeout, shutdown),
             compresses: properties.compresses(),
             batch_size: properties.batch_size(),
             queue_capacity: queue_capacity(settings).unwrap_or_default(),
@@ -107,17 +107,17 @@ impl Producer {
     /// to commit a transaction, which it does only if no record has followed the last checkpoint.
     pub fn poll(&mut self) -> Result<()> {
         self.check()?;
-        self.topics.tidy();
+        self.topics.close_idle_admin();
         let Self {
             records,
             progress,
-            hurry,
+            deadline,
             ..
         } = self;
         let served = records.serve().and_then(|()| match &mut self.guarantee {
             Guarantee::AtLeastOnce(offsets) => offsets.store_if_due(records, progress),
             Guarantee::ExactlyOnce(transactions) => {
-                transactions.commit_if_due(records, progress, hurry)
+                transactions.commit_if_due(records, progress, deadline)
             }
         });
         served.map_err(|error| self.fail(error))
@@ -126,18 +126,18 @@ impl Producer {
     /// Waits until every record is acknowledged and the last checkpoint is stored. After a shutdown
     /// request or an error it waits at most `offset.flush.timeout.ms`.
     ///
-    /// A transaction that may not end here is aborted, and the answer is [`Error::interrupted`].
+    /// A transaction that may not end here is aborted, and the result is [`Error::interrupted`].
     pub fn flush(&mut self) -> Result<()> {
         let Self {
             records,
             progress,
-            hurry,
+            deadline,
             ..
         } = self;
         let flushed = match &mut self.guarantee {
-            Guarantee::AtLeastOnce(offsets) => offsets.flush(records, progress, hurry),
+            Guarantee::AtLeastOnce(offsets) => offsets.flush(records, progress, deadline),
             Guarantee::ExactlyOnce(transactions) => {
-                transactions.flush(self.failure.is_some(), records, progress, hurry)
+                transactions.flush(self.failure.is_some(), records, progress, deadline)
             }
         };
         flushed
@@ -166,7 +166,7 @@ impl Producer {
 
     /// The topics that have had their first record since the last call.
     pub fn take_new_topics(&mut self) -> impl Iterator<Item = String> {
-        self.topics.news.drain(..)
+        self.topics.newly_used.drain(..)
     }
 
     /// Makes every topic count as new at its next record.
@@ -175,7 +175,7 @@ impl Producer {
     }
 
     /// The one topic that an error of this producer concerns. A broker's refusal comes late, so it
-    /// need not be that of the record in hand.
+    /// need not be that of the current record.
     pub fn topic_of(&self, error: &Error) -> Option<&str> {
         let (refusal, topic) = self.records.refused.as_ref()?;
         (refusal == error).then_some(topic)
@@ -236,7 +236,7 @@ impl Producer {
             if is_done(&mut self.records)? {
                 return Ok(());
             }
-            if start.elapsed() >= GRACE {
+            if start.elapsed() >= SHUTDOWN_GRACE {
                 self.shutdown.check()?;
             }
         }
@@ -262,7 +262,7 @@ impl Producer {
 
     /// Keeps the first error that is more than an interruption, and returns it.
     fn keep(&mut self, error: Error) -> Error {
-        self.hurry.start();
+        self.deadline.start();
         self.failure.take_if(|known| known.is_interrupted());
         self.failure.get_or_insert(error).clone()
     }

@@ -29,13 +29,13 @@ impl Progress {
 }
 
 /// Limits a wait to `offset.flush.timeout.ms`, counted from a shutdown request or an error.
-pub(super) struct Hurry {
+pub(super) struct FlushDeadline {
     since: Option<Instant>,
     timeout: Duration,
     shutdown: Shutdown,
 }
 
-impl Hurry {
+impl FlushDeadline {
     pub fn new(timeout: Duration, shutdown: &Shutdown) -> Self {
         Self {
             since: None,
@@ -48,7 +48,7 @@ impl Hurry {
         *self.since.get_or_insert_with(Instant::now)
     }
 
-    pub fn deadline(&mut self) -> Instant {
+    pub fn end(&mut self) -> Instant {
         self.start() + self.timeout
     }
 
@@ -58,8 +58,8 @@ impl Hurry {
             && self.start().elapsed() >= self.timeout.mul_f32(share)
     }
 
-    /// The error for giving up on `missing`, about which Kafka is silent for `reason`.
-    pub fn gave_up(&self, missing: &str, reason: &Error, remedy: String) -> Error {
+    /// The error for giving up on `missing`, which Kafka has not acknowledged for `reason`.
+    pub fn timeout_error(&self, missing: &str, reason: &Error, remedy: String) -> Error {
         let timeout = self.timeout.as_millis();
         let cause = format!(
             "stopped with {missing} unacknowledged after offset.flush.timeout.ms ({timeout} ms): {}",

@@ -1,4 +1,4 @@
-//! The size of a record on the wire, by which a broker judges it.
+//! The size of a record on the wire, which a broker compares with its limit.
 
 use db2stream_model::Record;
 

@@ -1,15 +1,15 @@
 //! Makes sure that a topic exists before its first record, as Connect does, and learns its limit.
 
 use std::collections::HashMap;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use db2stream_config::{KafkaSettings, TopicCreation};
-use db2stream_model::{Code, Error, Result, Shutdown};
+use db2stream_model::{Backoff, Code, Error, Result, Shutdown};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
 use crate::channel::Channel;
 use crate::closing::Closing;
-use crate::cluster::{self, Blueprint, Cluster, LOOK_AGAIN, PATIENCE};
+use crate::cluster::{self, Cluster, POLL_INTERVAL, REQUEST_TIMEOUT, TopicSpec};
 use crate::errors;
 use crate::offsets::OffsetStore;
 use crate::properties::Properties;
@@ -18,8 +18,8 @@ const NO_KNOWN_LIMIT: usize = usize::MAX;
 
 pub(super) struct Topics {
     ready: HashMap<String, Ready>,
-    /// The topics that have been used for the first time, until somebody takes them.
-    pub news: Vec<String>,
+    /// The topics that have been used for the first time, until they are taken.
+    pub newly_used: Vec<String>,
     /// Spares a run of records for one topic the hashing.
     latest: (String, usize),
     creation: Option<TopicCreation>,
@@ -34,14 +34,14 @@ pub(super) struct Topics {
 struct Ready {
     /// Its `max.message.bytes`.
     limit: usize,
-    has_been_news: bool,
+    is_reported: bool,
 }
 
 impl Topics {
     pub fn new(settings: &KafkaSettings, offsets: &OffsetStore, shutdown: &Shutdown) -> Self {
         Self {
             ready: HashMap::new(),
-            news: Vec::new(),
+            newly_used: Vec::new(),
             latest: (String::new(), NO_KNOWN_LIMIT),
             creation: settings.topic_creation.clone(),
             admin_properties: Properties::new(&settings.client, settings.oauth.as_ref()),
@@ -52,14 +52,14 @@ impl Topics {
         }
     }
 
-    /// Returns the size of the largest batch that the topic takes. Blocks while Kafka is away.
+    /// Returns the size of the largest batch that the topic takes. Blocks during an outage.
     #[inline]
     pub fn prepare<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
         if self.latest.0 != topic || topic.is_empty() {
             self.latest.1 = match self.ready.get_mut(topic) {
                 Some(ready) => {
-                    if !std::mem::replace(&mut ready.has_been_news, true) {
-                        self.news.push(topic.to_owned());
+                    if !std::mem::replace(&mut ready.is_reported, true) {
+                        self.newly_used.push(topic.to_owned());
                     }
                     ready.limit
                 }
@@ -74,23 +74,24 @@ impl Topics {
     #[cold]
     fn prepare_new<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
         cluster::check_name(topic)?;
+        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
         while let Err(error) = self.create(topic) {
-            if !error.is_transient() {
+            let Some(wait) = backoff.next_wait().filter(|_| error.is_transient()) else {
                 return Err(error);
-            }
-            channel.note_silence(Some(error))?;
-            self.shutdown.sleep(PATIENCE / 10)?;
+            };
+            channel.note_stall(Some(error))?;
+            self.shutdown.sleep(wait)?;
         }
         self.await_existence(topic, channel)?;
-        self.news.push(topic.to_owned());
+        self.newly_used.push(topic.to_owned());
         Ok(self.learn_limit(topic))
     }
 
-    /// Makes each topic news again at its next record.
+    /// Has each topic reported again at its next record.
     pub fn forget_use(&mut self) {
         self.latest.0.clear();
         for ready in self.ready.values_mut() {
-            ready.has_been_news = false;
+            ready.is_reported = false;
         }
     }
 
@@ -99,7 +100,7 @@ impl Topics {
             return Ok(());
         };
         let group = creation.for_topic(topic)?.clone();
-        let is_new = self.cluster()?.ensure(&Blueprint {
+        let is_new = self.cluster()?.ensure(&TopicSpec {
             name: topic,
             partitions: group.partitions,
             replication_factor: group.replication_factor,
@@ -119,20 +120,20 @@ impl Topics {
     fn await_existence<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<()> {
         let mut missing_since = None;
         for timeout in cluster::timeouts() {
-            match channel.ask_for(topic, timeout)? {
+            match channel.fetch_topic_state(topic, timeout)? {
                 Some(KafkaCode::NoError) => break,
                 // A broker gives these answers while it creates the topic, too.
                 Some(
                     code @ (KafkaCode::UnknownTopicOrPartition | KafkaCode::LeaderNotAvailable),
                 ) => {
-                    if missing_since.get_or_insert_with(Instant::now).elapsed() >= PATIENCE {
+                    if missing_since.get_or_insert_with(Instant::now).elapsed() >= REQUEST_TIMEOUT {
                         return Err(errors::topic_error(topic, "Write", code));
                     }
                 }
                 Some(code) => return Err(errors::topic_error(topic, "Write", code)),
                 None => missing_since = None,
             }
-            self.shutdown.sleep(LOOK_AGAIN)?;
+            self.shutdown.sleep(POLL_INTERVAL)?;
         }
         if missing_since.is_some() {
             self.await_leaders(topic);
@@ -147,7 +148,7 @@ impl Topics {
         }
     }
 
-    /// Asks Kafka anew. Without an answer the broker is left to judge each batch.
+    /// Asks Kafka again. Without an answer, only the broker checks the size of a batch.
     #[cold]
     pub fn learn_limit(&mut self, topic: &str) -> usize {
         let mut limit = NO_KNOWN_LIMIT;
@@ -162,14 +163,11 @@ impl Topics {
                 .unwrap_or(NO_KNOWN_LIMIT);
             self.ignores_settings = cluster.ignores_settings.get();
         }
-        let has_been_news = true;
-        self.ready.insert(
-            topic.to_owned(),
-            Ready {
-                limit,
-                has_been_news,
-            },
-        );
+        let ready = Ready {
+            limit,
+            is_reported: true,
+        };
+        self.ready.insert(topic.to_owned(), ready);
         self.latest = (topic.to_owned(), limit);
         limit
     }
@@ -183,8 +181,11 @@ impl Topics {
     }
 
     /// Closes the connections for new topics once there has been none for a while.
-    pub fn tidy(&mut self) {
-        if let Some(unused) = self.cluster.take_if(|(_, used)| used.elapsed() >= PATIENCE) {
+    pub fn close_idle_admin(&mut self) {
+        if let Some(unused) = self
+            .cluster
+            .take_if(|(_, used)| used.elapsed() >= REQUEST_TIMEOUT)
+        {
             self.closing.close(unused);
         }
     }

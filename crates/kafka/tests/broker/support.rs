@@ -107,7 +107,7 @@ pub fn record<'a>(topic: &'a str, key: &'a str, value: &'a str) -> Record<'a> {
 
 #[track_caller]
 pub fn assert_error<T>(result: Result<T>, action: Action, words: &[&str]) -> Error {
-    let error = result.err().expect("a fault");
+    let error = result.err().expect("an error");
     assert_eq!(error.action(), action, "{error}");
     for word in words {
         assert!(

@@ -108,7 +108,7 @@ fn serve(
 
 #[track_caller]
 pub fn assert_error<T>(result: Result<T>, action: Action, words: &[&str]) -> Error {
-    let error = result.err().expect("a fault");
+    let error = result.err().expect("an error");
     assert_eq!(error.action(), action, "{error}");
     for word in words {
         assert!(

@@ -63,7 +63,7 @@ fn patterns_mean_what_they_mean_in_java() {
 }
 
 #[test]
-fn faulty_patterns_are_refused_by_name() {
+fn invalid_patterns_are_refused_by_name() {
     let deep = "(".repeat(100_000);
     let faulty = [
         "*",
@@ -109,7 +109,7 @@ fn replacements_follow_java() {
 }
 
 #[test]
-fn endless_backtracking_is_a_fault_and_no_mismatch() {
+fn endless_backtracking_is_an_error_and_no_mismatch() {
     let regex = JavaRegex::new(r"((?=a)a|a)*\1[bc]").unwrap();
     let error = regex.matches(&format!("{}!b", "a".repeat(60))).unwrap_err();
     assert!(error.cause().contains(regex.as_str()), "{error}");

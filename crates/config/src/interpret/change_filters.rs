@@ -2,7 +2,7 @@
 
 use db2stream_model::TableId;
 
-use super::filter::{selection, table_id};
+use super::table_filter::{selection, table_id};
 use crate::reader::{Reader, choose};
 use crate::{FilterSettings, RoutingSettings, RowPredicate, SkippedOperations, TableFilter};
 
@@ -79,7 +79,7 @@ pub(super) fn table_predicates(
     predicates
 }
 
-/// Hands the targets' predicates to those who read the tables.
+/// Adds the targets' predicates to the table filter.
 pub(super) fn add_targets(
     reader: &mut Reader,
     routing: &RoutingSettings,

@@ -1,9 +1,12 @@
 //! The key and value converters, and Avro's schema registry.
 
+use percent_encoding::percent_decode_str;
+
 use super::layers::{Layers, Side};
-use super::{Sources, class, stores};
-use crate::load::OVERRIDES;
+use super::names::class;
+use super::{Sources, stores};
 use crate::reader::Reader;
+use crate::source::OVERRIDES;
 use crate::{
     AvroSettings, Converter, DecimalFormat, JsonSettings, Purpose, RegistryAuth, RegistrySettings,
     SubjectStrategy, TlsMaterial,
@@ -181,7 +184,8 @@ fn urls(reader: &mut Reader, key: &str, purpose: Purpose) -> (Vec<String>, Optio
             .rsplit_once('@')
             .map_or((None, rest), |(u, a)| (Some(u), a));
         let address = address.trim_end_matches('/');
-        user_info = user_info.or(user.map(percent_decode));
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        user_info = user_info.or(user.map(decode));
         if scheme == "mock" && purpose != Purpose::Run {
             reader.warn(
                 key,
@@ -199,21 +203,6 @@ fn urls(reader: &mut Reader, key: &str, purpose: Purpose) -> (Vec<String>, Optio
         urls.push(format!("{scheme}://{address}"));
     }
     (urls, user_info)
-}
-
-fn percent_decode(text: &str) -> String {
-    let mut parts = text.split('%');
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        match part
-            .get(..2)
-            .and_then(|hex| u8::from_str_radix(hex, 16).ok())
-        {
-            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
-            None => bytes.extend([b"%", part.as_bytes()].concat()),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 fn registry(

@@ -6,8 +6,9 @@ mod chain;
 
 use db2stream_model::Targets;
 
-use super::filter::patterns;
-use super::{Sources, columns, converter, format, topic_name};
+use super::names::topic_name;
+use super::table_filter::patterns;
+use super::{Sources, columns, converter, format};
 use crate::keys::{self, Scope};
 use crate::reader::Reader;
 use crate::{
@@ -72,7 +73,7 @@ pub(super) fn read(
         target
     };
     let targets = names.iter().map(read_one).collect();
-    judge_unlisted(&mut sources.connector);
+    report_unlisted(&mut sources.connector);
     RoutingSettings {
         targets,
         dead_letter_topic,
@@ -122,7 +123,7 @@ fn give_verdicts(mut reader: Reader, prefix: &str, connector: &mut Reader) {
             let of_targets = names.filter_map(|known| known.name.strip_prefix("targets.<name>."));
             let hint =
                 match keys::nearest(&key, of_targets.filter(|name| !name.ends_with("<option>"))) {
-                    Some(meant) if meant.is_slip => format!("did you mean {prefix}{}?", meant.name),
+                    Some(meant) if meant.is_typo => format!("did you mean {prefix}{}?", meant.name),
                     _ if is_known => "set it for the whole connector".to_owned(),
                     _ => "see docs/targets.md".to_owned(),
                 };
@@ -141,8 +142,8 @@ fn give_verdicts(mut reader: Reader, prefix: &str, connector: &mut Reader) {
     }
 }
 
-/// A whole target may be switched off by leaving it out of the list. A stray key is a slip.
-fn judge_unlisted(reader: &mut Reader) {
+/// A whole target may be switched off by leaving it out of the list. A stray key is a typo.
+fn report_unlisted(reader: &mut Reader) {
     for key in reader.open_keys_under("targets.") {
         let name = key.split('.').nth(1).unwrap_or_default();
         if reader.is_set(&format!("targets.{name}.table.include.list")) {

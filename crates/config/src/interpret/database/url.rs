@@ -36,7 +36,7 @@ struct Part {
 
 /// Adds the URL's parts to the reader as keys, so that they get the verdicts of those keys.
 /// Returns false if the URL should have told where Db2 is, and cannot be read.
-pub(super) fn spread(reader: &mut Reader) -> bool {
+pub(super) fn expand_into_keys(reader: &mut Reader) -> bool {
     let Some(text) = reader.text(KEY) else {
         return true;
     };
@@ -67,11 +67,15 @@ pub(super) fn spread(reader: &mut Reader) -> bool {
             if !part.agrees_with(&earlier.value) {
                 reader.refuse(KEY, format!("gives {label} twice; remove one"));
             }
-        } else if let Some(rival) = part.rival(reader) {
-            let rival = if is_known { &rival } else { "a key of its own" };
+        } else if let Some(conflicting_key) = part.conflicting_key(reader) {
+            let conflicting_key = if is_known {
+                &conflicting_key
+            } else {
+                "a key of its own"
+            };
             reader.refuse(
                 KEY,
-                format!("its {label} differs from {rival}; remove one of the two"),
+                format!("its {label} differs from {conflicting_key}; remove one of the two"),
             );
         } else if !reader.is_set(&key) {
             let mut entry = Entry::new(&key, &part.value, place.clone().unwrap_or_default());
@@ -96,7 +100,7 @@ fn why_unused(reader: &Reader, parts: &[Part]) -> String {
         .to_owned();
     let is_unmet = |part: &&Part| {
         let key = part.key();
-        let value = reader.peek(&super::property(reader, &part.name));
+        let value = reader.peek(&property(reader, &part.name));
         let value = value.or_else(|| keys::default_of(&key));
         !value.is_some_and(|value| part.agrees_with(value))
     };
@@ -111,7 +115,7 @@ fn why_unused(reader: &Reader, parts: &[Part]) -> String {
         let name = part.name.to_lowercase();
         (name.contains("ssl") || name.contains("tls")) && !part.agrees_with("false")
     };
-    let switch = reader.peek(&super::property(reader, "sslConnection"));
+    let switch = reader.peek(&property(reader, "sslConnection"));
     if parts.iter().any(asks_for_tls) && !switch.is_some_and(|on| on.eq_ignore_ascii_case("true")) {
         note += "; THE CONNECTION IS NOT ENCRYPTED although the URL asks for TLS, until \
                  database.sslConnection is true";
@@ -150,7 +154,7 @@ impl Part {
     }
 
     /// A key that gives this part another value.
-    fn rival(&self, reader: &Reader) -> Option<String> {
+    fn conflicting_key(&self, reader: &Reader) -> Option<String> {
         let keys = JDBC_PREFIXES.map(|prefix| format!("{prefix}{}", self.name));
         keys.into_iter().find(|key| {
             (reader.peek(key)).is_some_and(|value| !value.is_empty() && !self.agrees_with(value))
@@ -243,4 +247,14 @@ fn decode(text: &str) -> Result<String, String> {
         .filter(|_| text.split('%').skip(1).all(is_escape))
         .map(String::from)
         .ok_or_else(|| format!("has a % that is not the percent-encoding of UTF-8; {ENCODE}"))
+}
+
+/// The key that sets a JDBC property: `driver.NAME` wins over `database.NAME`.
+pub(super) fn property(reader: &Reader, name: &str) -> String {
+    let [database, driver] = JDBC_PREFIXES.map(|prefix| format!("{prefix}{name}"));
+    if reader.is_set(&driver) {
+        driver
+    } else {
+        database
+    }
 }

@@ -12,13 +12,14 @@ pub(super) fn read(reader: &mut Reader, prefix: &str, inherited: &[Transform]) -
     if !has_its_own {
         reader.no_effect(OMITTED, "the target has the connector's transforms");
         // Also an unwrap that no longer applies would take a field out of a mask's reach.
-        if let (Some(hider), Some(picky)) =
-            (hiding.next(), inherited.iter().find(|it| goes_by_topic(it)))
-        {
+        if let (Some(hiding), Some(picky)) = (
+            hiding.next(),
+            inherited.iter().find(|it| matches_by_topic(it)),
+        ) {
             let note = format!(
                 "is missing: the connector's transform `{}` chooses records by topic, and this \
                  target's topics differ, so `{}` might hide nothing; give the target its own chain",
-                picky.name, hider.name
+                picky.name, hiding.name
             );
             reader.refuse("transforms", note);
         }
@@ -45,7 +46,7 @@ pub(super) fn read(reader: &mut Reader, prefix: &str, inherited: &[Transform]) -
     chain
 }
 
-fn goes_by_topic(transform: &Transform) -> bool {
+fn matches_by_topic(transform: &Transform) -> bool {
     let predicate = transform.condition.as_ref().map(|it| &it.predicate);
     matches!(predicate, Some(Predicate::TopicNameMatches(_)))
 }

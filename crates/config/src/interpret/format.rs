@@ -1,6 +1,7 @@
 //! What shapes records.
 
-use super::{Sources, class, columns, converter, topic_name};
+use super::names::{class, topic_name};
+use super::{Sources, columns, converter};
 use crate::reader::{Reader, choose};
 use crate::{
     Converter, DecimalMode, FailureMode, FormatSettings, NameAdjustment, Purpose, Selection,

@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::{Sources, kafka, topic_name};
+use super::names::topic_name;
+use super::{Sources, kafka};
 use crate::reader::{Reader, choose};
 use crate::{
     KafkaSettings, NotificationSettings, Purpose, SignalSettings, SignalTopicSettings, Watermarking,

@@ -10,13 +10,13 @@ impl Formatter {
         self.tables.iter().flatten().map(|table| &table.shape.table)
     }
 
-    /// The topic of the table's creates, unless it depends on the row or the chain is at error.
+    /// The topic of the table's creates, unless it depends on the row or the transform chain fails.
     pub(crate) fn usual_topic(&self, slot: usize) -> Option<String> {
         let shape = &self.tables.get(slot)?.as_ref()?.shape;
         (self.compiler).topic_of(shape.draft(&self.origin, Variant::Create))
     }
 
-    pub(crate) fn rehearse(&mut self, slot: usize) -> Result<Vec<(String, bool)>> {
+    pub(crate) fn dry_run(&mut self, slot: usize) -> Result<Vec<(String, bool)>> {
         let Some(Some(table)) = self.tables.get(slot) else {
             return Err(undefined(slot));
         };
@@ -30,7 +30,7 @@ impl Formatter {
             if is_skipped(&origin.settings, variant) {
                 continue;
             }
-            let plan = self.compiler.rehearse(shape.drafts(origin, variant));
+            let plan = self.compiler.dry_run(shape.drafts(origin, variant));
             let plan = plan.map_err(|error| error.of_table(&shape.table.id))?;
             let topic = plan.map(|plan| (plan.topic, plan.key.is_some()));
             topics.extend(topic.filter(|topic| !topics.contains(topic)));

@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use db2stream_model::TableId;
 
-use super::filter::{identifier, table_id};
+use super::table_filter::{identifier, table_id};
 use crate::reader::Reader;
 use crate::{
     CaptureSettings, HeartbeatSettings, PatternList, Platform, PruneSettings, Purpose,
     RetrySettings, RowCountOrder, SnapshotIsolation, SnapshotMode, SnapshotSettings,
 };
 
-const MOST_ROWS: usize = i32::MAX as usize;
+const MAX_ROWS: usize = i32::MAX as usize;
 
 pub(super) fn capture(reader: &mut Reader, purpose: Purpose) -> CaptureSettings {
     let control_schema = reader.parsed("cdc.control.schema", |text| match sql_name(text) {
@@ -23,7 +23,7 @@ pub(super) fn capture(reader: &mut Reader, purpose: Purpose) -> CaptureSettings 
     let control_schema = control_schema.unwrap_or_default();
     CaptureSettings {
         poll_interval: reader.millis("poll.interval.ms", 1).unwrap_or_default(),
-        max_batch_size: reader.number("max.batch.size", 1..=MOST_ROWS).unwrap_or(1),
+        max_batch_size: reader.number("max.batch.size", 1..=MAX_ROWS).unwrap_or(1),
         prune: prune(reader, &control_schema, purpose),
         control_schema,
     }
@@ -98,8 +98,8 @@ pub(super) fn snapshot(reader: &mut Reader, platform: Platform) -> SnapshotSetti
     ];
     let isolation = reader.choice("snapshot.isolation.mode", &isolations);
     let include = reader.parsed("snapshot.include.collection.list", PatternList::parse);
-    let fetch_size = reader.number("snapshot.fetch.size", 0..=MOST_ROWS);
-    let rate = reader.number("snapshot.max.rows.per.second", 0..=MOST_ROWS);
+    let fetch_size = reader.number("snapshot.fetch.size", 0..=MAX_ROWS);
+    let rate = reader.number("snapshot.max.rows.per.second", 0..=MAX_ROWS);
     let orders = [
         ("disabled", None),
         ("ascending", Some(RowCountOrder::Ascending)),

@@ -1,33 +1,31 @@
 //! From keys to settings. Each function here reads its keys, records their errors, and returns
-//! settings that may hold stand-ins for what was faulty.
+//! settings that may hold placeholders for invalid values.
 
 mod capture;
+mod change_filters;
 pub(crate) mod cluster;
 mod columns;
 mod controls;
 mod converter;
 mod database;
-mod filter;
-mod filters;
 mod format;
 mod kafka;
 mod layers;
+mod names;
 mod old_names;
 pub(crate) mod rest;
 mod signals;
+mod sources;
 mod stores;
+mod table_filter;
 mod targets;
 
 pub(crate) use old_names::rename_old_keys;
+pub use sources::Purpose;
+pub(crate) use sources::Sources;
 
+use crate::ConnectorSettings;
 use crate::reader::{Reader, choose};
-use crate::{ConnectorSettings, Purpose};
-
-/// The two sets of keys that make one connector.
-pub(crate) struct Sources {
-    pub worker: Reader,
-    pub connector: Reader,
-}
 
 pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSettings {
     let reader = &mut sources.connector;
@@ -46,14 +44,15 @@ pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSet
     });
     let name = name(reader, purpose);
     let database = database::read(reader);
-    let mut tables = filter::read(reader, &database.name);
+    let mut tables = table_filter::read(reader, &database.name);
+    tables.rows.tables = change_filters::table_predicates(reader, &tables);
     let capture = capture::capture(reader, purpose);
     let snapshot = capture::snapshot(reader, database.platform);
     let controls = controls::read(reader, snapshot.mode);
     let (retry, heartbeat) = (capture::retry(reader), capture::heartbeat(reader));
     let format = format::read(sources, &tables, &database.name, purpose);
     let routing = targets::read(sources, &tables, &database.name, purpose);
-    filters::add_targets(&mut sources.connector, &routing, &mut tables);
+    change_filters::add_targets(&mut sources.connector, &routing, &mut tables);
     let name = name.unwrap_or_else(|| format.topics.prefix.clone());
     let (kafka, history) = kafka::read(sources, &name, purpose);
     let signals = signals::signals(sources, &format.topics.prefix, &kafka, purpose);
@@ -64,7 +63,7 @@ pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSet
         capture,
         snapshot,
         format,
-        filters: filters::read(&mut sources.connector),
+        filters: change_filters::read(&mut sources.connector),
         routing,
         controls,
         retry,
@@ -93,30 +92,4 @@ fn name(reader: &mut Reader, purpose: Purpose) -> Option<String> {
         }
         Ok(name.to_owned())
     })
-}
-
-/// One of `classes` by its whole name, or by the last part alone as Connect allows.
-fn class<T: Clone>(text: &str, classes: &[(&str, T)], instead: &str) -> Result<T, String> {
-    let is_named = |class: &str| class == text || class.rsplit('.').next() == Some(text);
-    let found = classes.iter().find(|(class, _)| is_named(class));
-    found.map(|(_, value)| value.clone()).ok_or_else(|| {
-        let names: Vec<_> = classes.iter().map(|(class, _)| *class).collect();
-        format!(
-            "`{text}` is not supported; use one of {}{instead}",
-            names.join(", ")
-        )
-    })
-}
-
-/// A name, or a part of one, that Kafka takes for a topic.
-fn topic_name(text: &str) -> Result<String, String> {
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
-    if text.chars().all(is_allowed) && text.len() <= 249 {
-        Ok(text.to_owned())
-    } else {
-        Err(format!(
-            "`{text}` cannot be in a topic's name; use at most 249 ASCII letters, digits, dots, \
-             hyphens and underscores"
-        ))
-    }
 }

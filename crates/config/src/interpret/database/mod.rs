@@ -7,6 +7,7 @@ use crate::keys::{self, JDBC_PREFIXES, Key, Kind, Scope, Support};
 use crate::reader::{Reader, choose};
 use crate::{DatabaseSettings, Platform, Secret};
 pub(crate) use url::keys_in_url;
+use url::property;
 
 const PLATFORMS: [(&str, Platform); 2] = [("LUW", Platform::Luw), ("ZOS", Platform::Zos)];
 const AUTHENTICATIONS: [(&str, &str); 8] = [
@@ -21,9 +22,9 @@ const AUTHENTICATIONS: [(&str, &str); 8] = [
 ];
 
 pub(super) fn read(reader: &mut Reader) -> DatabaseSettings {
-    let has_address = url::spread(reader);
+    let has_address = url::expand_into_keys(reader);
     let mut part = |key, what: &str, check: fn(&str) -> Result<String, String>| {
-        // What a faulty URL may have held is not reported as missing.
+        // What an invalid URL may have held is not reported as missing.
         let text = if has_address {
             reader.required(key, what)
         } else {
@@ -102,16 +103,6 @@ fn password(reader: &mut Reader) -> Secret {
         .checked(key, connection_value(&password))
         .unwrap_or_default()
         .into()
-}
-
-/// The key that sets a JDBC property: `driver.NAME` wins over `database.NAME`.
-fn property(reader: &Reader, name: &str) -> String {
-    let [database, driver] = JDBC_PREFIXES.map(|prefix| format!("{prefix}{name}"));
-    if reader.is_set(&driver) {
-        driver
-    } else {
-        database
-    }
 }
 
 fn jdbc_properties(reader: &mut Reader) -> (Vec<(String, Secret)>, Option<String>) {

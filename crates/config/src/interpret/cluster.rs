@@ -5,9 +5,9 @@ use std::time::Duration;
 
 pub(crate) use super::database::keys_in_url;
 pub(crate) use super::kafka::login_uses_machine;
-use super::topic_name;
+use super::names::topic_name;
 use crate::reader::Reader;
-use crate::{Allowances, ClusterSettings};
+use crate::{ApiPolicy, ClusterSettings};
 
 const SWITCH: &str = "cluster.enabled";
 const REPLICAS: &str = "cluster.replication.factor";
@@ -71,7 +71,7 @@ fn refuse_shared_topics(reader: &mut Reader, settings: &ClusterSettings) {
     }
 }
 
-pub(crate) fn allowances(reader: &mut Reader) -> Allowances {
+pub(crate) fn api_policy(reader: &mut Reader) -> ApiPolicy {
     let policy = reader.text(POLICY).unwrap_or_default();
     let class = policy.rsplit('.').next().unwrap_or_default();
     let short = class.trim_end_matches("ConnectorClientConfigOverridePolicy");
@@ -91,7 +91,7 @@ pub(crate) fn allowances(reader: &mut Reader) -> Allowances {
         }
     };
     let mut paths = |key| reader.list(key).into_iter().map(PathBuf::from).collect();
-    Allowances {
+    ApiPolicy {
         overrides,
         readable: paths("connector.readable.paths"),
         writable: paths("connector.writable.paths"),

@@ -2,8 +2,8 @@
 
 use crate::Verdict;
 use crate::keys::{self, Scope, Support};
-use crate::load::OVERRIDES;
 use crate::reader::Reader;
+use crate::source::OVERRIDES;
 
 pub(crate) fn rename_old_keys(reader: &mut Reader) {
     if reader.is_set("database.server.name") && !reader.is_set("topic.prefix") {

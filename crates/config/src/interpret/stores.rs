@@ -137,7 +137,7 @@ fn identity(
     let (key, certificates) = if bytes.starts_with(&JKS_MAGIC) {
         let store = open_jks(bytes, password)?;
         let aliases = store.aliases();
-        let alias = the_key(
+        let alias = only_key(
             aliases
                 .iter()
                 .filter(|alias| store.is_private_key_entry(alias)),
@@ -153,7 +153,7 @@ fn identity(
         let keys = blocks
             .iter()
             .filter(|block| block.contains("PRIVATE KEY-----"));
-        let key = PKey::private_key_from_pem_callback(the_key(keys)?.as_bytes(), |buffer| {
+        let key = PKey::private_key_from_pem_callback(only_key(keys)?.as_bytes(), |buffer| {
             let length = key_password.len().min(buffer.len());
             buffer[..length].copy_from_slice(&key_password.as_bytes()[..length]);
             Ok(length)
@@ -161,7 +161,7 @@ fn identity(
         (key, pem_certificates(&blocks)?)
     } else {
         let archive = open_pkcs12(bytes, password)?;
-        let key = PKey::private_key_from_der(the_key(archive.keys.iter())?.key.as_der());
+        let key = PKey::private_key_from_der(only_key(archive.keys.iter())?.key.as_der());
         (
             key,
             from_der(archive.certs.iter().map(|bag| bag.cert.as_der()))?,
@@ -175,7 +175,7 @@ fn identity(
     })
 }
 
-fn the_key<T>(mut keys: impl Iterator<Item = T>) -> Result<T, String> {
+fn only_key<T>(mut keys: impl Iterator<Item = T>) -> Result<T, String> {
     match (keys.next(), keys.next()) {
         (Some(key), None) => Ok(key),
         (None, _) => Err("it holds no private key".into()),
@@ -216,7 +216,7 @@ fn open_jks(bytes: &[u8], password: Option<&str>) -> Result<KeyStore, String> {
     };
     if password.is_some_and(|password| signature != sign(password)) {
         return Err("the store's password is wrong, or the file is damaged".into());
-    } else if !has_sound_lengths(content) {
+    } else if !has_valid_lengths(content) {
         return Err("the JKS file is damaged".into());
     }
     let mut store = KeyStore::with_options(KeyStoreOptions {
@@ -237,7 +237,7 @@ fn utf16(password: &[u8]) -> Vec<u8> {
 }
 
 /// Whether every length in a JKS file stays inside it. The crate allocates what they say.
-fn has_sound_lengths(content: &[u8]) -> bool {
+fn has_valid_lengths(content: &[u8]) -> bool {
     fn number(rest: &mut &[u8], width: usize) -> Option<usize> {
         let bytes = rest.split_off(..width)?;
         Some(

@@ -1,9 +1,9 @@
 //! SASL's mechanisms, from a JAAS login to librdkafka's properties.
 
-use super::client::{Connection, within};
+use super::connection::{Connection, within};
 use super::jaas::Login;
-use crate::read::layers::Layers;
-use crate::read::stores;
+use crate::interpret::layers::Layers;
+use crate::interpret::stores;
 use crate::{OAuthSettings, TlsMaterial};
 
 const JAAS: &str = "sasl.jaas.config";

@@ -1,6 +1,7 @@
 //! The offsets topic, and the rules for new topics.
 
-use crate::read::{Sources, topic_name};
+use crate::interpret::Sources;
+use crate::interpret::names::topic_name;
 use crate::reader::Reader;
 use crate::{JavaRegex, OffsetSettings, Purpose, TopicCreation, TopicGroup};
 
@@ -106,7 +107,7 @@ fn group(reader: &mut Reader, name: &str, inherited: (i32, i32)) -> TopicGroup {
     for key in reader.open_keys_under(&prefix) {
         let property = &key[prefix.len()..];
         let own = ["partitions", "replication.factor", "include", "exclude"];
-        match crate::keys::nearest(property, own.into_iter()).filter(|near| near.is_slip) {
+        match crate::keys::nearest(property, own.into_iter()).filter(|near| near.is_typo) {
             Some(near) => reader.refuse(
                 &key,
                 format!("is not a key; did you mean {prefix}{}?", near.name),

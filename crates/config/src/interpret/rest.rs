@@ -278,7 +278,7 @@ fn origins(reader: &mut Reader) -> Vec<String> {
     let key = "access.control.allow.origin";
     let mut origins = reader.list(key);
     if origins.iter().any(|origin| origin.contains('*')) {
-        let note = "a pattern is passed over, since it could let any web page drive the API; name \
+        let note = "a pattern is ignored, since it could let any web page drive the API; name \
                     each origin, such as https://ui.example.com";
         reader.warn(key, note);
     }

@@ -12,7 +12,7 @@ pub(super) fn read(reader: &mut Reader, database: &str) -> TableFilter {
     for table in reader.list(signal_key) {
         signal_tables.extend(reader.checked(signal_key, table_id(&table)));
     }
-    let mut tables = TableFilter {
+    TableFilter {
         schemas: selection(reader, "schema"),
         tables: selection(reader, "table"),
         columns: selection(reader, "column"),
@@ -26,9 +26,7 @@ pub(super) fn read(reader: &mut Reader, database: &str) -> TableFilter {
             .boolean("capture.registered.views")
             .unwrap_or_default(),
         excludes_hidden: reader.boolean("column.exclude.hidden").unwrap_or_default(),
-    };
-    tables.rows.tables = super::filters::table_predicates(reader, &tables);
-    tables
+    }
 }
 
 /// Refuses the ways of writing a list that are valid patterns, and silently match nothing.

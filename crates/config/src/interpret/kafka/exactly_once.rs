@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use crate::read::Sources;
+use crate::interpret::Sources;
 use crate::{ExactlyOnceSettings, Purpose, TransactionBoundary};
 
 const SWITCH: &str = "exactly.once.source.support";
-const WISH: &str = "exactly.once.support";
+const REQUIRED_KEY: &str = "exactly.once.support";
 const BOUNDARY: &str = "transaction.boundary";
 
 pub(super) fn read(
@@ -18,16 +18,16 @@ pub(super) fn read(
     let Sources { worker, connector } = sources;
     let states = [("disabled", false), ("preparing", false), ("enabled", true)];
     let is_enabled = worker.choice(SWITCH, &states);
-    let is_required = connector.choice(WISH, &[("requested", false), ("required", true)]);
+    let is_required = connector.choice(REQUIRED_KEY, &[("requested", false), ("required", true)]);
     if is_enabled != Some(true) {
         let is_worker_unknown = worker.place().source.is_empty() && !worker.is_set(SWITCH);
         let needs = format!("needs {SWITCH}=enabled in the worker's file or with --set");
         match (is_required, is_enabled) {
             (Some(true), _) if purpose == Purpose::Validate && is_worker_unknown => {
-                connector.warn(WISH, &needs);
+                connector.warn(REQUIRED_KEY, &needs);
             }
-            (Some(true), Some(false)) => connector.refuse(WISH, &needs),
-            _ => connector.no_effect(WISH, format!("exactly-once {needs}")),
+            (Some(true), Some(false)) => connector.refuse(REQUIRED_KEY, &needs),
+            _ => connector.no_effect(REQUIRED_KEY, format!("exactly-once {needs}")),
         }
         for key in [BOUNDARY, "transaction.boundary.interval.ms"] {
             connector.no_effect(key, format!("it {needs}"));

@@ -117,7 +117,7 @@ impl RowFilters {
         Ok(found)
     }
 
-    /// A filter that applies to none of these tables is an error: its name may be a slip, and then
+    /// A filter that applies to none of these tables is an error: its name may be a typo, and then
     /// the table that was meant would go out whole.
     pub fn check_applied(&self, captured: &[&TableId]) -> Result<(), Error> {
         for (id, predicate) in &self.tables {

@@ -1,6 +1,7 @@
 //! Decides which prefixes make up each Kafka client, and where the schema history goes.
 
 mod client;
+mod connection;
 mod exactly_once;
 mod jaas;
 mod sasl;
@@ -8,10 +9,11 @@ mod topics;
 
 use std::collections::BTreeSet;
 
+use super::Sources;
 use super::layers::{Prefix, Side};
-use super::{Sources, class, topic_name};
+use super::names::{class, topic_name};
 use crate::{ClientProperties, HistorySettings, KafkaSettings, OAuthSettings, Purpose};
-use client::{Connection, PROTOCOL};
+use connection::{Connection, PROTOCOL};
 
 const WORKER: Prefix<'_> = (Side::Worker, "");
 const PRODUCER: Prefix<'_> = (Side::Worker, "producer.");

@@ -1,11 +1,11 @@
 //! Masks, hashes, truncation and type propagation, whose parameters are part of their keys' names.
 
-use super::filter::patterns;
+use super::table_filter::patterns;
 use crate::reader::{Reader, choose};
-use crate::report::hide_salt;
+use crate::report::shown_key;
 use crate::{ColumnAction, ColumnRule, HashAlgorithm, HashVersion};
 
-const LONGEST_MASK: usize = 1 << 20;
+const MAX_MASK_LENGTH: usize = 1 << 20;
 
 /// The names that Java's `MessageDigest` takes.
 const ALGORITHMS: [(&str, HashAlgorithm); 18] = [
@@ -44,7 +44,7 @@ pub(super) fn read(reader: &mut Reader) -> Vec<ColumnRule> {
         Some(length(rest, i32::MAX as usize)?.map(ColumnAction::Truncate))
     });
     collect("column.mask.with.", &|rest| {
-        Some(length(rest, LONGEST_MASK)?.map(ColumnAction::Mask))
+        Some(length(rest, MAX_MASK_LENGTH)?.map(ColumnAction::Mask))
     });
     collect("column.propagate.source.type", &propagate);
     collect("datatype.propagate.source.type", &propagate);
@@ -59,7 +59,7 @@ pub(super) fn read(reader: &mut Reader) -> Vec<ColumnRule> {
             reader.refuse(&key, "names no column; list the columns, or remove the key");
         }
         Some(ColumnRule {
-            key: hide_salt(&key),
+            key: shown_key(&key),
             patterns: patterns?,
             by_type: key.starts_with("datatype."),
             action: action?,
