@@ -12,6 +12,7 @@ mod common;
 mod crash;
 mod database_url;
 mod deployment;
+mod differences;
 mod doctor;
 mod driver;
 mod exactly_once;

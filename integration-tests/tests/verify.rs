@@ -10,7 +10,7 @@ use serde_json::{Value as Json, json};
 
 use crate::common::{ACCOUNTS, assert_mentions, open_account, story, with_accounts};
 
-const UNWRAP: &str = "io.debezium.transforms.ExtractNewRecordState";
+pub const UNWRAP: &str = "io.debezium.transforms.ExtractNewRecordState";
 
 fn run(pipeline: &Pipeline, flags: &[&str], code: i32) -> Result<Process> {
     let mut verify = Process::spawn(pipeline.command("verify")?.args(flags))?;
@@ -47,7 +47,7 @@ fn outcomes(topics: &Json) -> Vec<String> {
 }
 
 /// Changes that a stopped connector will never know of.
-fn unseen(pipeline: &mut Pipeline, table: &str, statements: &[&str]) -> Result<()> {
+pub fn unseen(pipeline: &mut Pipeline, table: &str, statements: &[&str]) -> Result<()> {
     pipeline.execute(&format!("ALTER TABLE $S.{table} DATA CAPTURE NONE"))?;
     pipeline.db2.transaction(statements)?;
     pipeline.execute(&format!("ALTER TABLE $S.{table} DATA CAPTURE CHANGES"))

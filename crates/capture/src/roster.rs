@@ -199,7 +199,7 @@ impl Roster {
         let known = slot.map(|slot| &self.entries[slot].source);
         // The CD table of a dropped table may still hold changes, which the last definition can read.
         let Some(source) =
-            SourceTable::load(connection, id, &self.filter)?.or_else(|| known.cloned())
+            SourceTable::load(connection, id, &self.filter, None)?.or_else(|| known.cloned())
         else {
             return Ok(());
         };

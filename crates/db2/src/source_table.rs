@@ -1,14 +1,14 @@
-//! A source table as the connector reads it: whole for a snapshot, or one row by its key.
+//! A source table as the connector reads it: whole for a snapshot, or rows by their keys.
 
+mod look_up;
 pub(crate) mod row_filter;
 mod user_query;
 
 use db2stream_config::TableFilter;
-use db2stream_model::{Error, Result, Row, Rows, Table, TableId, Targets, Value};
+use db2stream_model::{Error, Result, Row, Table, TableId, Targets};
 
 use self::row_filter::{RowFilter, admitted};
 use self::user_query::UserQuery;
-use crate::sql::COMMITTED;
 use crate::{Connection, Cursor, Isolation, Layout, catalog, qualified, quoted};
 
 /// A table with the choices that the settings make about it.
@@ -25,19 +25,22 @@ pub struct SourceTable {
 }
 
 impl SourceTable {
-    /// `None` if the table does not exist.
+    /// `None` if the table does not exist. The columns of `stored_key` stay the table's key for as
+    /// long as they are unique, so that a new index or primary key does not replace it.
     pub fn load(
         connection: &mut Connection,
         id: &TableId,
         filter: &TableFilter,
+        stored_key: Option<&[String]>,
     ) -> Result<Option<Self>> {
-        Self::describe(connection, id, filter).map_err(|error| error.of_table(id))
+        Self::describe(connection, id, filter, stored_key).map_err(|error| error.of_table(id))
     }
 
     fn describe(
         connection: &mut Connection,
         id: &TableId,
         filter: &TableFilter,
+        stored_key: Option<&[String]>,
     ) -> Result<Option<Self>> {
         let mut omitted = Vec::new();
         if filter.excludes_hidden {
@@ -48,7 +51,7 @@ impl SourceTable {
             }
         }
         let is_wanted = |column: &str| filter.includes_column(id, column);
-        let Some(table) = catalog::table_without(connection, id, &omitted, is_wanted)? else {
+        let Some(mut table) = catalog::table_without(connection, id, &omitted, is_wanted)? else {
             return Ok(None);
         };
         let names: Vec<&str> = table
@@ -56,6 +59,12 @@ impl SourceTable {
             .iter()
             .map(|column| column.name.as_str())
             .collect();
+        let position = |stored: &String| names.iter().position(|name| name == stored);
+        let stored_key: Option<Vec<_>> =
+            stored_key.and_then(|key| key.iter().map(position).collect());
+        if let Some(key) = stored_key.filter(|key| table.is_unique(key)) {
+            table.key = key;
+        }
         let record_key = filter
             .key_columns(id, &names)?
             .unwrap_or_else(|| table.key.clone());
@@ -173,57 +182,6 @@ impl SourceTable {
     fn where_clause(&self) -> String {
         let condition = self.row_filter.condition();
         condition.map_or_else(String::new, |condition| format!(" WHERE {condition}"))
-    }
-
-    /// The committed row that now agrees with `row` in `key`, with `columns` filled in.
-    /// The result has one row or none.
-    pub fn look_up(
-        &self,
-        connection: &mut Connection,
-        key: &[usize],
-        row: Row<'_>,
-        columns: &[usize],
-    ) -> Result<Rows> {
-        let mut conditions = Vec::new();
-        let mut parameters = Vec::new();
-        for &column in key {
-            let name = quoted(&self.table.columns[column].name);
-            match row.get(column) {
-                Value::Null => conditions.push(format!("{name} IS NULL")),
-                value => {
-                    conditions.push(format!("{name} = ?"));
-                    parameters.push(value);
-                }
-            }
-        }
-        conditions.extend(self.row_filter.condition());
-        let selected: Vec<usize> = key
-            .iter()
-            .chain(columns.iter().filter(|column| !key.contains(column)))
-            .copied()
-            .collect();
-        let sql = format!(
-            "{} WHERE {} {COMMITTED}",
-            self.select_rows(&selected),
-            conditions.join(" AND ")
-        );
-        let mut read = || {
-            let mut cursor = connection.open_cursor(&sql, &parameters)?;
-            cursor.set_layout(self.layout(&selected));
-            let mut rows = Rows::default();
-            // Db2 also matches a key that differs in trailing blanks, which is another key in Kafka.
-            while cursor.read_row(&mut rows)? && !rows.row(0).agrees(row, key) {
-                rows.clear();
-            }
-            Ok(rows)
-        };
-        let id = &self.table.id;
-        read().map_err(|error| {
-            self.row_filter
-                .explain(error)
-                .of_table(id)
-                .context(format!("cannot look up a row of {id}"))
-        })
     }
 
     pub(crate) fn select(&self, columns: &[usize]) -> String {

@@ -52,7 +52,7 @@ pub fn execute(options: &Options) -> Outcome {
         tables: options.tables.clone().unwrap_or_default(),
         repair: options.repair,
         most_listed: options.max_keys,
-        patience: Duration::from_secs(options.timeout),
+        timeout: Duration::from_secs(options.timeout),
     };
     let (mut is_clean, mut reports) = (true, Vec::new());
     for settings in &connectors {

@@ -21,7 +21,7 @@ mod scan;
 mod snapshot;
 mod start;
 
-pub use limits::pause_after;
+pub use limits::{Pace, pause_after};
 pub use meter::{above_progress_bars, show_progress_bars};
 pub use snapshot::{Host, Snapshot};
 pub use start::Start;

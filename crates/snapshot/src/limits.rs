@@ -40,14 +40,14 @@ impl Limits {
 }
 
 /// Keeps the rows of all threads to a rate.
-pub(crate) struct Pace {
+pub struct Pace {
     rows_per_second: Option<usize>,
     /// When the rows so far have had their time.
     due: Instant,
 }
 
 impl Pace {
-    pub(crate) fn new(rows_per_second: Option<usize>, now: Instant) -> Self {
+    pub fn new(rows_per_second: Option<usize>, now: Instant) -> Self {
         Self {
             rows_per_second,
             due: now,
@@ -55,7 +55,7 @@ impl Pace {
     }
 
     /// How long these rows have to wait. A pause earns no credit for later ones.
-    pub(crate) fn delay(&mut self, rows: usize, now: Instant) -> Duration {
+    pub fn delay(&mut self, rows: usize, now: Instant) -> Duration {
         let Some(rate) = self.rows_per_second else {
             return Duration::ZERO;
         };

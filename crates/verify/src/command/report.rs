@@ -1,38 +1,17 @@
 //! What a comparison has found, for people and as JSON.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use serde_json::{Value as Json, json};
 
-/// What is wrong with a key. The first three are differences; the others cannot be judged.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Kind {
-    Missing,
-    Stale,
-    Extra,
-    Unsettled,
-    Ambiguous,
-    Unreadable,
-    Unwritable,
-}
+use crate::compare::{Findings, Kind, Topic, Totals};
 
 impl Kind {
-    pub(crate) const ALL: [Self; 7] = [
-        Self::Missing,
-        Self::Stale,
-        Self::Extra,
-        Self::Unsettled,
-        Self::Ambiguous,
-        Self::Unreadable,
-        Self::Unwritable,
-    ];
-
     fn name(self) -> &'static str {
         match self {
             Self::Missing => "missing",
             Self::Stale => "stale",
-            Self::Extra => "extra",
+            Self::Extra | Self::OldKey => "extra",
             Self::Unsettled => "unsettled",
             Self::Ambiguous => "ambiguous",
             Self::Unreadable => "unreadable",
@@ -43,7 +22,7 @@ impl Kind {
     /// Why such a key cannot be judged.
     fn doubt(self) -> Option<&'static str> {
         Some(match self {
-            Self::Missing | Self::Stale | Self::Extra => return None,
+            Self::Missing | Self::Stale | Self::Extra | Self::OldKey => return None,
             Self::Unsettled => "it kept changing, and never to the row that was read",
             Self::Ambiguous => "several rows have it",
             Self::Unreadable => "its last record is not in the converter's format",
@@ -52,29 +31,7 @@ impl Kind {
     }
 }
 
-/// The keys of one topic that are not known to be right.
-#[derive(Clone, Default)]
-pub(crate) struct Findings {
-    counts: BTreeMap<Kind, u64>,
-    /// The first keys of each kind, as JSON.
-    listed: BTreeMap<Kind, Vec<String>>,
-}
-
 impl Findings {
-    pub(crate) fn add(&mut self, kind: Kind, key: &str, most_listed: usize) {
-        *self.counts.entry(kind).or_default() += 1;
-        let listed = self.listed.entry(kind).or_default();
-        listed.extend((listed.len() < most_listed).then(|| key.to_owned()));
-    }
-
-    pub(crate) fn count(&self, kind: Kind) -> u64 {
-        self.counts.get(&kind).copied().unwrap_or_default()
-    }
-
-    pub(crate) fn total(&self) -> u64 {
-        self.counts.values().sum()
-    }
-
     fn to_json(&self) -> Json {
         let of = |kind: Kind| {
             let keys = self.listed.get(&kind).cloned().unwrap_or_default();
@@ -83,7 +40,9 @@ impl Findings {
                 json!({"count": self.count(kind), "keys": keys}),
             )
         };
-        Json::Object(Kind::ALL.into_iter().map(of).collect())
+        // The command compares keys by their content, and so finds no old ones.
+        let kinds = Kind::ALL.into_iter().filter(|&kind| kind != Kind::OldKey);
+        Json::Object(kinds.map(of).collect())
     }
 
     fn summary(&self) -> String {
@@ -112,15 +71,9 @@ impl Findings {
 pub(crate) struct TopicReport {
     pub topic: Option<String>,
     pub tables: Vec<String>,
-    pub rows: u64,
-    pub records: u64,
-    pub records_without_key: u64,
-    /// The keys that changed during the comparison, and were right.
-    pub in_flight: u64,
+    pub totals: Totals,
     pub found: Findings,
     pub repairs_sent: u64,
-    /// Whether the comparing was ended, for a reason among the doubts.
-    pub is_given_up: bool,
     pub after_repair: Option<Findings>,
     /// Why the topic, or a part of it, cannot be judged.
     pub doubts: Vec<String>,
@@ -129,6 +82,18 @@ pub(crate) struct TopicReport {
 }
 
 impl TopicReport {
+    /// Takes in what is known once the last round is over.
+    pub(super) fn set_totals(&mut self, topic: &Topic) {
+        self.totals = topic.totals;
+        let failure = topic.failure.as_ref();
+        (self.doubts).extend(failure.map(|error| format!("The topic cannot be compared: {error}")));
+        if let count @ 1.. =
+            self.totals.records_without_key + self.totals.records_with_unreadable_key
+        {
+            (self.doubts).push(format!("{count} records have no key that can be read."));
+        }
+    }
+
     fn verdict(&self) -> &'static str {
         let last = self.after_repair.as_ref().unwrap_or(&self.found);
         if last.counts.keys().any(|kind| kind.doubt().is_none()) {
@@ -165,9 +130,9 @@ impl Report {
                 "topic": topic.topic,
                 "tables": topic.tables,
                 "verdict": topic.verdict(),
-                "rows": topic.rows,
-                "records": topic.records,
-                "in_flight": topic.in_flight,
+                "rows": topic.totals.rows,
+                "records": topic.totals.records,
+                "in_flight": topic.totals.in_flight,
                 "found": topic.found.to_json(),
                 "repairs_sent": topic.repairs_sent,
                 "after_repair": topic.after_repair.as_ref().map(Findings::to_json),
@@ -184,7 +149,12 @@ impl fmt::Display for Report {
         for topic in &self.topics {
             write!(f, "{}", topic.tables.join(", "))?;
             if let Some(name) = &topic.topic {
-                let (rows, records, in_flight) = (topic.rows, topic.records, topic.in_flight);
+                let Totals {
+                    rows,
+                    records,
+                    in_flight,
+                    ..
+                } = topic.totals;
                 write!(
                     f,
                     " -> {name} ({rows} rows, {records} records, {in_flight} keys in flight)"

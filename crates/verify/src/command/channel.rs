@@ -10,8 +10,6 @@ use db2stream_kafka::SignalTopic;
 use db2stream_model::{DataType, Error, Result, Shutdown, Table};
 use serde_json::{Value as Json, json};
 
-use crate::plan::Plan;
-
 const TYPE: &str = "repair-keys";
 const DATA_BYTES: usize = 32_000;
 const TURN_ONE_ON: &str = "Add signal.enabled.channels=source,kafka to the connector and restart it. \
@@ -48,11 +46,13 @@ impl<'a> Channel<'a> {
     }
 
     /// The file comes last, because it may be on another machine.
-    pub(crate) fn choose(settings: &'a ConnectorSettings, plan: &Plan) -> Result<Self> {
+    pub(crate) fn choose(
+        settings: &'a ConnectorSettings,
+        signal_table: Option<Table>,
+    ) -> Result<Self> {
         Self::check(settings)?;
         let signals = &settings.signals;
-        let table =
-            (plan.signal_table.clone()).filter(|it| signals.from_table && it.columns.len() >= 3);
+        let table = signal_table.filter(|it| signals.from_table && it.columns.len() >= 3);
         let channel = (signals.topic.as_ref().map(Self::Topic))
             .or(table.map(Self::Table))
             .or(signals.file.as_deref().map(Self::File));

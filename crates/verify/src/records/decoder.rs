@@ -11,19 +11,21 @@ use db2stream_config::Converter;
 use db2stream_model::{Result, SchemaRegistry};
 use db2stream_registry::HttpRegistry;
 use serde_json::Value as Json;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::datum::Datum;
+use super::datum::Datum;
+use super::json::JsonParser;
 
 /// A registry's ids are positive 32-bit numbers, so these are free for schemas that only we know.
 const FIRST_OWN_ID: u32 = 1 << 31;
 
 pub(crate) enum Decoder {
-    Json,
+    Json(JsonParser),
     Text,
     Avro {
         schemas: Schemas,
-        /// `None` for an id that names no schema that can be used.
-        parsed: HashMap<u32, Option<Schema>>,
+        /// Each with a digest of its text. `None` for an id that names no schema that can be used.
+        parsed: HashMap<u32, Option<(Schema, u64)>>,
     },
 }
 
@@ -33,7 +35,7 @@ pub(crate) struct Schemas(Arc<Mutex<(HttpRegistry, Vec<String>)>>);
 impl Decoder {
     pub(crate) fn new(converter: &Converter) -> Result<Self> {
         Ok(match converter {
-            Converter::Json(_) => Self::Json,
+            Converter::Json(_) => Self::Json(JsonParser::default()),
             Converter::String => Self::Text,
             Converter::Avro(avro) => {
                 let registry = HttpRegistry::new(&avro.registry)?;
@@ -54,12 +56,12 @@ impl Decoder {
     }
 
     /// `None` if the converter cannot have written these bytes.
-    pub(crate) fn decode(&mut self, bytes: Option<&[u8]>) -> Result<Option<Datum>> {
+    pub(crate) fn decode<'a>(&mut self, bytes: Option<&'a [u8]>) -> Result<Option<Datum<'a>>> {
         let Some(bytes) = bytes else {
             return Ok(Some(Datum::Null));
         };
         let (schemas, parsed) = match self {
-            Self::Json => return Ok(Datum::from_json(bytes)),
+            Self::Json(parser) => return Ok(parser.parse(bytes)),
             Self::Text => return Ok(str::from_utf8(bytes).ok().map(|t| Datum::Text(t.into()))),
             Self::Avro { schemas, parsed } => (schemas, parsed),
         };
@@ -70,10 +72,13 @@ impl Decoder {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(new) => {
                 let text = schemas.text(*new.key())?;
-                new.insert(text.as_deref().and_then(plain_schema))
+                new.insert(
+                    text.as_deref()
+                        .and_then(|text| plain_schema(text).zip(schema_digest(text))),
+                )
             }
         };
-        let read = |schema: &Schema| {
+        let read = |(schema, _): &(Schema, u64)| {
             // Confluent writes a value that is nothing but bytes without a length.
             if matches!(schema, Schema::Bytes) {
                 return Some(from_avro(Avro::Bytes(body.to_vec())));
@@ -83,6 +88,18 @@ impl Decoder {
             body.is_empty().then(|| from_avro(value))
         };
         Ok(schema.as_ref().and_then(read))
+    }
+
+    /// Equal for the same bytes. An Avro schema's id counts by its text, since ours are not the
+    /// registry's. The bytes have been decoded before.
+    pub(crate) fn digest(&self, bytes: &[u8]) -> u64 {
+        if let Self::Avro { parsed, .. } = self
+            && let Some((&[0, a, b, c, d], body)) = bytes.split_first_chunk()
+            && let Some(Some((_, schema))) = parsed.get(&u32::from_be_bytes([a, b, c, d]))
+        {
+            return xxh3_64_with_seed(body, *schema);
+        }
+        xxh3_64(bytes)
     }
 }
 
@@ -116,6 +133,13 @@ impl SchemaRegistry for Schemas {
     }
 }
 
+/// A registry may store a schema with other blanks, or with its members in another order.
+fn schema_digest(text: &str) -> Option<u64> {
+    let mut json: Json = text.parse().ok()?;
+    json.sort_all_objects();
+    Some(xxh3_64(json.to_string().as_bytes()))
+}
+
 /// Without logical types and defaults, which change no byte and which the parser is strict about.
 fn plain_schema(text: &str) -> Option<Schema> {
     fn strip(json: &mut Json) {
@@ -133,23 +157,28 @@ fn plain_schema(text: &str) -> Option<Schema> {
     Schema::parse_str(&json.to_string()).ok()
 }
 
-fn from_avro(value: Avro) -> Datum {
+fn from_avro(value: Avro) -> Datum<'static> {
+    let literal = |text: String| Datum::Literal(text.into());
     match value {
         Avro::Null => Datum::Null,
         Avro::Union(_, value) => from_avro(*value),
         Avro::Record(fields) => {
             let fields = fields.into_iter();
-            Datum::Struct(fields.map(|(name, it)| (name, from_avro(it))).collect())
+            Datum::from_members(
+                fields
+                    .map(|(name, it)| (name.into(), from_avro(it)))
+                    .collect(),
+            )
         }
-        Avro::String(text) | Avro::Enum(_, text) => Datum::Text(text),
+        Avro::String(text) | Avro::Enum(_, text) => Datum::Text(text.into()),
         Avro::Bytes(bytes) | Avro::Fixed(_, bytes) => {
-            Datum::Text(base64_simd::STANDARD.encode_to_string(bytes))
+            Datum::Text(base64_simd::STANDARD.encode_to_string(bytes).into())
         }
-        Avro::Boolean(flag) => Datum::Literal(flag.to_string()),
-        Avro::Int(number) => Datum::Literal(number.to_string()),
-        Avro::Long(number) => Datum::Literal(number.to_string()),
-        Avro::Float(number) if number.is_finite() => Datum::Literal(format!("{number:?}")),
-        Avro::Double(number) if number.is_finite() => Datum::Literal(format!("{number:?}")),
-        other => Datum::Text(format!("{other:?}")),
+        Avro::Boolean(flag) => literal(flag.to_string()),
+        Avro::Int(number) => literal(number.to_string()),
+        Avro::Long(number) => literal(number.to_string()),
+        Avro::Float(number) if number.is_finite() => literal(format!("{number:?}")),
+        Avro::Double(number) if number.is_finite() => literal(format!("{number:?}")),
+        other => Datum::Text(format!("{other:?}").into()),
     }
 }

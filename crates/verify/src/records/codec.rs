@@ -1,5 +1,7 @@
 //! One target's format: the connector's own formatter, and the way back from its bytes.
 
+use std::borrow::Cow;
+
 use db2stream_config::transforms::TransformKind;
 use db2stream_config::{FailureMode, FormatSettings};
 use db2stream_db2::SourceTable;
@@ -8,23 +10,36 @@ use db2stream_model::{
     Change, Error, Lsn, Operation, Record, RecordSink, Result, Row, SnapshotMarker, Targets,
 };
 
-use crate::datum::Datum;
-use crate::decoder::Decoder;
+use super::datum::Datum;
+use super::decoder::Decoder;
 
-pub(crate) struct Lens {
+pub(crate) struct Codec {
     formatter: Formatter,
     pub keys: Decoder,
     pub values: Decoder,
 }
 
 /// A record that the connector would write.
-pub(crate) struct Image {
-    pub topic: String,
-    pub key: Datum,
-    pub value: Datum,
+pub(crate) struct Decoded<'a> {
+    pub topic: Cow<'a, str>,
+    pub key: Datum<'a>,
+    /// See [`Decoder::digest`].
+    pub key_digest: u64,
+    pub value: Datum<'a>,
 }
 
-impl Lens {
+impl Decoded<'_> {
+    fn into_owned(self) -> Decoded<'static> {
+        Decoded {
+            topic: self.topic.into_owned().into(),
+            key: self.key.into_owned(),
+            key_digest: self.key_digest,
+            value: self.value.into_owned(),
+        }
+    }
+}
+
+impl Codec {
     pub(crate) fn new(settings: &FormatSettings, database: &str) -> Result<Self> {
         let keys = Decoder::new(&settings.key_converter)?;
         let values = Decoder::new(&settings.value_converter)?;
@@ -43,19 +58,49 @@ impl Lens {
         (self.formatter).define_table(slot, &source.table, &source.record_key)
     }
 
-    /// The record of a row that is read. `None` if a transform drops it.
-    pub(crate) fn image(&mut self, slot: usize, after: Row<'_>) -> Result<Option<Image>> {
-        let marker = SnapshotMarker::True;
-        Ok((self.images(slot, Operation::Read { after, marker }, 0)?).pop())
+    /// Lends out the record of a row that is read. `None` if a transform drops it.
+    pub(crate) fn with_record_of<T>(
+        &mut self,
+        slot: usize,
+        after: Row<'_>,
+        take: impl Fn(Decoded<'_>) -> T,
+    ) -> Result<Option<T>> {
+        let (marker, mut taken) = (SnapshotMarker::True, None);
+        self.write(slot, Operation::Read { after, marker }, 0, &mut |record| {
+            taken = Some(take(record))
+        })?;
+        Ok(taken)
+    }
+
+    pub(crate) fn record_of(
+        &mut self,
+        slot: usize,
+        row: Row<'_>,
+    ) -> Result<Option<Decoded<'static>>> {
+        self.with_record_of(slot, row, |record| record.into_owned())
     }
 
     /// The records of a change. Those of different `moment`s differ in all their times and positions.
-    pub(crate) fn images(
+    pub(crate) fn records_of(
         &mut self,
         slot: usize,
         operation: Operation<Row<'_>>,
         moment: u8,
-    ) -> Result<Vec<Image>> {
+    ) -> Result<Vec<Decoded<'static>>> {
+        let mut records = Vec::new();
+        self.write(slot, operation, moment, &mut |record| {
+            records.push(record.into_owned())
+        })?;
+        Ok(records)
+    }
+
+    fn write(
+        &mut self,
+        slot: usize,
+        operation: Operation<Row<'_>>,
+        moment: u8,
+        take: &mut dyn FnMut(Decoded<'_>),
+    ) -> Result<()> {
         const STEP_NS: i64 = ((400 * 24 + 1) * 3600 + 61) * 1_000_000_000 + 1_001_001;
         let position = Lsn::new(u128::from(moment) + 1);
         let change = Change {
@@ -67,17 +112,16 @@ impl Lens {
             targets: Targets::ALL,
             unit_of_work: None,
         };
-        let mut sink = Collector {
+        let mut sink = DecodingSink {
             keys: &mut self.keys,
             values: &mut self.values,
-            images: Vec::new(),
+            take,
         };
-        self.formatter.write(&change, &mut sink)?;
-        Ok(sink.images)
+        self.formatter.write(&change, &mut sink)
     }
 }
 
-/// The same records, but no row is skipped, and what [`Lens::images`] cannot vary comes from what it can.
+/// The same records, but no row is skipped, and what [`Codec::records_of`] cannot vary comes from what it can.
 fn for_comparing(settings: &FormatSettings) -> FormatSettings {
     let mut settings = settings.clone();
     settings.processing_failure = FailureMode::Fail;
@@ -102,13 +146,13 @@ fn for_comparing(settings: &FormatSettings) -> FormatSettings {
     settings
 }
 
-struct Collector<'a> {
+struct DecodingSink<'a> {
     keys: &'a mut Decoder,
     values: &'a mut Decoder,
-    images: Vec<Image>,
+    take: &'a mut dyn FnMut(Decoded<'_>),
 }
 
-impl RecordSink for Collector<'_> {
+impl RecordSink for DecodingSink<'_> {
     fn send(&mut self, record: Record<'_>) -> Result<()> {
         let key = self.keys.decode(record.key)?;
         let (key, value) = key.zip(self.values.decode(record.value)?).ok_or_else(|| {
@@ -117,8 +161,9 @@ impl RecordSink for Collector<'_> {
                 "With Avro, set schema.name.adjustment.mode and field.name.adjustment.mode to avro.",
             )
         })?;
-        self.images.push(Image {
-            topic: record.topic.to_owned(),
+        (self.take)(Decoded {
+            topic: record.topic.into(),
+            key_digest: self.keys.digest(record.key.unwrap_or_default()),
             key,
             value,
         });

@@ -1,4 +1,4 @@
-//! Made-up rows, whose records show where a format puts what.
+//! Sample rows, whose records show where a format puts what.
 
 use db2stream_model::{DataType, Date, Row, Rows, Table, Time, Value};
 
@@ -11,7 +11,7 @@ pub(crate) fn row(table: &Table, is_changed: impl Fn(usize) -> bool) -> Rows {
 }
 
 /// The row with nothing but these columns. The formatter gives the others their defaults.
-pub(crate) fn only(row: Row<'_>, columns: &[usize]) -> Rows {
+pub(crate) fn only_columns(row: Row<'_>, columns: &[usize]) -> Rows {
     let kept = |(at, value)| match columns.contains(&at) {
         true => value,
         false => Value::Absent,

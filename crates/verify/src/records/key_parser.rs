@@ -6,9 +6,9 @@ use db2stream_model::{DataType, Date, Key, Result, Rows, Time, Value};
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use crate::datum::{Datum, Path};
-use crate::lens::Lens;
-use crate::samples;
+use super::codec::Codec;
+use super::datum::{Datum, Path};
+use super::samples;
 
 /// A double holds this many decimal digits for certain.
 const DOUBLE_DIGITS: u8 = 15;
@@ -16,17 +16,23 @@ const DOUBLE_DIGITS: u8 = 15;
 const UNITS: [u8; 3] = [3, 6, 9];
 
 /// Where each column of the record key shows in a key.
-pub(crate) struct Inverse(Vec<Path>);
+pub(crate) struct KeyParser(Vec<Path>);
 
-impl Inverse {
+pub(crate) struct ParsedKey {
+    pub key: Key,
+    /// Of the key's bytes as they are written now. `None` if no row can have these values.
+    pub digest: Option<u64>,
+}
+
+impl KeyParser {
     /// `None` if some column does not show as exactly one part.
-    pub(crate) fn of(lens: &mut Lens, slot: usize, source: &SourceTable) -> Result<Option<Self>> {
+    pub(crate) fn of(codec: &mut Codec, slot: usize, source: &SourceTable) -> Result<Option<Self>> {
         let mut key = |changed| {
-            let image = lens.image(
+            let record = codec.record_of(
                 slot,
                 samples::row(&source.table, |at| changed == Some(at)).row(0),
             );
-            image.map(|image| image.map_or(Datum::Null, |image| image.key))
+            record.map(|record| record.map_or(Datum::Null, |record| record.key))
         };
         let (plain, mut paths) = (key(None)?, Vec::new());
         for &column in &source.record_key {
@@ -41,16 +47,15 @@ impl Inverse {
         Ok((!paths.is_empty()).then_some(Self(paths)))
     }
 
-    pub(crate) fn apply(
+    pub(crate) fn parse(
         &self,
-        lens: &mut Lens,
+        codec: &mut Codec,
         slot: usize,
         source: &SourceTable,
-        key: &Datum,
-    ) -> Option<Key> {
-        let (mut cells, mut key_of) = (samples::row(&source.table, |_| false), |rows: &Rows| {
-            Some(lens.image(slot, rows.row(0)).ok()??.key)
-        });
+        key: &Datum<'_>,
+    ) -> Option<ParsedKey> {
+        let mut cells = samples::row(&source.table, |_| false);
+        let mut record_of = |rows: &Rows| codec.record_of(slot, rows.row(0)).ok().flatten();
         for (&column, path) in source.record_key.iter().zip(&self.0) {
             let part = key.at(path)?;
             let bytes = (base64_simd::STANDARD.decode_to_vec(part.text()?)).ok();
@@ -61,17 +66,47 @@ impl Inverse {
                 rows.push_values((0..row.width()).map(cell));
                 rows
             };
-            let fits = |rows: &Rows| key_of(rows).is_some_and(|made| made.at(path) == Some(part));
+            let fits =
+                |rows: &Rows| record_of(rows).is_some_and(|made| made.key.at(path) == Some(part));
             let guesses = guesses(part, bytes.as_deref(), data_type).into_iter();
             cells = guesses.flatten().map(with).find(fits)?;
         }
-        (key_of(&cells)? == *key).then(|| Key::of(cells.row(0), &source.record_key))?
+        let (made, row) = (
+            record_of(&cells).filter(|made| made.key == *key)?,
+            cells.row(0),
+        );
+        let is_short = |&at: &usize| is_too_short(row.get(at), source.table.columns[at].data_type);
+        Some(ParsedKey {
+            key: Key::of(row, &source.record_key)?,
+            digest: (!source.record_key.iter().any(is_short)).then_some(made.key_digest),
+        })
     }
+}
+
+/// Whether the value lacks the padding of a column of fixed length. Under CODEUNITS32, the
+/// catalog's length is the most that the characters could take.
+fn is_too_short(value: Value<'_>, data_type: DataType) -> bool {
+    use DataType as T;
+    let (Value::Text(bytes) | Value::Bytes(bytes)) = value else {
+        return false;
+    };
+    let text = str::from_utf8(bytes).unwrap_or_default();
+    let (units, widest, length) = match data_type {
+        T::Char(length) => (bytes.len(), 4 * text.chars().count(), length),
+        T::Graphic(length) => (
+            text.encode_utf16().count(),
+            2 * text.chars().count(),
+            length,
+        ),
+        T::CharForBitData(length) | T::Binary(length) => (bytes.len(), 0, length),
+        _ => return false,
+    };
+    units < length as usize && widest != length as usize
 }
 
 /// `bytes` is the part as Base64, if it can be read so.
 fn guesses<'a>(
-    part: &'a Datum,
+    part: &'a Datum<'_>,
     bytes: Option<&'a [u8]>,
     data_type: DataType,
 ) -> Vec<Option<Value<'a>>> {

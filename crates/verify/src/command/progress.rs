@@ -10,20 +10,22 @@ use db2stream_model::{
     Checkpoint, Error, Result, Shutdown, SnapshotCause, SnapshotRequest, SnapshotState, TableId,
 };
 
+use crate::compare::Plan;
+
 const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
-const WORTH_TELLING: Duration = Duration::from_secs(5);
+const LOG_AFTER: Duration = Duration::from_secs(5);
 
 pub(crate) struct Progress<'a> {
     settings: &'a ConnectorSettings,
     control: Control,
     store: OffsetStore,
-    patience: Duration,
+    timeout: Duration,
     shutdown: &'a Shutdown,
 }
 
-/// One look at what is waited for: the answer, or how far things have come.
-enum Look<T, P> {
+/// The answer that is waited for, or how far things have come.
+enum Poll<T, P> {
     Done(T),
     At(P),
 }
@@ -32,7 +34,7 @@ impl<'a> Progress<'a> {
     pub(crate) fn new(
         settings: &'a ConnectorSettings,
         kafka: &TopicReader,
-        patience: Duration,
+        timeout: Duration,
         shutdown: &'a Shutdown,
     ) -> Result<Self> {
         // Opening the store would create the topic.
@@ -44,13 +46,25 @@ impl<'a> Progress<'a> {
             control: Control::new(&settings.capture.control_schema),
             store: OffsetStore::open(&settings.kafka, &settings.name, prefix, shutdown)?,
             settings,
-            patience,
+            timeout,
             shutdown,
         })
     }
 
-    /// Returns once all that is committed by now is in Kafka.
-    pub(crate) fn catch_up(&self, connection: &mut Connection) -> Result<Checkpoint> {
+    /// Returns once all that is committed by now is in Kafka. Where a table's rows are still pending
+    /// then, its topics are not compared.
+    pub(crate) fn catch_up(&self, connection: &mut Connection, plan: &mut Plan<'_>) -> Result<()> {
+        let checkpoint = self.await_offset(connection)?;
+        for topic in &mut plan.topics {
+            let mut ids = (topic.tables.iter()).map(|table| &plan.tables[table.slot].table.id);
+            if let Some(reason) = ids.find_map(|id| pending_rows(&checkpoint, id)) {
+                topic.fail(reason);
+            }
+        }
+        Ok(())
+    }
+
+    fn await_offset(&self, connection: &mut Connection) -> Result<Checkpoint> {
         if !self.settings.snapshot.mode.streams() {
             return self.checkpoint();
         }
@@ -58,8 +72,8 @@ impl<'a> Progress<'a> {
         let remedy = "Check that Capture runs, or raise --timeout.";
         let commit = self.wait("Capture to reach the present", remedy, || {
             Ok(match self.bound(connection)? {
-                (bound, captured_to) if captured_to >= present => Look::Done(bound.commit),
-                (_, captured_to) => Look::At(captured_to),
+                (bound, captured_to) if captured_to >= present => Poll::Done(bound.commit),
+                (_, captured_to) => Poll::At(captured_to),
             })
         })?;
         let remedy = "Until then, a change in flight cannot be told from a lost one. Check that the connector \
@@ -68,8 +82,8 @@ impl<'a> Progress<'a> {
         self.wait(&what, remedy, || {
             let checkpoint = self.checkpoint()?;
             Ok(match checkpoint.offset.position {
-                position if position.owes(commit) => Look::At(position),
-                _ => Look::Done(checkpoint),
+                position if position.owes(commit) => Poll::At(position),
+                _ => Poll::Done(checkpoint),
             })
         })
     }
@@ -80,34 +94,34 @@ impl<'a> Progress<'a> {
             let signals = self.checkpoint()?.offset.signals.unwrap_or_default();
             let keys = signals.repairs.iter().map(|repair| repair.keys.len());
             Ok(match signals.last_repair.as_deref() {
-                Some(last) if last == id => Look::Done(()),
-                _ => Look::At(keys.sum::<usize>()),
+                Some(last) if last == id => Poll::Done(()),
+                _ => Poll::At(keys.sum::<usize>()),
             })
         })
     }
 
-    /// Gives up when the looks have shown no movement for too long.
+    /// Gives up when the polls have shown no movement for too long.
     fn wait<T, P: PartialEq>(
         &self,
         what: &str,
         remedy: &str,
-        mut look: impl FnMut() -> Result<Look<T, P>>,
+        mut poll: impl FnMut() -> Result<Poll<T, P>>,
     ) -> Result<T> {
-        let (start, mut has_told) = (Instant::now(), false);
+        let (start, mut has_logged) = (Instant::now(), false);
         let (mut last, mut moved) = (None, start);
         loop {
-            match look()? {
-                Look::Done(answer) => return Ok(answer),
-                Look::At(place) if last.as_ref() != Some(&place) => {
+            match poll()? {
+                Poll::Done(answer) => return Ok(answer),
+                Poll::At(place) if last.as_ref() != Some(&place) => {
                     (last, moved) = (Some(place), Instant::now());
                 }
-                Look::At(_) if moved.elapsed() >= self.patience => {
-                    let cause = format!("waited {} s in vain for {what}", self.patience.as_secs());
+                Poll::At(_) if moved.elapsed() >= self.timeout => {
+                    let cause = format!("waited {} s in vain for {what}", self.timeout.as_secs());
                     return Err(Error::transient(cause, remedy));
                 }
-                Look::At(_) => {}
+                Poll::At(_) => {}
             }
-            if start.elapsed() >= WORTH_TELLING && !std::mem::replace(&mut has_told, true) {
+            if start.elapsed() >= LOG_AFTER && !std::mem::replace(&mut has_logged, true) {
                 tracing::info!("Waiting for {what}.");
             }
             (self.shutdown).sleep((start.elapsed() / 5).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))?;
@@ -150,11 +164,13 @@ fn never_ran(settings: &ConnectorSettings) -> Error {
 }
 
 /// Why rows of the table may still be on their way, although the offset has passed.
-pub(crate) fn holdup(checkpoint: &Checkpoint, table: &TableId) -> Option<String> {
+fn pending_rows(checkpoint: &Checkpoint, table: &TableId) -> Option<Error> {
     let memory = checkpoint.tables.get(table).cloned().unwrap_or_default();
     if memory.parked.is_some() {
-        return Some(format!(
-            "{table} is in quarantine. Try again when it has been resumed."
+        let cause = format!("{table} is in quarantine");
+        return Some(Error::permanent(
+            cause,
+            "Try again when it has been resumed.",
         ));
     }
     let spellings = [table.to_string(), db2stream_db2::qualified(table)];
@@ -166,5 +182,10 @@ pub(crate) fn holdup(checkpoint: &Checkpoint, table: &TableId) -> Option<String>
     let is_requested =
         signals.is_some_and(|it| it.incremental.iter().chain(&it.blocking).any(names));
     (is_requested || memory.has_gap || matches!(memory.snapshot, Some((SnapshotCause::Gap, _))))
-        .then(|| format!("A snapshot of {table} is due or running. Try again when it has ended."))
+        .then(|| {
+            Error::permanent(
+                format!("a snapshot of {table} is due or running"),
+                "Try again when it has ended.",
+            )
+        })
 }

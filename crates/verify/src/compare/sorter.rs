@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::ops::Range;
 
 use db2stream_model::{Error, Result};
@@ -52,6 +52,15 @@ impl Sorter {
         merge(self.runs.iter().flatten(), &mut take)
     }
 
+    pub(crate) fn into_file(mut self) -> Result<SortedFile> {
+        let mut file = write_run(|write| self.for_each(write))?;
+        file.rewind().map_err(unusable)?;
+        Ok(SortedFile {
+            reader: BufReader::with_capacity(BUFFER_BYTES, file),
+            entry: Vec::new(),
+        })
+    }
+
     fn sorted(&mut self) -> impl Iterator<Item = &[u8]> {
         let bytes = &self.bytes;
         (self.entries).sort_unstable_by_key(|entry| &bytes[entry.clone()]);
@@ -76,6 +85,30 @@ impl Sorter {
         self.runs.push(vec![run]);
         Ok(())
     }
+}
+
+pub(crate) struct SortedFile {
+    reader: BufReader<File>,
+    entry: Vec<u8>,
+}
+
+impl SortedFile {
+    pub(crate) fn next_entry(&mut self) -> Result<Option<&[u8]>> {
+        let has_entry = read_entry(&mut self.reader, &mut self.entry).map_err(unusable)?;
+        Ok(has_entry.then_some(&self.entry))
+    }
+}
+
+/// Takes the next bytes off an entry.
+pub(crate) fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
+    rest.split_off(..N)?.try_into().ok()
+}
+
+pub(crate) fn corrupt_file() -> Error {
+    Error::transient(
+        "a temporary file does not hold what was written to it",
+        "Check the disk behind TMPDIR.",
+    )
 }
 
 type Take<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
@@ -109,7 +142,7 @@ fn merge<'f>(runs: impl Iterator<Item = &'f File>, take: Take<'_>) -> Result<()>
     Ok(())
 }
 
-fn read_entry(reader: &mut BufReader<&File>, entry: &mut Vec<u8>) -> io::Result<bool> {
+fn read_entry(reader: &mut impl BufRead, entry: &mut Vec<u8>) -> io::Result<bool> {
     if reader.fill_buf()?.is_empty() {
         return Ok(false);
     }
@@ -122,7 +155,7 @@ fn read_entry(reader: &mut BufReader<&File>, entry: &mut Vec<u8>) -> io::Result<
 fn unusable(error: io::Error) -> Error {
     Error::transient(
         format!("cannot sort keys in a temporary file: {error}"),
-        "Point TMPDIR at a writable folder with room for the key and 60 bytes of each row and record.",
+        "Point TMPDIR at a writable folder with room for the key and 70 bytes of each row and record.",
     )
 }
 

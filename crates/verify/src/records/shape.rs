@@ -1,24 +1,32 @@
 //! Which parts of a topic's values are the row, and how a delete looks.
 //!
-//! Transforms can move anything anywhere, so this is learnt from the records of made-up changes.
+//! Transforms can move anything anywhere, so this is learnt from the records of sample changes.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Write;
 
-use db2stream_model::{Error, Operation, Result, Row, SnapshotMarker, Table};
+use db2stream_model::{Code, Error, Operation, Result, Row, SnapshotMarker, Table};
 use xxhash_rust::xxh3::xxh3_128;
 
-use crate::datum::{Datum, Path};
-use crate::evidence::Content;
-use crate::lens::{Image, Lens};
-use crate::samples;
+use super::codec::Codec;
+use super::datum::{Datum, Path};
+use super::samples;
+
+/// What a record, or the table, says of a key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Content {
+    Deleted,
+    /// A digest of the row as records show it.
+    Row(u128),
+    /// A record that cannot be decoded, or a row that cannot be encoded.
+    Unknown,
+}
 
 #[derive(Default)]
 pub(crate) struct Shape {
     /// The parts that are compared, each with what a record from before its column existed stands for.
-    row: BTreeMap<Path, Datum>,
+    row: BTreeMap<Path, Datum<'static>>,
     /// A value that has one of these is a delete.
-    delete_marks: BTreeMap<Path, Datum>,
+    delete_marks: BTreeMap<Path, Datum<'static>>,
     /// So is one in which all of these are null.
     emptied: BTreeSet<Path>,
 }
@@ -26,31 +34,36 @@ pub(crate) struct Shape {
 /// What the records of one table show.
 pub(crate) struct Probe {
     pub topic: String,
+    /// A sample row's, as JSON.
+    pub key: String,
     pub shape: Shape,
     pub shows_deletes: bool,
 }
 
 impl Probe {
     /// `None` if the transforms drop the table's rows.
-    pub(crate) fn of(lens: &mut Lens, slot: usize, table: &Table) -> Result<Option<Self>> {
+    pub(crate) fn of(codec: &mut Codec, slot: usize, table: &Table) -> Result<Option<Self>> {
         let (full, empty) = (samples::row(table, |_| false), Row::default());
         let row = full.row(0);
-        let Some(read) = lens.image(slot, row)? else {
+        let Some(read) = codec.record_of(slot, row)? else {
             return Ok(None);
         };
         if read.key == Datum::Null {
-            return Err(Error::permanent(
+            return Err(Error::new(
+                Code::NoKey,
                 "its records have no key",
                 "Name columns that tell its rows apart in message.key.columns.",
             ));
         }
         // Before the upserts, so that a clock which ticks meanwhile is not taken for steady.
         let changed = samples::row(table, |_| true);
-        let changed = lens.image(slot, changed.row(0))?.map(|image| image.value);
-        let mut values = |operation, moment| -> Result<Vec<Datum>> {
-            let images = lens.images(slot, operation, moment)?.into_iter();
-            let here = images.filter(|image: &Image| image.topic == read.topic);
-            Ok(here.map(|image| image.value).collect())
+        let changed = codec
+            .record_of(slot, changed.row(0))?
+            .map(|record| record.value);
+        let mut values = |operation, moment| -> Result<Vec<Datum<'static>>> {
+            let records = codec.records_of(slot, operation, moment)?.into_iter();
+            let here = records.filter(|record| record.topic == read.topic);
+            Ok(here.map(|record| record.value).collect())
         };
         let (after, marker) = (row, SnapshotMarker::Incremental);
         let update = Operation::Update {
@@ -72,7 +85,7 @@ impl Probe {
         )
         .unwrap_or_default();
 
-        let shape = Shape::learn(&Sightings {
+        let shape = Shape::learn(&SampleValues {
             read: &read.value,
             upserts: &upserts,
             delete: deletes.first(),
@@ -92,28 +105,29 @@ impl Probe {
             ));
         }
         Ok(Some(Self {
-            topic: read.topic,
+            key: read.key.to_string(),
+            topic: read.topic.into_owned(),
             shape,
             shows_deletes: last_delete.is_some(),
         }))
     }
 }
 
-/// The values of made-up records.
-struct Sightings<'a> {
-    read: &'a Datum,
+/// The values of sample records.
+struct SampleValues<'a> {
+    read: &'a Datum<'static>,
     /// The same row, in other operations and at other times.
-    upserts: &'a [Datum],
-    delete: Option<&'a Datum>,
+    upserts: &'a [Datum<'static>],
+    delete: Option<&'a Datum<'static>>,
     /// Like `read`, with another value in each column.
-    changed: &'a Datum,
+    changed: &'a Datum<'static>,
     /// Like `read`, with no value in any column.
-    blank: Option<&'a Datum>,
+    blank: Option<&'a Datum<'static>>,
 }
 
 impl Shape {
-    fn learn(seen: &Sightings<'_>) -> Self {
-        let Sightings {
+    fn learn(seen: &SampleValues<'_>) -> Self {
+        let SampleValues {
             read,
             upserts,
             delete,
@@ -140,7 +154,7 @@ impl Shape {
             }
         }
         // An envelope's delete empties the row and nothing else. In a flat one, the row stays.
-        let stays = |(path, leaf): &(Path, &Datum)| {
+        let stays = |(path, leaf): &(Path, &Datum<'static>)| {
             changed.at(path) != Some(leaf) && !shape.emptied.contains(path)
         };
         if steady.iter().any(stays) {
@@ -165,7 +179,7 @@ impl Shape {
         self.emptied.append(&mut other.emptied);
     }
 
-    pub(crate) fn content(&self, value: &Datum) -> Content {
+    pub(crate) fn content(&self, value: &Datum<'_>) -> Content {
         let is_null = |path: &Path| value.at(path).is_none_or(|it| *it == Datum::Null);
         if *value == Datum::Null
             || (self.delete_marks.iter()).any(|(path, mark)| value.at(path) == Some(mark))
@@ -173,37 +187,41 @@ impl Shape {
         {
             return Content::Deleted;
         }
-        let mut text = Vec::new();
+        let mut bytes = Vec::with_capacity(512);
         for (path, stand_in) in &self.row {
-            // Writing to memory cannot fail.
-            let _ = writeln!(text, "{}", value.at(path).unwrap_or(stand_in));
+            (value.at(path).unwrap_or(stand_in)).write_for_digest(&mut bytes);
         }
-        Content::Row(xxh3_128(&text))
+        Content::Row(xxh3_128(&bytes))
     }
 }
 
 /// The value as a delete would be, as far as it is an envelope, whole or flattened.
-fn envelope_delete(read: &Datum) -> Datum {
+fn envelope_delete(read: &Datum<'static>) -> Datum<'static> {
     let mut delete = read.clone();
     if let Datum::Struct(members) = &mut delete
-        && members.keys().any(|name| name.starts_with("source"))
-        && let Some(op) = members.get_mut("op").filter(|op| op.text() == Some("r"))
+        && members.iter().any(|(name, _)| name.starts_with("source"))
+        && let Some((_, op)) =
+            (members.iter_mut()).find(|(name, op)| name == "op" && op.text() == Some("r"))
     {
         *op = Datum::Text("d".into());
-        members.retain(|name, _| !name.starts_with("after"));
+        members.retain(|(name, _)| !name.starts_with("after"));
     }
     delete
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::json::JsonParser;
     use super::*;
 
-    fn json(text: &str) -> Datum {
-        Datum::from_json(text.as_bytes()).unwrap()
+    fn json(text: &str) -> Datum<'static> {
+        JsonParser::default()
+            .parse(text.as_bytes())
+            .unwrap()
+            .into_owned()
     }
 
-    fn envelope(op: &str, after: &str, version: &str) -> Datum {
+    fn envelope(op: &str, after: &str, version: &str) -> Datum<'static> {
         json(&format!(
             r#"{{"before":null,"after":{after},"source":{{"version":"{version}"}},"transaction":null,"op":"{op}"}}"#
         ))
@@ -215,7 +233,7 @@ mod tests {
         let blank = envelope("r", r#"{"ID":0,"V":"new"}"#, "1");
         for delete in [Some(envelope("d", "null", "1")), None] {
             let (read, create) = (envelope("r", row, "1"), envelope("c", row, "1"));
-            let shape = Shape::learn(&Sightings {
+            let shape = Shape::learn(&SampleValues {
                 read: &read,
                 upserts: &[create],
                 delete: delete.as_ref(),
@@ -237,7 +255,7 @@ mod tests {
         let flat = |v: &str, at: u8, deleted: bool| {
             json(&format!(r#"{{"V":{v},"at":{at},"gone":"{deleted}"}}"#))
         };
-        let shape = Shape::learn(&Sightings {
+        let shape = Shape::learn(&SampleValues {
             read: &flat("1", 0, false),
             upserts: &[flat("1", 1, false)],
             delete: Some(&flat("1", 2, true)),

@@ -1,0 +1,528 @@
+//! The comparison that the connector's repairs are built on, called directly.
+
+use anyhow::{Context, Result};
+use db2stream_config::{ConnectorSettings, Purpose};
+use db2stream_db2::{Connection, SourceTable};
+use db2stream_model::{Error, Key, Rows, Shutdown, TableId, Value};
+use db2stream_verify::{Counts, Fix, Outcome, Subject, find_differences};
+use integration_tests::{Pipeline, Process, Registry};
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use serde_json::{Value as Json, json};
+
+use crate::common::{ACCOUNTS, with_accounts};
+use crate::verify::{UNWRAP, unseen};
+
+const HOLD_CAPTURE: &str = "CALL SIM.CAPTURE_LAG(600000)";
+
+fn settings(pipeline: &Pipeline) -> Result<ConnectorSettings> {
+    // This writes the files.
+    pipeline.command("verify")?;
+    let files = ["worker.properties", "connector.json"].map(|file| pipeline.path(file));
+    let mut loaded = db2stream_config::load(&files, &[], &Default::default(), Purpose::Run)?;
+    loaded.connectors.pop().context("no connector")
+}
+
+fn connect(pipeline: &Pipeline) -> Result<Connection> {
+    Ok(Connection::open(
+        &pipeline.database.settings,
+        &Shutdown::default(),
+    )?)
+}
+
+fn load(pipeline: &Pipeline, table: &str, stored_key: Option<&[String]>) -> Result<SourceTable> {
+    let (id, filter) = (
+        TableId::new(&pipeline.schema, table),
+        settings(pipeline)?.tables,
+    );
+    SourceTable::load(&mut connect(pipeline)?, &id, &filter, stored_key)?.context("no table")
+}
+
+#[derive(Default)]
+struct Request<'a> {
+    /// The first is the subject.
+    tables: &'a [&'a str],
+    unloaded: &'a [TableId],
+    key_changed: bool,
+    /// A running connector, and statements that are committed before each wait for it.
+    live: Option<(&'a mut Process, &'a [&'a str])>,
+}
+
+/// The subject's outcome, and each difference as its target, kind and key.
+fn find(pipeline: &mut Pipeline, mut request: Request<'_>) -> Result<(Outcome, Vec<String>)> {
+    let tables = request.tables.iter().map(|name| load(pipeline, name, None));
+    let (tables, settings) = (tables.collect::<Result<Vec<_>>>()?, settings(pipeline)?);
+    let (slot, key_changed) = (0, request.key_changed);
+    let mut catch_up = || {
+        let Some((connector, writes)) = &mut request.live else {
+            return Ok(());
+        };
+        let written = pipeline.db2.transaction(writes);
+        (written.and_then(|()| pipeline.execute("CALL SIM.CAPTURE_LAG(0)")))
+            .and_then(|()| pipeline.drain(connector))
+            .and_then(|()| pipeline.execute(HOLD_CAPTURE))
+            .map_err(|error| Error::permanent(format!("{error:#}"), ""))
+    };
+    let (subjects, shutdown) = ([Subject { slot, key_changed }], Shutdown::default());
+    let unloaded = request.unloaded;
+    let mut found = find_differences(
+        &settings,
+        &tables,
+        unloaded,
+        &subjects,
+        &mut catch_up,
+        &shutdown,
+    )?;
+    let read = move || {
+        let mut lines = Vec::new();
+        while let Some(difference) = found.next_difference()? {
+            assert_eq!(difference.slot, slot);
+            let fix = match difference.fix {
+                Fix::Row(key) => format!("row {key}"),
+                Fix::Delete(key) => format!("delete {key}"),
+                Fix::Tombstone {
+                    topic,
+                    partition,
+                    key,
+                } => {
+                    format!("tombstone {topic} {partition} {}", key.escape_ascii())
+                }
+            };
+            lines.push(format!("{} {fix}", difference.target));
+        }
+        Ok((found.outcome(slot), lines))
+    };
+    // The connector reads them on another thread than the one that found them.
+    std::thread::spawn(read)
+        .join()
+        .ok()
+        .context("the reader panicked")?
+}
+
+fn of<'a>(tables: &'a [&'a str]) -> Request<'a> {
+    Request {
+        tables,
+        ..Request::default()
+    }
+}
+
+fn with_changed_key<'a>(tables: &'a [&'a str]) -> Request<'a> {
+    Request {
+        key_changed: true,
+        ..of(tables)
+    }
+}
+
+fn counted(rows: u64, deletes: u64, unresolved: u64) -> Outcome {
+    Outcome::Compared(Counts {
+        rows,
+        deletes,
+        unresolved,
+        topic_has_forgotten: false,
+    })
+}
+
+fn nothing() -> (Outcome, Vec<String>) {
+    (counted(0, 0, 0), Vec::new())
+}
+
+/// A tombstone for each record that the table's topic holds now, in the order of the differences.
+fn tombstones(pipeline: &Pipeline, table: &str) -> Result<Vec<String>> {
+    let (topic, mut lines) = (pipeline.topic(table), Vec::new());
+    for record in pipeline.records(table)? {
+        let key = record.key.context("no key")?;
+        lines.push(format!(
+            "0 tombstone {topic} {} {}",
+            record.partition,
+            key.escape_ascii()
+        ));
+    }
+    lines.sort();
+    Ok(lines)
+}
+
+#[test]
+fn nothing_differs_under_writes_a_lagging_capture_a_filter_masks_and_changed_columns() -> Result<()>
+{
+    let mut pipeline = Pipeline::simulated()?;
+    let columns =
+        "A INTEGER NOT NULL, B CHAR(3) NOT NULL, N INTEGER, SECRET VARCHAR(9), OLD INTEGER";
+    pipeline.captured_table("T", &format!("{columns}, PRIMARY KEY (A, B)"))?;
+    let rows = (0..20).map(|n| format!("({}, '{}', {n}, 'x', 1)", n / 4, n % 4));
+    pipeline.execute(&format!(
+        "INSERT INTO $S.T VALUES {}",
+        Vec::from_iter(rows).join(", ")
+    ))?;
+    let table = format!("{}.T", pipeline.schema);
+    (pipeline.connector)
+        .set("snapshot.chunk.size", 3)
+        .set("column.mask.with.3.chars", r".*SECRET")
+        .set("row.filter.tables", &table)
+        .set(&format!("row.filter.tables.{table}"), "N <> 7");
+    let mut connector = pipeline.start()?;
+    pipeline.drain(&mut connector)?;
+    pipeline.execute(HOLD_CAPTURE)?;
+    let writes = [
+        "UPDATE $S.T SET N = N + 100 WHERE A = 0",
+        "DELETE FROM $S.T WHERE A = 2",
+    ];
+    pipeline.db2.transaction(&writes)?;
+    let live = Some((&mut connector, &writes[..]));
+    assert_eq!(
+        find(&mut pipeline, Request { live, ..of(&["T"]) })?,
+        nothing()
+    );
+
+    connector.terminate()?;
+    for change in [
+        "DROP COLUMN OLD",
+        "ADD COLUMN NOTE VARCHAR(5)",
+        "ADD COLUMN LEVEL SMALLINT DEFAULT 3",
+        "ADD COLUMN NEW_SECRET VARCHAR(5)",
+        "ADD COLUMN PRICE DECIMAL(9, 2) NOT NULL DEFAULT 1.5",
+        "ADD COLUMN CODE CHAR(4) NOT NULL DEFAULT 'ab'",
+        "ADD COLUMN BLANK CHAR(4) NOT NULL WITH DEFAULT",
+        "ADD COLUMN ZERO INTEGER NOT NULL WITH DEFAULT",
+    ] {
+        pipeline.execute(&format!("ALTER TABLE $S.T {change}"))?;
+        assert_eq!(find(&mut pipeline, of(&["T"]))?, nothing(), "{change}");
+    }
+    Ok(())
+}
+
+#[test]
+fn missing_stale_and_extra_keys_are_found_for_each_target_and_checked_in_one_statement()
+-> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let (table, large) = (
+        format!("{}.ACCOUNTS", pipeline.schema),
+        pipeline.topic("LARGE"),
+    );
+    (pipeline.connector)
+        .set("targets", "large")
+        .set("targets.large.table.include.list", table)
+        .set("targets.large.topic.name", large)
+        .set("targets.large.row.filter", "BALANCE >= 200")
+        .set("targets.large.transforms", "unwrap")
+        .set("targets.large.transforms.unwrap.type", UNWRAP);
+    let before_any_topic = find(&mut pipeline, of(&[ACCOUNTS]))?;
+    assert_eq!(
+        before_any_topic,
+        (counted(1, 0, 0), vec!["0 row i1".into()])
+    );
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 200), (3, 300), (5, 500)")?;
+    pipeline.run_to_end()?;
+    let changes = [
+        "UPDATE $S.ACCOUNTS SET BALANCE = 0 WHERE ID = 2",
+        "DELETE FROM $S.ACCOUNTS WHERE ID = 3",
+        "INSERT INTO $S.ACCOUNTS VALUES (4, 400)",
+    ];
+    unseen(&mut pipeline, ACCOUNTS, &changes)?;
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    let (outcome, found) = find(&mut pipeline, of(&[ACCOUNTS]))?;
+    let own = ["0 delete i3", "0 row i2", "0 row i4"];
+    assert_eq!(
+        found,
+        [own, ["1 delete i2", "1 delete i3", "1 row i4"]].concat()
+    );
+    assert_eq!(outcome, counted(3, 3, 0));
+    let look_ups = "SELECT SUM(EXECUTIONS) FROM SIM.STATEMENTS WHERE TEXT LIKE '%ACCOUNTS%\"ID\" IN (?%' AND TEXT NOT LIKE '%SUM%'";
+    assert_eq!(pipeline.db2.query(look_ups)?, [[json!(2)]]);
+
+    pipeline.connector.set("skipped.operations", "d");
+    let (_, found) = find(&mut pipeline, of(&[ACCOUNTS]))?;
+    assert_eq!(found, ["0 row i2", "0 row i4", "1 row i4"]);
+    Ok(())
+}
+
+fn route_east_and_west(pipeline: &mut Pipeline, keys: [&str; 2]) -> Result<()> {
+    for (table, key) in ["EAST", "WEST"].into_iter().zip(keys) {
+        pipeline.captured_table(
+            table,
+            &format!("{key} INTEGER NOT NULL PRIMARY KEY, N INTEGER"),
+        )?;
+        pipeline.execute(&format!(
+            "INSERT INTO $S.{table} VALUES (1, 1), (2, 2), (3, 3)"
+        ))?;
+    }
+    let topic = pipeline.topic("ALL");
+    (pipeline.connector)
+        .set("transforms", "route")
+        .set(
+            "transforms.route.type",
+            "org.apache.kafka.connect.transforms.RegexRouter",
+        )
+        .set("transforms.route.regex", ".*(EAST|WEST)")
+        .set("transforms.route.replacement", topic);
+    Ok(())
+}
+
+#[test]
+fn in_a_shared_topic_only_the_subjects_own_keys_differ() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    route_east_and_west(&mut pipeline, ["E", "W"])?;
+    pipeline.run_to_end()?;
+    for table in ["EAST", "WEST"] {
+        let changes = [
+            format!("UPDATE $S.{table} SET N = 0 WHERE N = 1"),
+            format!("DELETE FROM $S.{table} WHERE N = 2"),
+        ];
+        unseen(&mut pipeline, table, &[&changes[0], &changes[1]])?;
+    }
+    let source = json!({"name": "another", "schema": pipeline.schema, "table": "EAST"});
+    let value = json!({"after": {"E": 9}, "source": source, "op": "c"});
+    (pipeline.broker).write(&pipeline.topic("ALL"), r#"{"E":9}"#, &value.to_string())?;
+
+    let expected = (
+        counted(1, 1, 0),
+        vec!["0 delete i2".into(), "0 row i1".into()],
+    );
+    assert_eq!(find(&mut pipeline, of(&["EAST", "WEST"]))?, expected);
+    let unloaded = &[TableId::new(&pipeline.schema, "WEST")];
+    assert_eq!(
+        find(
+            &mut pipeline,
+            Request {
+                unloaded,
+                ..of(&["EAST"])
+            }
+        )?,
+        expected
+    );
+    Ok(())
+}
+
+#[test]
+fn a_flattened_key_in_a_routed_topic_may_be_anothers_and_is_not_deleted() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    route_east_and_west(&mut pipeline, ["E", "W"])?;
+    (pipeline.connector)
+        .set("transforms", "unwrap,route")
+        .set("transforms.unwrap.type", UNWRAP);
+    pipeline.run_to_end()?;
+    (pipeline.broker).write(&pipeline.topic("ALL"), r#"{"E":9}"#, r#"{"E":9,"N":9}"#)?;
+    assert_eq!(
+        find(&mut pipeline, of(&["EAST", "WEST"]))?,
+        (counted(0, 0, 1), Vec::new())
+    );
+    Ok(())
+}
+
+/// Makes the key a BIGINT, which changes its schema and not its content.
+fn old_keys_get_tombstones_and_their_rows_are_sent(mut pipeline: Pipeline) -> Result<()> {
+    pipeline
+        .broker
+        .create_topic(&pipeline.topic(ACCOUNTS), 3, &[])?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 200), (3, 300)")?;
+    pipeline.run_to_end()?;
+    assert_eq!(
+        find(&mut pipeline, with_changed_key(&[ACCOUNTS]))?,
+        nothing()
+    );
+    unseen(
+        &mut pipeline,
+        ACCOUNTS,
+        &["DELETE FROM $S.ACCOUNTS WHERE ID = 3"],
+    )?;
+    let same_bytes = find(&mut pipeline, with_changed_key(&[ACCOUNTS]))?;
+    assert_eq!(same_bytes, (counted(0, 1, 0), vec!["0 delete i3".into()]));
+
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER COLUMN ID SET DATA TYPE BIGINT")?;
+    assert_eq!(find(&mut pipeline, of(&[ACCOUNTS]))?, same_bytes);
+    let mut expected = tombstones(&pipeline, ACCOUNTS)?;
+    expected.extend(["0 row i1".into(), "0 row i2".into()]);
+    assert_eq!(
+        find(&mut pipeline, with_changed_key(&[ACCOUNTS]))?,
+        (counted(2, 3, 0), expected)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_changed_key_is_compared_by_its_bytes_with_json_schemas() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    (pipeline.connector)
+        .set("key.converter.schemas.enable", true)
+        .set("value.converter.schemas.enable", true);
+    old_keys_get_tombstones_and_their_rows_are_sent(pipeline)
+}
+
+#[test]
+fn a_changed_key_is_compared_by_its_avro_schema_and_body() -> Result<()> {
+    let (mut pipeline, registry) = (with_accounts(Pipeline::simulated()?)?, Registry::start()?);
+    pipeline.use_avro(&registry.url());
+    old_keys_get_tombstones_and_their_rows_are_sent(pipeline)
+}
+
+#[test]
+fn keys_from_before_a_char_column_was_widened_get_tombstones() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.captured_table("T", "C CHAR(3) NOT NULL PRIMARY KEY")?;
+    pipeline.execute("INSERT INTO $S.T VALUES ('a'), ('bcd')")?;
+    pipeline.run_to_end()?;
+    pipeline.execute("ALTER TABLE $S.T ALTER COLUMN C SET DATA TYPE CHAR(6)")?;
+    let mut expected = tombstones(&pipeline, "T")?;
+    expected.extend(["0 row ta     ".into(), "0 row tbcd   ".into()]);
+    assert_eq!(
+        find(&mut pipeline, with_changed_key(&["T"]))?,
+        (counted(2, 2, 0), expected)
+    );
+    Ok(())
+}
+
+#[test]
+fn a_table_is_compared_once_it_has_a_key_and_unless_a_row_with_a_null_in_it_differs() -> Result<()>
+{
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.captured_table("T", "ID INTEGER, N INTEGER")?;
+    pipeline.execute("INSERT INTO $S.T VALUES (1, 1)")?;
+    pipeline.run_to_end()?;
+    let impossible = |reason: &str| (Outcome::Impossible(reason.into()), Vec::new());
+    assert_eq!(
+        find(&mut pipeline, of(&["T"]))?,
+        impossible("its records have no key")
+    );
+
+    pipeline.connector.set("message.key.columns", r".*\.T:ID");
+    let keyed = find(&mut pipeline, with_changed_key(&["T"]))?;
+    assert_eq!(keyed, (counted(1, 0, 0), vec!["0 row i1".into()]));
+    pipeline.execute("INSERT INTO $S.T VALUES (NULL, 2)")?;
+    let expected = impossible("a row differs that cannot be looked up by its key");
+    assert_eq!(find(&mut pipeline, of(&["T"]))?, expected);
+    Ok(())
+}
+
+#[test]
+fn a_refusal_makes_the_comparison_impossible_and_a_transient_error_is_returned() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.execute("CALL SIM.FAIL('%BALANCE%ACCOUNTS%', 1, -551, '42501')")?;
+    let (outcome, _) = find(&mut pipeline, of(&[ACCOUNTS]))?;
+    let is_refused =
+        matches!(&outcome, Outcome::Impossible(why) if why.starts_with("the rows cannot be read"));
+    assert!(is_refused, "{outcome:?}");
+    pipeline.execute("CALL SIM.FAIL('%BALANCE%ACCOUNTS%', 1, -911, '40001')")?;
+    let error = find(&mut pipeline, of(&[ACCOUNTS])).unwrap_err();
+    assert!(error.downcast::<Error>()?.is_transient());
+    Ok(())
+}
+
+#[test]
+fn a_registry_that_refuses_the_login_makes_the_comparison_impossible() -> Result<()> {
+    let (mut pipeline, registry) = (with_accounts(Pipeline::simulated()?)?, Registry::start()?);
+    pipeline.use_avro(&registry.url());
+    pipeline.run_to_end()?;
+    registry.require_login("user:password");
+    let (outcome, found) = find(&mut pipeline, of(&[ACCOUNTS]))?;
+    let is_refused = matches!(&outcome, Outcome::Impossible(why) if why.contains("401"));
+    assert!(is_refused && found.is_empty(), "{outcome:?}");
+    Ok(())
+}
+
+#[test]
+fn a_topic_that_has_lost_its_oldest_records_says_so() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let topic = pipeline.topic(ACCOUNTS);
+    pipeline.broker.create_topic(&topic, 1, &[])?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 200)")?;
+    pipeline.run_to_end()?;
+    let admin: AdminClient<_> = ClientConfig::new()
+        .set("bootstrap.servers", pipeline.broker.address())
+        .create()?;
+    let mut starts = TopicPartitionList::new();
+    starts.add_partition_offset(&topic, 0, Offset::Offset(1))?;
+    futures_executor::block_on(admin.delete_records(&starts, &AdminOptions::new()))?;
+    let counts = Counts {
+        rows: 1,
+        topic_has_forgotten: true,
+        ..Counts::default()
+    };
+    let expected = (Outcome::Compared(counts), vec!["0 row i1".into()]);
+    assert_eq!(find(&mut pipeline, of(&[ACCOUNTS]))?, expected);
+    Ok(())
+}
+
+#[test]
+fn a_chunk_does_not_end_on_a_key_that_db2_would_not_take_back() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.captured_table("T", "C VARCHAR(3) NOT NULL PRIMARY KEY")?;
+    for key in ["a", "b\x1A", "c\x1A", "d\x1A", "e", "f\x1A", "g", "h\x1A"] {
+        (pipeline.db2).execute_with(
+            "INSERT INTO $S.T VALUES (?)",
+            &[Value::Text(key.as_bytes())],
+        )?;
+    }
+    pipeline.run_to_end()?;
+    pipeline.connector.set("snapshot.chunk.size", 2);
+    let _connector = pipeline.start()?;
+    let mut verify = Process::spawn(pipeline.command("verify")?.arg("--json"))?;
+    verify.expect_exit(0)?;
+    let report: Json = verify.output().parse()?;
+    assert_eq!(report["connectors"][0]["topics"][0]["rows"], 8);
+    Ok(())
+}
+
+/// For each key that one statement answers, the row's last column as a key spells it.
+fn look_up(pipeline: &Pipeline, table: &str, keys: &[&str]) -> Result<Vec<Option<String>>> {
+    let (source, mut rows) = (load(pipeline, table, None)?, Rows::default());
+    for key in keys {
+        let row = Key::parse(key).and_then(|it| it.to_row(&source.table, &source.record_key));
+        rows.push_row(row.context("no key")?.row(0));
+    }
+    let keys = Vec::from_iter(rows.iter());
+    let found = source.look_up_many(&mut connect(pipeline)?, &keys, &source.read_columns)?;
+    let last =
+        |rows: Rows| Some(Key::of(rows.row(0), &[source.table.columns.len() - 1])?.to_string());
+    Ok(found.into_iter().map(|rows| rows.and_then(last)).collect())
+}
+
+#[test]
+fn many_keys_are_looked_up_by_their_exact_bytes_under_the_filter_and_in_bounded_memory()
+-> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    let columns = "A INTEGER NOT NULL, B VARCHAR(3) NOT NULL, N INTEGER, PRIMARY KEY (A, B)";
+    pipeline.captured_table("PAIRS", columns)?;
+    pipeline.execute(
+        "INSERT INTO $S.PAIRS VALUES (1, 'a', 10), (1, 'b ', 11), (2, 'a', 12), (3, 'a', -1)",
+    )?;
+    let table = format!("{}.PAIRS", pipeline.schema);
+    (pipeline.connector)
+        .set("row.filter.tables", &table)
+        .set(&format!("row.filter.tables.{table}"), "N > 0");
+    let keys = ["i2,ta", "i3,ta", "i1,tb", "i1,tb ", "i2,ta", "i9,tz"];
+    let expected = [Some("i12"), None, None, Some("i11"), Some("i12"), None];
+    assert_eq!(
+        look_up(&pipeline, "PAIRS", &keys)?,
+        expected.map(|it| it.map(String::from))
+    );
+    assert_eq!(
+        look_up(&pipeline, "PAIRS", &["i1,ta"; 500])?,
+        vec![Some("i10".into()); 64]
+    );
+
+    pipeline.execute(
+        "CREATE TABLE $S.LARGE (ID INTEGER NOT NULL PRIMARY KEY, B BLOB(4M), N INTEGER)",
+    )?;
+    for id in (1..=4).map(Value::Integer) {
+        let values = [id, Value::Bytes(&vec![7; 3 << 20]), id];
+        (pipeline.db2).execute_with("INSERT INTO $S.LARGE VALUES (?, ?, ?)", &values)?;
+    }
+    let found = look_up(&pipeline, "LARGE", &["i4", "i9", "i1", "i3", "i2"])?;
+    assert_eq!(found, [Some("i4".into()), None, Some("i1".into())]);
+    Ok(())
+}
+
+#[test]
+fn a_stored_key_stays_the_key_for_as_long_as_it_is_unique() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.execute("CREATE TABLE $S.T (A INTEGER NOT NULL PRIMARY KEY, B INTEGER NOT NULL)")?;
+    pipeline.execute("CREATE UNIQUE INDEX $S.OLD ON $S.T (B)")?;
+    let key = |pipeline: &Pipeline, stored: &str| -> Result<_> {
+        let source = load(pipeline, "T", Some(&[stored.into()]))?;
+        Ok([source.table.key, source.record_key])
+    };
+    assert_eq!(key(&pipeline, "B")?, [[1], [1]]);
+    assert_eq!(key(&pipeline, "DROPPED")?, [[0], [0]]);
+    pipeline.execute("DROP INDEX $S.OLD")?;
+    assert_eq!(key(&pipeline, "B")?, [[0], [0]]);
+    Ok(())
+}
