@@ -1,37 +1,19 @@
-//! Turns CD tables into one ordered stream of changes.
+//! Turns CD tables into one ordered stream of changes, and finds what may be missing from it.
 //!
+//! - `catalog` follows the register and the tables' definitions, `gaps` holds them against the
+//!   checkpoint, and `read` returns batches. What is done about a [`Finding`] is for the caller.
 //! - The bound is read first; each CD table is then paged up to it with closed cursors, so memory
 //!   and handles stay bounded whatever the backlog, transaction size or table count.
-//! - Changes leave in (COMMITSEQ, INTENTSEQ) order across all tables.
-//! - A checkpoint follows a whole change, and is handed on only after a check, made after the
-//!   reading, that nothing past the previous one has vanished.
-//! - The position moves only when a checkpoint is handed on, so after any error the same
-//!   [`Capture`] goes on with a new connection, and neither repeats nor skips.
+//! - Changes leave in (COMMITSEQ, INTENTSEQ) order across the tables of a window.
+//! - A batch ends after a whole change, and is returned only after a gap check that followed its reading.
+//! - No position passes a CD table that has not been looked into, whatever CD_NEW_SYNCHPOINT says.
 
-mod assembly;
-mod capture;
-mod commit_times;
-mod evidence;
-mod examination;
-mod gap;
-mod guard;
-mod holdback;
-mod idle;
-mod key_shifts;
-mod large_objects;
-mod merge;
-mod pairing;
-mod parking;
-mod progress;
-mod retention;
-mod roster;
-mod spill_map;
-mod watch;
-mod window;
-mod witnesses;
+mod catalog;
+mod gaps;
+mod read;
 
-pub use capture::Capture;
-pub use examination::{Examined, Gaps};
-pub use parking::Hold;
-pub use retention::Loss;
-pub use watch::OnGap;
+pub use catalog::{CapturedTable, CapturedTables};
+pub use gaps::{
+    CatalogChanges, Finding, GapDetector, IdleChecks, Loss, NewestCommits, UnknownTable, loss_after,
+};
+pub use read::{Batch, ChangeReader, Step};

@@ -49,6 +49,17 @@ impl Connection {
         .map(drop)
     }
 
+    /// Runs `work` under a lock timeout of its own.
+    pub fn with_lock_timeout<T>(
+        &mut self,
+        timeout: Duration,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
+        self.set_lock_timeout(Some(timeout))?;
+        let outcome = work(self);
+        self.set_lock_timeout(None).and(outcome)
+    }
+
     /// How long a statement waits for a lock; `None` leaves it to the database. So does z/OS, which
     /// has no such register before version 13.
     pub fn set_lock_timeout(&mut self, timeout: Option<Duration>) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod look_up;
 pub(crate) mod row_filter;
+mod sample_key;
 mod user_query;
 
 use db2stream_config::TableFilter;

@@ -1,7 +1,6 @@
 //! `db2stream offsets show|set|reset`.
 
 use db2stream_config::{Purpose, StartPosition};
-use db2stream_model::Checkpoint;
 use db2stream_worker::{OffsetChange, open_store, set_offset};
 
 use crate::arguments::OffsetsCommand;
@@ -17,12 +16,10 @@ pub fn execute(command: OffsetsCommand) -> Outcome {
             print(store.stored_text()?.as_deref().unwrap_or("null"))?;
             // An offset that cannot be used is shown all the same.
             let checkpoint = store.load().ok().flatten();
-            for (table, parking) in checkpoint.iter().flat_map(Checkpoint::parked) {
-                tracing::warn!(
-                    "{table} is parked at {}: {}",
-                    parking.position,
-                    parking.cause
-                );
+            for (table, record) in checkpoint.iter().flat_map(|it| it.tables.iter()) {
+                if let Some((position, (_, why))) = record.behind.zip(record.state.reason()) {
+                    tracing::warn!("{table} is {} at {position}: {why}", record.state.name());
+                }
             }
             Ok(())
         }

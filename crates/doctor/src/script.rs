@@ -42,7 +42,7 @@ pub fn setup_script(
     if survey.register == Register::Missing {
         return Err(crate::checks::no_control_tables(&settings));
     }
-    if survey.capture.examined().next().is_none() && survey.errors.is_empty() {
+    if survey.tables.iter().next().is_none() && survey.errors.is_empty() {
         return Err(crate::checks::no_tables());
     }
     Ok(write(&survey))
@@ -77,17 +77,27 @@ fn write(survey: &Survey<'_>) -> Script {
         let (table, create) = sql.create_signal_table(&id);
         set_up(&mut script, &table, None, vec![create]);
     }
-    for table in survey.capture.examined() {
+    for table in survey.tables.iter() {
         let source = &table.source.table;
         let missing = table
-            .change_table
-            .filter(|_| !table.registration.is_some_and(Registration::is_view))
+            .change_table()
+            .filter(|_| {
+                !table
+                    .registration
+                    .as_ref()
+                    .is_some_and(Registration::is_view)
+            })
             .into_iter()
             .flat_map(|change_table| {
                 let columns = change_table.missing_columns.iter();
                 columns.map(|&column| sql.add_column(change_table.id(), &source.columns[column]))
             });
-        set_up(&mut script, source, table.registration, missing.collect());
+        set_up(
+            &mut script,
+            source,
+            table.registration.as_ref(),
+            missing.collect(),
+        );
     }
     keep_first(&mut privileges);
     script.comment("\nWhat the connector needs, and no more.");

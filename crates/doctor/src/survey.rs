@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use db2stream_capture::{Capture, OnGap};
+use db2stream_capture::CapturedTables;
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_db2::inspection::{self, PruneSet, Subscription, TableFacts};
@@ -10,7 +10,8 @@ use db2stream_db2::replication::Registration;
 use db2stream_db2::setup::{
     Privilege, SetupSql, plain_change_table_name, unique_change_table_name,
 };
-use db2stream_model::{Checkpoint, Error, Lsn, Offset, Position, Result, TableId};
+use db2stream_model::{Error, Result, TableId};
+use db2stream_state::Checkpoint;
 
 /// The width of log positions since version 10 of the control tables.
 const USUAL_POSITION_WIDTH: usize = 16;
@@ -27,7 +28,7 @@ pub(crate) enum Register {
 pub(crate) struct Survey<'a> {
     pub settings: &'a ConnectorSettings,
     /// Holds the included tables, but for those with an error.
-    pub capture: Capture,
+    pub tables: CapturedTables,
     /// Why tables could not be loaded.
     pub errors: Vec<Error>,
     pub register: Register,
@@ -58,11 +59,11 @@ impl<'a> Survey<'a> {
             None if width.is_some() => Register::Forbidden,
             None => Register::Missing,
         };
-        let (capture, errors) = quietly(|| load_tables(settings, connection, stored))?;
+        let (tables, errors) = quietly(|| load_tables(settings, connection, stored))?;
         let mut seen = HashSet::new();
         let plain_names = catalog.keys().filter_map(plain_change_table_name);
         let shared = plain_names.filter(|name| !seen.insert(name.clone()));
-        let in_use = capture
+        let in_use = tables
             .registrations()
             .map(|registration| &registration.change_table);
         let in_use = in_use.filter(|id| id.schema == *control_schema);
@@ -71,7 +72,7 @@ impl<'a> Survey<'a> {
             subscriptions: if_allowed(inspection::subscriptions(connection, control_schema))?,
             set: PruneSet::of(settings),
             settings,
-            capture,
+            tables,
             errors,
             register,
             catalog,
@@ -124,13 +125,12 @@ fn load_tables(
     settings: &ConnectorSettings,
     connection: &mut Connection,
     stored: Option<&Checkpoint>,
-) -> Result<(Capture, Vec<Error>)> {
+) -> Result<(CapturedTables, Vec<Error>)> {
     let mut load = |settings: &ConnectorSettings| {
-        let nowhere = || Offset::at(Position::AfterCommit(Lsn::ZERO)).into();
-        let checkpoint = stored.cloned().unwrap_or_else(nowhere);
-        let mut capture = Capture::resume(settings, OnGap::Stop, checkpoint);
-        let errors = capture.load_past_errors(connection)?;
-        Ok((capture, errors))
+        let records = stored.map(|it| it.tables.clone()).unwrap_or_default();
+        let mut tables = CapturedTables::new(settings, []);
+        let errors = tables.refresh_past_errors(connection, &records, false)?;
+        Ok((tables, errors))
     };
     load(settings).or_else(|error: Error| {
         if settings.tables.rows.tables.is_empty() {
@@ -139,9 +139,9 @@ fn load_tables(
         // A row filter for a table that is not captured keeps every table from loading.
         let mut unfiltered = settings.clone();
         unfiltered.tables.rows.tables.clear();
-        let (capture, mut errors) = load(&unfiltered)?;
+        let (tables, mut errors) = load(&unfiltered)?;
         errors.push(error);
-        Ok((capture, errors))
+        Ok((tables, errors))
     })
 }
 

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use db2stream_config::{ClientProperties, ConnectorSettings, OAuthSettings, TopicGroup};
-use db2stream_model::{Checkpoint, Result, Shutdown};
+use db2stream_model::{Result, Shutdown};
+use db2stream_state::Checkpoint;
 use rdkafka::admin::{AdminOptions, OwnedResourceSpecifier, ResourceSpecifier};
 
 use rdkafka::metadata::MetadataTopic;

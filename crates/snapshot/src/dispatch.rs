@@ -7,14 +7,14 @@ use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
-use db2stream_model::{ChangeBatch, Code, Error, Result, ScanStatus, Shutdown};
+use db2stream_model::{Backoff, ChangeBatch, Code, Error, Result, ScanStatus, Shutdown};
 
-use crate::courier::Courier;
-use crate::limits::{Limits, Pace, pause_after};
+use crate::chunk_sender::ChunkSender;
+use crate::limits::{Limits, Pace, backoff_while_busy};
 use crate::markers::Next;
-use crate::reader::{Job, Outcome, Reader, Spares};
-use crate::remainder::Step;
-use crate::scan::{Parcel, Scan};
+use crate::ranges::Step;
+use crate::reader::{Job, Outcome, Reader, SpareBatches};
+use crate::scan::{Chunk, MOST_SCANS, Scan};
 use crate::snapshot::{Host, Snapshot};
 
 /// How often the log and the stored progress are seen to while no reader reports.
@@ -25,7 +25,7 @@ struct Dispatcher<'a, H> {
     limits: Limits,
     shutdown: &'a Shutdown,
     jobs: Sender<Job>,
-    courier: Courier<'a, H>,
+    sender: ChunkSender<'a, H>,
     pace: Pace,
     /// The tables being read, at most one for each thread.
     open: Vec<Scan<'a>>,
@@ -33,9 +33,9 @@ struct Dispatcher<'a, H> {
     busy: usize,
     round: u64,
     /// The table and the range that were last waited for.
-    troubled: Option<(usize, u64)>,
-    /// How often each range of a table that may fail has been hindered.
-    hindrances: HashMap<(usize, u64), u32>,
+    retried: Option<(usize, u64)>,
+    /// For each range of a table that may fail, while Db2 turns it down.
+    busy_ranges: HashMap<(usize, u64), Backoff>,
 }
 
 pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Host) -> Result<()> {
@@ -46,7 +46,7 @@ pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Hos
         move || stop.request()
     });
     let (jobs, waiting_jobs) = channel();
-    let (waiting_jobs, spares) = (Mutex::new(waiting_jobs), Spares::default());
+    let (waiting_jobs, spares) = (Mutex::new(waiting_jobs), SpareBatches::default());
     thread::scope(|scope| {
         // Without a buffer, a thread never holds more than one chunk.
         let (reports, incoming) = sync_channel(0);
@@ -63,14 +63,14 @@ pub(crate) fn read(snapshot: &Snapshot, shutdown: &Shutdown, host: &mut impl Hos
             limits,
             shutdown,
             jobs,
-            courier: Courier::new(snapshot, limits, &spares, host),
+            sender: ChunkSender::new(snapshot, limits, &spares, host),
             pace: Pace::new(snapshot.settings.snapshot.rows_per_second, Instant::now()),
             open: Vec::new(),
             next_table: 0,
             busy: 0,
             round: 0,
-            troubled: None,
-            hindrances: HashMap::new(),
+            retried: None,
+            busy_ranges: HashMap::new(),
         };
         let spawn = |_| {
             let (reader, span) = (reader.clone(), tracing::Span::current());
@@ -105,23 +105,23 @@ impl<'a, H: Host> Dispatcher<'a, H> {
         loop {
             self.assign();
             if self.busy == 0 {
-                return self.courier.close_all(Next::Nothing);
+                return self.sender.close_all(Next::Nothing);
             }
             match reports.recv_timeout(TICK) {
                 Ok((job, outcome)) => self.take(&job, outcome)?,
                 Err(_) if threads.iter().any(ScopedJoinHandle::is_finished) => {
                     return Err(Error::permanent(
-                        "a thread of the snapshot ended without a word",
+                        "a snapshot thread panicked",
                         "Report this with the log above it.",
                     ));
                 }
                 Err(_) => {}
             }
             self.shutdown.check()?;
-            self.courier.store_if_due()?;
+            self.sender.store_if_due()?;
             self.open
                 .iter_mut()
-                .for_each(|scan| scan.meter.log_if_due());
+                .for_each(|scan| scan.display.log_if_due());
         }
     }
 
@@ -154,25 +154,28 @@ impl<'a, H: Host> Dispatcher<'a, H> {
         let has_succeeded = !matches!(outcome, Outcome::Failed(_) | Outcome::Part(_));
         if has_succeeded
             && self
-                .troubled
+                .retried
                 .take_if(|known| *known == (job.table, segment.id))
                 .is_some()
         {
-            self.courier.host.recovered();
+            self.sender.host.recovered();
         }
         match outcome {
             Outcome::Prepared { order, size } => scan.prepared(order, size),
             Outcome::Cut { boundaries, end } => scan.cut(segment, boundaries, end),
             Outcome::TooBig { rows, bytes } => {
-                scan.weigh(rows, bytes);
+                scan.note_row_size(rows, bytes);
                 if let Step::Read { spacing } = segment.step {
-                    scan.remainder.refine(segment.id, spacing);
+                    scan.pending.refine(segment.id, spacing);
                 }
             }
-            Outcome::Part(batch) => self.pass_on(at, batch, None)?,
+            Outcome::Part(batch) => {
+                scan.scanned += batch.len() as u64;
+                self.pass_on(at, batch, None)?;
+            }
             Outcome::Read(batch) => {
-                scan.weigh(batch.len(), batch.byte_size());
-                scan.remainder.set(segment.id, Step::Deliver);
+                scan.note_row_size(batch.len(), batch.byte_size());
+                scan.pending.set(segment.id, Step::Deliver);
                 // The thread reads on while these rows wait for room.
                 self.assign();
                 self.pass_on(at, batch, Some(segment.id))?;
@@ -180,12 +183,12 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             Outcome::Failed(error) => self.failed(at, job, error)?,
         }
         if self.open[at].status == ScanStatus::SqlException {
-            self.open[at].remainder.abandon();
+            self.open[at].pending.abandon();
         }
-        if self.open[at].remainder.is_read() {
+        if self.open[at].pending.is_read() {
             let scan = self.open.remove(at);
             let rows_follow = self.open.iter().any(|scan| scan.held.is_some());
-            self.courier.close(scan, rows_follow)?;
+            self.sender.close(scan, rows_follow)?;
         }
         Ok(())
     }
@@ -193,27 +196,27 @@ impl<'a, H: Host> Dispatcher<'a, H> {
     fn pass_on(&mut self, at: usize, batch: ChangeBatch, finishes: Option<u64>) -> Result<()> {
         self.shutdown
             .sleep(self.pace.delay(batch.len(), Instant::now()))?;
-        self.courier
-            .accept(&mut self.open[at], Parcel { batch, finishes })
+        self.sender
+            .accept(&mut self.open[at], Chunk { batch, finishes })
     }
 
     /// Only the job that failed is done again.
     fn failed(&mut self, at: usize, job: &Job, error: Error) -> Result<()> {
         let scan = &mut self.open[at];
-        let error = scan.table.blame(error);
-        scan.remainder.set(job.segment.id, job.segment.step);
-        let is_hindered = scan.table.may_fail && error.code() == Code::Db2Busy;
-        if is_hindered && scan.status == ScanStatus::Succeeded {
-            let failures = (self.hindrances.entry((job.table, job.segment.id))).or_default();
-            *failures += 1;
-            if let Some(pause) = pause_after(*failures) {
-                if *failures == 1 {
+        let error = scan.table.in_context(error);
+        scan.pending.set(job.segment.id, job.segment.step);
+        let is_busy = scan.table.may_fail && error.code() == Code::Db2Busy;
+        if is_busy && scan.status == ScanStatus::Succeeded {
+            let range = self.busy_ranges.entry((job.table, job.segment.id));
+            let backoff = range.or_insert_with(backoff_while_busy);
+            if let Some(pause) = backoff.next_wait() {
+                if backoff.failures() == 1 {
                     tracing::warn!("{error} Trying again.");
                 }
                 return self.shutdown.sleep(pause);
             }
         }
-        if is_hindered || scan.table.may_fail && error.is_permanent() {
+        if is_busy || scan.table.may_fail && error.is_permanent() {
             if std::mem::replace(&mut scan.status, ScanStatus::SqlException)
                 == ScanStatus::Succeeded
             {
@@ -223,11 +226,20 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             }
             return Ok(());
         }
+        if job.segment.step == Step::Scan && error.is_transient() && scan.note_failed_scan() {
+            let cause = format!(
+                "{}. Its scan has failed {MOST_SCANS} times without getting further, and sends its rows again each time",
+                error.cause().trim_end_matches('.')
+            );
+            let remedy = "Ask the DBA what ends the statement, such as a governor. With a unique NOT NULL key and \
+                          no select override, a table is read in short chunks.";
+            return Err(Error::permanent(cause, remedy).of_table(&scan.table.source.table.id));
+        }
         // An outage fails the jobs of all threads, and counts once.
         if job.round == self.round || !error.is_transient() {
-            self.courier.host.wait_after(error)?;
+            self.sender.host.wait_after(error)?;
             self.round += 1;
-            self.troubled = Some((job.table, job.segment.id));
+            self.retried = Some((job.table, job.segment.id));
         }
         Ok(())
     }

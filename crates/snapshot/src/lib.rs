@@ -4,24 +4,24 @@
 //! is sent and kept until it completes; replaying the changes from there makes each topic, applied
 //! by key, equal to its table.
 //!
-//! A chunk is read whole, with its cursor closed, before any of it is handed on, and it goes as one
+//! A chunk is read whole, with its cursor closed, before any of it is sent, and it goes as one
 //! batch with the progress that covers it. So an error repeats nothing, a slow Kafka holds no locks,
 //! and no checkpoint falls inside a chunk. Only a table that cannot be cut goes in parts.
 
-mod courier;
+mod chunk_sender;
 mod dispatch;
 pub mod incremental;
 mod limits;
 mod markers;
-mod meter;
 mod privacy;
+mod progress_bar;
+mod ranges;
 mod reader;
-mod remainder;
 mod scan;
 mod snapshot;
 mod start;
 
-pub use limits::{Pace, pause_after};
-pub use meter::{above_progress_bars, show_progress_bars};
+pub use limits::{Pace, backoff_while_busy};
+pub use progress_bar::{above_progress_bars, show_progress_bars};
 pub use snapshot::{Host, Snapshot};
 pub use start::Start;

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::SnapshotSettings;
+use db2stream_model::Backoff;
 
 /// The chunks that the threads fill share this much memory.
 const SHARED_BYTES: usize = 16 << 20;
@@ -64,11 +65,10 @@ impl Pace {
     }
 }
 
-/// The pause before a table that a signal asked for is tried again, after this many hindrances at
-/// one place. `None` when it is to be given up, so that it cannot hold up other work for good.
-pub fn pause_after(failures: u32) -> Option<Duration> {
-    const TRIES: u32 = 5;
-    (failures < TRIES).then(|| Duration::from_millis(500 << failures))
+/// For a table that a signal asked for, and that Db2 turns down at one place. It is given up in the
+/// end, so that it cannot hold up other work for good.
+pub fn backoff_while_busy() -> Backoff {
+    Backoff::new(Duration::from_secs(1), Duration::from_secs(8)).with_limit(Some(4))
 }
 
 #[cfg(test)]

@@ -12,10 +12,10 @@ use db2stream_model::{
 };
 
 use crate::limits::Limits;
-use crate::meter;
 use crate::privacy::public_columns;
-use crate::remainder::{Segment, Step};
-use crate::snapshot::{Snapshot, Subject};
+use crate::progress_bar;
+use crate::ranges::{Segment, Step};
+use crate::snapshot::{Snapshot, SnapshotTable};
 
 #[derive(Clone)]
 pub(crate) struct Job {
@@ -41,7 +41,7 @@ pub(crate) enum Outcome {
     /// Rows of a scan that goes on. Every other outcome ends its job.
     Part(ChangeBatch),
     Read(ChangeBatch),
-    /// Only this many of the chunk's rows fitted into this many bytes, and none is handed on.
+    /// Only this many of the chunk's rows fitted into this many bytes, and none is sent.
     TooBig {
         rows: usize,
         bytes: usize,
@@ -49,11 +49,11 @@ pub(crate) enum Outcome {
     Failed(Error),
 }
 
-/// Batches that are handed on come back empty, and are filled again.
+/// Batches that are sent come back empty, and are filled again.
 #[derive(Default)]
-pub(crate) struct Spares(Mutex<Vec<ChangeBatch>>);
+pub(crate) struct SpareBatches(Mutex<Vec<ChangeBatch>>);
 
-impl Spares {
+impl SpareBatches {
     pub(crate) fn take(&self) -> ChangeBatch {
         locked(&self.0).pop().unwrap_or_default()
     }
@@ -70,7 +70,7 @@ pub(crate) struct Reader<'a> {
     pub limits: Limits,
     pub jobs: &'a Mutex<Receiver<Job>>,
     pub reports: SyncSender<(Job, Outcome)>,
-    pub spares: &'a Spares,
+    pub spares: &'a SpareBatches,
     pub stop: &'a Shutdown,
 }
 
@@ -136,7 +136,7 @@ impl Reader<'_> {
         }
     }
 
-    fn prepare(&self, connection: &mut Connection, table: &Subject) -> Result<Outcome> {
+    fn prepare(&self, connection: &mut Connection, table: &SnapshotTable) -> Result<Outcome> {
         if table.statement.is_some() {
             return Ok(Outcome::Prepared {
                 order: None,
@@ -147,13 +147,18 @@ impl Reader<'_> {
         Ok(Outcome::Prepared {
             order: KeyOrder::find(connection, &table.source, |column| public.contains(&column))?,
             size: match table.size {
-                None => table.measure(connection, meter::draws_bars())?,
+                None => table.measure(connection, progress_bar::draws_bars())?,
                 known => known,
             },
         })
     }
 
-    fn read(&self, connection: &mut Connection, table: &Subject, job: &Job) -> Result<Outcome> {
+    fn read(
+        &self,
+        connection: &mut Connection,
+        table: &SnapshotTable,
+        job: &Job,
+    ) -> Result<Outcome> {
         let is_scan = job.segment.step == Step::Scan;
         let mut batch = self.spares.take();
         let take = |row: Row<'_>| {

@@ -3,26 +3,34 @@
 use std::sync::Arc;
 
 use db2stream_db2::{Boundaries, KeyOrder};
-use db2stream_model::{ChangeBatch, Key, KeyRange, ScanStatus, TableProgress, now_ns};
+use db2stream_model::{ChangeBatch, Key, KeyRange, ScanStatus, now_ns};
+use db2stream_state::TableProgress;
 
 use crate::limits::Limits;
-use crate::meter::Meter;
+use crate::progress_bar::ProgressDisplay;
+use crate::ranges::{PendingRanges, Segment, Step};
 use crate::reader::Job;
-use crate::remainder::{Remainder, Segment, Step};
-use crate::snapshot::Subject;
+use crate::snapshot::SnapshotTable;
+
+/// How often a scan may fail at about the same place.
+pub(crate) const MOST_SCANS: u32 = 3;
 
 pub(crate) struct Scan<'a> {
     /// The table's place in the snapshot.
     pub index: usize,
-    pub table: &'a Subject,
-    pub remainder: Remainder,
+    pub table: &'a SnapshotTable,
+    pub pending: PendingRanges,
     /// The newest rows. They wait until the marker of the last one is known.
-    pub held: Option<Parcel>,
-    /// The rows handed on, also by earlier runs.
+    pub held: Option<Chunk>,
+    /// The rows sent, also by earlier runs.
     pub rows: u64,
-    pub meter: Meter,
-    pub has_told_start: bool,
+    pub display: ProgressDisplay,
+    pub has_notified_start: bool,
     pub status: ScanStatus,
+    /// For a table in one scan, the rows of this try.
+    pub scanned: u64,
+    /// How far the best try got, and how many have failed without getting clearly further.
+    failed_scans: (u64, u32),
     order: Option<Arc<KeyOrder>>,
     /// The rows of a chunk, as far as the last ones tell how many fit.
     spacing: usize,
@@ -30,23 +38,25 @@ pub(crate) struct Scan<'a> {
     time_ns: i64,
 }
 
-pub(crate) struct Parcel {
+pub(crate) struct Chunk {
     pub batch: ChangeBatch,
     /// The range that these rows finish.
     pub finishes: Option<u64>,
 }
 
 impl<'a> Scan<'a> {
-    pub(crate) fn new(index: usize, table: &'a Subject, limits: Limits) -> Self {
+    pub(crate) fn new(index: usize, table: &'a SnapshotTable, limits: Limits) -> Self {
         Self {
             index,
             table,
-            remainder: Remainder::new(vec![KeyRange::default()], Step::Prepare),
+            pending: PendingRanges::new(vec![KeyRange::default()], Step::Prepare),
             held: None,
             rows: 0,
-            meter: Meter::new(&table.source.table.id),
-            has_told_start: false,
+            display: ProgressDisplay::new(&table.source.table.id),
+            has_notified_start: false,
             status: ScanStatus::Succeeded,
+            scanned: 0,
+            failed_scans: (0, 0),
             order: None,
             spacing: limits.chunk_rows,
             limits,
@@ -55,7 +65,7 @@ impl<'a> Scan<'a> {
     }
 
     pub(crate) fn next_job(&mut self, round: u64) -> Option<Job> {
-        let mut segment = self.remainder.take(self.limits.threads)?;
+        let mut segment = self.pending.take(self.limits.threads)?;
         if let Step::Cut { spacing } = &mut segment.step {
             *spacing = self.spacing.min(*spacing);
         }
@@ -87,8 +97,8 @@ impl<'a> Scan<'a> {
             },
             None => Step::Scan,
         };
-        self.remainder = Remainder::new(ranges, step);
-        self.meter.begin(self.rows, size);
+        self.pending = PendingRanges::new(ranges, step);
+        self.display.begin(self.rows, size);
     }
 
     pub(crate) fn cut(&mut self, segment: &Segment, boundaries: Boundaries, end: Option<Key>) {
@@ -103,12 +113,22 @@ impl<'a> Scan<'a> {
                 spacing: usize::MAX,
             }
         };
-        self.remainder
+        self.pending
             .cut(segment.id, boundaries.keys, chunks, tail, end);
     }
 
+    /// Returns whether to give up. A try that has sent nothing repeats nothing, and does not count.
+    pub(crate) fn note_failed_scan(&mut self) -> bool {
+        let (rows, (best, failures)) = (std::mem::take(&mut self.scanned), self.failed_scans);
+        if rows > 0 {
+            let is_further = rows > best + best / 2;
+            self.failed_scans = (best.max(rows), if is_further { 1 } else { failures + 1 });
+        }
+        self.failed_scans.1 >= MOST_SCANS
+    }
+
     /// Learns the size of the rows from some that were read.
-    pub(crate) fn weigh(&mut self, rows: usize, bytes: usize) {
+    pub(crate) fn note_row_size(&mut self, rows: usize, bytes: usize) {
         if rows > 0 {
             self.spacing = self.limits.rows_that_fit(rows, bytes).min(2 * self.spacing);
         }
@@ -116,10 +136,10 @@ impl<'a> Scan<'a> {
 
     pub(crate) fn progress(&self) -> TableProgress {
         TableProgress {
-            shape: self.table.shape,
+            shape: self.table.shape().digest(),
             order: self.order_text(),
             rows: self.rows,
-            remaining: self.remainder.ranges(),
+            remaining: self.pending.ranges(),
         }
     }
 

@@ -1,15 +1,14 @@
 //! Which tables a snapshot reads, and in what order.
 
 use std::cmp::Reverse;
-use std::fmt::Write;
 
 use db2stream_config::{ConnectorSettings, RowCountOrder, SnapshotIsolation, SnapshotSettings};
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    ChangeBatch, ChangeSink, Code, Error, Lsn, Result, SchemaChange, SchemaChangeKind, Shutdown,
-    SnapshotMarker, SnapshotNotice, TableProgress, now_ns,
+    ChangeBatch, Code, Error, Lsn, Result, SchemaChange, SchemaChangeKind, Shutdown,
+    SnapshotMarker, SnapshotNotice, TableId, now_ns,
 };
-use xxhash_rust::xxh3::xxh3_64;
+use db2stream_state::{SnapshotShape, TableProgress};
 
 use crate::dispatch;
 
@@ -38,7 +37,7 @@ pub trait Host {
 /// The tables of one snapshot, in Debezium's order.
 pub struct Snapshot {
     pub(crate) settings: ConnectorSettings,
-    pub(crate) tables: Vec<Subject>,
+    pub(crate) tables: Vec<SnapshotTable>,
     pub(crate) position: Lsn,
     /// For `source.change_lsn`, which only the rows of a blocking snapshot have.
     pub intent: Option<Lsn>,
@@ -47,15 +46,13 @@ pub struct Snapshot {
 }
 
 /// A table, and how it is to be read.
-pub(crate) struct Subject {
+pub(crate) struct SnapshotTable {
     pub slot: usize,
     pub source: SourceTable,
     /// A user's SELECT.
     pub statement: Option<String>,
     /// Whether a signal asked for the table. Its failure must not stop the connector.
     pub may_fail: bool,
-    /// A digest of all that decides what the rows hold.
-    pub shape: u64,
     pub earlier: Option<TableProgress>,
     pub size: Option<u64>,
 }
@@ -74,6 +71,16 @@ impl Snapshot {
             }
         }
         Self::new(settings, included, position, false)
+    }
+
+    /// Takes all these tables.
+    pub fn of_all<'a>(
+        settings: &ConnectorSettings,
+        tables: impl IntoIterator<Item = (usize, &'a SourceTable)>,
+        position: Lsn,
+    ) -> Result<Self> {
+        let tables = tables.into_iter().map(|(slot, it)| (slot, it, None));
+        Self::new(settings, tables, position, false)
     }
 
     /// Takes all these tables, each with the SELECT that a signal gave for it, if any.
@@ -95,12 +102,11 @@ impl Snapshot {
         for (slot, source, requested) in tables {
             let id = &source.table.id;
             let statement = requested.or(settings.snapshot.select_override(id));
-            let subject = Subject {
+            let subject = SnapshotTable {
                 slot,
                 source: source.clone(),
                 statement: statement.map(str::to_owned),
                 may_fail,
-                shape: shape(source, statement),
                 earlier: None,
                 size: None,
             };
@@ -119,12 +125,12 @@ impl Snapshot {
         })
     }
 
-    /// Goes on from what earlier runs of this same snapshot have stored for the slots.
-    pub fn resume<'a>(&mut self, stored: impl Fn(usize) -> Option<&'a TableProgress>) {
+    /// Goes on from what earlier runs of this same snapshot have stored for the tables.
+    pub fn resume<'a>(&mut self, stored: impl Fn(&TableId) -> Option<&'a TableProgress>) {
         for table in &mut self.tables {
-            let begun = stored(table.slot).filter(|progress| progress.has_begun());
+            let begun = stored(&table.source.table.id).filter(|progress| progress.has_begun());
             table.earlier = begun
-                .filter(|progress| progress.shape == table.shape)
+                .filter(|progress| table.shape().has_digest(progress.shape))
                 .cloned();
             if begun.is_some() && table.earlier.is_none() {
                 table
@@ -140,6 +146,10 @@ impl Snapshot {
         if self.is_resumed {
             tracing::info!("The snapshot continues behind the {rows} rows that it has sent.");
         }
+    }
+
+    pub fn slots(&self) -> impl Iterator<Item = usize> {
+        self.tables.iter().map(|table| table.slot)
     }
 
     pub fn contains(&self, slot: usize) -> bool {
@@ -163,7 +173,7 @@ impl Snapshot {
         // An override may be there because the user has no right to the table itself.
         for table in self.tables.iter().filter(|table| table.statement.is_none()) {
             let locked = connection.lock_definition(&table.source.table.id);
-            locked.map_err(|error| table.blame(error.of_table(&table.source.table.id)))?;
+            locked.map_err(|error| table.in_context(error.of_table(&table.source.table.id)))?;
         }
         let value = read(connection)?;
         connection.commit()?;
@@ -172,8 +182,8 @@ impl Snapshot {
         Ok(value)
     }
 
-    /// Announces each table. When no rows follow, the last announcement ends the snapshot.
-    pub fn announce(&self, rows_follow: bool, outlet: &mut impl ChangeSink) -> Result<()> {
+    /// One for each table. When no rows follow, the last announcement ends the snapshot.
+    pub fn announcements(&self, rows_follow: bool) -> Vec<(usize, SchemaChange)> {
         let changes = self.tables.iter().enumerate().map(|(index, table)| {
             let is_last = !rows_follow && index + 1 == self.tables.len();
             let change = SchemaChange {
@@ -188,23 +198,19 @@ impl Snapshot {
             };
             (table.slot, change)
         });
-        outlet.announce(changes.collect())
+        changes.collect()
     }
 
-    /// Hands on every row that is still to be sent. The rows are read on connections of their own.
-    pub fn read(
-        mut self,
-        connection: &mut Connection,
-        shutdown: &Shutdown,
-        host: &mut impl Host,
-    ) -> Result<()> {
+    /// Sends every row that is still to be sent. The rows are read on connections of their own.
+    pub fn read(mut self, shutdown: &Shutdown, host: &mut impl Host) -> Result<()> {
         if let Some(order) = self.settings.snapshot.row_count_order {
+            let connection = &mut Connection::open(&self.settings.database, shutdown)?;
             for table in self.tables.iter_mut().filter(|table| !table.is_done()) {
                 table.size = match table.measure(connection, true) {
                     // Reading the table meets the error again, and knows what to do about it.
                     Err(error) if error.is_permanent() => None,
                     Err(error) if table.may_fail && error.code() == Code::Db2Busy => None,
-                    size => size.map_err(|error| table.blame(error))?,
+                    size => size.map_err(|error| table.in_context(error))?,
                 };
             }
             match order {
@@ -216,7 +222,18 @@ impl Snapshot {
     }
 }
 
-impl Subject {
+impl SnapshotTable {
+    pub(crate) fn shape(&self) -> SnapshotShape<'_> {
+        let predicates = self.source.row_filter.predicates();
+        SnapshotShape {
+            table: &self.source.table,
+            record_key: &self.source.record_key,
+            read_columns: &self.source.read_columns,
+            statement: self.statement.as_deref(),
+            predicates: predicates.map(|(target, it)| (target, it.sql())).collect(),
+        }
+    }
+
     pub(crate) fn is_done(&self) -> bool {
         self.earlier
             .as_ref()
@@ -241,24 +258,7 @@ impl Subject {
         tracing::warn!("The snapshot of {id} starts over, because {reason}.");
     }
 
-    pub(crate) fn blame(&self, error: Error) -> Error {
+    pub(crate) fn in_context(&self, error: Error) -> Error {
         error.context(format!("cannot snapshot {}", self.source.table.id))
     }
-}
-
-/// It is stored, so a change to its input makes unfinished snapshots start over.
-fn shape(source: &SourceTable, statement: Option<&str>) -> u64 {
-    let mut text = format!("{:?} {statement:?}", source.record_key);
-    for &index in &source.read_columns {
-        let column = &source.table.columns[index];
-        let _ = write!(
-            text,
-            "\n{:?} {} {}",
-            column.name, column.data_type, column.nullable
-        );
-    }
-    for (target, predicate) in source.row_filter.predicates() {
-        let _ = write!(text, "\n{target} {:?}", predicate.sql());
-    }
-    xxh3_64(text.as_bytes())
 }

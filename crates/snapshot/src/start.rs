@@ -1,7 +1,7 @@
 //! What `snapshot.mode` and the stored offset make a connector do first.
 
 use db2stream_config::SnapshotMode;
-use db2stream_model::{Offset, SnapshotState};
+use db2stream_state::{Offset, SnapshotState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Start {
@@ -23,10 +23,7 @@ impl Start {
         use SnapshotMode::*;
         let is_unfinished =
             stored.is_some_and(|offset| offset.snapshot == Some(SnapshotState::Running));
-        let reads_rows = !matches!(
-            mode,
-            NoData | Recovery | ConfigurationBased { data: false, .. }
-        );
+        let reads_rows = mode.reads_rows();
         if is_unfinished && !reads_rows {
             tracing::warn!(
                 "The last snapshot did not finish, and this snapshot.mode leaves it so. Rows that it had not sent stay missing."

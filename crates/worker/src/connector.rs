@@ -4,18 +4,17 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ConnectorSettings, SnapshotMode, StartPosition};
-use db2stream_model::{Checkpoint, Error, Result, Shutdown};
+use db2stream_model::{Result, Shutdown};
 use db2stream_snapshot::Start;
 
-use crate::destination::{Destination, Kafka};
-use crate::link::link;
+use crate::channel::channel;
 use crate::monitor::Monitor;
-use crate::printer::Printer;
+use crate::plan::Plan;
 use crate::quarantine::Quarantine;
+use crate::reader::Reader;
 use crate::retry::Retry;
+use crate::sender::{Destination, Kafka, Printer, Sender};
 use crate::signals;
-use crate::sink::Sink;
-use crate::source::{Source, Task};
 
 /// A run that lasted this long was a success, whatever ended it.
 const HEALTHY_RUN: Duration = Duration::from_secs(60);
@@ -25,14 +24,10 @@ const READER_GRACE: Duration = Duration::from_secs(5);
 /// Writes to Kafka until a stop is requested, a permanent error occurs, or `initial_only` is done.
 pub fn run(settings: &ConnectorSettings, monitor: &Monitor, shutdown: &Shutdown) -> Result<()> {
     let mut retry = Retry::new(&settings.retry, monitor, shutdown);
-    let mut quarantine = Quarantine::new(settings.controls.quarantine);
+    let quarantine = Quarantine::new(settings.controls.quarantine);
     loop {
         let started = Instant::now();
         let error = match run_once(settings, &quarantine, monitor, shutdown) {
-            Ok(()) if quarantine.is_time_to_retry() && !shutdown.is_requested() => {
-                quarantine.release();
-                continue;
-            }
             Ok(()) => return Ok(()),
             Err(error) => error,
         };
@@ -58,11 +53,8 @@ fn run_once(
     if let Some(stored) = &mut stored {
         signals::inherit(&mut stored.offset, settings);
     }
-    let task = match &stored {
-        Some(stored) => Task::resuming(settings, stored, quarantine),
-        None => Task::first(settings, quarantine),
-    };
-    pump(settings, task, stored, &mut kafka, monitor, shutdown)
+    let plan = Plan::new(settings, stored, quarantine.has_streamed());
+    run_threads(settings, plan, quarantine, &mut kafka, monitor, shutdown)
 }
 
 /// Prints records in place of sending them. It stores nothing, and writes nothing to Db2.
@@ -80,19 +72,19 @@ pub fn tail(
     settings.capture.prune = None;
     settings.signals = Default::default();
     settings.controls.start = from.or(settings.controls.start);
-    let mut task = Task::first(&settings, &Quarantine::default());
-    task.until_idle = until_idle;
-    if settings.controls.start.is_some() && task.start == Start::SchemaOnly {
-        task.start = Start::NoSnapshot;
+    let mut plan = Plan::new(&settings, None, false);
+    plan.prints_until_idle = Some(until_idle);
+    if settings.controls.start.is_some() && plan.start == Start::SchemaOnly {
+        plan.start = Start::NoSnapshot;
     }
     if from.is_some() && !settings.snapshot.mode.streams() {
         settings.snapshot.mode = SnapshotMode::Initial;
     }
     let mut printer = Printer::new(out, &settings);
-    unless_interrupted(pump(
+    unless_interrupted(run_threads(
         &settings,
-        task,
-        None,
+        plan,
+        &Quarantine::default(),
         &mut printer,
         &Monitor::new(&settings.name),
         shutdown,
@@ -100,34 +92,32 @@ pub fn tail(
 }
 
 /// Starts the reading thread, sends on this one, and flushes whatever the outcome.
-fn pump(
+fn run_threads(
     settings: &ConnectorSettings,
-    task: Task,
-    stored: Option<Checkpoint>,
+    plan: Plan,
+    quarantine: &Quarantine,
     destination: &mut impl Destination,
     monitor: &Monitor,
     shutdown: &Shutdown,
 ) -> Result<()> {
-    let sink = Sink::new(settings, destination, stored, monitor, shutdown)?;
-    let (upstream, downstream) = link();
+    let sender = Sender::new(
+        settings,
+        destination,
+        plan.stored.clone(),
+        monitor,
+        shutdown,
+    )?;
+    let (upstream, downstream) = channel();
     let (stop_reader, reader_ended) = (Shutdown::default(), Shutdown::default());
-    let source = Source::new(settings, task, upstream, monitor, &stop_reader);
+    let start = plan.start;
+    let reader = Reader::new(settings, plan, quarantine, upstream, monitor, &stop_reader);
     let (span, ended) = (tracing::Span::current(), reader_ended.clone());
-    let read = move || {
-        span.in_scope(|| source.run());
+    crate::spawn("db2-reader", move || {
+        span.in_scope(|| reader.run(start));
         ended.request();
-    };
-    std::thread::Builder::new()
-        .name("db2-reader".into())
-        .spawn(read)
-        .map_err(|error| {
-            Error::transient(
-                format!("cannot start a thread: {error}"),
-                "Raise the limit on processes or memory.",
-            )
-        })?;
+    })?;
 
-    let outcome = sink.run(&downstream, shutdown);
+    let outcome = sender.run(&downstream, shutdown);
     drop(downstream);
     stop_reader.request();
     let flushed = destination.flush();

@@ -1,36 +1,51 @@
 //! Runs connectors: one thread reads Db2, and another encodes and sends.
 //!
-//! - The two are joined by a short channel of batches, so a slow destination stops the reading.
-//! - A Db2 outage is ridden out by the reading thread, which goes on from the last checkpoint it
-//!   handed over. Any other transient error starts the connector again from the stored checkpoint.
+//! - `reader` is the one loop that owns the checkpoint and decides what is read next. Snapshots and
+//!   comparisons run on threads of their own, but only that loop sends their rows.
+//! - The two threads are joined by a short channel of batches, so a slow destination stops the reading.
+//! - After a transient Db2 error the loop goes on from the last checkpoint that it built. After any
+//!   other, the connector starts again from the stored checkpoint.
 //! - However a connector ends, what was acknowledged is stored before it returns.
 
 mod barrier;
+mod channel;
+mod checkpointer;
+mod commands;
 mod connector;
-mod destination;
-pub mod forecast;
-mod heartbeat;
-mod link;
-mod liveness;
+mod findings;
 mod monitor;
-mod notifier;
-mod offsets;
-mod printer;
-mod pruning;
+mod plan;
 mod quarantine;
-mod registries;
+mod reader;
+mod requests;
 mod retry;
+mod sender;
 mod signals;
-mod sink;
-mod source;
-mod start;
+mod start_position;
 
+pub use commands::forecast;
+pub use commands::gaps::{ListedGap, apply_request, list_gaps};
+pub use commands::offsets::{OffsetChange, put_offset, set_offset};
 pub use connector::{run, tail};
 pub use db2stream_snapshot::{above_progress_bars, show_progress_bars};
-pub use liveness::STALLED_AFTER;
 pub use monitor::{Monitor, ParkedTable, Vitals};
-pub use offsets::{OffsetChange, open_store, put_offset, set_offset};
+pub use reader::STALLED_AFTER;
+pub use sender::open_store;
 
-fn unique_id() -> String {
+/// Later ids are greater.
+pub fn unique_id() -> String {
     uuid::Uuid::now_v7().to_string()
+}
+
+fn spawn(
+    name: &str,
+    work: impl FnOnce() + Send + 'static,
+) -> db2stream_model::Result<std::thread::JoinHandle<()>> {
+    let thread = std::thread::Builder::new().name(name.into()).spawn(work);
+    thread.map_err(|error| {
+        db2stream_model::Error::transient(
+            format!("cannot start a thread: {error}"),
+            "Raise the limit on processes or memory.",
+        )
+    })
 }

@@ -1,30 +1,30 @@
-//! Which tables a connector leaves alone, and telling the operator of them.
+//! Which tables a connector does not try to read, because of an error of theirs.
 //!
 //! A table's error ends the run like any other. The next run starts from the stored checkpoint
-//! without that table, so parking needs no second way to recover half-sent batches.
+//! without that table, so quarantine needs no second way to recover half-sent batches.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use db2stream_config::QuarantineSettings;
-use db2stream_model::{Checkpoint, Error, Result, TableId, TableMemories};
+use db2stream_model::{Action, Error, Result, TableId};
 
-use crate::monitor::{Monitor, ParkedTable};
+/// An error is stored in the offsets topic, whose records must stay small.
+const LONGEST_ERROR: usize = 2000;
 
-const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
-/// A cause is stored in the offsets topic, whose records must stay small.
-const LONGEST_CAUSE: usize = 2000;
-
-/// What the runs of one connector share. A new connector holds nothing, so it tries every table.
+/// What the runs of one connector share. A new connector tries every table.
 #[derive(Clone, Default)]
 pub(crate) struct Quarantine {
     settings: Option<QuarantineSettings>,
-    /// Each table with its error.
-    pub held: BTreeMap<TableId, String>,
+    shared: Arc<Mutex<Shared>>,
+}
+
+#[derive(Default)]
+struct Shared {
+    errors: BTreeMap<TableId, Arc<str>>,
     retry_at: Option<Instant>,
-    has_streamed: Arc<AtomicBool>,
+    has_streamed: bool,
 }
 
 impl Quarantine {
@@ -35,10 +35,15 @@ impl Quarantine {
         }
     }
 
-    /// Holds the tables that the error belongs to, or gives it back if that would not help.
-    pub(crate) fn admit(&mut self, error: Error) -> Result<()> {
-        let is_news = error.tables().iter().any(|id| !self.held.contains_key(id));
-        let Some(settings) = (self.settings).filter(|_| is_news && error.is_permanent()) else {
+    /// Takes the tables that the error belongs to, or gives it back if that would not help.
+    pub(crate) fn admit(&self, error: Error) -> Result<()> {
+        let mut shared = self.lock();
+        let is_news = error
+            .tables()
+            .iter()
+            .any(|id| !shared.errors.contains_key(id));
+        let settings = (self.settings).filter(|_| is_news && error.action() == Action::Quarantine);
+        let Some(settings) = settings else {
             return Err(error);
         };
         let names: Vec<String> = error.tables().iter().map(TableId::to_string).collect();
@@ -46,82 +51,38 @@ impl Quarantine {
             "{} goes into quarantine, and the other tables go on: {error}",
             names.join(", ")
         );
-        let cause: String = error.to_string().chars().take(LONGEST_CAUSE).collect();
-        (self.held).extend(error.tables().iter().map(|id| (id.clone(), cause.clone())));
-        self.retry_at = (settings.retry_interval).and_then(|wait| Instant::now().checked_add(wait));
+        let text: String = error.to_string().chars().take(LONGEST_ERROR).collect();
+        (shared.errors).extend(error.tables().iter().map(|id| (id.clone(), (*text).into())));
+        shared.retry_at =
+            (settings.retry_interval).and_then(|wait| Instant::now().checked_add(wait));
         Ok(())
     }
 
-    pub(crate) fn is_time_to_retry(&self) -> bool {
-        self.retry_at.is_some_and(|at| at <= Instant::now())
+    pub(crate) fn errors(&self) -> BTreeMap<TableId, Arc<str>> {
+        self.lock().errors.clone()
     }
 
-    pub(crate) fn release(&mut self) {
-        tracing::info!("Trying the tables in quarantine again.");
-        (self.held, self.retry_at) = (BTreeMap::new(), None);
+    /// Lets all tables be tried again if it is time to, and says whether it is.
+    pub(crate) fn release_if_due(&self) -> bool {
+        let mut shared = self.lock();
+        let is_due = (shared.retry_at.take_if(|at| *at <= Instant::now())).is_some();
+        if is_due {
+            tracing::info!("Trying the tables in quarantine again.");
+            shared.errors.clear();
+        }
+        is_due
     }
 
     /// Whether what a connector does once at its start, such as a snapshot, is behind it.
     pub(crate) fn has_streamed(&self) -> bool {
-        self.settings.is_some() && self.has_streamed.load(Ordering::Relaxed)
+        self.settings.is_some() && self.lock().has_streamed
     }
 
     pub(crate) fn note_streaming(&self) {
-        self.has_streamed.store(true, Ordering::Relaxed);
-    }
-}
-
-/// Keeps status, metrics and log in step with the parked tables.
-pub(crate) struct ParkingReport {
-    monitor: Monitor,
-    seen: Arc<TableMemories>,
-    reminded: Option<Instant>,
-}
-
-impl ParkingReport {
-    pub(crate) fn new(monitor: &Monitor) -> Self {
-        Self {
-            monitor: monitor.clone(),
-            seen: Arc::default(),
-            reminded: None,
-        }
+        self.lock().has_streamed = true;
     }
 
-    pub(crate) fn show(&mut self, checkpoint: &Checkpoint) {
-        if Arc::ptr_eq(&self.seen, &checkpoint.tables) {
-            return;
-        }
-        for (id, _) in self
-            .seen
-            .iter()
-            .filter(|(_, memory)| memory.parked.is_some())
-        {
-            if (checkpoint.tables.get(id)).is_some_and(|memory| memory.parked.is_none()) {
-                tracing::info!("{id} has been replayed, and leaves quarantine.");
-            }
-        }
-        self.seen = Arc::clone(&checkpoint.tables);
-        let parked = checkpoint.parked().map(|(table, parking)| ParkedTable {
-            table: table.clone(),
-            position: parking.position,
-            cause: parking.cause.clone(),
-        });
-        self.monitor.set_parked(parked.collect());
-    }
-
-    pub(crate) fn remind(&mut self, checkpoint: &Checkpoint) {
-        if self
-            .reminded
-            .is_some_and(|at| at.elapsed() < REMINDER_INTERVAL)
-        {
-            return;
-        }
-        self.reminded = Some(Instant::now());
-        for (id, parking) in checkpoint.parked() {
-            tracing::warn!(
-                "{id} is parked at {}, so its CD table must keep all after that. Mend the cause and restart the connector to replay it.",
-                parking.position
-            );
-        }
+    fn lock(&self) -> MutexGuard<'_, Shared> {
+        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

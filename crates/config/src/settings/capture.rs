@@ -136,12 +136,19 @@ impl SnapshotMode {
         )
     }
 
+    pub fn reads_rows(self) -> bool {
+        !matches!(
+            self,
+            Self::NoData | Self::Recovery | Self::ConfigurationBased { data: false, .. }
+        )
+    }
+
     /// Whether the snapshot at a start has schema change events.
     pub fn announces_tables(self) -> bool {
         !matches!(self, Self::ConfigurationBased { schema: false, .. })
     }
 
-    /// Whether a gap gets a snapshot, and does not stop the connector.
+    /// Whether lost changes get a repair, and does not stop the connector.
     pub fn heals_gaps(self) -> bool {
         matches!(
             self,

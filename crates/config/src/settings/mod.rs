@@ -56,6 +56,17 @@ pub struct ConnectorSettings {
     pub history: Option<HistorySettings>,
 }
 
+impl ConnectorSettings {
+    /// Whether some inserts or updates get no record in some topic.
+    pub fn omits_changes(&self) -> bool {
+        let further = self.routing.targets.iter().map(|target| &target.format);
+        further.chain([&self.format]).any(|format| {
+            let skipped = format.skipped_operations;
+            skipped.create || skipped.update || format.skip_messages_without_change
+        })
+    }
+}
+
 /// How transient errors are retried.
 #[derive(Clone, Debug)]
 pub struct RetrySettings {

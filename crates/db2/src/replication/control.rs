@@ -52,7 +52,7 @@ pub struct Registration {
     pub is_logged: bool,
     /// When the CD table was created, or the source table if that is newer. `None` without a CD table.
     pub change_table_created: Option<i64>,
-    /// When the source table and the CD table were last altered.
+    /// When the source table and the CD table were last altered. `None` for one that does not exist.
     pub altered: [Option<i64>; 2],
     /// For a view, the tables beneath it. `change_table` is then the first of its CD views.
     pub view_parts: Vec<ViewPart>,
@@ -79,7 +79,8 @@ impl Registration {
 
     /// Whether Capture is writing the table's changes to a CD table that exists.
     pub fn is_capturing(&self) -> bool {
-        self.state == "A" && self.is_logged && self.change_table_created.is_some()
+        let both_exist = self.altered[0].is_some() && self.change_table_created.is_some();
+        self.state == "A" && self.is_logged && both_exist
     }
 }
 
@@ -213,6 +214,16 @@ impl Control {
             lowest.extend(self.view_prune_points(connection)?);
         }
         Ok(lowest)
+    }
+
+    /// Whether a subscription began at this position, which is where Capture met its CAPSTART signal.
+    pub fn is_capstart(&self, connection: &mut Connection, position: Lsn) -> Result<bool> {
+        let table = qualified(&self.prune_control);
+        let sql = format!("SELECT 1 FROM {table} WHERE SYNCHPOINT = ? {COMMITTED}");
+        let rows = connection.query(&sql, &[Value::Bytes(position.as_bytes())]);
+        Ok(!rows
+            .map_err(|error| error.context(format!("cannot read {}", self.prune_control)))?
+            .is_empty())
     }
 
     /// The times of up to `limit` commits from `from` on, in order.

@@ -33,7 +33,7 @@ pub(super) fn report_errors(survey: &Survey<'_>, connection: &mut Connection, re
             report.add(Finding::of(Check::Statements, error));
             continue;
         }
-        let registration = survey.capture.registrations().find(|it| it.source == *id);
+        let registration = survey.tables.registrations().find(|it| it.source == *id);
         if registration.is_some_and(|view| view.is_view()) {
             let is_keyless = error.code() == Code::NoKey;
             report.add(Finding::of(
@@ -66,8 +66,8 @@ pub(super) fn check(
     report: &mut Report,
 ) -> Result<String> {
     let (sql, mut compared) = (&survey.sql, 0);
-    for table in survey.capture.examined() {
-        let (source, Some(mapping)) = (&table.source.table, table.change_table) else {
+    for table in survey.tables.iter() {
+        let (source, Some(mapping)) = (&table.source.table, table.change_table()) else {
             continue;
         };
         compared += 1;

@@ -8,7 +8,8 @@ use db2stream_config::{
 };
 use db2stream_db2::setup::shell_word;
 use db2stream_kafka::{Inspector, TopicFacts};
-use db2stream_model::{Checkpoint, Error, Result, Shutdown};
+use db2stream_model::{Error, Result, Shutdown};
+use db2stream_state::Checkpoint;
 
 use super::records::Topics;
 use super::transactions;

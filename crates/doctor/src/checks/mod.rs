@@ -17,7 +17,8 @@ use std::time::Duration;
 use db2stream_config::{ConnectorSettings, DatabaseSettings};
 use db2stream_db2::setup::SetupSql;
 use db2stream_db2::{Connection, load_driver};
-use db2stream_model::{Checkpoint, Code, Error, Result, Shutdown};
+use db2stream_model::{Code, Error, Result, Shutdown};
+use db2stream_state::Checkpoint;
 use db2stream_worker::forecast;
 
 use crate::finding::{Check, Finding};

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use db2stream_config::SnapshotMode;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Checkpoint, Result, TableId};
+use db2stream_model::{Result, TableId};
+use db2stream_state::{Checkpoint, TableState};
 use db2stream_worker::forecast::{self, Start};
 
 use super::privileges::Denied;
@@ -13,8 +14,8 @@ use crate::finding::{Check, Finding};
 use crate::report::Report;
 use crate::survey::Survey;
 
-const HEALED: &str = "The connector will snapshot what is affected. Rows that were deleted in the gap stay in Kafka \
-    until `db2stream verify --repair` removes them.";
+const REPAIRED: &str =
+    "The connector goes on, and repairs or reports the tables as its snapshot.mode says.";
 
 pub(super) fn reads_rows(start: Start) -> bool {
     matches!(start, Start::Snapshot | Start::CatchUpThenSnapshot)
@@ -47,42 +48,43 @@ pub(super) fn check(
         };
         return Ok(format!("none is stored: {snapshot}changes from {position}"));
     };
-    for (id, parking) in stored.parked() {
-        let message = format!(
-            "the table is in quarantine at {}: {}",
-            parking.position,
-            parking.cause.trim_end_matches('.')
-        );
-        let remedy = "Mend that, and restart the connector. It then replays the table from there.";
-        report.add(Finding::warning(Check::Offset, message, remedy).about(id));
+    for (id, record) in stored.tables.iter() {
+        if let (TableState::Quarantined { error, .. }, Some(position)) =
+            (&record.state, record.behind)
+        {
+            let error = error.trim_end_matches('.');
+            let message = format!("the table is in quarantine at {position}: {error}");
+            let remedy =
+                "Fix that, and restart the connector. It then replays the table from there.";
+            report.add(Finding::warning(Check::Offset, message, remedy).about(id));
+        }
     }
     let seen = format!("at {}", stored.offset.position);
     if start == Start::NoSnapshot && !mode.streams() {
         return Ok(seen);
     }
-    let registered = survey.capture.registrations();
+    let registered = survey.tables.registrations();
     let unreadable = registered.filter(|it| {
         let tables = survey.change_tables_of(&it.source, Some(it));
         tables.iter().any(|table| denied.contains(table))
     });
     let unreadable: HashSet<TableId> = unreadable.map(|it| it.source.clone()).collect();
-    let is_snapshot =
-        |id: &TableId| start == Start::Snapshot && settings.snapshot.includes(id).unwrap_or(false);
-    let gaps = survey
-        .capture
-        .examine_gaps(connection, bound, is_snapshot, |id| {
-            !unreadable.contains(id)
-        })?;
-    let heals_all = mode.heals_gaps() || start == Start::CatchUpThenSnapshot;
-    let healed = gaps.healed.iter().map(|error| (error, true));
-    for (error, is_healed) in healed.chain(gaps.others.iter().map(|error| (error, heals_all))) {
-        let mut finding = Finding::of(Check::Offset, error).stopping(!is_healed);
-        if is_healed {
-            finding.remedy = HEALED.into();
-        } else {
-            finding = finding.setting("snapshot.mode", "when_needed");
-        }
-        report.add(finding);
+    let is_readable = |id: &TableId| !unreadable.contains(id);
+    let tables = &mut survey.tables;
+    let [repaired, stopping] = forecast::gaps(
+        settings,
+        connection,
+        tables,
+        (stored, start),
+        bound,
+        is_readable,
+    )?;
+    if let Some(error) = repaired {
+        report.add(Finding::of(Check::Offset, &error.with_remedy(REPAIRED)).stopping(false));
+    }
+    if let Some(error) = stopping {
+        let finding = Finding::of(Check::Offset, &error).stopping(true);
+        report.add(finding.setting("snapshot.mode", "when_needed"));
     }
     Ok(seen)
 }

@@ -22,7 +22,7 @@ pub(super) fn unmatched(key: &str, pattern: &str, whole: &str) -> Finding {
 
 pub(super) fn check(survey: &Survey<'_>, report: &mut Report) -> Result<String> {
     let settings = survey.settings;
-    let tables = || survey.capture.examined().map(|table| &table.source.table);
+    let tables = || survey.tables.iter().map(|table| &table.source.table);
     let faulty = survey.errors.iter().flat_map(Error::tables);
     let included: Vec<&TableId> = tables().map(|table| &table.id).chain(faulty).collect();
     if included.is_empty() {

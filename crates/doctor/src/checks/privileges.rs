@@ -113,9 +113,9 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
             can_be_parked: true,
         });
     };
-    for table in survey.capture.examined() {
+    for table in survey.tables.iter() {
         let id = &table.source.table.id;
-        let change_table = table.change_table.filter(|_| snapshot.mode.streams());
+        let change_table = table.change_table().filter(|_| snapshot.mode.streams());
         let (consequence, stops) = if super::offset::reads_rows(start) && snapshot.includes(id)? {
             ("the snapshot cannot read the rows", true)
         } else if change_table.is_some_and(|it| !it.flagged_columns.is_empty()) {
@@ -128,7 +128,7 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
         };
         need(Privilege::Select(id.clone()), consequence, stops);
         if change_table.is_some() {
-            for change_table in survey.change_tables_of(id, table.registration) {
+            for change_table in survey.change_tables_of(id, table.registration.as_ref()) {
                 need(
                     Privilege::Select(change_table),
                     "changes cannot be read",
@@ -151,7 +151,7 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
         .filter(|error| error.code() == Code::NotGranted)
         .flat_map(|error| error.tables())
     {
-        let registration = survey.capture.registrations().find(|it| it.source == *id);
+        let registration = survey.tables.registrations().find(|it| it.source == *id);
         for table in [vec![id.clone()], survey.change_tables_of(id, registration)].concat() {
             need(
                 Privilege::Select(table),

@@ -23,9 +23,9 @@ pub(super) fn check(
     let mut largest = None;
     let mut seen = HashSet::new();
     let registrations = survey
-        .capture
-        .examined()
-        .filter_map(|table| table.registration);
+        .tables
+        .iter()
+        .filter_map(|table| table.registration.as_ref());
     for registration in registrations.flat_map(captured_through) {
         let change_table = &registration.change_table;
         if !registration.is_capturing() || !seen.insert(change_table) {

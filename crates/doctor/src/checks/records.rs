@@ -218,7 +218,7 @@ fn compile(
         }
     };
     let mut compiled = Vec::new();
-    for (slot, source) in survey.capture.tables() {
+    for (slot, source) in survey.tables.sources() {
         let defined = router.define_table(slot, &source.table, &source.record_key);
         let outcome = defined.and_then(|()| router.dry_run(slot)).map(|found| {
             compiled.push(slot);

@@ -25,7 +25,7 @@ pub(super) fn check(
             false,
         ));
     }
-    for source in survey.capture.examined().map(|table| table.source) {
+    for source in survey.tables.iter().map(|table| &table.source) {
         let id = &source.table.id;
         if denied.contains(id) {
             continue;

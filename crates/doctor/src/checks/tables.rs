@@ -24,10 +24,10 @@ pub(super) fn check_registrations(
         Finding::warning(Check::Registration, message, remedy).command(sql.reinit_command())
     };
     let last_error = last_error(survey, connection)?;
-    for examined in survey.capture.examined() {
-        let (table, registration) = (&examined.source.table, examined.registration);
+    for entry in survey.tables.iter() {
+        let (table, registration) = (&entry.source.table, entry.registration.as_ref());
         if let Some(view) = registration.filter(|registration| registration.is_view()) {
-            active += usize::from(view.state == "A" && examined.change_table.is_some());
+            active += usize::from(view.state == "A" && entry.change_table().is_some());
             check_view(survey, view, report);
             continue;
         }
@@ -37,7 +37,7 @@ pub(super) fn check_registrations(
                 RUN_AND_REINIT,
             ),
             (Some(registration), _)
-                if registration.state == "A" && examined.change_table.is_some() =>
+                if registration.state == "A" && entry.change_table().is_some() =>
             {
                 active += 1;
                 continue;
@@ -92,7 +92,7 @@ pub(super) fn check_registrations(
     }
     Ok(format!(
         "{active} of {} active",
-        survey.capture.examined().count()
+        survey.tables.iter().count()
     ))
 }
 
@@ -122,9 +122,9 @@ fn check_view(survey: &Survey<'_>, view: &Registration, report: &mut Report) {
 pub(super) fn check_logging(survey: &Survey<'_>, report: &mut Report) -> String {
     let mut logged = HashSet::new();
     let registrations = survey
-        .capture
-        .examined()
-        .filter_map(|table| table.registration);
+        .tables
+        .iter()
+        .filter_map(|table| table.registration.as_ref());
     for registration in registrations.flat_map(captured_through) {
         if registration.is_logged {
             logged.insert(&registration.source);
@@ -145,8 +145,8 @@ pub(super) fn check_logging(survey: &Survey<'_>, report: &mut Report) -> String 
 
 pub(super) fn check_keys(survey: &Survey<'_>, report: &mut Report) -> String {
     let mut keyed = 0;
-    for table in survey.capture.examined() {
-        let (source, id) = (table.source, &table.source.table.id);
+    for table in survey.tables.iter() {
+        let (source, id) = (&table.source, &table.source.table.id);
         let warning = |message, remedy| Finding::warning(Check::Key, message, remedy).about(id);
         if source.record_key.is_empty() {
             report.add(warning(
@@ -156,7 +156,9 @@ pub(super) fn check_keys(survey: &Survey<'_>, report: &mut Report) -> String {
         } else {
             keyed += 1;
         }
-        let Some((registration, change_table)) = table.registration.zip(table.change_table) else {
+        let Some((registration, change_table)) =
+            table.registration.as_ref().zip(table.change_table())
+        else {
             continue;
         };
         if !change_table.flagged_columns.is_empty() && source.table.key.is_empty() {

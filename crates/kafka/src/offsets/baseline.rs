@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use db2stream_model::{Checkpoint, Offset, Record, TableId, TableMemories};
-
-use super::key::Keys;
-use super::{codec, table_codec};
+use db2stream_model::{Record, TableId};
+use db2stream_state::format::key::Keys;
+use db2stream_state::format::{offset, table};
+use db2stream_state::{Checkpoint, Offset, TableRecords};
 
 /// A record for the offsets topic. Without a value it is a tombstone.
 pub(crate) struct Update {
@@ -37,7 +37,7 @@ pub(crate) struct Baseline {
     pub(super) keys: Keys,
     /// `None` unless db2stream wrote it.
     pub(super) offset: Option<Offset>,
-    pub(super) tables: Arc<TableMemories>,
+    pub(super) tables: Arc<TableRecords>,
     /// Tables with a record that does not count, such as one from before Debezium last ran.
     pub(super) stale: Vec<TableId>,
 }
@@ -50,12 +50,12 @@ impl Baseline {
             tables: self.advance_tables(&checkpoint.tables),
             offset: is_new.then(|| Update {
                 key: self.keys.offset(),
-                value: Some(codec::encode(&checkpoint.offset)),
+                value: Some(offset::encode(&checkpoint.offset)),
             }),
         }
     }
 
-    pub(super) fn advance_tables(&mut self, tables: &Arc<TableMemories>) -> Vec<Update> {
+    pub(super) fn advance_tables(&mut self, tables: &Arc<TableRecords>) -> Vec<Update> {
         if Arc::ptr_eq(&self.tables, tables) && self.stale.is_empty() {
             return Vec::new();
         }
@@ -63,12 +63,12 @@ impl Baseline {
         let stale = std::mem::take(&mut self.stale);
         let changed = tables
             .iter()
-            .filter(|(table, memory)| old.get(table) != Some(memory));
+            .filter(|(table, record)| old.get(table) != Some(record));
         let removed = old
             .keys()
             .chain(&stale)
             .filter(|table| !tables.contains_key(table));
-        (changed.map(|(table, memory)| (table, Some(table_codec::encode(memory)))))
+        (changed.map(|(table, record)| (table, Some(table::encode(record)))))
             .chain(removed.map(|table| (table, None)))
             .map(|(table, value)| Update {
                 key: self.keys.table(table),

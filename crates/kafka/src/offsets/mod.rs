@@ -2,21 +2,18 @@
 //! of ours for each table.
 
 mod baseline;
-mod codec;
-mod key;
-mod parking_codec;
-mod progress_codec;
 mod scan;
-#[cfg(test)]
-mod schema;
-mod table_codec;
 mod writer;
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Checkpoint, Error, Offset, Result, Shutdown, TableId, TableMemories};
+use db2stream_model::{Error, Result, Shutdown, TableId};
+use db2stream_state::format::key::Keys;
+use db2stream_state::format::offset::{self, Author};
+use db2stream_state::format::table;
+use db2stream_state::{Checkpoint, Offset, TableRecords};
 
 use crate::channel::Channel;
 use crate::closing::Closing;
@@ -25,8 +22,6 @@ use crate::properties::Properties;
 use crate::transactions;
 pub(crate) use baseline::Baseline;
 use baseline::Update;
-use codec::Author;
-use key::Keys;
 use scan::{Entries, Entry, Scan};
 pub(crate) use writer::{OffsetWriter, storing};
 
@@ -136,7 +131,7 @@ impl OffsetStore {
 
     /// Reads a value as if it were stored. The error says what is wrong with it.
     pub fn parse(&self, text: &str) -> Result<Offset, String> {
-        Ok(codec::decode(text.as_bytes(), self.settings.offsets.clean_takeover)?.0)
+        Ok(offset::decode(text.as_bytes(), self.settings.offsets.clean_takeover)?.0)
     }
 
     /// Puts the checkpoint, or nothing, in the place of whatever is stored. The connector must be
@@ -207,17 +202,17 @@ impl OffsetStore {
         else {
             return Ok((None, baseline));
         };
-        let (offset, author) = codec::decode(value, self.settings.offsets.clean_takeover)
+        let (offset, author) = offset::decode(value, self.settings.offsets.clean_takeover)
             .map_err(|reason| unreadable(topic, &key, entry, &reason))?;
         if author == Author::Debezium {
             return Ok((Some(offset.into()), baseline));
         }
         let tables = self.tables(entries).map(|(table, key, entry, value)| {
-            let memory = table_codec::decode(value)
-                .map_err(|reason| unreadable(topic, key, entry, &reason))?;
-            Ok((table, memory))
+            let record =
+                table::decode(value).map_err(|reason| unreadable(topic, key, entry, &reason))?;
+            Ok((table, record))
         });
-        let tables = Arc::new(tables.collect::<Result<TableMemories>>()?);
+        let tables = Arc::new(tables.collect::<Result<TableRecords>>()?);
         if contents.fallback.is_none() {
             baseline.offset = Some(offset.clone());
             baseline.tables = Arc::clone(&tables);

@@ -8,11 +8,11 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, TopicPartitionList};
 
-use super::key::{self, Keys};
 use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
 use crate::errors;
 use crate::properties::Properties;
 use crate::stall::Stall;
+use db2stream_state::format::key::{self, Keys};
 
 /// By default Kafka aborts the transaction of a dead producer after a minute.
 const OPEN_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(120);

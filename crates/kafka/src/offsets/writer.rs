@@ -1,6 +1,7 @@
 use std::collections::VecDeque;
 
-use db2stream_model::{Checkpoint, Code, Error, Result};
+use db2stream_model::{Code, Error, Result};
+use db2stream_state::Checkpoint;
 
 use super::baseline::{Baseline, Update, Updates};
 use crate::channel::Channel;

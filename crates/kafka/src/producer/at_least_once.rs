@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use db2stream_model::{Checkpoint, Error, Result};
+use db2stream_model::{Error, Result};
+use db2stream_state::Checkpoint;
 
 use super::progress::{FlushDeadline, Progress};
 use crate::channel::Channel;

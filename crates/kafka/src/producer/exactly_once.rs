@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ExactlyOnceSettings, TransactionBoundary};
-use db2stream_model::{Action, Checkpoint, Code, Error, Position, Result, Shutdown};
+use db2stream_model::{Action, Code, Error, Position, Result, Shutdown};
+use db2stream_state::Checkpoint;
 
 use super::progress::{FlushDeadline, Progress};
 use crate::channel::Channel;

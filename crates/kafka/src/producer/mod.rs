@@ -9,7 +9,8 @@ mod topics;
 use std::time::{Duration, Instant};
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Checkpoint, Code, Error, Record, RecordSink, Result, Shutdown};
+use db2stream_model::{Code, Error, Record, RecordSink, Result, Shutdown};
+use db2stream_state::Checkpoint;
 
 use crate::allocator::keep_batch_buffers;
 use crate::channel::{Channel, Flow};

@@ -1,7 +1,8 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::OffsetSettings;
-use db2stream_model::{Checkpoint, Error, Shutdown};
+use db2stream_model::{Error, Shutdown};
+use db2stream_state::Checkpoint;
 
 use crate::offsets::Baseline;
 

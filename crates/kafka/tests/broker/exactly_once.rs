@@ -4,9 +4,8 @@ use std::time::{Duration, Instant};
 
 use db2stream_config::{ExactlyOnceSettings, KafkaSettings, TransactionBoundary};
 use db2stream_kafka::Producer;
-use db2stream_model::{
-    Action, Checkpoint, Error, Lsn, Offset, Position, Record, RecordSink, Result,
-};
+use db2stream_model::{Action, Error, Lsn, Position, Record, RecordSink, Result};
+use db2stream_state::{Checkpoint, Offset};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 
 use crate::support::*;

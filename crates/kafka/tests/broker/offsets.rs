@@ -1,6 +1,7 @@
 use std::time::Duration;
 
-use db2stream_model::{Action, Checkpoint, Lsn, Offset, Position};
+use db2stream_model::{Action, Lsn, Position};
+use db2stream_state::{Checkpoint, Offset};
 use futures_executor::block_on;
 use rdkafka::Message;
 use rdkafka::admin::{AdminOptions, NewPartitions};

@@ -3,10 +3,8 @@ use std::time::{Duration, Instant};
 
 use db2stream_config::{ClientProperties, ConnectorSettings, KafkaSettings};
 use db2stream_kafka::{OffsetStore, Producer};
-use db2stream_model::{
-    Action, Checkpoint, Error, Lsn, Offset, Position, Record, Result, Shutdown, TableId,
-    TableMemory,
-};
+use db2stream_model::{Action, Error, Lsn, Position, Record, Result, Shutdown, TableId};
+use db2stream_state::{Checkpoint, Offset, TableRecord};
 use futures_executor::block_on;
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::DefaultClientContext;
@@ -66,19 +64,22 @@ pub fn after(commit: u128) -> Checkpoint {
     Offset::at(Position::AfterCommit(Lsn::new(commit))).into()
 }
 
-/// A checkpoint that remembers these tables, each with the digest of its definition.
+/// A checkpoint with records of these tables, each with the digest of its definition.
 pub fn with_tables(commit: u128, tables: &[(&str, u64)]) -> Checkpoint {
-    let memory = |&(name, definition)| {
+    let record = |&(name, value)| {
         (
             TableId::new("BANK", name),
-            TableMemory {
-                definition,
-                ..TableMemory::default()
+            TableRecord {
+                definition: db2stream_state::Digest {
+                    value,
+                    is_format_1: false,
+                },
+                ..TableRecord::default()
             },
         )
     };
     Checkpoint {
-        tables: Arc::new(tables.iter().map(memory).collect()),
+        tables: Arc::new(tables.iter().map(record).collect()),
         ..after(commit)
     }
 }

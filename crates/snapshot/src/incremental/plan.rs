@@ -4,7 +4,8 @@ use std::ops::ControlFlow;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, Isolation, KeyOrder, Selection, SourceTable, quoted};
-use db2stream_model::{Error, Key, KeyRange, RequestedTable, Result, Rows, ScanProgress};
+use db2stream_model::{Error, Key, KeyRange, Result, Rows};
+use db2stream_state::{RequestedTable, ScanProgress};
 
 use crate::privacy::public_columns;
 

@@ -42,10 +42,10 @@ pub fn verify(
     shutdown: &Shutdown,
 ) -> Result<Report> {
     let mut connection = Connection::open(&settings.database, shutdown)?;
-    let tables = tables::load(&mut connection, settings)?;
-    let (mut plan, left_out) = plan(settings, &tables, &options.tables)?;
     let kafka = TopicReader::open(&settings.kafka, shutdown)?;
     let progress = Progress::new(settings, &kafka, options.timeout, shutdown)?;
+    let tables = tables::load(&mut connection, settings, &*progress.records()?)?;
+    let (mut plan, left_out) = plan(settings, &tables, &options.tables)?;
     let channel = (options.repair).then(|| Channel::choose(settings, tables.signal_table.clone()));
     let channel = channel.transpose()?;
 

@@ -1,14 +1,14 @@
 //! Waits for Capture and for the connector, which is known only by its stored offset.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
 use db2stream_kafka::{OffsetStore, TopicReader};
-use db2stream_model::{
-    Checkpoint, Error, Result, Shutdown, SnapshotCause, SnapshotRequest, SnapshotState, TableId,
-};
+use db2stream_model::{Error, Result, Shutdown, TableId};
+use db2stream_state::{Checkpoint, SnapshotRequest, SnapshotState, TableRecords, TableState};
 
 use crate::compare::Plan;
 
@@ -82,7 +82,7 @@ impl<'a> Progress<'a> {
         self.wait(&what, remedy, || {
             let checkpoint = self.checkpoint()?;
             Ok(match checkpoint.offset.position {
-                position if position.owes(commit) => Poll::At(position),
+                position if position.precedes(commit) => Poll::At(position),
                 _ => Poll::Done(checkpoint),
             })
         })
@@ -139,6 +139,11 @@ impl<'a> Progress<'a> {
         })
     }
 
+    /// The tables' stored records, which have their keys.
+    pub(crate) fn records(&self) -> Result<Arc<TableRecords>> {
+        Ok(self.store.load()?.map(|it| it.tables).unwrap_or_default())
+    }
+
     fn checkpoint(&self) -> Result<Checkpoint> {
         match self.store.load()? {
             None => Err(never_ran(self.settings)),
@@ -165,8 +170,8 @@ fn never_ran(settings: &ConnectorSettings) -> Error {
 
 /// Why rows of the table may still be on their way, although the offset has passed.
 fn pending_rows(checkpoint: &Checkpoint, table: &TableId) -> Option<Error> {
-    let memory = checkpoint.tables.get(table).cloned().unwrap_or_default();
-    if memory.parked.is_some() {
+    let record = checkpoint.tables.get(table).cloned().unwrap_or_default();
+    if record.state.is_quarantined() {
         let cause = format!("{table} is in quarantine");
         return Some(Error::permanent(
             cause,
@@ -181,11 +186,14 @@ fn pending_rows(checkpoint: &Checkpoint, table: &TableId) -> Option<Error> {
     let signals = checkpoint.offset.signals.as_deref();
     let is_requested =
         signals.is_some_and(|it| it.incremental.iter().chain(&it.blocking).any(names));
-    (is_requested || memory.has_gap || matches!(memory.snapshot, Some((SnapshotCause::Gap, _))))
-        .then(|| {
-            Error::permanent(
-                format!("a snapshot of {table} is due or running"),
-                "Try again when it has ended.",
-            )
-        })
+    let is_read = matches!(
+        record.state,
+        TableState::Repairing(_) | TableState::Snapshotting { .. }
+    );
+    (is_requested || is_read || record.behind.is_some()).then(|| {
+        Error::permanent(
+            format!("a snapshot or a repair of {table} is due or running"),
+            "Try again when it has ended.",
+        )
+    })
 }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use db2stream_capture::{Capture, Hold, OnGap};
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, SourceTable};
-use db2stream_model::{Error, Lsn, NullSink, Position, Result, Table, TableId};
+use db2stream_model::{Error, Result, Table, TableId};
+use db2stream_state::TableRecords;
 
 #[derive(Default)]
 pub(super) struct CapturedTables {
@@ -21,23 +21,15 @@ pub(super) struct CapturedTables {
 pub(super) fn load(
     connection: &mut Connection,
     settings: &ConnectorSettings,
+    records: &TableRecords,
 ) -> Result<CapturedTables> {
     let mut tables = CapturedTables::default();
-    let mut capture = Capture::begin(settings, OnGap::Stop, Position::AfterCommit(Lsn::ZERO));
-    while let Err(error) = capture.look_around(connection, &mut NullSink) {
-        let is_new = |id: &&TableId| !tables.unloaded.contains_key(*id);
-        let Some(id) = error.table().filter(is_new).cloned() else {
-            return Err(error);
-        };
-        let hold = Hold {
-            cause: error.to_string(),
-            misses_snapshot: false,
-        };
-        capture.hold(&id, hold);
-        tables.unloaded.insert(id, error);
+    let mut captured = db2stream_capture::CapturedTables::new(settings, []);
+    for error in captured.refresh_past_errors(connection, records, true)? {
+        (tables.unloaded).extend(error.table().cloned().map(|id| (id, error.clone())));
     }
-    for (slot, source) in capture.tables() {
-        let (id, is_active) = (&source.table.id, capture.is_capturing(slot));
+    for entry in captured.iter() {
+        let (source, id, is_active) = (&entry.source, entry.id(), entry.is_capturing());
         if settings.tables.is_signal_table(id) {
             if is_active && tables.signal_table.is_none() {
                 tables.signal_table = Some(source.table.clone());

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use db2stream_model::{Error, now_ns};
 
-use super::{Monitor, Seen, seconds};
+use super::{Monitor, Observed, seconds};
 
 /// What one producer has been given, and has not had acknowledged.
 #[derive(Default)]
@@ -33,30 +33,30 @@ impl Monitor {
         };
         self.metrics.queue_capacity.set(capacity as f64);
         self.metrics.set_oldest_pending(None);
-        let mut seen = self.lock();
-        seen.delivery = Delivery::default();
-        (seen.vitals.trouble, seen.silence) = (None, None);
-        self.show_trouble(&seen);
+        let mut observed = self.lock();
+        observed.delivery = Delivery::default();
+        (observed.vitals.trouble, observed.silence) = (None, None);
+        self.show_trouble(&observed);
     }
 
     /// A batch whose first change has this commit time is about to be sent.
     pub(crate) fn begin_batch(&self, oldest_ns: i64) {
-        let mut seen = self.lock();
-        let oldest_ns = oldest_ns.saturating_sub(seen.clock_skew_ns);
+        let mut observed = self.lock();
+        let oldest_ns = oldest_ns.saturating_sub(observed.clock_skew_ns);
         let batch = Batch {
             oldest_ns,
             newest_ns: oldest_ns,
             end: None,
         };
-        seen.delivery.pending.push_back(batch);
-        self.show_lag(&seen);
+        observed.delivery.pending.push_back(batch);
+        self.show_lag(&observed);
     }
 
     /// With that batch, the producer has been given this many records.
     pub(crate) fn end_batch(&self, newest_ns: i64, records: u64) {
-        let mut seen = self.lock();
-        let newest_ns = newest_ns.saturating_sub(seen.clock_skew_ns);
-        let pending = &mut seen.delivery.pending;
+        let mut observed = self.lock();
+        let newest_ns = newest_ns.saturating_sub(observed.clock_skew_ns);
+        let pending = &mut observed.delivery.pending;
         let Some(batch) = pending.pop_back() else {
             return;
         };
@@ -73,8 +73,8 @@ impl Monitor {
 
     /// Takes the producer's totals.
     pub(crate) fn note_sent(&self, records: u64, bytes: u64, waited: Duration) {
-        let (metrics, mut seen) = (&self.metrics, self.lock());
-        let last = &mut seen.delivery;
+        let (metrics, mut observed) = (&self.metrics, self.lock());
+        let last = &mut observed.delivery;
         metrics.records.inc_by(records.saturating_sub(last.records));
         metrics
             .record_bytes
@@ -90,21 +90,21 @@ impl Monitor {
 
     /// Kafka has acknowledged the producer's first `records`, and may have fallen silent since.
     pub(crate) fn note_acknowledged(&self, records: u64, silence: Option<Error>) {
-        let (metrics, mut seen) = (&self.metrics, self.lock());
+        let (metrics, mut observed) = (&self.metrics, self.lock());
         let is_done = |batch: &mut Batch| batch.end.is_some_and(|end| end <= records);
-        while let Some(batch) = seen.delivery.pending.pop_front_if(is_done) {
+        while let Some(batch) = observed.delivery.pending.pop_front_if(is_done) {
             let lag_ns = now_ns().saturating_sub(batch.oldest_ns).max(0);
             metrics.acknowledgement_lag.observe(seconds(lag_ns));
             metrics.last_event.set(seconds(batch.newest_ns));
         }
         metrics.kafka_up.set(silence.is_none().into());
-        seen.silence = silence;
-        self.show_lag(&seen);
-        self.show_trouble(&seen);
+        observed.silence = silence;
+        self.show_lag(&observed);
+        self.show_trouble(&observed);
     }
 
-    fn show_lag(&self, seen: &Seen) {
-        let oldest = seen.delivery.pending.front();
+    fn show_lag(&self, observed: &Observed) {
+        let oldest = observed.delivery.pending.front();
         (self.metrics).set_oldest_pending(oldest.map(|batch| batch.oldest_ns));
     }
 }

@@ -2,18 +2,18 @@
 
 use std::time::{Duration, Instant};
 
-use db2stream_capture::Capture;
 use db2stream_kafka::{SignalRecord, SignalTopic};
-use db2stream_model::{Lsn, Result, SignalTopicPosition};
+use db2stream_model::{Lsn, Result};
+use db2stream_state::SignalTopicPosition;
 
 use super::Signals;
 use super::payload::{Action, Signal};
-use crate::link::Upstream;
+use crate::checkpointer::Checkpointer;
 
 impl Signals {
     /// Acts on what has arrived. A channel gives a signal up only once the offset holds its work.
-    pub(crate) fn listen(&mut self, capture: &Capture, upstream: &mut Upstream) -> Result<()> {
-        let commit = capture.position().commit();
+    pub(crate) fn listen(&mut self, out: &mut Checkpointer) -> Result<()> {
+        let commit = out.position().commit();
         let records = self.take_records()?;
         for record in &records {
             self.take_record(record, commit);
@@ -28,10 +28,10 @@ impl Signals {
             self.accept_document(line, commit, "A line of the signal file");
         }
         if !records.is_empty() || !lines.is_empty() {
-            self.record(upstream)?;
-            upstream.flush()?;
+            self.record(out)?;
+            out.flush()?;
         }
-        if let (Some(topic), Some(position)) = (&self.topic, &self.agenda.progress.topic)
+        if let (Some(topic), Some(position)) = (&self.topic, &self.queue.progress.topic)
             && !records.is_empty()
         {
             topic.commit(position.next.clone());
@@ -52,7 +52,7 @@ impl Signals {
 
     fn take_records(&mut self) -> Result<Vec<SignalRecord>> {
         if let (None, Some(settings)) = (&self.topic, &self.settings.topic) {
-            let stored = &mut self.agenda.progress.topic;
+            let stored = &mut self.queue.progress.topic;
             stored.take_if(|stored| stored.topic != settings.name);
             let next = stored.as_ref().map(|stored| stored.next.clone());
             self.topic = Some(SignalTopic::open(settings, next.unwrap_or_default())?);
@@ -64,7 +64,7 @@ impl Signals {
         let Some(settings) = &self.settings.topic else {
             return;
         };
-        let position = (self.agenda.progress.topic).get_or_insert_with(|| SignalTopicPosition {
+        let position = (self.queue.progress.topic).get_or_insert_with(|| SignalTopicPosition {
             topic: settings.name.clone(),
             next: Default::default(),
         });
@@ -92,7 +92,7 @@ impl Signals {
             && let Some((work, id)) = request
         {
             tracing::info!("The {work} for signal {id:?} waits for Capture to reach the present.");
-            self.held.add(id);
+            self.barriers.add(id);
         }
     }
 }

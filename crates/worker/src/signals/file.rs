@@ -12,7 +12,7 @@ pub(super) struct SignalFile {
     taken: Vec<u8>,
     /// A last line that is not JSON, and may still be being written.
     unfinished: Vec<u8>,
-    last_complaint: Option<String>,
+    last_warning: Option<String>,
 }
 
 impl SignalFile {
@@ -21,7 +21,7 @@ impl SignalFile {
             path,
             taken: Vec::new(),
             unfinished: Vec::new(),
-            last_complaint: None,
+            last_warning: None,
         }
     }
 
@@ -30,7 +30,7 @@ impl SignalFile {
         let mut content = match self.read() {
             Ok(content) => content,
             Err(error) => {
-                self.complain(format!("cannot be read: {error}. Check signal.file."));
+                self.warn(format!("cannot be read: {error}. Check signal.file."));
                 return Vec::new();
             }
         };
@@ -62,7 +62,7 @@ impl SignalFile {
         let file = File::options().write(true).truncate(true).open(&self.path);
         match file {
             Ok(_) => self.taken.clear(),
-            Err(error) => self.complain(format!(
+            Err(error) => self.warn(format!(
                 "cannot be emptied: {error}. Empty it, or its signals are acted on again at the next start."
             )),
         }
@@ -85,10 +85,10 @@ impl SignalFile {
         Ok(content)
     }
 
-    fn complain(&mut self, complaint: String) {
-        if self.last_complaint.as_ref() != Some(&complaint) {
-            tracing::warn!("The signal file {} {complaint}", self.path.display());
-            self.last_complaint = Some(complaint);
+    fn warn(&mut self, warning: String) {
+        if self.last_warning.as_ref() != Some(&warning) {
+            tracing::warn!("The signal file {} {warning}", self.path.display());
+            self.last_warning = Some(warning);
         }
     }
 }

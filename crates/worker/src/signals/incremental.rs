@@ -3,20 +3,22 @@
 
 use std::time::{Duration, Instant};
 
-use db2stream_capture::Capture;
+use db2stream_capture::CapturedTables;
 use db2stream_db2::replication::Bound;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    Change, ChangeBatch, Code, Error, Key, Lsn, Operation, Result, ScanProgress, ScanStatus,
+    Backoff, Change, ChangeBatch, Code, Error, Key, Lsn, Operation, Result, ScanStatus,
     SnapshotMarker, SnapshotNotice, Table, Value, decimal_text, now_ns,
 };
+use db2stream_snapshot::backoff_while_busy;
 use db2stream_snapshot::incremental::{ChunkPlan, Window};
-use db2stream_snapshot::pause_after;
+use db2stream_state::ScanProgress;
+use db2stream_state::{Checkpoint, TableRecord, TableState};
 
 use super::Signals;
 use super::watermarks::Watermarks;
 use crate::barrier::Barrier;
-use crate::link::Upstream;
+use crate::checkpointer::Checkpointer;
 
 /// How long a watermark may take before the operator is told, and the time between progress lines.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
@@ -35,13 +37,13 @@ pub(super) struct Reading {
 }
 
 /// The tries in a row in which Db2 would not let a chunk be read.
-pub(super) struct Setback {
+pub(super) struct BusyWait {
     turn: u64,
-    failures: u32,
+    backoff: Backoff,
     until: Instant,
 }
 
-impl Setback {
+impl BusyWait {
     pub(super) fn remaining(&self) -> Option<Duration> {
         self.until.checked_duration_since(Instant::now())
     }
@@ -85,8 +87,14 @@ impl Reading {
         }
     }
 
+    pub(super) fn note_bound(&mut self, bound: Bound) {
+        self.open
+            .iter_mut()
+            .for_each(|it| it.written.note_bound(bound));
+    }
+
     /// Drops the chunk if Capture has passed its watermark without recording it.
-    pub(super) fn note_polled(&mut self, bound: Bound) {
+    pub(super) fn note_reached(&mut self, bound: Bound) {
         let is_lost = |open: &mut OpenChunk| {
             open.closed_at.is_none()
                 && open.written.is_passed_by(bound) == Some(true)
@@ -114,72 +122,92 @@ impl Signals {
     pub(crate) fn advance(
         &mut self,
         connection: &mut Connection,
-        capture: &Capture,
-        upstream: &mut Upstream,
+        tables: &CapturedTables,
+        out: &mut Checkpointer,
     ) -> Result<()> {
-        if self.agenda.progress.incremental.is_empty() || self.agenda.progress.is_paused {
+        if self.queue.progress.incremental.is_empty() || self.queue.progress.is_paused {
             self.reading = None;
             return Ok(());
         }
-        let named = self.agenda.name_inherited_tables(&self.names);
+        let named = self.queue.name_inherited_tables(&self.names);
         named.map_err(|cause| Error::permanent(cause, "Report this with the log above it."))?;
-        let Some((signal_slot, signal_table)) = self.watermark_table(capture) else {
+        let Some((signal_slot, signal_table)) = self.watermark_table(tables, &out.state) else {
             self.reading = None;
             return Ok(());
         };
         self.reading.take_if(|reading| {
             let open = reading.open.as_ref();
-            reading.turn != self.agenda.turn || open.is_some_and(|o| o.signal_slot != signal_slot)
+            reading.turn != self.queue.turn || open.is_some_and(|o| o.signal_slot != signal_slot)
         });
-        self.send_closed_chunk(capture.position().commit(), upstream)?;
-        while let Some((id, table)) = self.agenda.current() {
+        self.send_closed_chunk(out.position().commit(), out)?;
+        while let Some((id, table)) = self.queue.current() {
             if self.reading.as_ref().and_then(Reading::waited).is_some()
-                || self.setback.as_ref().and_then(Setback::remaining).is_some()
-                || self.held.holds(&id.to_owned())
+                || self
+                    .busy_wait
+                    .as_ref()
+                    .and_then(BusyWait::remaining)
+                    .is_some()
+                || self.barriers.holds(&id.to_owned())
             {
                 break;
             }
-            if self.names.is_parked(&table.name) {
+            if self.names.is_quarantined(&table.name) {
                 let error = Error::permanent("it is in quarantine", "Resume it.");
-                self.give_up(ScanStatus::SqlException, &error, upstream)?;
+                self.give_up(ScanStatus::SqlException, &error, out)?;
                 continue;
             }
             let slot = self.names.slot(&table.name);
-            let Some((slot, source)) = slot.and_then(|slot| capture.tables().nth(slot)) else {
+            let Some((slot, source)) =
+                slot.and_then(|slot| tables.sources().find(|(at, _)| *at == slot))
+            else {
                 let error = Error::permanent(
                     "no captured table has this name or matches it",
                     "Write SCHEMA.TABLE, and check the include and exclude lists.",
                 );
-                self.give_up(ScanStatus::UnknownSchema, &error, upstream)?;
+                self.give_up(ScanStatus::UnknownSchema, &error, out)?;
                 continue;
             };
+            // Changes that wait, or that are from before a gap, would follow the chunk.
+            let is_busy = |record: &TableRecord| {
+                record.behind.is_some()
+                    || !matches!(
+                        record.state,
+                        TableState::Streaming | TableState::NotCaptured(_)
+                    )
+            };
+            if out.state.tables.get(&source.table.id).is_some_and(is_busy) {
+                break;
+            }
             match self.open_chunk(connection, (slot, source), (signal_slot, signal_table)) {
-                Ok(true) => self.setback = None,
+                Ok(true) => self.busy_wait = None,
                 Ok(false) => {
                     let error = Error::permanent(
                         "it has no key",
                         "Name a column as surrogate-key, or take a blocking snapshot.",
                     );
-                    self.give_up(ScanStatus::NoPrimaryKey, &error, upstream)?;
+                    self.give_up(ScanStatus::NoPrimaryKey, &error, out)?;
                 }
-                Err(error) => self.give_up(ScanStatus::SqlException, &error, upstream)?,
+                Err(error) => self.give_up(ScanStatus::SqlException, &error, out)?,
             }
         }
         Ok(())
     }
 
     /// The first signal table that Capture follows.
-    fn watermark_table<'c>(&mut self, capture: &'c Capture) -> Option<(usize, &'c Table)> {
-        let mut slots = self.names.signal_slots.iter();
-        let slot = slots.find(|&&slot| capture.is_capturing(slot));
-        let found = slot.and_then(|&slot| capture.tables().nth(slot));
+    fn watermark_table<'c>(
+        &mut self,
+        tables: &'c CapturedTables,
+        state: &Checkpoint,
+    ) -> Option<(usize, &'c Table)> {
+        let found = (tables.iter()).find(|it| it.is_signal_table && it.is_capturing());
         if !std::mem::replace(&mut self.lacks_watermark_table, found.is_none()) && found.is_none() {
             tracing::warn!(
                 "The incremental snapshot waits for a signal table that is being captured. Check \
                  signal.data.collection, and register that table."
             );
         }
-        found.map(|(slot, source)| (slot, &source.table))
+        let is_level = |id| state.position_of(id) == state.offset.position;
+        (found.filter(|it| is_level(it.id()))).map(|it| (it.slot, &it.source.table))
     }
 
     /// Returns false if nothing orders the table's rows.
@@ -191,13 +219,13 @@ impl Signals {
     ) -> Result<bool> {
         let reading = self.reading.get_or_insert_with(|| Reading {
             slot,
-            turn: self.agenda.turn,
+            turn: self.queue.turn,
             plan: None,
             open: None,
             last_report: Instant::now(),
             rewrite_after: FIRST_REWRITE,
         });
-        if let (None, Some((_, table))) = (&reading.plan, self.agenda.current()) {
+        if let (None, Some((_, table))) = (&reading.plan, self.queue.current()) {
             reading.plan = ChunkPlan::new(connection, &self.connector, source, table)?;
         }
         let Some(plan) = &reading.plan else {
@@ -208,12 +236,12 @@ impl Signals {
         };
         let mut watermarks = Watermarks::open(connection, signal_table, self.settings.watermarking)
             .map_err(writing)?;
-        let (time_ns, progress) = (now_ns(), self.agenda.progress.scan.as_ref());
+        let (time_ns, progress) = (now_ns(), self.queue.progress.scan.as_ref());
         let content = match plan.read(connection, progress, self.settings.chunk_size) {
             Err(error) if !error.is_permanent() => return Err(error),
             Err(error) => Err(source.row_filter.explain(error)),
             read => read.map(|chunk| Content {
-                window: Window::new(source, chunk.rows, self.may_withhold_changes),
+                window: Window::new(source, chunk.rows, self.connector.omits_changes()),
                 time_ns,
                 scanned: chunk.scanned,
                 highest: chunk.highest,
@@ -235,8 +263,8 @@ impl Signals {
         Ok(true)
     }
 
-    fn send_closed_chunk(&mut self, commit: Lsn, upstream: &mut Upstream) -> Result<()> {
-        let (Some(reading), Some((_, table))) = (&mut self.reading, self.agenda.current()) else {
+    fn send_closed_chunk(&mut self, commit: Lsn, out: &mut Checkpointer) -> Result<()> {
+        let (Some(reading), Some((_, table))) = (&mut self.reading, self.queue.current()) else {
             return Ok(());
         };
         let name = table.name.clone();
@@ -250,7 +278,7 @@ impl Signals {
         reading.rewrite_after = FIRST_REWRITE;
         let content = match open.content {
             Ok(content) => content,
-            Err(error) => return self.give_up(ScanStatus::SqlException, &error, upstream),
+            Err(error) => return self.give_up(ScanStatus::SqlException, &error, out),
         };
         let mut batch = std::mem::take(&mut self.batch);
         for (after, targets) in content.window.rows() {
@@ -272,8 +300,8 @@ impl Signals {
                 reading.last_report = Instant::now();
             }
             let notice = in_progress(&name, &next.last, next.highest.as_deref());
-            self.agenda.tell(notice);
-            self.agenda.progress.scan = Some(next);
+            self.queue.notify(notice);
+            self.queue.progress.scan = Some(next);
         } else {
             tracing::info!("Incremental snapshot of {name} read: {rows} rows.");
             let status = match rows {
@@ -281,39 +309,37 @@ impl Signals {
                 _ => ScanStatus::Succeeded,
             };
             if let Some(highest) = content.highest.filter(|_| rows > 0) {
-                self.agenda
-                    .tell(in_progress(&name, &highest, Some(&highest)));
+                self.queue
+                    .notify(in_progress(&name, &highest, Some(&highest)));
             }
-            self.agenda.finish_table(rows, status);
+            self.queue.finish_table(rows, status);
             self.reading = None;
         }
-        self.deliver(&mut batch, None, upstream)?;
+        self.send(&mut batch, out)?;
         self.batch = batch;
         Ok(())
     }
 
-    /// Ends the table's snapshot for a permanent error, or a hindrance that keeps coming. An outage is passed on.
-    fn give_up(
-        &mut self,
-        status: ScanStatus,
-        error: &Error,
-        upstream: &mut Upstream,
-    ) -> Result<()> {
-        let name = self.agenda.current().map(|(_, table)| &table.name);
+    /// Ends the table's snapshot for a permanent error, or a refusal that keeps coming. An outage is passed on.
+    fn give_up(&mut self, status: ScanStatus, error: &Error, out: &mut Checkpointer) -> Result<()> {
+        let name = self.queue.current().map(|(_, table)| &table.name);
         let name = name.map(|name| name.escape_debug().to_string());
         let name = name.unwrap_or_default();
         if error.code() == Code::Db2Busy {
-            let turn = self.agenda.turn;
-            let earlier = self.setback.take().filter(|setback| setback.turn == turn);
-            let failures = earlier.map_or(0, |setback| setback.failures) + 1;
-            if let Some(pause) = pause_after(failures) {
-                if failures == 1 {
+            let turn = self.queue.turn;
+            let earlier = self
+                .busy_wait
+                .take()
+                .filter(|busy_wait| busy_wait.turn == turn);
+            let mut backoff = earlier.map_or_else(backoff_while_busy, |it| it.backoff);
+            if let Some(pause) = backoff.next_wait() {
+                if backoff.failures() == 1 {
                     tracing::warn!("The incremental snapshot of {name} tries again: {error}");
                 }
                 let until = Instant::now() + pause;
-                self.setback = Some(Setback {
+                self.busy_wait = Some(BusyWait {
                     turn,
-                    failures,
+                    backoff,
                     until,
                 });
                 return Ok(());
@@ -321,13 +347,13 @@ impl Signals {
         } else if !error.is_permanent() {
             return Err((error.clone()).context(format!("incremental snapshot of {name}")));
         }
-        let rows = (self.agenda.progress.scan.as_ref()).map_or(0, |scan| scan.rows);
+        let rows = (self.queue.progress.scan.as_ref()).map_or(0, |scan| scan.rows);
         tracing::warn!(
             "The incremental snapshot of {name} is given up after {rows} rows: {error} Then send the signal again."
         );
-        self.agenda.finish_table(rows, status);
+        self.queue.finish_table(rows, status);
         self.reading = None;
-        self.record(upstream)
+        self.record(out)
     }
 }
 

@@ -2,142 +2,141 @@
 //!
 //! - What a signal asks for is part of the checkpoint that passes it, and stays there until the
 //!   checkpoint that follows its last record.
-//! - Signals are only noted while a poll runs. Snapshot rows go out between polls, so never inside
-//!   a Db2 transaction.
+//! - Signals are only noted while changes are sent. Snapshot rows go out between commits.
 //! - A signal that is malformed, or a table that cannot be read, costs a warning and nothing else.
 
-mod agenda;
 mod channels;
 mod file;
 mod incremental;
 mod names;
 mod payload;
+mod queue;
 mod repair;
-mod tap;
+mod table;
 mod watermarks;
 
 use std::time::{Duration, Instant};
 
-use db2stream_capture::Capture;
-use db2stream_config::{ConnectorSettings, FormatSettings, SignalSettings};
+use db2stream_capture::CapturedTables;
+use db2stream_config::{ConnectorSettings, SignalSettings};
 use db2stream_db2::replication::Bound;
 use db2stream_kafka::SignalTopic;
-use db2stream_model::{
-    ChangeBatch, Checkpoint, Error, Lsn, Offset, Result, SignalProgress, SnapshotState, TableId,
-};
+use db2stream_model::{ChangeBatch, Error, Lsn, Position, Result, TableId};
+use db2stream_state::{Offset, SignalProgress, SnapshotState};
 
-use crate::barrier::Waiting;
-use crate::link::Upstream;
-use agenda::Agenda;
-use file::SignalFile;
-use incremental::{Reading, Setback};
-use names::Names;
-use payload::{Action, Execute, Parsed, Signal, SnapshotKind};
-use tap::Tap;
+use self::file::SignalFile;
+use self::incremental::{BusyWait, Reading};
+use self::names::Names;
+use self::payload::{Action, Execute, Parsed, Signal, SnapshotKind};
+use self::queue::SignalQueue;
+use crate::barrier::Barriers;
+use crate::checkpointer::Checkpointer;
+
+pub(crate) use repair::repair_change;
 
 pub(crate) struct Signals {
     settings: SignalSettings,
     connector: ConnectorSettings,
-    /// Whether the settings leave some inserts or updates without a record in some topic.
-    may_withhold_changes: bool,
     names: Names,
-    agenda: Agenda,
+    queue: SignalQueue,
     topic: Option<SignalTopic>,
     file: Option<SignalFile>,
     last_look: Option<Instant>,
     /// By signal id. Only the signal table's own place in the log makes waiting needless.
-    held: Waiting<String>,
+    barriers: Barriers<String>,
     reading: Option<Reading>,
-    setback: Option<Setback>,
+    busy_wait: Option<BusyWait>,
     batch: ChangeBatch,
+    has_reported: bool,
     lacks_watermark_table: bool,
     /// The INTENTSEQ of the last signal that came through the table.
     pub last_intent: Option<Lsn>,
 }
 
 impl Signals {
-    pub(crate) fn new(settings: &ConnectorSettings, stored: Option<&SignalProgress>) -> Self {
-        let withholds = |format: &FormatSettings| {
-            let skipped = format.skipped_operations;
-            skipped.create || skipped.update || format.skip_messages_without_change
-        };
+    pub(crate) fn new(settings: &ConnectorSettings, offset: &Offset) -> Self {
+        let progress = offset.signals.as_deref().cloned().unwrap_or_default();
         // The offset does not say whether the wait was over.
-        let mut held = Waiting::default();
-        let queues = stored.map(|stored| stored.incremental.iter().chain(&stored.blocking));
-        for request in queues.into_iter().flatten() {
-            held.add(request.id.clone());
-        }
-        for repair in stored.iter().flat_map(|stored| &stored.repairs) {
-            held.add(repair.id.clone());
+        let mut barriers = Barriers::default();
+        let snapshots = progress.incremental.iter().chain(&progress.blocking);
+        for id in (snapshots.map(|it| &it.id)).chain(progress.repairs.iter().map(|it| &it.id)) {
+            barriers.add(id.clone());
         }
         Self {
-            held,
-            setback: None,
+            barriers,
+            busy_wait: None,
             settings: settings.signals.clone(),
             connector: settings.clone(),
-            may_withhold_changes: withholds(&settings.format)
-                || (settings.routing.targets.iter()).any(|target| withholds(&target.format)),
             names: Names::new(settings),
-            agenda: Agenda {
-                progress: stored.cloned().unwrap_or_default(),
-                ..Agenda::default()
+            queue: SignalQueue {
+                progress,
+                repeated_commit: match offset.position {
+                    Position::BeforeCommit(commit) => Some(commit),
+                    _ => None,
+                },
+                ..SignalQueue::default()
             },
             topic: None,
             file: settings.signals.file.clone().map(SignalFile::new),
             last_look: None,
             reading: None,
             batch: ChangeBatch::default(),
+            has_reported: false,
             lacks_watermark_table: false,
             last_intent: None,
         }
     }
 
-    /// The outlet for a poll.
-    pub(crate) fn tap<'a>(&'a mut self, capture: &Capture, upstream: &'a mut Upstream) -> Tap<'a> {
-        for (slot, source) in capture.tables().skip(self.names.len()) {
-            self.names.learn(slot, &source.table.id);
+    /// Learns the names of the tables after a refresh.
+    pub(crate) fn follow(&mut self, tables: &CapturedTables) {
+        for entry in tables.entries().iter().skip(self.names.len()) {
+            self.names.learn(entry.slot, entry.id());
         }
-        if self.names.parked.is_empty() {
-            self.names.parked.extend(capture.held_tables().cloned());
-        }
-        Tap {
-            signals: self,
-            upstream,
-        }
+        self.names.quarantined = tables.unloaded().iter().cloned().collect();
     }
 
-    /// Tells the operator, once streaming has begun, what keeps signals from working.
-    pub(crate) fn report(&self, capture: &Capture) {
+    /// Whether an operator's request has yet to be applied.
+    pub(crate) fn is_new_request(&self, id: &str) -> bool {
+        self.queue.progress.last_request.as_deref() < Some(id)
+    }
+
+    pub(crate) fn note_request(&mut self, id: &str, out: &mut Checkpointer) {
+        self.queue.progress.last_request = Some(id.to_owned());
+        out.set_signals(&self.queue.progress);
+    }
+
+    /// Tells the operator what keeps signals from working.
+    pub(crate) fn report_once(&mut self, tables: &CapturedTables) {
+        if std::mem::replace(&mut self.has_reported, true) {
+            return;
+        }
         for wanted in (self.connector.tables.signal_tables)
             .iter()
             .filter(|_| self.settings.from_table)
         {
             let is_wanted = |id: &TableId| id.to_string().eq_ignore_ascii_case(&wanted.to_string());
-            let flaw = match capture
-                .tables()
-                .find(|(_, source)| is_wanted(&source.table.id))
-            {
-                None if self.names.parked.iter().any(is_wanted) => {
+            let problem = match tables.iter().find(|entry| is_wanted(entry.id())) {
+                None if self.names.quarantined.iter().any(is_wanted) => {
                     tracing::warn!(
                         "The signal table {wanted} is in quarantine, so its signals and all incremental snapshots wait until it is resumed."
                     );
                     continue;
                 }
                 None => "does not exist",
-                Some((_, source)) if source.table.columns.len() < 3 => "lacks a column",
-                Some((slot, _)) if !capture.is_capturing(slot) => "is not being captured",
+                Some(entry) if entry.source.table.columns.len() < 3 => "lacks a column",
+                Some(entry) if !entry.is_capturing() => "is not being captured",
                 Some(_) => continue,
             };
             tracing::warn!(
-                "The signal table {wanted} {flaw}, so signals in it go unseen and incremental snapshots cannot run. \
+                "The signal table {wanted} {problem}, so signals in it go unseen and incremental snapshots cannot run. \
                  It needs the columns ID VARCHAR(42), TYPE VARCHAR(32) and DATA VARCHAR(2048), and a registration."
             );
         }
-        match self.agenda.current() {
-            Some(_) if self.agenda.progress.is_paused => {
+        match self.queue.current() {
+            Some(_) if self.queue.progress.is_paused => {
                 tracing::info!("An incremental snapshot is paused until a resume-snapshot signal.");
             }
-            Some((_, table)) if self.agenda.progress.scan.is_some() => {
+            Some((_, table)) if self.queue.progress.scan.is_some() => {
                 tracing::info!("The incremental snapshot of {} goes on.", table.name);
             }
             _ => {}
@@ -150,37 +149,39 @@ impl Signals {
         self.reading = None;
     }
 
-    pub(crate) fn holds_chunk(&self) -> bool {
-        self.reading.is_some()
-    }
-
     /// How long the next poll may wait. A watermark is looked for at once, and then ever less often.
-    pub(crate) fn patience(&self) -> Duration {
+    pub(crate) fn longest_pause(&self) -> Duration {
         let waited = self.reading.as_ref().and_then(Reading::waited);
-        let pause = self.setback.as_ref().and_then(Setback::remaining);
+        let pause = self.busy_wait.as_ref().and_then(BusyWait::remaining);
         let repair = self.due_repair().map(|_| Duration::ZERO);
         let duties = waited.into_iter().chain(pause).chain(repair);
-        (duties.fold(self.held.patience(), Duration::min)).min(self.until_next_look())
+        (duties.fold(self.barriers.longest_pause(), Duration::min)).min(self.until_next_look())
     }
 
-    /// Takes a bound up to which all changes have been handed on.
-    pub(crate) fn note_polled(&mut self, bound: Bound) {
-        self.held.release(bound);
-        if let Some(reading) = &mut self.reading {
-            reading.note_polled(bound);
-        }
+    /// Takes a bound that has just been read.
+    pub(crate) fn note_bound(&mut self, bound: Bound) {
+        self.barriers.note_bound(bound);
+        self.reading.iter_mut().for_each(|it| it.note_bound(bound));
+    }
+
+    /// Takes a bound up to which all changes have been sent.
+    pub(crate) fn note_reached(&mut self, bound: Bound) {
+        self.barriers.release(bound);
+        self.reading
+            .iter_mut()
+            .for_each(|it| it.note_reached(bound));
     }
 
     /// The slots and statements of the blocking snapshot that is next.
     pub(crate) fn next_blocking(&self) -> Option<Vec<(usize, Option<String>)>> {
-        let next = self.agenda.progress.blocking.first();
+        let next = self.queue.progress.blocking.first();
         let tables = next
-            .filter(|next| !self.held.holds(&next.id))?
+            .filter(|next| !self.barriers.holds(&next.id))?
             .tables
             .iter();
         let known = tables.filter_map(|table| {
             let slot = self.names.slot(&table.name);
-            if self.names.is_parked(&table.name) {
+            if self.names.is_quarantined(&table.name) {
                 tracing::warn!(
                     "{} is in quarantine, so it gets no blocking snapshot. Resume it, and then send the signal again.",
                     table.name
@@ -197,11 +198,11 @@ impl Signals {
         Some(known.collect())
     }
 
-    pub(crate) fn finish_blocking(&mut self, upstream: &mut Upstream) -> Result<()> {
-        let requests = &mut self.agenda.progress.blocking;
+    pub(crate) fn finish_blocking(&mut self, out: &mut Checkpointer) -> Result<()> {
+        let requests = &mut self.queue.progress.blocking;
         requests.drain(..requests.len().min(1));
-        self.record(upstream)?;
-        upstream.flush()
+        self.record(out)?;
+        out.flush()
     }
 
     /// `place` starts a sentence. Returns whether the signal has had its effect.
@@ -215,42 +216,34 @@ impl Signals {
                  signal.data.collection, or ask for a blocking snapshot"
                     .into(),
             ),
-            _ => self.agenda.apply(signal, &self.names, commit),
+            _ => self.queue.apply(signal, &self.names, commit),
         });
-        if let Err(flaw) = &applied {
-            let flaw = flaw.replace(char::is_control, " ");
-            tracing::warn!("{place} is ignored: {flaw}.");
+        if let Err(problem) = &applied {
+            let problem = problem.replace(char::is_control, " ");
+            tracing::warn!("{place} is ignored: {problem}.");
         }
         applied.is_ok()
     }
 
-    /// Hands on a checkpoint with the agenda as it is now.
-    fn record(&mut self, upstream: &mut Upstream) -> Result<()> {
-        let mut nothing = std::mem::take(&mut self.batch);
-        self.deliver(&mut nothing, None, upstream)?;
-        self.batch = nothing;
-        Ok(())
+    /// Sends a checkpoint with the queue as it is now.
+    fn record(&mut self, out: &mut Checkpointer) -> Result<()> {
+        self.send(&mut ChangeBatch::default(), out)
     }
 
-    fn deliver(
-        &mut self,
-        batch: &mut ChangeBatch,
-        checkpoint: Option<Checkpoint>,
-        upstream: &mut Upstream,
-    ) -> Result<()> {
-        let notices = std::mem::take(&mut self.agenda.notices);
-        upstream.deliver_signalled(batch, checkpoint, notices, &self.agenda.progress)
+    fn send(&mut self, batch: &mut ChangeBatch, out: &mut Checkpointer) -> Result<()> {
+        out.set_signals(&self.queue.progress);
+        out.send(batch, std::mem::take(&mut self.queue.notices))
     }
 }
 
 /// A snapshot or a repair whose rows stop the connector would do so at every start, so the error says how to end it.
-pub(crate) fn with_way_out(error: Error, progress: Option<&SignalProgress>) -> Error {
+pub(crate) fn with_remedy_for_signals(error: Error, progress: Option<&SignalProgress>) -> Error {
     let snapshot = |kind| {
         format!(
             r#"a signal's snapshot is the cause, send stop-snapshot with the data {{"type": "{kind}"}}"#
         )
     };
-    let way_out = match progress.filter(|_| error.is_permanent()) {
+    let hint = match progress.filter(|_| error.is_permanent()) {
         Some(progress) if !progress.blocking.is_empty() => snapshot("blocking"),
         Some(progress) if !progress.repairs.is_empty() => {
             "a repair is the cause, send the signal stop-repairs".into()
@@ -260,7 +253,7 @@ pub(crate) fn with_way_out(error: Error, progress: Option<&SignalProgress>) -> E
         }
         _ => return error,
     };
-    let remedy = format!("{} If {way_out}, and start again.", error.remedy());
+    let remedy = format!("{} If {hint}, and start again.", error.remedy());
     error.with_remedy(remedy)
 }
 

@@ -11,7 +11,7 @@ pub(super) struct Names {
     /// By slot.
     tables: Vec<TableId>,
     /// Tables in quarantine have no slot. Patterns match them, so that they are reported in their turn.
-    pub parked: Vec<TableId>,
+    pub quarantined: Vec<TableId>,
     pub signal_slots: Vec<usize>,
 }
 
@@ -21,7 +21,7 @@ impl Names {
             filter: settings.tables.clone(),
             database: settings.database.name.clone(),
             tables: Vec::new(),
-            parked: Vec::new(),
+            quarantined: Vec::new(),
             signal_slots: Vec::new(),
         }
     }
@@ -48,9 +48,9 @@ impl Names {
     }
 
     /// Takes the same names as [`Self::slot`].
-    pub(super) fn is_parked(&self, name: &str) -> bool {
+    pub(super) fn is_quarantined(&self, name: &str) -> bool {
         let is_named = |id: &TableId| spelled(id) == name || id.to_string() == name;
-        self.slot(name).is_none() && self.parked.iter().any(is_named)
+        self.slot(name).is_none() && self.quarantined.iter().any(is_named)
     }
 
     /// The tables that a name or a pattern stands for, sorted. Letter case counts unless nothing
@@ -75,7 +75,7 @@ impl Names {
 
     fn select(&self, is_wanted: impl Fn(&TableId) -> Parsed<bool>) -> Parsed<Vec<String>> {
         let mut names = Vec::new();
-        for id in self.tables.iter().chain(&self.parked) {
+        for id in self.tables.iter().chain(&self.quarantined) {
             if is_wanted(id)? {
                 names.push(spelled(id));
             }

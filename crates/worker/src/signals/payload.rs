@@ -1,6 +1,7 @@
 //! Debezium's signal payloads. An error says what is wrong with one.
 
-use db2stream_model::{Key, RepairRequest};
+use db2stream_model::Key;
+use db2stream_state::RepairRequest;
 use serde_json::Value;
 
 pub(super) type Parsed<T> = Result<T, String>;
@@ -226,8 +227,8 @@ mod tests {
     }
 
     #[test]
-    fn each_flaw_is_named() {
-        for (kind, data, flaw) in [
+    fn each_problem_is_named() {
+        for (kind, data, problem) in [
             ("restart", "", "is not one of execute-snapshot"),
             ("log", "{", "not JSON"),
             ("log", "[]", "not a JSON object"),
@@ -259,7 +260,7 @@ mod tests {
             ),
         ] {
             let error = Signal::from_row("id", kind, data).unwrap_err();
-            assert!(error.contains(flaw), "{error}");
+            assert!(error.contains(problem), "{error}");
         }
         for document in ["", "3", "[]", r#"{"type":1}"#] {
             assert!(Signal::from_document(document.as_bytes()).is_err());

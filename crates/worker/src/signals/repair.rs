@@ -3,21 +3,21 @@
 //! A row is read between polls and sent at once, so it is no older than any change before it, and
 //! each later change of its key follows it. As with a snapshot, Capture has caught up first.
 
-use db2stream_capture::Capture;
+use db2stream_capture::CapturedTables;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    Change, ChangeBatch, Error, Key, Lsn, Operation, RepairRequest, Result, SnapshotMarker,
-    Targets, now_ns,
+    Change, ChangeBatch, Error, Key, Lsn, Operation, Result, Row, SnapshotMarker, Targets, now_ns,
 };
+use db2stream_state::RepairRequest;
 
 use super::Signals;
-use crate::link::Upstream;
+use crate::checkpointer::Checkpointer;
 
 /// Changes wait for at most this many look-ups.
 const KEYS_PER_STEP: usize = 256;
 
 /// Where the records of a repair go.
-struct Subject {
+struct RepairedTable {
     slot: usize,
     /// With the target's row filter.
     source: SourceTable,
@@ -27,25 +27,25 @@ struct Subject {
 
 impl Signals {
     pub(super) fn due_repair(&self) -> Option<&RepairRequest> {
-        let next = self.agenda.progress.repairs.first();
-        next.filter(|next| !self.held.holds(&next.id))
+        let next = self.queue.progress.repairs.first();
+        next.filter(|next| !self.barriers.holds(&next.id))
     }
 
     /// Does one step of the repair that is next.
     pub(crate) fn repair_keys(
         &mut self,
         connection: &mut Connection,
-        capture: &Capture,
-        upstream: &mut Upstream,
+        tables: &CapturedTables,
+        out: &mut Checkpointer,
     ) -> Result<()> {
         let Some(request) = self.due_repair() else {
             return Ok(());
         };
         let (id, mut batch) = (request.id.clone(), ChangeBatch::default());
-        let done = match self.subject(request, capture) {
+        let done = match self.repaired_table(request, tables, out.position().commit()) {
             Ok(subject) => subject.read(connection, request, &mut batch)?,
-            Err(flaw) => {
-                tracing::warn!("The repair for signal {id:?} is given up: {flaw}.");
+            Err(problem) => {
+                tracing::warn!("The repair for signal {id:?} is given up: {problem}.");
                 request.keys.len()
             }
         };
@@ -53,29 +53,36 @@ impl Signals {
         if !batch.is_empty() {
             self.drop_chunk();
         }
-        let progress = &mut self.agenda.progress;
+        let progress = &mut self.queue.progress;
         progress.repairs[0].keys.drain(..done);
         if progress.repairs[0].keys.is_empty() {
             tracing::info!("The repair for signal {id:?} has ended.");
             progress.repairs.remove(0);
             progress.last_repair = Some(id);
         }
-        // With a checkpoint, a transaction that a delete has opened gets its END.
-        self.deliver(&mut batch, Some(capture.checkpoint().clone()), upstream)?;
-        if self.agenda.progress.repairs.is_empty() {
-            upstream.flush()?;
+        self.send(&mut batch, out)?;
+        if self.queue.progress.repairs.is_empty() {
+            out.flush()?;
         }
         Ok(())
     }
 
-    fn subject(&self, request: &RepairRequest, capture: &Capture) -> Result<Subject, String> {
+    fn repaired_table(
+        &self,
+        request: &RepairRequest,
+        tables: &CapturedTables,
+        commit: Lsn,
+    ) -> Result<RepairedTable, String> {
         let slot = match &self.names.expand(&request.table)?[..] {
-            [only] if self.names.is_parked(only) => return Err(format!("{only} is in quarantine")),
+            [only] if self.names.is_quarantined(only) => {
+                return Err(format!("{only} is in quarantine"));
+            }
             [only] => self.names.slot(only),
             _ => None,
         };
-        let (slot, source) = (slot.and_then(|slot| capture.tables().nth(slot)))
-            .ok_or_else(|| format!("{:?} does not name one captured table", request.table))?;
+        let (slot, source) =
+            (slot.and_then(|slot| tables.sources().find(|(at, _)| *at == slot)))
+                .ok_or_else(|| format!("{:?} does not name one captured table", request.table))?;
         let id = &source.table.id;
         if source.record_key.is_empty() {
             return Err(format!("{id} has no key"));
@@ -87,16 +94,16 @@ impl Signals {
                 .map(|further| further + 1)
                 .ok_or_else(|| format!("no target is named {name:?}"))?,
         };
-        Ok(Subject {
+        Ok(RepairedTable {
             slot,
             source: source.for_target(target),
             target,
-            commit: capture.position().commit(),
+            commit,
         })
     }
 }
 
-impl Subject {
+impl RepairedTable {
     /// Returns how many of the request's keys are dealt with.
     fn read(
         &self,
@@ -146,19 +153,30 @@ impl Subject {
             )
         })?;
         let found = (self.source).look_up(connection, record_key, key.row(0), read_columns)?;
-        let marker = SnapshotMarker::Incremental;
-        batch.push(Change {
-            table: self.slot,
-            commit: self.commit,
-            intent: None,
-            time_ns: now_ns(),
-            operation: match found.iter().next() {
-                Some(after) => Operation::Read { after, marker },
-                None => Operation::Delete { before: key.row(0) },
-            },
-            targets: Targets(1 << self.target),
-            unit_of_work: None,
-        });
+        let (place, found) = ((self.slot, self.target), found.iter().next());
+        batch.push(repair_change(place, self.commit, key.row(0), found));
         Ok(())
+    }
+}
+
+/// The row that was found for a key, or else its delete, for one slot and target.
+pub(crate) fn repair_change<'r>(
+    (slot, target): (usize, usize),
+    commit: Lsn,
+    key: Row<'r>,
+    found: Option<Row<'r>>,
+) -> Change<Row<'r>> {
+    let marker = SnapshotMarker::Incremental;
+    Change {
+        table: slot,
+        commit,
+        intent: None,
+        time_ns: now_ns(),
+        operation: match found {
+            Some(after) => Operation::Read { after, marker },
+            None => Operation::Delete { before: key },
+        },
+        targets: Targets::only(target),
+        unit_of_work: None,
     }
 }

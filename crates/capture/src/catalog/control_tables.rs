@@ -1,0 +1,143 @@
+//! One reading of what Capture's control tables say about the CD tables.
+
+use std::collections::HashMap;
+
+use db2stream_config::ConnectorSettings;
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Control, Registration};
+use db2stream_model::{Lsn, Result, TableId};
+
+#[derive(Default)]
+pub(crate) struct ControlTables {
+    pub registrations: HashMap<TableId, Registration>,
+    /// Where Capture began at its last cold start.
+    pub first_captured: Option<Lsn>,
+    pub prune_points: HashMap<TableId, Lsn>,
+}
+
+impl ControlTables {
+    /// Whether both readings agree in which tables are registered and how they are read.
+    pub(crate) fn has_shape_of(&self, other: &Self) -> bool {
+        self.registrations.len() == other.registrations.len()
+            && (self.registrations.iter()).all(|(id, registration)| {
+                other.registrations.get(id).map(Registration::shape) == Some(registration.shape())
+            })
+    }
+
+    /// The furthest that anything claims the table's changes to have been removed.
+    pub(crate) fn floor(&self, table: &TableId) -> Option<Lsn> {
+        let oldest = self
+            .registrations
+            .get(table)
+            .and_then(|registration| registration.oldest);
+        oldest
+            .max(self.first_captured)
+            .max(self.prune_points.get(table).copied())
+    }
+}
+
+/// Each takes one statement.
+#[derive(Clone, Copy)]
+pub(crate) enum ControlTable {
+    Register,
+    Restart,
+    PruneSets,
+}
+
+pub(crate) struct ControlReader {
+    control: Control,
+    restart: OptionalTable,
+    prune_sets: OptionalTable,
+}
+
+impl ControlReader {
+    pub(crate) fn new(settings: &ConnectorSettings) -> Self {
+        let control = Control::new(&settings.capture.control_schema);
+        Self {
+            control: control.with_views(settings.tables.includes_views),
+            restart: OptionalTable::new("a cold start of Capture may go unnoticed"),
+            prune_sets: OptionalTable::new(
+                "pruning on behalf of other subscribers may go unnoticed, or be taken for a gap",
+            ),
+        }
+    }
+
+    pub(crate) fn read(&mut self, connection: &mut Connection) -> Result<ControlTables> {
+        Ok(ControlTables {
+            registrations: self.registrations(connection)?,
+            first_captured: self.first_captured(connection)?,
+            prune_points: self.prune_points(connection)?,
+        })
+    }
+
+    /// Whether one control table still says what it said.
+    pub(crate) fn confirms(
+        &mut self,
+        connection: &mut Connection,
+        known: &ControlTables,
+        table: ControlTable,
+    ) -> Result<bool> {
+        Ok(match table {
+            ControlTable::Register => self.registrations(connection)? == known.registrations,
+            ControlTable::Restart => self.first_captured(connection)? == known.first_captured,
+            ControlTable::PruneSets => self.prune_points(connection)? == known.prune_points,
+        })
+    }
+
+    /// Whether Capture met a CAPSTART signal at this position.
+    pub(crate) fn is_capstart(&self, connection: &mut Connection, position: Lsn) -> Result<bool> {
+        match self.control.is_capstart(connection, position) {
+            Err(error) if error.is_off_limits() => Ok(false),
+            answer => answer,
+        }
+    }
+
+    fn registrations(&self, connection: &mut Connection) -> Result<HashMap<TableId, Registration>> {
+        let all = self.control.registrations(connection)?.into_iter();
+        Ok(all.map(|one| (one.source.clone(), one)).collect())
+    }
+
+    fn first_captured(&mut self, connection: &mut Connection) -> Result<Option<Lsn>> {
+        self.restart
+            .read(|| self.control.first_captured(connection))
+    }
+
+    fn prune_points(&mut self, connection: &mut Connection) -> Result<HashMap<TableId, Lsn>> {
+        self.prune_sets
+            .read(|| self.control.prune_points(connection))
+    }
+}
+
+/// A control table that Debezium does not read, so that its user may lack the privilege. Going
+/// without it is announced once.
+pub(crate) struct OptionalTable {
+    consequence: &'static str,
+    is_usable: bool,
+}
+
+impl OptionalTable {
+    pub(crate) fn new(consequence: &'static str) -> Self {
+        Self {
+            consequence,
+            is_usable: true,
+        }
+    }
+
+    pub(crate) fn is_usable(&self) -> bool {
+        self.is_usable
+    }
+
+    pub(crate) fn read<T: Default>(&mut self, read: impl FnOnce() -> Result<T>) -> Result<T> {
+        if !self.is_usable {
+            return Ok(T::default());
+        }
+        read().or_else(|error| {
+            if !error.is_off_limits() {
+                return Err(error);
+            }
+            tracing::warn!("{error} Until a restart, {}.", self.consequence);
+            self.is_usable = false;
+            Ok(T::default())
+        })
+    }
+}

@@ -1,0 +1,231 @@
+//! The captured tables, kept in step with the catalog and the register.
+
+mod control_tables;
+mod table;
+mod warnings;
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use db2stream_config::{ConnectorSettings, TableFilter};
+use db2stream_db2::replication::Registration;
+use db2stream_db2::{Connection, SourceTable, catalog};
+use db2stream_model::{Error, Result, TableId};
+use db2stream_state::TableRecords;
+
+pub(crate) use control_tables::{ControlReader, ControlTable, ControlTables, OptionalTable};
+pub use table::CapturedTable;
+
+/// A table's index here is its slot, which it keeps for the life of this.
+pub struct CapturedTables {
+    filter: TableFilter,
+    entries: Vec<CapturedTable>,
+    slots: HashMap<TableId, usize>,
+    /// Registered tables that the filter leaves out, so that its patterns run once for each.
+    excluded: HashSet<TableId>,
+    /// Tables that are not even loaded, because of an error of theirs.
+    unloaded: BTreeSet<TableId>,
+    has_listed_tables: bool,
+    redefined: BTreeSet<usize>,
+    pub(crate) reader: ControlReader,
+    /// The last reading.
+    pub(crate) control: Arc<ControlTables>,
+    /// The reading that the tables were loaded by.
+    loaded_by: Arc<ControlTables>,
+}
+
+impl CapturedTables {
+    pub fn new(settings: &ConnectorSettings, unloaded: impl IntoIterator<Item = TableId>) -> Self {
+        Self {
+            filter: settings.tables.clone(),
+            entries: Vec::new(),
+            slots: HashMap::new(),
+            excluded: HashSet::new(),
+            unloaded: unloaded.into_iter().collect(),
+            has_listed_tables: false,
+            redefined: BTreeSet::new(),
+            reader: ControlReader::new(settings),
+            control: Arc::default(),
+            loaded_by: Arc::default(),
+        }
+    }
+
+    /// By slot, dropped tables included.
+    pub fn entries(&self) -> &[CapturedTable] {
+        &self.entries
+    }
+
+    /// The tables that exist.
+    pub fn iter(&self) -> impl Iterator<Item = &CapturedTable> {
+        self.entries.iter().filter(|entry| !entry.is_dropped)
+    }
+
+    /// The same, with their slots.
+    pub fn sources(&self) -> impl Iterator<Item = (usize, &SourceTable)> {
+        self.iter().map(|entry| (entry.slot, &entry.source))
+    }
+
+    pub fn get(&self, id: &TableId) -> Option<&CapturedTable> {
+        self.entries.get(*self.slots.get(id)?)
+    }
+
+    pub fn unloaded(&self) -> &BTreeSet<TableId> {
+        &self.unloaded
+    }
+
+    /// Has the next refresh load them.
+    pub fn retry_unloaded(&mut self) {
+        self.unloaded.clear();
+        self.has_listed_tables = false;
+    }
+
+    /// Every registration, also of tables that are not included or not loaded.
+    pub fn registrations(&self) -> impl Iterator<Item = &Registration> {
+        self.control.registrations.values()
+    }
+
+    pub(crate) fn is_included(&self, id: &TableId) -> Result<bool> {
+        self.filter.includes(id)
+    }
+
+    /// The slots that are new or have a new definition since the last call.
+    pub fn take_redefined(&mut self) -> BTreeSet<usize> {
+        std::mem::take(&mut self.redefined)
+    }
+
+    pub fn read_control_tables(&mut self, connection: &mut Connection) -> Result<()> {
+        self.control = Arc::new(self.reader.read(connection)?);
+        Ok(())
+    }
+
+    /// Whether a table has been altered, dropped or registered since the last refresh began.
+    pub fn has_changed(&mut self, connection: &mut Connection) -> Result<bool> {
+        self.read_control_tables(connection)?;
+        Ok(!self.control.has_shape_of(&self.loaded_by))
+    }
+
+    /// Whether one control table still says what it said at the last refresh.
+    pub(crate) fn confirm(
+        &mut self,
+        connection: &mut Connection,
+        one: ControlTable,
+    ) -> Result<bool> {
+        self.reader.confirms(connection, &self.loaded_by, one)
+    }
+
+    /// Takes on new tables, and reloads those whose registration or definition has changed.
+    pub fn refresh(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
+        self.read_control_tables(connection)?;
+        self.load_changed(connection, records)
+    }
+
+    /// Loads every table that can be loaded, and returns the errors of the others. If the register
+    /// may not be read, `needs_register` decides between an error and no registrations.
+    pub fn refresh_past_errors(
+        &mut self,
+        connection: &mut Connection,
+        records: &TableRecords,
+        needs_register: bool,
+    ) -> Result<Vec<Error>> {
+        match self.read_control_tables(connection) {
+            Err(error) if needs_register || !error.is_off_limits() => return Err(error),
+            _ => {}
+        }
+        let mut errors = Vec::new();
+        while let Err(error) = self.load_changed(connection, records) {
+            match error.table() {
+                Some(id) if self.unloaded.insert(id.clone()) => errors.push(error),
+                _ => return Err(error),
+            }
+        }
+        Ok(errors)
+    }
+
+    fn load_changed(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
+        let control = Arc::clone(&self.control);
+        self.loaded_by = Arc::clone(&control);
+        if !self.has_listed_tables {
+            self.list_tables(connection, records)?;
+            self.has_listed_tables = true;
+        }
+        let is_new = |id: &&TableId| !self.slots.contains_key(*id) && !self.excluded.contains(*id);
+        for id in BTreeSet::from_iter(control.registrations.keys().filter(is_new)) {
+            if self.filter.includes(id)? {
+                self.load(connection, id, records)?;
+            } else {
+                self.excluded.insert(id.clone());
+            }
+        }
+        for slot in 0..self.entries.len() {
+            let entry = &mut self.entries[slot];
+            let registration = control.registrations.get(entry.id());
+            if entry.registration.as_ref().map(Registration::shape)
+                != registration.map(Registration::shape)
+            {
+                let id = entry.id().clone();
+                self.load(connection, &id, records)?;
+            } else if entry.registration.as_ref() != registration {
+                entry.registration = registration.cloned();
+            }
+        }
+        Ok(())
+    }
+
+    /// Tables without a registration count too: as in Debezium, a snapshot reads them.
+    fn list_tables(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
+        let control = Arc::clone(&self.control);
+        let registrations = || control.registrations.values();
+        let change_tables: HashSet<_> = registrations().map(|it| &it.change_table).collect();
+        let mut all = catalog::tables(connection)?;
+        all.extend((registrations().filter(|it| it.is_view())).map(|view| view.source.clone()));
+        let mut included = Vec::new();
+        for id in all.iter().filter(|id| !change_tables.contains(id)) {
+            if self.filter.includes(id)? {
+                included.push(id);
+            }
+        }
+        included.sort();
+        self.filter.rows.check_applied(&included)?;
+        for id in &included {
+            if !self.slots.contains_key(id) {
+                self.load(connection, id, records)?;
+            }
+        }
+        warnings::about_lists(&self.filter, &all, included.len())
+    }
+
+    fn load(
+        &mut self,
+        connection: &mut Connection,
+        id: &TableId,
+        records: &TableRecords,
+    ) -> Result<()> {
+        if self.unloaded.contains(id) {
+            return Ok(());
+        }
+        let (known, registration) = (self.get(id), self.control.registrations.get(id));
+        let slot = known.map_or(self.entries.len(), |known| known.slot);
+        let loaded = CapturedTable::load(
+            connection,
+            (slot, id),
+            &self.filter,
+            registration,
+            known,
+            records.get(id),
+        )?;
+        let Some(entry) = loaded else {
+            return Ok(());
+        };
+        if known.is_none_or(|known| known.source != entry.source) {
+            self.redefined.insert(slot);
+        }
+        warnings::about(&entry);
+        if slot < self.entries.len() {
+            self.entries[slot] = entry;
+        } else {
+            self.slots.insert(id.clone(), slot);
+            self.entries.push(entry);
+        }
+        Ok(())
+    }
+}

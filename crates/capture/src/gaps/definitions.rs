@@ -1,0 +1,257 @@
+//! Tables that are new, altered, dropped or no longer included.
+
+use std::sync::Arc;
+
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Bound, Registration};
+use db2stream_model::{Lsn, Result, SchemaChangeKind, TableId};
+use db2stream_state::{Cause, ColumnDigest, Event, Reason, TableRecord, TableState};
+
+use super::detector::GapDetector;
+use super::finding::Finding;
+use super::rules::why_not_captured;
+use crate::catalog::CapturedTable;
+
+/// How a table without a record is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum UnknownTable {
+    /// Its history starts here: this is a first start.
+    Baseline,
+    /// Debezium has been reading it, so everything past the offset is due.
+    Inherited,
+    /// It was created, registered or included since the connector first ran.
+    Added,
+}
+
+/// What the catalog has brought.
+#[derive(Default)]
+pub struct CatalogChanges {
+    pub announcements: Vec<(usize, SchemaChangeKind)>,
+    pub findings: Vec<Finding>,
+}
+
+impl GapDetector<'_> {
+    /// Brings the records up to date with the tables. The announcements are not returned again.
+    /// `reads_rows` says of which tables the existing rows belong in the topic.
+    pub fn follow_catalog(
+        &mut self,
+        connection: &mut Connection,
+        unknown: UnknownTable,
+        reads_rows: impl Fn(&TableId) -> bool,
+    ) -> Result<CatalogChanges> {
+        // All that can fail goes first, so that no announcement is lost with it.
+        let unread = self.dropped_with_unread_changes(connection)?;
+        self.forget_departed()?;
+        let mut changes = CatalogChanges::default();
+        let tables = &*self.tables;
+        let loaded = tables.entries().iter().map(|it| (it.id(), Some(it)));
+        for (id, entry) in loaded.chain(tables.unloaded().iter().map(|id| (id, None))) {
+            let (after, known) = (
+                self.checkpoint.position_of(id),
+                self.checkpoint.tables.get(id),
+            );
+            let mut update = Update {
+                id,
+                registration: tables.control.registrations.get(id),
+                bound: self.bound,
+                after: after.commit(),
+                changes: &mut changes,
+            };
+            let mut record = known.cloned().unwrap_or_default();
+            // An earlier release kept no state for a table that had never been captured.
+            if record.change_table_created.is_none()
+                && *record.state.last() == TableState::Streaming
+            {
+                let floor =
+                    (tables.control.floor(id)).filter(|_| unknown != UnknownTable::Inherited);
+                let first_sight = known.is_none().then_some(unknown);
+                update.begin(&mut record, first_sight, floor, reads_rows(id));
+            }
+            match entry {
+                Some(entry) if !unread.contains(id) => {
+                    update.follow(&mut record, entry, unknown, self.has_key_schema);
+                }
+                Some(entry) if !entry.is_readable => update.find(
+                    Reason::Dropped,
+                    "it was dropped, and its CD table holds changes that cannot be read without it",
+                ),
+                _ => {}
+            }
+            if known != Some(&record) {
+                Arc::make_mut(&mut self.checkpoint.tables).insert(id.clone(), record);
+            }
+        }
+        Ok(changes)
+    }
+
+    fn dropped_with_unread_changes(&self, connection: &mut Connection) -> Result<Vec<TableId>> {
+        let mut unread = Vec::new();
+        for entry in self.tables.entries().iter().filter(|it| it.is_dropped) {
+            let (Some(change_table), Some(bound)) = (entry.change_table(), self.bound) else {
+                continue;
+            };
+            let floor = (self.checkpoint.tables.get(entry.id())).and_then(|record| record.floor);
+            let newest = change_table.newest_up_to(connection, bound.commit, bound)?;
+            let position = self.checkpoint.position_of(entry.id());
+            if newest > floor && newest.is_some_and(|newest| position.precedes(newest)) {
+                unread.push(entry.id().clone());
+            }
+        }
+        Ok(unread)
+    }
+
+    /// Forgets the tables that are no longer captured, so that they would return as new ones.
+    fn forget_departed(&mut self) -> Result<()> {
+        let is_gone = |id| self.tables.get(id).is_none() && !self.tables.unloaded().contains(id);
+        let records = self.checkpoint.tables.iter();
+        let departed = records.filter(|(id, _)| is_gone(*id));
+        for (id, record) in Vec::from_iter(departed.map(|(id, it)| (id.clone(), it.clone()))) {
+            match (self.tables.is_included(&id)?, record.behind) {
+                (false, None) => tracing::info!("{id} is no longer included."),
+                (false, Some(position)) => tracing::warn!(
+                    "{id} is no longer included, so it leaves quarantine. Its changes after {position} are not sent."
+                ),
+                (true, _) => tracing::warn!(
+                    "{id} was dropped. Its rows stay in Kafka, and changes that were not yet read are gone with its CD table."
+                ),
+            }
+            Arc::make_mut(&mut self.checkpoint.tables).remove(&id);
+        }
+        Ok(())
+    }
+}
+
+/// One table's part in following the catalog.
+struct Update<'a> {
+    id: &'a TableId,
+    registration: Option<&'a Registration>,
+    bound: Option<Bound>,
+    after: Lsn,
+    changes: &'a mut CatalogChanges,
+}
+
+impl Update<'_> {
+    fn find(&mut self, reason: Reason, detail: impl Into<Arc<str>>) {
+        let finding = Finding::new(self.id, reason, detail, self.after);
+        self.changes.findings.push(finding);
+    }
+
+    /// Settles from where on the table's changes are due. `first_sight` unless it has a record.
+    fn begin(
+        &mut self,
+        record: &mut TableRecord,
+        first_sight: Option<UnknownTable>,
+        floor: Option<Lsn>,
+        reads_rows: bool,
+    ) {
+        let is_added = first_sight == Some(UnknownTable::Added);
+        let detail = match (
+            why_not_captured(self.registration),
+            self.bound.zip(self.registration),
+        ) {
+            (None, Some((bound, registration))) if first_sight.is_some() => {
+                record.change_table_created = registration.change_table_created;
+                (record.floor, record.loads_since_ns) = (floor, Some(bound.read_at_ns));
+                // The snapshot is followed by changes from before this DDL, which may have made the key.
+                record.key_since_ns = (registration.altered[0])
+                    .map(|local| local.saturating_sub(bound.utc_offset_ns))
+                    .filter(|altered| bound.captured_to_ns.is_some_and(|to| to < *altered))
+                    .filter(|_| reads_rows && first_sight == Some(UnknownTable::Baseline));
+                if is_added {
+                    self.find(Reason::NewTable, "it is new");
+                }
+                return;
+            }
+            (None, Some(_)) => "Capture did not record it at first".into(),
+            (None, None) => "Capture had not run yet".into(),
+            (Some(detail), _) => detail,
+        };
+        let is_new = !reads_rows || is_added && self.registration.is_none();
+        let reason = if is_new {
+            Reason::NewTable
+        } else {
+            Reason::NotCaptured
+        };
+        record.apply(Event::CaptureStopped(Cause::new(
+            reason, detail, self.after,
+        )));
+    }
+
+    fn follow(
+        &mut self,
+        record: &mut TableRecord,
+        entry: &CapturedTable,
+        unknown: UnknownTable,
+        has_key_schema: bool,
+    ) {
+        let (id, table) = (self.id, &entry.source.table);
+        let registered = entry.registration.is_some() && !entry.is_dropped;
+        let is_altered = !entry.is_dropped
+            && record.definition != entry.definition
+            && record.definition != Default::default()
+            && !record.definition.is_of_table(table);
+        let kind = match (record.registered, registered) {
+            _ if unknown != UnknownTable::Added => None,
+            (false, true) => Some(SchemaChangeKind::Create),
+            (true, false) => Some(SchemaChangeKind::Drop),
+            _ => is_altered.then_some(SchemaChangeKind::Alter),
+        };
+        if kind == Some(SchemaChangeKind::Drop) && entry.registration.is_none() {
+            tracing::warn!(
+                "The registration of {id} was removed. Changes that its CD table held and that were not yet read are gone with it."
+            );
+        }
+        (self.changes.announcements).extend(kind.map(|kind| (entry.slot, kind)));
+        record.registered = registered;
+        if entry.is_dropped {
+            return;
+        }
+        record.definition = entry.definition;
+        let has_sent_nothing = matches!(record.state.last(), TableState::NotCaptured(it) if it.reason == Reason::NewTable);
+        let Some(key) = record.key.clone().filter(|_| !has_sent_nothing) else {
+            (record.key, record.columns) = (Some(entry.key.clone()), entry.columns.clone());
+            return;
+        };
+        // DDL on a table that is not captured counts once it is.
+        if !entry.is_capturing() {
+            return;
+        }
+        let found_before = self.changes.findings.len();
+        let (old, new) = (|| key.columns.join(", "), || entry.key.columns.join(", "));
+        if key.has_bytes_of(&entry.key, has_key_schema) {
+            record.key = Some(entry.key.clone());
+        } else if entry.key.columns.is_empty() {
+            self.find(
+                Reason::KeyDropped,
+                format!("it has lost its key ({})", old()),
+            );
+        } else if key.has_bytes_of(&entry.key, false) {
+            let detail = format!(
+                "its key ({}) was altered, so that its keys in Kafka have the same values under another schema",
+                old()
+            );
+            self.find(Reason::KeySchemaChanged, detail);
+        } else if key.columns == entry.key.columns {
+            let detail = format!(
+                "its key ({}) was altered, and has other bytes in Kafka now",
+                old()
+            );
+            self.find(Reason::KeyChanged, detail);
+        } else {
+            let detail = format!("its key has changed from ({}) to ({})", old(), new());
+            self.find(Reason::KeyChanged, detail);
+        }
+        if record.columns != entry.columns
+            && let Some(column) = ColumnDigest::find_replaced(&record.columns, &entry.columns)
+        {
+            let name = &table.columns[column].name;
+            let detail = format!("its column {name} was dropped, and another has that name now");
+            self.find(Reason::ColumnReplaced, detail);
+        } else {
+            record.columns = entry.columns.clone();
+        }
+        if is_altered && self.changes.findings.len() == found_before {
+            self.find(Reason::Altered, "it was altered");
+        }
+    }
+}

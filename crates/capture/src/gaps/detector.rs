@@ -1,0 +1,190 @@
+//! Applies the rules to every table, with what its CD table still holds.
+
+use std::collections::BTreeSet;
+
+use db2stream_config::{ConnectorSettings, Converter, FormatSettings};
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Bound, Registration};
+use db2stream_model::{Lsn, Result, TableId};
+use db2stream_state::{Cause, Checkpoint, Event, Reason, TableRecord, TableState};
+
+use super::finding::Finding;
+use super::newest_commits::NewestCommits;
+use super::rules::{self, Facts, Gap, why_not_captured};
+use crate::catalog::{CapturedTable, CapturedTables};
+
+/// One check of a checkpoint, by the control tables as `tables` last read them.
+pub struct GapDetector<'a> {
+    pub(super) tables: &'a mut CapturedTables,
+    pub(super) checkpoint: &'a mut Checkpoint,
+    /// `None` until Capture has run.
+    pub(super) bound: Option<Bound>,
+    pub(super) has_key_schema: bool,
+}
+
+impl<'a> GapDetector<'a> {
+    pub fn new(
+        settings: &ConnectorSettings,
+        tables: &'a mut CapturedTables,
+        checkpoint: &'a mut Checkpoint,
+        bound: Option<Bound>,
+    ) -> Self {
+        let has_schema = |format: &FormatSettings| match &format.key_converter {
+            Converter::Json(json) => json.schemas,
+            Converter::Avro(_) => true,
+            Converter::String => false,
+        };
+        let mut further = settings.routing.targets.iter();
+        Self {
+            has_key_schema: has_schema(&settings.format)
+                || further.any(|it| has_schema(&it.format)),
+            tables,
+            checkpoint,
+            bound,
+        }
+    }
+
+    /// A finding for every table if the database is behind the offset, so that its coming changes
+    /// would be taken for old ones.
+    pub fn find_restore(&self) -> Option<Vec<Finding>> {
+        let position = self.checkpoint.offset.position;
+        let bound = (self.bound).filter(|bound| bound.commit < position.commit())?;
+        let detail = format!(
+            "the connector's position is {position}, but Capture's is only {}. The database was restored to an \
+             earlier state, or is another one",
+            bound.commit
+        );
+        let finding = |id| Finding::new(id, Reason::Restored, &*detail, bound.commit);
+        let loaded = self.tables.iter().map(CapturedTable::id);
+        let all = BTreeSet::from_iter(self.checkpoint.tables.keys().chain(loaded));
+        Some(all.into_iter().map(finding).collect())
+    }
+
+    /// Finds the tables of which anything past their position may have vanished, and notes those
+    /// that Capture has stopped recording. `is_due` says which slots' CD tables to look into in any
+    /// case, unless `newest` has the answer.
+    pub fn find_gaps(
+        &mut self,
+        connection: &mut Connection,
+        is_due: impl Fn(usize) -> bool,
+        newest: NewestCommits,
+    ) -> Result<Vec<Finding>> {
+        let mut gaps = self.check(connection, &is_due, newest)?;
+        // Pruning may have run since the control tables were read, and then they explain the rows.
+        if (gaps.iter()).any(|(_, gap)| matches!(gap, Gap::Emptied { .. })) {
+            self.tables.read_control_tables(connection)?;
+            gaps = self.check(connection, &is_due, NewestCommits::default())?;
+        }
+        let findings = gaps
+            .into_iter()
+            .map(|(id, gap)| self.finding(connection, &id, gap));
+        findings.collect()
+    }
+
+    fn finding(&self, connection: &mut Connection, id: &TableId, mut gap: Gap) -> Result<Finding> {
+        if let Gap::Pruned { oldest } = gap
+            && self.tables.reader.is_capstart(connection, oldest)?
+        {
+            gap = Gap::Restarted { oldest };
+        }
+        let after = self.checkpoint.position_of(id).commit();
+        let mut finding = Finding::new(id, gap.reason(), gap.to_string(), after);
+        match gap {
+            Gap::Resumed(cause) => (finding.cause, finding.is_resumption) = (cause, true),
+            Gap::Emptied { .. } => {
+                let registration = self.tables.control.registrations.get(id);
+                finding.emptied_to = registration.and_then(|it| it.newest);
+            }
+            _ => {}
+        }
+        Ok(finding)
+    }
+
+    fn check(
+        &mut self,
+        connection: &mut Connection,
+        is_due: impl Fn(usize) -> bool,
+        mut newest: NewestCommits,
+    ) -> Result<Vec<(TableId, Gap)>> {
+        let Some(bound) = self.bound else {
+            return Ok(Vec::new());
+        };
+        self.note_stopped_tables();
+        let (control, checkpoint) = (&self.tables.control, &*self.checkpoint);
+        let newest_is_kept = self.newest_is_kept();
+        let facts = |entry: &CapturedTable| {
+            let record = checkpoint.tables.get(entry.id())?;
+            let facts = Facts {
+                position: record.position(checkpoint.offset.position),
+                registration: control.registrations.get(entry.id())?,
+                first_captured: control.first_captured,
+                prune_point: control.prune_points.get(entry.id()).copied(),
+                newest_is_kept,
+                is_due: is_due(entry.slot),
+            };
+            Some((record, facts))
+        };
+        let all: Vec<(&CapturedTable, (&TableRecord, Facts<'_>))> = (self.tables.iter())
+            .filter_map(|entry| Some((entry, facts(entry)?)))
+            .collect();
+        let asked = all.iter().filter_map(|(entry, (record, facts))| {
+            let may_be_pruned = |point: Lsn| facts.position.precedes(point);
+            let is_asked = (facts.is_due || facts.prune_point.is_some_and(may_be_pruned))
+                && !matches!(record.state.last(), TableState::NotCaptured(_));
+            let change_table = entry.change_table().filter(|_| is_asked)?;
+            Some((entry.slot, change_table, facts.position.commit()))
+        });
+        newest.fetch(connection, asked, bound)?;
+        let (mut gaps, mut last_rows) = (Vec::new(), Vec::new());
+        for (entry, (record, facts)) in all {
+            let mut newest_up_to = |part: usize, commit| match entry.parts.get(part) {
+                _ if part == 0
+                    && let Some(known) = newest.get(entry.slot, commit) =>
+                {
+                    Ok(known)
+                }
+                Some(part) => part.newest_up_to(connection, commit, bound),
+                None => Ok(None),
+            };
+            let prune_point =
+                |it: &Registration| control.prune_points.get(&it.change_table).copied();
+            let mut last_row = record.last_row;
+            let gap = match facts.registration.view_parts.len() {
+                2.. => rules::judge_join(facts, record, prune_point, newest_up_to)?,
+                _ => rules::judge(facts, record, &mut last_row, |commit| {
+                    newest_up_to(0, commit)
+                })?,
+            };
+            match gap {
+                Some(gap) => gaps.push((entry.id().clone(), gap)),
+                None if last_row != record.last_row => last_rows.push((entry.id(), last_row)),
+                None => {}
+            }
+        }
+        for (id, last_row) in last_rows {
+            (self.checkpoint).update(id, |record| record.last_row = last_row);
+        }
+        Ok(gaps)
+    }
+
+    /// This includes tables in quarantine, since nothing shows it once they are recorded again.
+    fn note_stopped_tables(&mut self) {
+        let stopped = self.checkpoint.tables.iter().filter_map(|(id, record)| {
+            let detail = why_not_captured(self.tables.control.registrations.get(id))?;
+            let after = record.position(self.checkpoint.offset.position).commit();
+            let is_known = matches!(record.state.last(), TableState::NotCaptured(_));
+            (!is_known).then(|| (id.clone(), Cause::new(Reason::NotCaptured, detail, after)))
+        });
+        for (id, cause) in Vec::from_iter(stopped) {
+            self.checkpoint.apply(&id, Event::CaptureStopped(cause));
+        }
+    }
+
+    /// Capture is taken to keep CD_NEW_SYNCHPOINT if some table has one and none trails its rows.
+    fn newest_is_kept(&self) -> bool {
+        let last_row = |id| self.checkpoint.tables.get(id)?.last_row;
+        let registrations = || self.tables.control.registrations.iter();
+        registrations().any(|(_, it)| it.newest.is_some())
+            && registrations().all(|(id, it)| it.newest >= last_row(id))
+    }
+}

@@ -1,0 +1,73 @@
+//! A sign that a topic may differ from its table.
+
+use std::sync::Arc;
+
+use db2stream_model::{Lsn, TableId};
+use db2stream_state::{Cause, Checkpoint, Event, Reason, Response};
+
+use crate::catalog::CapturedTables;
+
+/// It is found again at every check and every start, until it is [applied](Self::apply).
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub table: TableId,
+    pub cause: Cause,
+    /// Capture records the table again, and `cause` is why it did not.
+    pub is_resumption: bool,
+    /// How far the CD table has lost rows that no control table tells of.
+    pub(super) emptied_to: Option<Lsn>,
+}
+
+impl Finding {
+    pub fn new(table: &TableId, reason: Reason, detail: impl Into<Arc<str>>, after: Lsn) -> Self {
+        Self {
+            table: table.clone(),
+            cause: Cause::new(reason, detail, after),
+            is_resumption: false,
+            emptied_to: None,
+        }
+    }
+
+    /// Records the response, and takes what was found as known, so that a further gap is noticed.
+    pub fn apply(
+        &self,
+        response: Response,
+        up_to: Lsn,
+        tables: &CapturedTables,
+        checkpoint: &mut Checkpoint,
+    ) {
+        let (id, control) = (&self.table, &tables.control);
+        checkpoint.update(id, |record| {
+            record.apply(match self.is_resumption {
+                true => Event::CaptureResumed(response, up_to),
+                false => Event::Found(self.cause.clone(), response, up_to),
+            });
+            match (self.cause.reason, tables.get(id)) {
+                (
+                    Reason::KeyChanged | Reason::KeySchemaChanged | Reason::KeyDropped,
+                    Some(entry),
+                ) => {
+                    record.key = Some(Arc::clone(&entry.key));
+                }
+                (Reason::ColumnReplaced, Some(entry)) => {
+                    record.columns = Arc::clone(&entry.columns)
+                }
+                (Reason::KeyAdded, _) => record.key_since_ns = None,
+                (Reason::Dropped, _) => record.floor = Some(up_to),
+                (reason, _)
+                    if self.is_resumption || reason.is_loss() || reason == Reason::NotCaptured =>
+                {
+                    let registration = control.registrations.get(id);
+                    record.change_table_created =
+                        registration.and_then(|it| it.change_table_created);
+                    // A floor from before a restore is from a log that no longer exists.
+                    let earlier = record.floor.filter(|_| reason != Reason::Restored);
+                    record.floor = control.floor(id).max(self.emptied_to).max(earlier);
+                    // The last row may be among what was lost.
+                    record.last_row = None;
+                }
+                _ => {}
+            }
+        });
+    }
+}

@@ -1,0 +1,16 @@
+//! The checkpoint, held against what the catalog, the control tables and the CD tables say now.
+
+mod definitions;
+mod detector;
+mod finding;
+mod idle;
+mod newest_commits;
+mod retention;
+mod rules;
+
+pub use definitions::{CatalogChanges, UnknownTable};
+pub use detector::GapDetector;
+pub use finding::Finding;
+pub use idle::IdleChecks;
+pub use newest_commits::NewestCommits;
+pub use retention::{Loss, loss_after};

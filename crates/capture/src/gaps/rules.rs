@@ -1,0 +1,396 @@
+//! Whether changes of one table may have vanished before they were read. No I/O here.
+
+use std::fmt;
+
+use db2stream_db2::replication::Registration;
+use db2stream_model::{Lsn, Position, Result};
+use db2stream_state::{Cause, Reason, TableRecord, TableState};
+
+/// Why changes may be missing.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Gap {
+    Pruned {
+        oldest: Lsn,
+    },
+    Restarted {
+        oldest: Lsn,
+    },
+    PrunedForSubscribers {
+        up_to: Lsn,
+    },
+    ColdStart {
+        first: Lsn,
+    },
+    Recreated,
+    Emptied {
+        last_row: Lsn,
+    },
+    Rewound {
+        last_row: Lsn,
+        newest: Lsn,
+    },
+    /// Capture records the table again.
+    Resumed(Cause),
+}
+
+impl Gap {
+    pub(super) fn reason(&self) -> Reason {
+        match self {
+            Self::Pruned { .. }
+            | Self::PrunedForSubscribers { .. }
+            | Self::Emptied { .. }
+            | Self::Rewound { .. } => Reason::Pruned,
+            Self::ColdStart { .. } => Reason::ColdStart,
+            Self::Restarted { .. } | Self::Recreated => Reason::NotCaptured,
+            Self::Resumed(cause) => cause.reason,
+        }
+    }
+}
+
+impl fmt::Display for Gap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Pruned { oldest } => write!(
+                f,
+                "its CD table is unbroken only from {oldest} (CD_OLD_SYNCHPOINT) after pruning"
+            ),
+            Self::Restarted { oldest } => write!(
+                f,
+                "its registration was started anew at {oldest} (CD_OLD_SYNCHPOINT)"
+            ),
+            Self::PrunedForSubscribers { up_to } => write!(
+                f,
+                "other subscribers allow pruning up to {up_to} (IBMSNAP_PRUNE_SET), and no older row is left"
+            ),
+            Self::ColdStart { first } => write!(f, "Capture was cold-started at {first}"),
+            Self::Recreated => f.write_str("it or its CD table was dropped and created again"),
+            Self::Emptied { last_row } => write!(
+                f,
+                "rows were deleted from its CD table, up to commit {last_row} or further"
+            ),
+            Self::Rewound { last_row, newest } => write!(
+                f,
+                "its CD table has lost commit {last_row} but holds {newest}, as after a restore"
+            ),
+            Self::Resumed(cause) => cause.fmt(f),
+        }
+    }
+}
+
+/// `None` if Capture records the table.
+pub(super) fn why_not_captured(registration: Option<&Registration>) -> Option<String> {
+    Some(match registration {
+        Some(it) if it.is_capturing() => return None,
+        None => "it had no registration".into(),
+        Some(it) if it.altered[0].is_none() => "it was dropped".into(),
+        Some(it) if it.change_table_created.is_none() => "its CD table was dropped".into(),
+        Some(it) if !it.is_logged => "it lacked DATA CAPTURE CHANGES".into(),
+        Some(it) if it.state_info.is_empty() => {
+            format!("its registration went to state '{}'", it.state)
+        }
+        Some(it) => format!(
+            "its registration went to state '{}' with {}",
+            it.state, it.state_info
+        ),
+    })
+}
+
+/// What is known about one table.
+#[derive(Clone, Copy)]
+pub(super) struct Facts<'a> {
+    /// Everything after this has still to be sent.
+    pub position: Position,
+    pub registration: &'a Registration,
+    pub first_captured: Option<Lsn>,
+    pub prune_point: Option<Lsn>,
+    /// Whether Capture, as far as can be seen, keeps CD_NEW_SYNCHPOINT up to date.
+    pub newest_is_kept: bool,
+    /// Whether to look at the CD table although the control tables give no reason to.
+    pub is_due: bool,
+}
+
+/// Judges the facts, and updates the last row. `newest_up_to` asks the CD table for its newest
+/// commit up to a given one.
+pub(super) fn judge(
+    facts: Facts<'_>,
+    record: &TableRecord,
+    seen_last_row: &mut Option<Lsn>,
+    mut newest_up_to: impl FnMut(Lsn) -> Result<Option<Lsn>>,
+) -> Result<Option<Gap>> {
+    let (position, registration) = (facts.position, facts.registration);
+    let is_unsent = |commit: &Lsn| position.precedes(*commit) && Some(*commit) > record.floor;
+    if let Some(first) = facts.first_captured.filter(is_unsent)
+        && record.change_table_created.is_some()
+    {
+        return Ok(Some(Gap::ColdStart { first }));
+    }
+    if let TableState::NotCaptured(cause) = record.state.last() {
+        return Ok((registration.is_capturing()).then(|| Gap::Resumed(cause.clone())));
+    }
+    if registration.change_table_created != record.change_table_created {
+        return Ok(Some(Gap::Recreated));
+    }
+    if let Some(oldest) = registration.oldest.filter(is_unsent) {
+        return Ok(Some(match newest_up_to(position.commit())? {
+            // Pruning would have taken the older rows too.
+            Some(older) if !position.precedes(older) => Gap::Restarted { oldest },
+            _ => Gap::Pruned { oldest },
+        }));
+    }
+
+    // Permission to prune is not yet pruning. That removes the oldest rows first, so while any row up to
+    // the position remains, it has not passed us.
+    let prune_point = facts.prune_point.filter(is_unsent);
+    if !facts.is_due && prune_point.is_none() {
+        return Ok(None);
+    }
+    let last_row = record
+        .last_row
+        .filter(|last_row| *last_row <= position.commit());
+    if let Some(newest) = newest_up_to(position.commit())? {
+        *seen_last_row = Some(newest);
+        let lost = last_row.filter(|last_row| newest < *last_row);
+        return Ok(lost.map(|last_row| Gap::Rewound { last_row, newest }));
+    }
+
+    let unsent_newest = registration.newest.filter(is_unsent);
+    let is_quiet = facts.newest_is_kept && unsent_newest.is_none();
+    let was_allowed =
+        |last_row: &Lsn| Some(*last_row) <= registration.oldest.max(facts.prune_point);
+    let gap = match (
+        prune_point,
+        last_row.filter(|last_row| !was_allowed(last_row)),
+        unsent_newest,
+    ) {
+        _ if is_quiet => None,
+        (Some(up_to), ..) => Some(Gap::PrunedForSubscribers { up_to }),
+        (_, Some(last_row), _) => Some(Gap::Emptied { last_row }),
+        // With no row to miss, Capture's note of its newest commit is the only evidence.
+        (_, _, Some(newest)) if newest_up_to(newest)?.is_none() => {
+            Some(Gap::Emptied { last_row: newest })
+        }
+        _ => None,
+    };
+    if gap.is_none() {
+        *seen_last_row = None;
+    }
+    Ok(gap)
+}
+
+/// Judges a view on several tables. Each of their CD tables is pruned on its own, so each is judged
+/// alone, and no last row is remembered. `newest_up_to` asks the nth of them.
+pub(super) fn judge_join(
+    facts: Facts<'_>,
+    record: &TableRecord,
+    prune_point: impl Fn(&Registration) -> Option<Lsn>,
+    mut newest_up_to: impl FnMut(usize, Lsn) -> Result<Option<Lsn>>,
+) -> Result<Option<Gap>> {
+    let by_register = Facts {
+        prune_point: None,
+        is_due: false,
+        ..facts
+    };
+    let mut gap = judge(by_register, record, &mut None, |_| Ok(None))?;
+    for (index, part) in facts.registration.view_parts.iter().enumerate() {
+        if gap.is_some() || !facts.registration.is_capturing() {
+            break;
+        }
+        let facts = Facts {
+            registration: &part.base,
+            prune_point: prune_point(&part.base),
+            ..facts
+        };
+        let record = TableRecord {
+            change_table_created: part.base.change_table_created,
+            floor: record.floor,
+            ..TableRecord::default()
+        };
+        gap = judge(facts, &record, &mut None, |commit| {
+            newest_up_to(index, commit)
+        })?;
+    }
+    Ok(gap)
+}
+
+#[cfg(test)]
+mod tests {
+    use db2stream_model::TableId;
+
+    use super::*;
+
+    /// A connector at commit 50 that last read commit 40 of a table with a change at 60.
+    struct Case {
+        position: Position,
+        registration: Registration,
+        first_captured: Option<Lsn>,
+        prune_point: Option<Lsn>,
+        newest_is_kept: bool,
+        record: TableRecord,
+        rows: Vec<u128>,
+    }
+
+    fn at(value: u128) -> Option<Lsn> {
+        Some(Lsn::new(value))
+    }
+
+    fn judged(change: impl FnOnce(&mut Case)) -> Option<Gap> {
+        let mut case = Case {
+            position: Position::AfterCommit(Lsn::new(50)),
+            registration: Registration {
+                source: TableId::new("BANK", "LEDGER"),
+                change_table: TableId::new("ASN", "CD_LEDGER"),
+                state: "A".into(),
+                state_info: String::new(),
+                before_image_prefix: None,
+                splits_updates: true,
+                is_logged: true,
+                oldest: None,
+                newest: at(60),
+                change_table_created: Some(1),
+                altered: [Some(1); 2],
+                view_parts: Vec::new(),
+            },
+            first_captured: at(1),
+            prune_point: None,
+            newest_is_kept: true,
+            record: TableRecord {
+                change_table_created: Some(1),
+                last_row: at(40),
+                ..TableRecord::default()
+            },
+            rows: vec![30, 40, 60],
+        };
+        change(&mut case);
+        let Case {
+            position,
+            first_captured,
+            prune_point,
+            newest_is_kept,
+            ..
+        } = case;
+        let facts = Facts {
+            position,
+            registration: &case.registration,
+            first_captured,
+            prune_point,
+            newest_is_kept,
+            is_due: true,
+        };
+        let newest_up_to = |commit: Lsn| {
+            Ok(case
+                .rows
+                .iter()
+                .copied()
+                .map(Lsn::new)
+                .filter(|row| *row <= commit)
+                .max())
+        };
+        judge(facts, &case.record, &mut None, newest_up_to).unwrap()
+    }
+
+    #[test]
+    fn the_oldest_synchpoint_is_a_gap_only_past_what_was_sent() {
+        assert_eq!(judged(|case| case.registration.oldest = at(50)), None);
+        assert_eq!(
+            judged(|case| (case.registration.oldest, case.rows) = (at(51), vec![60])),
+            Some(Gap::Pruned {
+                oldest: Lsn::new(51)
+            })
+        );
+        let inside_the_commit = |case: &mut Case| {
+            (case.registration.oldest, case.rows) = (at(50), vec![60]);
+            case.position = Position::BeforeCommit(Lsn::new(50));
+        };
+        assert_eq!(
+            judged(inside_the_commit),
+            Some(Gap::Pruned {
+                oldest: Lsn::new(50)
+            })
+        );
+        assert_eq!(
+            judged(|case| (case.registration.oldest, case.record.floor) = (at(55), at(55))),
+            None
+        );
+    }
+
+    #[test]
+    fn a_subscriber_that_is_ahead_is_a_gap_only_once_rows_are_gone() {
+        assert_eq!(judged(|case| case.prune_point = at(70)), None);
+        assert_eq!(
+            judged(|case| (case.prune_point, case.rows) = (at(70), vec![])),
+            Some(Gap::PrunedForSubscribers {
+                up_to: Lsn::new(70)
+            })
+        );
+        assert_eq!(
+            judged(|case| (case.prune_point, case.rows) = (at(45), vec![60])),
+            None
+        );
+    }
+
+    #[test]
+    fn deleted_rows_are_a_gap_unless_the_table_was_quiet() {
+        let emptied = |last_row| {
+            Some(Gap::Emptied {
+                last_row: Lsn::new(last_row),
+            })
+        };
+        assert_eq!(judged(|case| case.rows = vec![40, 60]), None);
+        assert_eq!(judged(|case| case.rows = vec![60]), emptied(40));
+        assert_eq!(
+            judged(|case| (case.rows, case.record.last_row) = (vec![], None)),
+            emptied(60)
+        );
+        assert_eq!(
+            judged(|case| (case.rows, case.record.last_row) = (vec![60], None)),
+            None
+        );
+        assert_eq!(
+            judged(|case| (case.rows, case.registration.newest) = (vec![], at(40))),
+            None
+        );
+        assert_eq!(
+            judged(
+                |case| (case.rows, case.registration.newest, case.newest_is_kept) =
+                    (vec![], None, false)
+            ),
+            emptied(40)
+        );
+    }
+
+    #[test]
+    fn a_lost_row_above_older_ones_is_a_restore_but_a_record_ahead_of_the_offset_is_not() {
+        assert_eq!(
+            judged(|case| case.rows = vec![30, 60]),
+            Some(Gap::Rewound {
+                last_row: Lsn::new(40),
+                newest: Lsn::new(30)
+            })
+        );
+        assert_eq!(judged(|case| case.record.last_row = at(60)), None);
+    }
+
+    #[test]
+    fn a_break_of_the_registration_counts_when_capture_records_the_table_again() {
+        let recreated = |case: &mut Case| case.registration.change_table_created = Some(2);
+        assert_eq!(judged(recreated), Some(Gap::Recreated));
+        let cause = Cause::new(Reason::NotCaptured, "", Lsn::ZERO);
+        let interrupted = |state: &str, first_captured| {
+            judged(|case| {
+                case.record.state = TableState::NotCaptured(cause.clone());
+                (case.registration.state, case.first_captured) = (state.into(), first_captured);
+            })
+        };
+        assert_eq!(interrupted("I", at(1)), None);
+        assert_eq!(interrupted("A", at(1)), Some(Gap::Resumed(cause.clone())));
+        let first = Lsn::new(55);
+        assert_eq!(interrupted("I", at(55)), Some(Gap::ColdStart { first }));
+    }
+
+    #[test]
+    fn a_raised_oldest_synchpoint_above_rows_that_remain_is_no_pruning() {
+        let oldest = Lsn::new(51);
+        let raised = |case: &mut Case| case.registration.oldest = at(51);
+        assert_eq!(judged(raised), Some(Gap::Restarted { oldest }));
+    }
+}

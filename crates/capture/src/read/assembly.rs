@@ -1,0 +1,222 @@
+//! Paired CD rows to finished changes: filters applied, key shifts resolved, large objects and
+//! commit times added. All parts of one change enter the batch together, so no checkpoint parts them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use db2stream_config::{ConnectorSettings, LeftOut, LeftOutBy};
+use db2stream_db2::Connection;
+use db2stream_db2::replication::Bound;
+use db2stream_model::{Change, ChangeBatch, Lsn, Position, Result, Rows, Targets};
+
+use super::commit_times::CommitTimes;
+use super::key_shifts::{KeyShifts, Shape};
+use super::large_objects;
+use super::paired::Paired;
+use super::split::split;
+use super::transaction_filter::TransactionFilter;
+use crate::catalog::CapturedTables;
+
+/// Where a change lies in the log.
+#[derive(Clone, Copy)]
+pub(crate) struct LastChange {
+    pub commit: Lsn,
+    pub intent: Lsn,
+    pub cd_rows: u8,
+}
+
+pub(crate) struct Assembly {
+    left_out: Arc<LeftOut>,
+    start: Position,
+    times: CommitTimes,
+    shifts: KeyShifts,
+    filter: Option<TransactionFilter>,
+    completed: Rows,
+    old_key: Rows,
+    /// Deletes that were not sent because another row held the key.
+    superseded_deletes: u64,
+    /// By slot, how often the source table decided against a delete, and the first such commit.
+    guesses: BTreeMap<usize, (u64, Lsn)>,
+}
+
+impl Assembly {
+    pub(crate) fn new(settings: &ConnectorSettings) -> Self {
+        let filter = TransactionFilter::new(&settings.filters);
+        Self {
+            left_out: Arc::clone(&settings.filters.left_out),
+            start: Position::AfterCommit(Lsn::ZERO),
+            times: CommitTimes::new(&settings.capture.control_schema, filter.is_some()),
+            shifts: KeyShifts::default(),
+            filter,
+            completed: Rows::default(),
+            old_key: Rows::default(),
+            superseded_deletes: 0,
+            guesses: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn begin(&mut self, start: Position, bound: Bound) {
+        (self.start, self.shifts) = (start, KeyShifts::default());
+        self.times.begin(bound);
+        self.filter.iter_mut().for_each(TransactionFilter::reset);
+    }
+
+    /// Appends the change to the batch, unless it was sent before `start`. Such changes still pass
+    /// through, to rebuild which keys their transaction has taken.
+    #[inline]
+    pub(crate) fn add(
+        &mut self,
+        connection: &mut Connection,
+        tables: &CapturedTables,
+        paired: Paired<'_>,
+        batch: &mut ChangeBatch,
+    ) -> Result<LastChange> {
+        let Paired {
+            slot,
+            commit,
+            intent,
+            cd_rows,
+            operation,
+            mut reach,
+        } = paired;
+        let last = LastChange {
+            commit,
+            intent,
+            cd_rows,
+        };
+        let was_sent = matches!(self.start, Position::AfterChange { commit: at, intent: last } if commit == at && intent <= last);
+        let entry = &tables.entries()[slot];
+        let (source, change_table) = (&entry.source, entry.change_table());
+        let key = &source.record_key;
+
+        let mut left_out_by = None;
+        if let Some(filter) = &mut self.filter {
+            self.times.of(connection, commit)?;
+            filter.consider(commit, self.times.unit())?;
+            // Signals and watermarks count whoever wrote them.
+            if !entry.is_signal_table {
+                left_out_by = filter.narrow(operation, key, &mut reach);
+            }
+        }
+        let mut held = Targets::NONE;
+        if let Some(change_table) = change_table.filter(|_| !key.is_empty()) {
+            // A joined row mixes logged values with present ones, so its image proves nothing.
+            let is_view = change_table.is_view;
+            let image = if is_view {
+                &[][..]
+            } else {
+                &change_table.comparable_columns
+            };
+            let look_up = |row| {
+                if was_sent {
+                    return Ok(Targets::ALL);
+                }
+                let found = source.look_up(connection, key, row, &[])?;
+                let Some(found) = found.iter().next() else {
+                    return Ok(Targets::NONE);
+                };
+                self.guesses.entry(slot).or_insert((0, commit)).0 += 1;
+                Ok(source.targets_of(found).1)
+            };
+            let shape = Shape {
+                slot,
+                key,
+                image,
+                is_view,
+            };
+            held = self
+                .shifts
+                .resolve(commit, shape, (operation, reach.after), look_up)?;
+        }
+        if was_sent {
+            return Ok(last);
+        }
+
+        let left_out = &self.left_out;
+        let is_unwanted = (reach.before | reach.after).is_empty();
+        if let Some(reason) = left_out_by.or(is_unwanted.then_some(LeftOutBy::RowFilter)) {
+            left_out.count(reason);
+        }
+        if (reach.before & !held | reach.after).is_empty() {
+            self.superseded_deletes += u64::from(!is_unwanted);
+            batch.pass_over(slot, commit);
+            return Ok(last);
+        }
+        let change = Change {
+            table: slot,
+            commit,
+            intent: Some(intent),
+            time_ns: self.times.of(connection, commit)?,
+            operation,
+            targets: Targets::ALL,
+            unit_of_work: self.filter.as_ref().and_then(TransactionFilter::headers),
+        };
+        let flagged = change_table.map_or(&[][..], |change_table| &change_table.flagged_columns);
+        if flagged.is_empty()
+            && held.is_empty()
+            && left_out_by.is_none()
+            && source.row_filter.is_empty()
+        {
+            batch.push(change);
+            return Ok(last);
+        }
+
+        let current = if flagged.is_empty() || reach.after.is_empty() {
+            Rows::default()
+        } else {
+            large_objects::look_up(connection, source, flagged, operation)?
+        };
+        // The row may have left a filter since, and then its large objects are not that target's to see.
+        let (objects, entitled) = match current.iter().next().map(|row| source.targets_of(row)) {
+            Some((objects, entitled)) => (Some(objects), entitled),
+            None => (None, Targets::NONE),
+        };
+        split(
+            operation,
+            (reach, held),
+            key,
+            &mut self.old_key,
+            |operation, targets| {
+                for (objects, targets) in
+                    [(objects, targets & entitled), (None, targets & !entitled)]
+                {
+                    if targets.is_empty() {
+                        continue;
+                    }
+                    let operation = match flagged {
+                        [] => operation,
+                        _ => large_objects::complete(
+                            flagged,
+                            operation,
+                            objects,
+                            &mut self.completed,
+                        ),
+                    };
+                    batch.push(Change {
+                        operation,
+                        targets,
+                        ..change
+                    });
+                }
+            },
+        );
+        Ok(last)
+    }
+
+    pub(crate) fn report(&mut self, tables: &CapturedTables) {
+        self.times.report(&self.left_out);
+        for (slot, (count, commit)) in std::mem::take(&mut self.guesses) {
+            tracing::info!(
+                "From commit {commit} on, {count} rows of {} left a key that an equal row had just taken. \
+                 No delete was sent, because the key exists in the table now.",
+                tables.entries()[slot].source.table.id
+            );
+        }
+        if self.superseded_deletes > 0 {
+            tracing::info!(
+                "{} deleted rows got no delete event, because another row holds their key.",
+                std::mem::take(&mut self.superseded_deletes)
+            );
+        }
+    }
+}

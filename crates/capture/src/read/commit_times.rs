@@ -1,0 +1,131 @@
+//! The time of each commit, and if need be the rest of its row, fetched from IBMSNAP_UOW by range.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use db2stream_config::LeftOut;
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Bound, CommitTime, Control};
+use db2stream_model::{Lsn, Result, Row, Rows, now_ns};
+
+use crate::catalog::OptionalTable;
+
+const PAGE_ROWS: usize = 8192;
+/// The least time between two lines about what the filters have left out.
+const REPORT_INTERVAL: Duration = Duration::from_secs(60);
+
+/// Answers for commits in ascending order, up to one bound at a time.
+pub(crate) struct CommitTimes {
+    control: Control,
+    table: OptionalTable,
+    has_missed: bool,
+    /// The sum of the filters' counts when they were last logged, and when that was.
+    reported: Option<(u64, Instant)>,
+    bound: Option<Bound>,
+    ahead: VecDeque<CommitTime>,
+    /// Every row up to this commit has been fetched.
+    fetched: Option<Lsn>,
+    current: Option<CommitTime>,
+    /// Where whole rows are wanted, those of the page. `ahead` has the times of the last of them.
+    units: Option<Rows>,
+    current_unit: Option<usize>,
+}
+
+impl CommitTimes {
+    pub(crate) fn new(control_schema: &str, reads_whole_rows: bool) -> Self {
+        Self {
+            control: Control::new(control_schema),
+            table: OptionalTable::new(
+                "source.ts_ms will be the time of reading and not of the commit",
+            ),
+            has_missed: false,
+            reported: None,
+            bound: None,
+            ahead: VecDeque::new(),
+            fetched: None,
+            current: None,
+            units: reads_whole_rows.then(Rows::default),
+            current_unit: None,
+        }
+    }
+
+    pub(crate) fn begin(&mut self, bound: Bound) {
+        (self.bound, self.fetched, self.current) = (Some(bound), None, None);
+    }
+
+    /// The row of the commit that was last asked for, if it has one and whole rows are read.
+    pub(crate) fn unit(&self) -> Option<Row<'_>> {
+        Some(self.units.as_ref()?.row(self.current_unit?))
+    }
+
+    /// Logs the filters' counts, if they have grown and it is time to.
+    pub(crate) fn report(&mut self, left_out: &LeftOut) {
+        let [rows, listed, rejected] = left_out.counts().map(|(_, count)| count);
+        let unjudged = left_out.unjudged();
+        let sum = rows + listed + rejected + unjudged;
+        let is_due = |(known, at): (u64, Instant)| sum > known && at.elapsed() >= REPORT_INTERVAL;
+        if sum > 0 && self.reported.is_none_or(is_due) {
+            self.reported = Some((sum, Instant::now()));
+            tracing::info!(
+                "Changes left out since the start: {rows} by row filters, {listed} by authorization ID or token, \
+                 {rejected} as rejected. Transactions sent without being judged: {unjudged}."
+            );
+        }
+    }
+
+    #[inline]
+    pub(crate) fn of(&mut self, connection: &mut Connection, commit: Lsn) -> Result<i64> {
+        match self.current {
+            Some(current) if current.commit == commit => Ok(current.time_ns),
+            _ => {
+                let time_ns = self.find(connection, commit)?.unwrap_or_else(now_ns);
+                self.current = Some(CommitTime { commit, time_ns });
+                Ok(time_ns)
+            }
+        }
+    }
+
+    fn find(&mut self, connection: &mut Connection, commit: Lsn) -> Result<Option<i64>> {
+        if let Some(bound) = self.bound.filter(|_| self.fetched < Some(commit)) {
+            let page = self.fetch(connection, commit, bound)?;
+            let last = page.last().filter(|_| page.len() == PAGE_ROWS);
+            self.fetched = Some(last.map_or(bound.commit, |last| last.commit));
+            self.ahead = page.into();
+        }
+        self.current_unit = None;
+        while let Some(time) = self.ahead.pop_front_if(|time| time.commit <= commit) {
+            if time.commit == commit {
+                self.current_unit =
+                    (self.units.as_ref()).map(|units| units.len() - self.ahead.len() - 1);
+                return Ok(Some(time.time_ns));
+            }
+        }
+        if self.table.is_usable() && !std::mem::replace(&mut self.has_missed, true) {
+            let headers = match self.units {
+                Some(_) => ", and the user and the unit of work are not known",
+                None => "",
+            };
+            tracing::warn!(
+                "IBMSNAP_UOW has no row for commit {commit}. For such commits source.ts_ms is the time of reading{headers}."
+            );
+        }
+        Ok(None)
+    }
+
+    /// A time can be done without, but a filter or a header that was asked for cannot.
+    fn fetch(
+        &mut self,
+        connection: &mut Connection,
+        from: Lsn,
+        bound: Bound,
+    ) -> Result<Vec<CommitTime>> {
+        let control = &self.control;
+        let Some(units) = &mut self.units else {
+            return (self.table).read(|| control.commit_times(connection, from, bound, PAGE_ROWS));
+        };
+        let times;
+        (times, *units) = (control.units_of_work(connection, from, bound, PAGE_ROWS))
+            .map_err(|error| error.context("transaction filters and headers need IBMSNAP_UOW"))?;
+        Ok(times)
+    }
+}

@@ -1,0 +1,199 @@
+//! Reads one window of the log after another, a batch at a time.
+
+use std::collections::BTreeSet;
+
+use db2stream_config::ConnectorSettings;
+use db2stream_db2::Connection;
+use db2stream_db2::replication::Bound;
+use db2stream_model::{ChangeBatch, Lsn, Position, Result};
+use db2stream_state::Checkpoint;
+
+use super::assembly::{Assembly, LastChange};
+use super::holdback::Holdback;
+use super::merge::Merge;
+use super::pairing::Pairing;
+use crate::catalog::{CapturedTable, CapturedTables};
+use crate::gaps::NewestCommits;
+
+/// Changes, and the position that the window's tables have after them.
+pub struct Batch {
+    pub changes: ChangeBatch,
+    pub position: Position,
+    /// The INTENTSEQ of the last change of the position's commit, and how many CD rows made it up.
+    pub last_change: Option<(Lsn, u8)>,
+}
+
+pub enum Step {
+    /// The caller must check these slots for gaps, with control tables that it reads now, and close
+    /// the window if that fails. Some CD tables have given their answer already.
+    CheckGaps(BTreeSet<usize>, NewestCommits),
+    Send(Batch),
+    Done,
+}
+
+pub struct ChangeReader {
+    max_batch_size: usize,
+    assembly: Assembly,
+    pairing: Pairing,
+    /// Is filled next.
+    batch: ChangeBatch,
+    window: Option<Window>,
+}
+
+struct Window {
+    bound: Bound,
+    merge: Merge,
+    held: Holdback<Batch>,
+    /// Where the last batch was cut. `None` after the last.
+    position: Option<Position>,
+    /// The tables in which a look has found nothing, until their check.
+    quiet: (BTreeSet<usize>, NewestCommits),
+}
+
+impl ChangeReader {
+    pub fn new(settings: &ConnectorSettings) -> Self {
+        Self {
+            max_batch_size: settings.capture.max_batch_size,
+            assembly: Assembly::new(settings),
+            pairing: Pairing::default(),
+            batch: ChangeBatch::default(),
+            window: None,
+        }
+    }
+
+    /// The bound of the window that is open.
+    pub fn bound(&self) -> Option<Bound> {
+        self.window.as_ref().map(|window| window.bound)
+    }
+
+    /// Forgets all that has been read and not returned. That is due after any error.
+    pub fn close(&mut self) {
+        self.window = None;
+    }
+
+    /// Gives a batch's memory back.
+    pub fn recycle(&mut self, batch: ChangeBatch) {
+        self.batch = batch;
+    }
+
+    /// Opens a window on the tables that `is_wanted` names. `tables` must not be refreshed while it is open.
+    pub fn open(
+        &mut self,
+        connection: &mut Connection,
+        tables: &CapturedTables,
+        is_wanted: impl Fn(&CapturedTable) -> bool,
+        (start, bound): (Position, Bound),
+    ) -> Result<()> {
+        let has_span = start < Position::AfterCommit(bound.commit);
+        let mut wanted = Vec::from_iter(tables.entries());
+        wanted.retain(|entry| has_span && entry.is_readable && is_wanted(entry));
+        // CD_NEW_SYNCHPOINT only spares the look into a table that is read anyway.
+        let seem_quiet = wanted.iter().filter_map(|entry| {
+            let registration = entry.registration.as_ref().filter(|it| !it.is_view())?;
+            let has_news = registration.newest.is_some_and(|it| start.precedes(it));
+            Some((
+                entry.slot,
+                entry.change_table().filter(|_| !has_news)?,
+                bound.commit,
+            ))
+        });
+        let mut newest = NewestCommits::default();
+        newest.fetch(connection, seem_quiet, bound)?;
+        let (quiet, busy): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|entry| {
+            (newest.get(entry.slot, bound.commit))
+                .is_some_and(|newest| newest.is_none_or(|it| !start.precedes(it)))
+        });
+        let parts = busy
+            .iter()
+            .flat_map(|it| it.parts.iter().map(|part| (it.slot, part.clone())));
+        self.assembly.begin(start, bound);
+        self.window = Some(Window {
+            bound,
+            merge: Merge::open(
+                connection,
+                parts.collect(),
+                start,
+                bound,
+                self.max_batch_size,
+            )?,
+            held: Holdback::new(tables.control.registrations.len()),
+            position: Some(start),
+            quiet: (quiet.iter().map(|entry| entry.slot).collect(), newest),
+        });
+        Ok(())
+    }
+
+    pub fn next_step(
+        &mut self,
+        connection: &mut Connection,
+        tables: &CapturedTables,
+        checkpoint: &Checkpoint,
+    ) -> Result<Step> {
+        while let Some(window) = &mut self.window {
+            if let Some(batch) = window.held.release() {
+                return Ok(Step::Send(batch));
+            }
+            let Some(last_cut) = window.position else {
+                self.assembly.report(tables);
+                self.close();
+                break;
+            };
+            self.batch.clear();
+            let end = Position::AfterCommit(window.bound.commit);
+            let (position, last) = loop {
+                let last =
+                    (self.pairing).next(connection, &mut window.merge, |connection, paired| {
+                        (self.assembly).add(connection, tables, paired, &mut self.batch)
+                    })?;
+                let Some((change, next)) = last.zip(window.merge.next_commit()) else {
+                    break (end, last);
+                };
+                let is_full = self.batch.is_full(self.max_batch_size);
+                if let Some(position) = cut_after(last_cut, change, next, is_full) {
+                    break (position, last);
+                }
+            };
+            window.position = Some(position).filter(|_| position != end);
+            let is_urgent = position == end || has_first_row(&self.batch, tables, checkpoint);
+            let last = last.filter(|last| last.commit == position.commit());
+            let batch = Batch {
+                changes: std::mem::take(&mut self.batch),
+                position,
+                last_change: last.map(|last| (last.intent, last.cd_rows)),
+            };
+            window.held.push(batch, is_urgent);
+            if window.held.is_check_due() {
+                window.held.note_check();
+                let (mut slots, newest) = std::mem::take(&mut window.quiet);
+                let queried = window.merge.take_queried();
+                let newest = newest.without(&queried);
+                slots.extend(queried);
+                if !slots.is_empty() {
+                    return Ok(Step::CheckGaps(slots, newest));
+                }
+            }
+        }
+        Ok(Step::Done)
+    }
+}
+
+/// The position after `last`, if the batch is to end there. After a cut inside a commit the next
+/// comes at that commit's end, since a sink may be waiting to make it visible whole.
+#[inline]
+fn cut_after(last_cut: Position, last: LastChange, next: u128, is_full: bool) -> Option<Position> {
+    let LastChange { commit, intent, .. } = last;
+    if next == commit.value() {
+        return is_full.then_some(Position::AfterChange { commit, intent });
+    }
+    let was_cut_inside = matches!(last_cut, Position::AfterChange { .. });
+    (is_full || was_cut_inside).then_some(Position::AfterCommit(commit))
+}
+
+/// Rows that are deleted from a CD table show only once one of its rows has been sent, and one that
+/// may have been pruned proves nothing.
+fn has_first_row(batch: &ChangeBatch, tables: &CapturedTables, checkpoint: &Checkpoint) -> bool {
+    (batch.newest_commits().into_keys()).any(|slot| {
+        let id = tables.entries()[slot].id();
+        (checkpoint.tables.get(id)).and_then(|record| record.last_row) <= tables.control.floor(id)
+    })
+}

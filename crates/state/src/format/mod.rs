@@ -1,0 +1,9 @@
+//! The keys and values in the offsets topic. A decoder's error says what is wrong with the value.
+
+pub mod key;
+mod members;
+pub mod offset;
+#[cfg(test)]
+mod schema;
+mod signals;
+pub mod table;

@@ -1,0 +1,152 @@
+//! Why a topic may differ from its table, and what `snapshot.mode` does about that.
+
+use std::fmt;
+use std::sync::Arc;
+
+use db2stream_model::Lsn;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Its existing rows were never sent.
+    NewTable,
+    Requested,
+    /// Capture did not record it for a while.
+    NotCaptured,
+    KeyChanged,
+    /// Its keys have the same values in other bytes. Only the operator knows which consumers go by.
+    KeySchemaChanged,
+    KeyDropped,
+    /// A delete was sent that is older than its key, so another row may have that key.
+    KeyAdded,
+    ColumnReplaced,
+    /// Any other DDL. Its registration may have been inactive for that, between two looks.
+    Altered,
+    /// TRUNCATE or LOAD REPLACE.
+    Truncated,
+    Loaded,
+    /// Unread changes have left its CD table.
+    Pruned,
+    ColdStart,
+    Restored,
+    /// It was dropped while its CD table may have held unread changes.
+    Dropped,
+}
+
+impl Reason {
+    pub const ALL: [Self; 15] = [
+        Self::NewTable,
+        Self::Requested,
+        Self::NotCaptured,
+        Self::KeyChanged,
+        Self::KeySchemaChanged,
+        Self::KeyDropped,
+        Self::KeyAdded,
+        Self::ColumnReplaced,
+        Self::Altered,
+        Self::Truncated,
+        Self::Loaded,
+        Self::Pruned,
+        Self::ColdStart,
+        Self::Restored,
+        Self::Dropped,
+    ];
+
+    /// As it is stored and shown.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NewTable => "new_table",
+            Self::Requested => "requested",
+            Self::NotCaptured => "not_captured",
+            Self::KeyChanged => "key_changed",
+            Self::KeySchemaChanged => "key_schema_changed",
+            Self::KeyDropped => "key_dropped",
+            Self::KeyAdded => "key_added",
+            Self::ColumnReplaced => "column_replaced",
+            Self::Altered => "altered",
+            Self::Truncated => "truncated",
+            Self::Loaded => "loaded",
+            Self::Pruned => "pruned",
+            Self::ColdStart => "cold_start",
+            Self::Restored => "restored",
+            Self::Dropped => "dropped",
+        }
+    }
+
+    /// Whether changes are known to be gone, whatever a comparison finds.
+    pub fn is_loss(self) -> bool {
+        use Reason::*;
+        matches!(self, Pruned | ColdStart | Restored | Dropped)
+    }
+
+    /// Whether it hits every table, whichever shows it first.
+    pub fn is_general(self) -> bool {
+        matches!(self, Self::ColdStart | Self::Restored)
+    }
+}
+
+/// A reason, with what showed it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub reason: Reason,
+    /// A clause about the table, such as "its CD table was dropped".
+    pub detail: Arc<str>,
+    /// The table's position when it was noticed.
+    pub after: Lsn,
+}
+
+impl Cause {
+    pub fn new(reason: Reason, detail: impl Into<Arc<str>>, after: Lsn) -> Self {
+        Self {
+            reason,
+            detail: detail.into(),
+            after,
+        }
+    }
+}
+
+impl fmt::Display for Cause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.detail)
+    }
+}
+
+/// What the settings allow for one table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Policy {
+    /// `when_needed`, or `snapshot.on.data.error`.
+    pub heals_gaps: bool,
+    /// Whether the table's rows may be read at all.
+    pub reads_rows: bool,
+    /// Whether the table is about to be read anyway, as by the snapshot that the connector starts with.
+    pub is_in_snapshot: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Response {
+    Repair {
+        sends_all_deletes: bool,
+    },
+    Snapshot,
+    /// The table shows as differing, and streams on.
+    Report,
+    Warn,
+    Stop,
+}
+
+impl Policy {
+    pub fn response(self, reason: Reason) -> Response {
+        use Reason::*;
+        let repair = |sends_all_deletes| Response::Repair { sends_all_deletes };
+        match (reason, self.heals_gaps, self.reads_rows) {
+            (Requested, ..) => repair(true),
+            (KeySchemaChanged | KeyDropped, ..) | (Dropped, false, _) => Response::Stop,
+            (NewTable, true, true) => Response::Snapshot,
+            (NewTable | Dropped, ..) | (Altered, _, false) => Response::Warn,
+            (_, true, true) => repair(true),
+            (_, true, false) | (Truncated | Loaded | KeyAdded, _, false) => Response::Report,
+            (Pruned | ColdStart | Restored, ..) if !self.is_in_snapshot => Response::Stop,
+            (_, false, true) => repair(false),
+            (_, false, false) => Response::Stop,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What a connector would find if it started from a checkpoint now.
+
+use db2stream_capture::{CapturedTables, Finding, GapDetector, NewestCommits, UnknownTable};
+use db2stream_config::ConnectorSettings;
+use db2stream_db2::Connection;
+use db2stream_db2::replication::{Bound, Control};
+use db2stream_model::{Result, Shutdown, TableId};
+use db2stream_state::{Checkpoint, Reason, Response};
+
+use crate::findings::{Policies, rewind};
+use crate::start_position::capture_has_not_run;
+
+pub(super) fn connect(
+    settings: &ConnectorSettings,
+    shutdown: &Shutdown,
+) -> Result<(Connection, Bound)> {
+    let mut connection = Connection::open(&settings.database, shutdown)?;
+    let bound = Control::new(&settings.capture.control_schema).bound(&mut connection)?;
+    Ok((
+        connection,
+        bound.ok_or_else(|| capture_has_not_run(settings))?,
+    ))
+}
+
+pub(super) struct Inspection {
+    pub tables: CapturedTables,
+    pub bound: Bound,
+    pub findings: Vec<Finding>,
+}
+
+impl Inspection {
+    /// Tables get a record only if none has one, so that the connector still announces what is new.
+    pub(super) fn of(
+        settings: &ConnectorSettings,
+        state: &mut Checkpoint,
+        unknown: UnknownTable,
+        shutdown: &Shutdown,
+    ) -> Result<Self> {
+        let (mut connection, bound) = connect(settings, shutdown)?;
+        let mut tables = CapturedTables::new(settings, []);
+        for error in tables.refresh_past_errors(&mut connection, &state.tables, true)? {
+            tracing::warn!("A table is checked for gaps only when it is next read: {error}");
+        }
+        let policies = Policies {
+            settings,
+            takes_snapshot: false,
+        };
+        let findings = find(
+            policies,
+            &mut connection,
+            &mut tables,
+            (state, unknown),
+            bound,
+            |_| true,
+        )?;
+        Ok(Self {
+            tables,
+            bound,
+            findings,
+        })
+    }
+
+    pub(super) fn is_restored(&self) -> bool {
+        (self.findings.iter()).any(|finding| finding.cause.reason == Reason::Restored)
+    }
+
+    /// Takes all that was found as known.
+    pub(super) fn accept(&self, state: &mut Checkpoint) {
+        for finding in &self.findings {
+            finding.apply(Response::Warn, self.bound.commit, &self.tables, state);
+        }
+        self.rewind_if_restored(state);
+    }
+
+    pub(super) fn rewind_if_restored(&self, state: &mut Checkpoint) {
+        if state.offset.position.commit() > self.bound.commit {
+            rewind(state, self.bound.commit);
+        }
+    }
+}
+
+/// `is_readable` names the tables whose CD table may be queried.
+pub(super) fn find(
+    policies: Policies<'_>,
+    connection: &mut Connection,
+    tables: &mut CapturedTables,
+    (state, unknown): (&mut Checkpoint, UnknownTable),
+    bound: Bound,
+    is_readable: impl Fn(&TableId) -> bool,
+) -> Result<Vec<Finding>> {
+    let settings = policies.settings;
+    let is_first = state.tables.is_empty();
+    let unknown = if is_first {
+        unknown
+    } else {
+        UnknownTable::Added
+    };
+    let is_due = Vec::from_iter(tables.entries().iter().map(|it| is_readable(it.id())));
+    let mut followed = state.clone();
+    let mut detector = GapDetector::new(settings, tables, &mut followed, Some(bound));
+    let restore = detector.find_restore();
+    let changes = detector.follow_catalog(connection, unknown, |id| policies.reads_rows(id))?;
+    let mut findings = match restore {
+        Some(findings) => findings,
+        None => {
+            let gaps =
+                detector.find_gaps(connection, |slot| is_due[slot], NewestCommits::default())?;
+            [changes.findings, gaps].concat()
+        }
+    };
+    if is_first {
+        *state = followed;
+    }
+    findings.retain(|it| {
+        !matches!(it.cause.reason, Reason::NewTable | Reason::Altered)
+            && state.tables.contains_key(&it.table)
+    });
+    Ok(findings)
+}

@@ -1,0 +1,136 @@
+//! When the tables that are snapshotting or repairing get their turn.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use db2stream_capture::CapturedTables;
+use db2stream_db2::replication::Bound;
+use db2stream_model::{Result, TableId};
+use db2stream_state::{Checkpoint, TableState};
+
+use super::Reader;
+use super::repair::RepairJob;
+use super::snapshot::SnapshotJob;
+use crate::barrier::Barriers;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Waiter {
+    Table(usize),
+    Comparison,
+}
+
+/// At most one snapshot and one repair run at a time, each of all tables that were ready for it.
+pub(super) struct Background {
+    pub barriers: Barriers<Waiter>,
+    /// The slots for which Capture has caught up.
+    ready: BTreeSet<usize>,
+    pub snapshot: Option<SnapshotJob>,
+    pub repair: Option<RepairJob>,
+    /// When the loop last did its work between commits.
+    pub last_turn: Instant,
+}
+
+impl Default for Background {
+    fn default() -> Self {
+        Self {
+            barriers: Barriers::default(),
+            ready: BTreeSet::new(),
+            snapshot: None,
+            repair: None,
+            last_turn: Instant::now(),
+        }
+    }
+}
+
+impl Background {
+    pub(super) fn is_snapshotting(&self, slot: usize) -> bool {
+        (self.snapshot.as_ref()).is_some_and(|job| job.slots.contains(&slot))
+    }
+
+    /// The table waits for Capture again, and is compared anew.
+    pub(super) fn restart(&mut self, slot: usize) {
+        self.barriers.remove(&Waiter::Table(slot));
+        self.ready.remove(&slot);
+        self.repair.take_if(|job| job.leave_out(slot));
+    }
+
+    /// Its tables catch up, and then it goes on from their stored progress.
+    pub(super) fn stop_snapshot_of(&mut self, slot: usize) {
+        self.snapshot.take_if(|job| job.slots.contains(&slot));
+    }
+
+    /// A request may have set a table's progress back to nothing.
+    pub(super) fn stop_snapshot_unless_pending(
+        &mut self,
+        tables: &CapturedTables,
+        state: &Checkpoint,
+    ) {
+        let has_begun = |slot: &usize| {
+            let record = state.tables.get(tables.entries()[*slot].id());
+            (record.and_then(|it| it.state.snapshot())).is_some_and(|(_, it)| it.has_begun())
+        };
+        self.snapshot
+            .take_if(|job| !job.slots.iter().all(has_begun));
+    }
+
+    pub(super) fn longest_pause(&self) -> Duration {
+        let repair = self.repair.as_ref().map(RepairJob::longest_pause);
+        (self.barriers.longest_pause()).min(repair.unwrap_or(Duration::MAX))
+    }
+}
+
+impl Reader {
+    /// The table's slot, if it is to be read and can be.
+    pub(super) fn pending_slot(&self, id: &TableId, state: &TableState) -> Option<usize> {
+        let is_pending = matches!(
+            state,
+            TableState::Repairing(_) | TableState::Snapshotting { .. }
+        );
+        let entry = is_pending.then(|| self.tables.get(id))??;
+        (!entry.is_dropped).then_some(entry.slot)
+    }
+
+    /// Takes a bound up to which all tables that are not behind have been sent.
+    pub(super) fn start_background_work(&mut self, bound: Bound) -> Result<()> {
+        for waiter in self.background.barriers.release(bound) {
+            match waiter {
+                Waiter::Table(slot) => drop(self.background.ready.insert(slot)),
+                Waiter::Comparison => self.answer_comparison()?,
+            }
+        }
+        let (mut snapshots, mut repairs) = (Vec::new(), Vec::new());
+        for (id, record) in self.out.state.tables.iter() {
+            let slot = self.pending_slot(id, &record.state);
+            let Some(slot) = slot.filter(|_| record.behind.is_none()) else {
+                continue;
+            };
+            let work = &mut self.background;
+            if work.ready.contains(&slot) {
+                match record.state {
+                    TableState::Repairing(_) if work.repair.is_none() => repairs.push(slot),
+                    TableState::Snapshotting { .. } if work.snapshot.is_none() => {
+                        snapshots.push(slot)
+                    }
+                    _ => {}
+                }
+            } else if !work.barriers.holds(&Waiter::Table(slot))
+                && !work.repair.as_ref().is_some_and(|job| job.includes(slot))
+            {
+                tracing::info!("The reading of {id} waits for Capture to reach the present.");
+                work.barriers.add(Waiter::Table(slot));
+            }
+        }
+        if snapshots.is_empty() && repairs.is_empty() {
+            return Ok(());
+        }
+        // A restart from an older position would replay changes from before the gap over the rows.
+        self.out.flush()?;
+        for slot in snapshots.iter().chain(&repairs) {
+            self.background.ready.remove(slot);
+        }
+        if !snapshots.is_empty() {
+            self.start_background_snapshot(&snapshots)?;
+        }
+        self.start_repair(&repairs)
+    }
+}
