@@ -13,6 +13,7 @@ mod peer;
 mod replay;
 mod scale;
 mod scenario;
+mod table_records;
 mod takeover;
 
 use std::io;

@@ -152,15 +152,18 @@ impl Stream {
         let delay = |row| arrivals[row as usize].saturating_duration_since(visible(row));
         let mut delays: Vec<_> = (first..changes).map(delay).collect();
         delays.sort();
-        let percentile =
-            |percent: usize| delays[(delays.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3;
         Ok(Latency {
-            p50_ms: percentile(50),
-            p99_ms: percentile(99),
+            p50_ms: percentile_ms(&delays, 50),
+            p99_ms: percentile_ms(&delays, 99),
             changes_per_second: delays.len() as f64
                 / (visible(changes - 1) - visible(first - 1)).as_secs_f64(),
         })
     }
+}
+
+/// The delays are sorted, and there is at least one.
+pub fn percentile_ms(delays: &[Duration], percent: usize) -> f64 {
+    delays[(delays.len() * percent).div_ceil(100) - 1].as_secs_f64() * 1e3
 }
 
 /// When each commit returned. The simulator has filled the CD table by then.

@@ -12,6 +12,7 @@ mod idle;
 mod jvm;
 mod meter;
 mod options;
+mod repair;
 mod report;
 mod snapshot;
 mod targets;
@@ -114,6 +115,12 @@ impl<'a> Session<'a> {
         if options.wants(Part::Snapshot, self.report.snapshot.is_some()) {
             self.attempt("the scaling of snapshots", |report| {
                 report.snapshot = Some(snapshot::run(options.snapshot_rows)?);
+                Ok(())
+            })?;
+        }
+        if options.wants(Part::Repair, self.report.repair.is_some()) {
+            self.attempt("a repair", |report| {
+                report.repair = Some(repair::run(options.repair_rows)?);
                 Ok(())
             })?;
         }

@@ -39,6 +39,9 @@ pub struct Options {
     /// The rows of the biggest snapshot in the part `snapshot`; the others have a tenth of them
     #[arg(long, value_name = "N", default_value_t = 10_000_000, value_parser = value_parser!(u64).range(10..))]
     pub(super) snapshot_rows: u64,
+    /// The rows of the table in the part `repair`
+    #[arg(long, value_name = "N", default_value_t = FULL_EVENTS, value_parser = value_parser!(u64).range(100..))]
+    pub(super) repair_rows: u64,
     /// For both connectors and the floor
     #[arg(long, default_value = "lz4", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
     pub(super) compression: String,
@@ -87,6 +90,8 @@ pub enum Part {
     Idle,
     /// Snapshots of growing size, and with more threads
     Snapshot,
+    /// The repair of a large table, beside one that streams
+    Repair,
     /// Debezium's smallest heap for the cases; not part of a full run
     Heap,
 }

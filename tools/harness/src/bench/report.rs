@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::delays::{Latency, Pair};
 use super::idle::Idle;
 use super::meter::Figures;
-use super::{heap, snapshot, targets};
+use super::{heap, repair, snapshot, targets};
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Report {
@@ -24,6 +24,7 @@ pub struct Report {
     pub latency: Option<Pair<Latency>>,
     pub idle: Option<Idle>,
     pub snapshot: Option<snapshot::Report>,
+    pub repair: Option<repair::Report>,
     pub heap_searches: Vec<heap::Search>,
 }
 
@@ -279,6 +280,9 @@ impl fmt::Display for Report {
         }
         if let Some(snapshot) = &self.snapshot {
             write!(f, "\n{snapshot}")?;
+        }
+        if let Some(repair) = &self.repair {
+            write!(f, "\n{repair}")?;
         }
         targets::write(self, f)
     }

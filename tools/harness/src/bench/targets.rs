@@ -123,7 +123,7 @@ fn of_case(case: &CaseReport) -> [Target; 4] {
     })
 }
 
-fn of_the_rest(report: &Report) -> [Target; 3] {
+fn of_the_rest(report: &Report) -> [Target; 5] {
     let start = report.first_record_seconds.as_ref();
     let latency = report
         .latency
@@ -148,6 +148,16 @@ fn of_the_rest(report: &Report) -> [Target; 3] {
             "Db2 statements per idle poll with 500 tables",
             Limit::AtMost(2.0),
             report.idle.as_ref().map(|idle| idle.statements_per_poll()),
+        ),
+        Target::new(
+            "p99 of another table during a repair, ms",
+            Limit::AtMost(1000.0),
+            report.repair.as_ref().map(|repair| repair.p99_ms),
+        ),
+        Target::new(
+            "Peak memory during a repair, MB",
+            Limit::AtMost(256.0),
+            report.repair.as_ref().map(|repair| repair.peak_rss_mb),
         ),
     ]
 }
