@@ -16,12 +16,16 @@ pub const ACCOUNTS: &str = "ACCOUNTS";
 pub const JOURNAL: &str = "JOURNAL";
 /// Created and registered in mid-run, and seldom written.
 pub const LOANS: &str = "LOANS";
+/// Only in seeds with key DDL. Its key is a CHAR column with a unique index, and no primary key.
+pub const CARDS: &str = "CARDS";
 
 /// Few, so that keys are used again and again.
 const KEYS: i64 = 120;
 /// Rows of each table that never change, so that only a snapshot can bring them.
 const DORMANT: RangeInclusive<i64> = 1000..=1059;
 const FIRST_MEMO_WIDTH: usize = 8;
+const FIRST_KEY_WIDTH: usize = 5;
+const WIDENED_KEY_WIDTH: usize = 8;
 
 /// How the tables are registered.
 #[derive(Clone, Copy, Debug)]
@@ -34,20 +38,32 @@ pub struct Registration {
 
 struct Table {
     rows: BTreeMap<i64, Row>,
+    /// The width of a CHAR key. The others are integers.
+    key_width: Option<usize>,
+    /// The least key to append. A key that TRUNCATE removed is not used again, which would hide it.
+    first_free_key: i64,
     memo_width: usize,
     added_columns: Vec<String>,
+    /// The transaction of the table's last change, if that was a delete.
+    last_delete: Option<u32>,
+}
+
+impl Table {
+    fn key_type(&self) -> String {
+        (self.key_width).map_or("INTEGER".into(), |width| format!("CHAR({width})"))
+    }
+
+    fn key_literal(&self, key: i64) -> String {
+        (self.key_width).map_or(key.to_string(), |_| format!("'{key}'"))
+    }
 }
 
 pub struct Bank {
     pub history: History,
     /// The number of the last transaction.
     pub transaction: u32,
-    /// A parked table is replayed without the others, whose rows then do not part a delete from an insert.
-    pub may_be_read_alone: bool,
     statement: u32,
     statements: Vec<String>,
-    /// The table and transaction of the last change, if that was a delete.
-    last_delete: Option<(&'static str, u32)>,
     tables: BTreeMap<&'static str, Table>,
     registration: Registration,
     random: Rng,
@@ -58,10 +74,8 @@ impl Bank {
         let mut bank = Self {
             history: History::default(),
             transaction: 0,
-            may_be_read_alone: false,
             statement: 0,
             statements: Vec::new(),
-            last_delete: None,
             tables: BTreeMap::new(),
             registration,
             random,
@@ -75,6 +89,13 @@ impl Bank {
         }
         bank.commit(db2)?;
         Ok(bank)
+    }
+
+    /// The table stays empty until changes are owed, so that it needs no snapshot.
+    pub fn create_cards(&mut self, db2: &mut Client) -> Result<()> {
+        self.table(CARDS).key_width = Some(FIRST_KEY_WIDTH);
+        self.create(CARDS);
+        self.commit(db2)
     }
 
     pub fn tables(&self) -> impl Iterator<Item = &'static str> {
@@ -95,6 +116,9 @@ impl Bank {
         if self.tables.contains_key(LOANS) && self.random.u8(..8) == 0 {
             self.append(LOANS);
         }
+        if self.tables.contains_key(CARDS) && self.transaction >= self.history.first_owed {
+            self.change_cards();
+        }
         self.commit(db2)
     }
 
@@ -108,8 +132,13 @@ impl Bank {
 
     /// Commits one transaction that adds a row to every table.
     pub fn touch_every_table(&mut self, db2: &mut Client) -> Result<()> {
+        self.touch(db2, |_| true)
+    }
+
+    /// Commits one transaction that adds a row to each of the chosen tables.
+    pub fn touch(&mut self, db2: &mut Client, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
         self.transaction += 1;
-        for table in self.tables().collect::<Vec<_>>() {
+        for table in Vec::from_iter(self.tables().filter(|table| is_chosen(table))) {
             self.append(table);
         }
         self.commit(db2)
@@ -119,7 +148,6 @@ impl Bank {
     pub fn change_schema(&mut self, db2: &mut Client) -> Result<String> {
         let name = [ACCOUNTS, ACCOUNTS, JOURNAL][self.random.usize(..3)];
         let choice = self.random.u8(..4);
-        let fresh = format!("FEE{}", self.history.added_columns.len());
         let has_loans = self.tables.contains_key(LOANS);
         let table = self.table(name);
         if choice == 0 && !has_loans {
@@ -134,28 +162,68 @@ impl Bank {
             }
             self.alter(name, "DROP", &column, "");
             self.history.dropped_columns.insert(column);
+            self.history.tables_with_dropped_columns.insert(name);
         } else {
-            table.added_columns.push(fresh.clone());
-            self.alter(name, "ADD", &fresh, "INTEGER");
-            self.history.added_columns.insert(fresh);
+            let column = self.new_column(name);
+            self.alter(name, "ADD", &column, "INTEGER");
         }
         let description = self.statements[0].clone();
         self.commit(db2)?;
         Ok(description)
     }
 
-    /// Drops the table's registration with its CD table, and makes both anew.
-    pub fn register_again(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
-        let remove = format!("CALL ASNCDC.REMOVETABLE('$S', '{table}')");
-        self.statements.push(remove);
+    /// Adds a column to a table and its CD table.
+    pub fn add_column(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
+        let column = self.new_column(table);
+        self.alter(table, "ADD", &column, "INTEGER");
+        self.commit(db2)
+    }
+
+    /// Adds a column to a table that has no CD table now.
+    pub fn add_source_column(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
+        let column = self.new_column(table);
+        self.history.altered_tables.insert(table);
+        db2.execute(&format!(
+            "ALTER TABLE $S.{table} ADD COLUMN {column} INTEGER"
+        ))
+    }
+
+    /// Pads every key of the cards with more blanks, in the CD table too.
+    pub fn widen_key(&mut self, db2: &mut Client) -> Result<()> {
+        self.table(CARDS).key_width = Some(WIDENED_KEY_WIDTH);
+        self.history.widened_keys.insert(CARDS, WIDENED_KEY_WIDTH);
+        let widen = format!("SET DATA TYPE {}", self.tables[CARDS].key_type());
+        self.alter(CARDS, "ALTER", "ID", &widen);
+        self.commit(db2)
+    }
+
+    /// The history has it as a transaction that deletes every row.
+    pub fn truncate(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
+        self.transaction += 1;
+        self.table(table).first_free_key = self.next_key(table);
+        for key in Vec::from_iter(self.tables[table].rows.keys().copied()) {
+            self.note(table, key, None, false);
+        }
+        db2.execute(&format!("TRUNCATE TABLE $S.{table} IMMEDIATE"))
+    }
+
+    /// Registers a table whose registration was removed.
+    pub fn add_registration(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
         self.register(table);
         self.commit(db2)
+    }
+
+    /// Drops the table's registration with its CD table, and makes both anew in one transaction.
+    pub fn register_again(&mut self, db2: &mut Client, table: &'static str) -> Result<()> {
+        self.statements.push(removal_of(table));
+        self.add_registration(db2, table)
     }
 
     /// The history is evidence only if it ends where the database does.
     pub fn audit(&self, db2: &mut Client) -> Result<()> {
         for (name, table) in &self.tables {
-            let stored = format!("select ID, {VERSION}, AMOUNT, MEMO from $S.{name} order by ID");
+            let stored =
+                format!("select integer(ID), {VERSION}, AMOUNT, MEMO from $S.{name} order by 1");
             let noted = table.rows.values().map(|row| {
                 let cells = ["ID", VERSION, "AMOUNT", "MEMO"].map(|column| row[column].clone());
                 cells.to_vec()
@@ -192,6 +260,24 @@ impl Bank {
             18 => self.rekey(range.clone(), -1, range.start() + range.end()),
             _ => self.pay(key..=key + KEYS / 2, 1),
         }
+    }
+
+    fn change_cards(&mut self) {
+        let key = self.random.i64(0..=self.next_key(CARDS));
+        match self.random.u8(..8) {
+            0 | 1 => self.append(CARDS),
+            2 => self.replace(CARDS, Some(key), &[key]),
+            3 => self.replace(CARDS, Some(key), &[]),
+            _ => {}
+        }
+    }
+
+    /// Notes a column that is about to be added, and returns its name.
+    fn new_column(&mut self, table: &'static str) -> String {
+        let column = format!("FEE{}", self.history.added_columns.len());
+        self.table(table).added_columns.push(column.clone());
+        self.history.added_columns.insert(column.clone());
+        column
     }
 
     /// The first key from `from` on, in this direction, that no account has.
@@ -250,27 +336,36 @@ impl Bank {
         }
     }
 
+    fn next_key(&self, table: &str) -> i64 {
+        let table = &self.tables[table];
+        (table.rows.last_key_value()).map_or(table.first_free_key, |(key, _)| key + 1)
+    }
+
     fn append(&mut self, table: &'static str) {
-        let highest = self.tables[table].rows.last_key_value();
-        self.replace(table, None, &[highest.map_or(0, |(key, _)| key + 1)]);
+        self.replace(table, None, &[self.next_key(table)]);
     }
 
     /// A DELETE, then an INSERT. Either may be left out.
     fn replace(&mut self, table: &'static str, deleted: Option<i64>, inserted: &[i64]) {
         let stamp = self.next_stamp(table);
         if let Some(key) = deleted {
-            let delete = format!("DELETE FROM $S.{table} WHERE ID = {key}");
+            let id = self.tables[table].key_literal(key);
+            let delete = format!("DELETE FROM $S.{table} WHERE ID = {id}");
             self.statements.push(delete);
             self.note(table, key, None, false);
         }
-        let follows_delete = self.last_delete == Some((table, self.transaction));
+        let follows_delete = self.tables[table].last_delete == Some(self.transaction);
         let (mut columns, mut tuples) = (Vec::new(), Vec::new());
         for &key in inserted {
             let mut row = stamp.clone();
             row.insert("ID".into(), json!(key));
             row.insert("AMOUNT".into(), json!(self.random.i64(0..10_000)));
             columns = row.keys().cloned().collect();
-            let values: Vec<_> = row.values().map(literal).collect();
+            let cell = |(column, value): (&String, &Json)| match column.as_str() {
+                "ID" => self.tables[table].key_literal(key),
+                _ => literal(value),
+            };
+            let values: Vec<_> = row.iter().map(cell).collect();
             tuples.push(format!("({})", values.join(", ")));
             self.note(table, key, Some(row), follows_delete);
         }
@@ -306,9 +401,8 @@ impl Bank {
         if before.is_none() && after.is_none() {
             return;
         }
-        if table == ACCOUNTS || !self.may_be_read_alone {
-            self.last_delete = after.is_none().then_some((table, self.transaction));
-        }
+        // Other tables' rows may not part it from an insert, since those may be parked or not captured.
+        self.table(table).last_delete = after.is_none().then_some(self.transaction);
         let keys = self.history.tables.entry(table).or_default();
         keys.entry(key).or_default().push(Change {
             transaction: self.transaction,
@@ -321,16 +415,24 @@ impl Bank {
     fn table(&mut self, name: &'static str) -> &mut Table {
         self.tables.entry(name).or_insert_with(|| Table {
             rows: BTreeMap::new(),
+            key_width: None,
+            first_free_key: 0,
+            last_delete: None,
             memo_width: FIRST_MEMO_WIDTH,
             added_columns: Vec::new(),
         })
     }
 
     fn create(&mut self, table: &'static str) {
+        let key_type = self.table(table).key_type();
         self.statements.push(format!(
-            "CREATE TABLE $S.{table} (ID INTEGER NOT NULL PRIMARY KEY, {VERSION} INTEGER NOT NULL, \
+            "CREATE TABLE $S.{table} (ID {key_type} NOT NULL, {VERSION} INTEGER NOT NULL, \
              AMOUNT BIGINT NOT NULL, MEMO VARCHAR({FIRST_MEMO_WIDTH}))"
         ));
+        self.statements.push(match table {
+            CARDS => format!("CREATE UNIQUE INDEX $S.{CARDS}_KEY ON $S.{CARDS} (ID)"),
+            _ => format!("ALTER TABLE $S.{table} ADD PRIMARY KEY (ID)"),
+        });
         self.history.tables.entry(table).or_default();
         self.register(table);
     }
@@ -343,7 +445,7 @@ impl Bank {
             .iter()
             .map(|name| format!("{name} INTEGER"));
         let always = [
-            "ID INTEGER".into(),
+            format!("ID {}", table.key_type()),
             format!("{VERSION} INTEGER"),
             "AMOUNT BIGINT".into(),
             memo,
@@ -394,6 +496,10 @@ impl Bank {
 
 pub fn change_table(table: &str) -> String {
     format!("ASNCDC.CDC_{SCHEMA}_{table}")
+}
+
+pub fn removal_of(table: &str) -> String {
+    format!("CALL ASNCDC.REMOVETABLE('{SCHEMA}', '{table}')")
 }
 
 fn integer(value: &Json) -> i64 {

@@ -8,7 +8,8 @@ use serde_json::json;
 use super::bank::change_table;
 use super::node::{Phase, Seat};
 use super::plan::{Fault, Subscriber, pick};
-use super::run::{Run, wholly_stored};
+use super::run::{Run, wholly_stored, wholly_stored_of_table};
+use crate::table_records;
 
 /// Statements of the connector to aim at.
 const TARGETS: [&str; 7] = [
@@ -34,6 +35,12 @@ impl Run {
             Fault::Deadlocks => self.deadlocks(),
             Fault::CaptureStall => self.stall_capture(),
             Fault::SchemaChange => self.change_schema(),
+            Fault::OfflineSchemaUpdate { has_writes } => self.update_schema_offline(has_writes),
+            Fault::OnlineSchemaUpdate { has_writes } => self.update_schema_online(has_writes),
+            Fault::NewUniqueIndex => self.add_unique_index(),
+            Fault::WidenedKey => self.widen_key(),
+            Fault::Truncate => self.truncate(),
+            Fault::FrozenSynchpoint => self.freeze_cd_new_synchpoint(),
             Fault::HarmlessPruning => self.prune_harmlessly(),
             Fault::IncrementalSnapshot => self.signal_incremental_snapshot(),
             Fault::Gap(loss) => self.open_gap(loss),
@@ -160,6 +167,38 @@ impl Run {
         self.execute("CALL SIM.START_CAPTURE()")
     }
 
+    /// The column moves first, so that the connector has reason to trust it.
+    fn freeze_cd_new_synchpoint(&mut self) -> Result<()> {
+        self.advance_cd_new_synchpoint(true)?;
+        self.settle()?;
+        self.settle()?;
+        self.advance_cd_new_synchpoint(false)?;
+        self.work()?;
+        self.drain()?;
+        if self.random.bool() {
+            // A change that is merely late behind the offset is now lost.
+            self.prune_harmlessly()?;
+        }
+        self.work()?;
+        let (is_killed, thaws_unseen) = (self.random.bool(), self.random.bool());
+        if is_killed {
+            self.kill()?;
+            self.work()?;
+            self.advance_cd_new_synchpoint(thaws_unseen)?;
+            self.work()?;
+            self.start()?;
+            self.drain()?;
+        }
+        self.advance_cd_new_synchpoint(true)?;
+        self.settle()?;
+        self.advance_cd_new_synchpoint(self.plan.moves_cd_new_synchpoint)
+    }
+
+    fn advance_cd_new_synchpoint(&mut self, moves: bool) -> Result<()> {
+        let flag = u8::from(moves);
+        self.execute(&format!("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT({flag})"))
+    }
+
     fn change_schema(&mut self) -> Result<()> {
         let description = self.bank.change_schema(&mut self.pipeline.db2)?;
         self.note(description);
@@ -169,7 +208,10 @@ impl Run {
     /// Prunes right up to the stored offset, or as far as the connector has allowed.
     fn prune_harmlessly(&mut self) -> Result<()> {
         let stored = wholly_stored(&self.pipeline.offset()?).context("the offset is gone")?;
-        let stored = self.digits(stored)?;
+        // A table whose snapshot runs in the background is behind the offset.
+        let tables = table_records::read(&self.pipeline)?;
+        let behind = tables.values().filter_map(wholly_stored_of_table);
+        let stored = self.digits(behind.fold(stored, u128::min))?;
         let before = self.count_cd_rows()?;
         match self.plan.subscriber {
             Subscriber::Nobody => {

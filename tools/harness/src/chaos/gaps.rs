@@ -1,20 +1,43 @@
-//! Real gaps: changes vanish from Capture's tables, and the connector must say so.
+//! Real gaps: changes vanish from Capture's tables or never reach them. The connector must say so,
+//! and repair the topics.
 
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use integration_tests::wait_for;
 
-use super::bank::{ACCOUNTS, JOURNAL, change_table};
+use super::bank::{ACCOUNTS, JOURNAL, SCHEMA, change_table};
+use super::check::{GAP_WARNING, REPAIR_WARNING};
 use super::history::Damage;
 use super::plan::{Loss, pick};
 use super::run::Run;
+use crate::table_records;
+
+/// What the connector can know of some damage.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Severity {
+    /// The topic may differ from the table. The connector cannot fail to notice that.
+    Doubt,
+    /// Unread changes are gone, unless the connector was quick enough to read them.
+    Loss,
+}
+
+impl Severity {
+    pub fn stops(self, snapshot_mode: &str) -> bool {
+        match self {
+            Self::Doubt => snapshot_mode == "no_data",
+            Self::Loss => snapshot_mode != "when_needed",
+        }
+    }
+}
 
 impl Run {
     /// With the connector down the loss is certain. With it running, the two race.
     pub fn open_gap(&mut self, loss: Loss) -> Result<()> {
-        self.settle()?;
-        self.note_false_alarms();
-        let first = self.bank.transaction + 1;
+        if loss == Loss::Inactive {
+            self.wait_for_incremental_snapshot()?;
+        }
+        let first = self.prepare_for_damage()?;
         let (is_down, table) = (
             self.random.u8(..3) > 0,
             pick(&mut self.random, &[ACCOUNTS, JOURNAL]),
@@ -23,7 +46,12 @@ impl Run {
         if is_down {
             self.kill()?;
         }
-        self.is_damaged = true;
+        self.severity = match loss {
+            // It stops nothing until it is active again.
+            Loss::Inactive => None,
+            Loss::Recreated => Some(Severity::Doubt),
+            _ => Some(Severity::Loss),
+        };
         let tables = self.damage(loss, table)?;
         let mut last = self.bank.transaction;
         // A later change would hide that rows were deleted by hand, if no older row was left.
@@ -35,19 +63,49 @@ impl Run {
         }
         self.drain()?;
         if loss == Loss::Inactive {
-            self.settle()?;
+            self.expect_others_to_flow_without(table)?;
+            self.severity = Some(Severity::Doubt);
             self.set_state(table, 'A')?;
             last = self.bank.transaction;
         }
+        self.recover(Damage::new(tables, first..=last))
+    }
 
-        self.recover()?;
-        let reports = self.take_reports();
-        self.bank.history.damages.push(Damage {
-            tables,
-            transactions: first..=last,
-            reports,
-        });
-        Ok(())
+    /// The connector looks for a TRUNCATE at each start, and otherwise only once a minute.
+    pub fn truncate(&mut self) -> Result<()> {
+        self.prepare_for_damage()?;
+        let is_down = self.random.bool();
+        if is_down {
+            self.kill()?;
+        }
+        self.severity = Some(Severity::Doubt);
+        self.note(format_args!("{JOURNAL} is truncated"));
+        self.bank.truncate(&mut self.pipeline.db2, JOURNAL)?;
+        let transaction = self.bank.transaction;
+        self.work()?;
+        if !is_down {
+            self.kill()?;
+        }
+        self.start()?;
+        self.recover(Damage::new([JOURNAL], transaction..=transaction))
+    }
+
+    /// Returns the first transaction that is not in Kafka yet.
+    pub fn prepare_for_damage(&mut self) -> Result<u32> {
+        self.settle()?;
+        self.note_false_alarms();
+        Ok(self.bank.transaction + 1)
+    }
+
+    /// Writes to the other tables only, and waits until this one is stored as not captured.
+    pub fn expect_others_to_flow_without(&mut self, table: &str) -> Result<()> {
+        (self.bank).touch(&mut self.pipeline.db2, |other| other != table)?;
+        self.drain()?;
+        wait_for(&format!("{table} to be stored as not_captured"), || {
+            self.restart_if_stopped()?;
+            let record = table_records::of(&self.pipeline, table)?;
+            Ok((record["state"] == "not_captured").then_some(()))
+        })
     }
 
     /// Returns the tables that the connector has reason to suspect.
@@ -80,25 +138,46 @@ impl Run {
         })
     }
 
-    fn set_state(&mut self, table: &str, state: char) -> Result<()> {
+    pub fn set_state(&mut self, table: &str, state: char) -> Result<()> {
         self.execute(&format!(
             "update ASNCDC.IBMSNAP_REGISTER set STATE = '{state}' where SOURCE_TABLE = '{table}'"
         ))
     }
 
-    /// Waits for the new snapshot, and goes back to the seed's own snapshot mode.
-    fn recover(&mut self) -> Result<()> {
-        // The snapshot may be waiting or under way now. The gap must outlive a crash.
-        self.settle()?;
-        if self.random.bool() {
-            self.kill()?;
-            self.start()?;
-            self.settle()?;
+    /// Waits for the repair, with kills during it, and goes back to the seed's own snapshot mode.
+    pub fn recover(&mut self, mut damage: Damage) -> Result<()> {
+        let kills = self.random.u8(..3);
+        if kills > 0 {
+            // The repair of so small a table would be over before the first kill.
+            self.execute(&format!(
+                r#"CALL SIM.SLOW('SELECT%FROM "{SCHEMA}".%', 20, 150)"#
+            ))?;
         }
-        self.wait_for_repairs()?;
-        self.is_damaged = false;
+        self.bank.touch_every_table(&mut self.pipeline.db2)?;
+        if self.severity == Some(Severity::Doubt) {
+            self.wait_for_repair_to_begin(&mut damage)?;
+            self.bank.touch_every_table(&mut self.pipeline.db2)?;
+        }
+        self.drain()?;
+        for _ in 0..kills {
+            self.work()?;
+            self.linger(200);
+            self.kill()?;
+            self.kills_during_repairs += usize::from(self.pipeline.owes_a_repair()?);
+            self.start()?;
+            self.wait_until_busy()?;
+        }
+        self.work()?;
+        self.settle()?;
+        self.wait_until_all_tables_stream()?;
+        // What the repair has found may be logged just after its end is stored.
+        self.settle()?;
+        self.severity = None;
+        damage.reports.extend(self.take_reports());
+        self.bank.history.damages.push(damage);
+
         let mode = self.plan.snapshot_mode;
-        if self.pipeline.connector.get("snapshot.mode") != Some(mode) {
+        if self.snapshot_mode() != mode {
             self.connector()?.terminate()?;
             self.pipeline.connector.set("snapshot.mode", mode);
             self.start()?;
@@ -106,12 +185,21 @@ impl Run {
         Ok(())
     }
 
-    fn wait_for_repairs(&mut self) -> Result<()> {
-        let (pipeline, last) = (&self.pipeline, self.instances.len() - 1);
-        self.instances[last]
-            .process
-            .wait_for("the new snapshot", |_| {
-                Ok((!pipeline.owes_a_repair()?).then_some(()))
-            })
+    /// In a mode that reads no rows, the connector must stop first.
+    fn wait_for_repair_to_begin(&mut self, damage: &mut Damage) -> Result<()> {
+        let Damage {
+            tables, reports, ..
+        } = damage;
+        wait_for(&format!("a repair of {tables:?}"), || {
+            self.restart_if_stopped()?;
+            reports.extend(self.take_reports());
+            let is_reported = |table: &&str| {
+                let warnings = [REPAIR_WARNING, GAP_WARNING];
+                let warnings = warnings.map(|start| format!("{start}{SCHEMA}.{table}"));
+                (warnings.iter()).any(|text| reports.iter().any(|line| line.contains(text)))
+            };
+            let must_stop = Severity::Doubt.stops(self.snapshot_mode());
+            Ok((!must_stop && tables.iter().all(is_reported)).then_some(()))
+        })
     }
 }

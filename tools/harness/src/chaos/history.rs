@@ -29,15 +29,21 @@ pub struct History {
     /// The first transaction after the connector was seen to have a position. Those before it may
     /// reach Kafka through the snapshot alone.
     pub first_owed: u32,
+    /// Whether the connector began without a snapshot, so that a repair may find those missing.
+    pub has_no_snapshot: bool,
     pub added_columns: BTreeSet<String>,
     pub dropped_columns: BTreeSet<String>,
+    /// A dropped column may start a repair, since a DROP and a RENAME look the same.
+    pub tables_with_dropped_columns: BTreeSet<&'static str>,
+    /// For each table whose CHAR key was widened, the new width.
+    pub widened_keys: BTreeMap<&'static str, usize>,
     pub altered_tables: BTreeSet<&'static str>,
     /// For each table, how often the log says that its snapshot starts over.
     pub snapshot_restarts: BTreeMap<&'static str, usize>,
     /// The tables of the one incremental snapshot.
     pub signalled: BTreeSet<&'static str>,
     pub damages: Vec<Damage>,
-    /// Log lines about a gap while nothing was damaged.
+    /// Log lines about a gap or a repair while nothing was damaged.
     pub other_reports: Vec<String>,
 }
 
@@ -46,6 +52,22 @@ pub struct History {
 pub struct Damage {
     pub tables: BTreeSet<&'static str>,
     pub transactions: RangeInclusive<u32>,
-    /// Log lines about a gap, from the act until the connector had recovered.
+    /// Whether the topics are known to lack nothing, so that a repair must find no difference.
+    pub is_harmless: bool,
+    /// Log lines about a gap or a repair, from the act until the connector had recovered.
     pub reports: Vec<String>,
+}
+
+impl Damage {
+    pub fn new(
+        tables: impl IntoIterator<Item = &'static str>,
+        transactions: RangeInclusive<u32>,
+    ) -> Self {
+        Self {
+            tables: tables.into_iter().collect(),
+            transactions,
+            is_harmless: false,
+            reports: Vec::new(),
+        }
+    }
 }

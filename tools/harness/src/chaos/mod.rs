@@ -6,6 +6,7 @@
 
 mod bank;
 mod check;
+mod ddl;
 mod faults;
 mod gaps;
 mod history;
@@ -244,7 +245,9 @@ fn play(run: &mut Run, seat: &mut Seat<'_>, seen: &mut Vec<(View, Topics)>) -> R
             "snapshot rows",
             records().filter(|record| record.event["op"] == "r").count(),
         ),
-        ("gaps reported", reported.count()),
+        ("gaps and doubts reported", reported.count()),
+        ("repairs ended", run.count_logged("The repair of ")),
+        ("kills during a repair", run.kills_during_repairs),
         ("rows pruned harmlessly", run.pruned_rows as usize),
     ];
     let mut tally: Tally = counts.map(|(name, count)| (name.into(), count)).into();

@@ -28,6 +28,18 @@ pub enum Fault {
     Deadlocks,
     CaptureStall,
     SchemaChange,
+    /// Debezium's procedure that removes the registration, alters the table and adds it again.
+    OfflineSchemaUpdate {
+        has_writes: bool,
+    },
+    /// Debezium's procedure that alters both tables while the registration is inactive.
+    OnlineSchemaUpdate {
+        has_writes: bool,
+    },
+    NewUniqueIndex,
+    WidenedKey,
+    Truncate,
+    FrozenSynchpoint,
     HarmlessPruning,
     IncrementalSnapshot,
     Gap(Loss),
@@ -145,6 +157,22 @@ impl Plan {
         if random.u8(..3) > 0 {
             faults.push(Fault::Gap(pick(random, &plan.detectable_losses())));
         }
+        let has_writes = random.bool();
+        faults.push(match random.bool() {
+            true => Fault::OfflineSchemaUpdate { has_writes },
+            false => Fault::OnlineSchemaUpdate { has_writes },
+        });
+        for fault in [
+            Fault::NewUniqueIndex,
+            Fault::WidenedKey,
+            Fault::FrozenSynchpoint,
+        ] {
+            faults.extend(random.bool().then_some(fault));
+        }
+        // The other modes withhold the deletes.
+        if plan.snapshot_mode == "when_needed" && random.u8(..4) > 0 {
+            faults.push(Fault::Truncate);
+        }
         random.shuffle(&mut faults);
         // Under no_data nothing else brings the first rows.
         if random.bool() || plan.snapshot_mode == "no_data" {
@@ -180,6 +208,11 @@ impl Plan {
             losses.extend([Loss::OtherSubscriber; 3]);
         }
         losses
+    }
+
+    pub fn has_key_ddl(&self) -> bool {
+        let is_key_ddl = |fault: &Fault| matches!(fault, Fault::NewUniqueIndex | Fault::WidenedKey);
+        self.faults.iter().any(is_key_ddl)
     }
 
     pub fn registration(&self) -> Registration {
@@ -253,6 +286,10 @@ impl fmt::Display for Plan {
             Fault::Gap(loss) => write!(f, ", gap: {loss:?}"),
             Fault::IncrementalSnapshot => f.write_str(", incremental"),
             Fault::Quarantine => f.write_str(", quarantine"),
+            Fault::OfflineSchemaUpdate { .. } => f.write_str(", offline update"),
+            Fault::OnlineSchemaUpdate { .. } => f.write_str(", online update"),
+            Fault::WidenedKey => f.write_str(", widened key"),
+            Fault::Truncate => f.write_str(", truncate"),
             _ => Ok(()),
         })
     }

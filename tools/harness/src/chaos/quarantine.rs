@@ -6,6 +6,7 @@ use integration_tests::{Process, program, wait_for};
 use super::bank::{ACCOUNTS, JOURNAL, SCHEMA};
 use super::plan::{Sabotage, Subscriber, pick};
 use super::run::Run;
+use crate::table_records;
 
 impl Run {
     /// Quarantine is on for this fault only, since it would also change what a gap does.
@@ -63,13 +64,7 @@ impl Run {
     }
 
     fn is_parked(&self, table: &str) -> Result<bool> {
-        let mut is_parked = false;
-        for record in self.pipeline.broker.read(self.pipeline.offsets_topic())? {
-            if record.key_json()?[1]["db2stream_table"] == table {
-                is_parked = record.value_json()?["parked_position"].is_string();
-            }
-        }
-        Ok(is_parked)
+        Ok(table_records::of(&self.pipeline, table)?["parked_position"].is_string())
     }
 
     /// Leaves what a connector would leave that forgot where the table was parked.

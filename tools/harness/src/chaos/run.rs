@@ -12,10 +12,12 @@ use integration_tests::{Broker, Database, Message, Pipeline, Process, Uncommitte
 use serde_json::Value as Json;
 
 use super::bank::{ACCOUNTS, Bank, SCHEMA};
-use super::check::{Record, Topics};
+use super::check::{REPAIR_WARNING, Record, Topics};
+use super::gaps::Severity;
 use super::plan::{Fault, Plan, Subscriber};
 use super::signals::create_signal_table;
 use super::views::{self, View};
+use crate::table_records;
 
 const RUN_HEADER: &str = "__debezium.context.runId";
 
@@ -33,8 +35,9 @@ pub struct Run {
     pub bank: Bank,
     /// The last one is the connector, unless that is down.
     pub instances: Vec<Instance>,
-    /// Whether the connector may stop over a gap.
-    pub is_damaged: bool,
+    /// The damage that the connector has yet to recover from, and so may stop over.
+    pub severity: Option<Severity>,
+    pub kills_during_repairs: usize,
     pub pruned_rows: u64,
     pub random: Rng,
     story: String,
@@ -65,14 +68,18 @@ impl Run {
         }
         let mut bank = Bank::open(&mut pipeline.db2, plan.registration(), random.fork())?;
         bank.history.first_owed = u32::MAX;
-        bank.may_be_read_alone = plan.faults.contains(&Fault::Quarantine);
+        bank.history.has_no_snapshot = plan.snapshot_mode == "no_data";
+        if plan.has_key_ddl() {
+            bank.create_cards(&mut pipeline.db2)?;
+        }
         Ok(Self {
             story: format!("{plan:#?}\n"),
             plan,
             pipeline,
             bank,
             instances: Vec::new(),
-            is_damaged: false,
+            severity: None,
+            kills_during_repairs: 0,
             pruned_rows: 0,
             random,
             started: Instant::now(),
@@ -92,6 +99,7 @@ impl Run {
     pub fn finish(&mut self) -> Result<()> {
         self.wait_for_incremental_snapshot()?;
         self.settle()?;
+        self.wait_until_all_tables_stream()?;
         self.connector()?.terminate()?;
         for table in self.bank.tables().collect::<Vec<_>>() {
             let count = self.count_logged(&format!("snapshot of {SCHEMA}.{table} starts over"));
@@ -185,14 +193,28 @@ impl Run {
         Ok(())
     }
 
+    /// Waits until no table is being snapshotted, repaired or replayed.
+    pub fn wait_until_all_tables_stream(&mut self) -> Result<()> {
+        let mut busy = Default::default();
+        let waited = wait_for("all tables to stream", || {
+            self.restart_if_stopped()?;
+            busy = table_records::read(&self.pipeline)?;
+            busy.retain(|_, record| {
+                record["state"] != "streaming"
+                    || record["has_gap"] == true
+                    || record["parked_position"].is_string()
+            });
+            Ok(busy.is_empty().then_some(()))
+        });
+        waited.with_context(|| format!("the other tables' records are {busy:?}"))
+    }
+
     /// The deadline is for each move of the offset, since small batches make a backlog slow.
     fn wait_for_offset(&mut self, what: &str, is_it: impl Fn(&Json) -> bool) -> Result<()> {
         let mut known = Json::Null;
         while !is_it(&known) {
             let moved = wait_for(what, || {
-                if let Some(status) = self.connector()?.ended()? {
-                    self.answer_stop(status.code())?;
-                }
+                self.restart_if_stopped()?;
                 Ok(Some(self.pipeline.offset()?).filter(|offset| *offset != known))
             });
             known = moved.with_context(|| format!("the stored offset is {known}"))?;
@@ -201,16 +223,23 @@ impl Run {
     }
 
     /// Does what the message about a gap tells an operator. Any other stop fails the seed.
-    fn answer_stop(&mut self, code: Option<i32>) -> Result<()> {
+    pub fn restart_if_stopped(&mut self) -> Result<()> {
+        let Some(code) = self.connector()?.ended()?.map(|status| status.code()) else {
+            return Ok(());
+        };
         let last_words = self.connector()?.complaints().pop().unwrap_or_default();
-        let may_stop =
-            self.is_damaged && self.pipeline.connector.get("snapshot.mode") != Some("when_needed");
+        let may_stop = (self.severity).is_some_and(|severity| severity.stops(self.snapshot_mode()));
         if !(may_stop && code == Some(1) && is_about_a_gap(&last_words)) {
             bail!("the connector ended with exit code {code:?}: {last_words}");
         }
         self.note("the connector stopped over a gap; the next has snapshot.mode=when_needed");
         self.pipeline.connector.set("snapshot.mode", "when_needed");
         self.start()
+    }
+
+    /// That of the next start, which after a stop over a gap is not the plan's.
+    pub fn snapshot_mode(&self) -> &str {
+        (self.pipeline.connector.get("snapshot.mode")).unwrap_or_default()
     }
 
     /// Capture's position.
@@ -228,7 +257,7 @@ impl Run {
         Ok(format!("{position:0width$x}"))
     }
 
-    /// What any instance has logged about gaps since the last call.
+    /// What any instance has logged about gaps and repairs since the last call.
     pub fn take_reports(&mut self) -> Vec<String> {
         let mut reports = Vec::new();
         for instance in &mut self.instances {
@@ -238,7 +267,7 @@ impl Run {
                 complaints
                     .into_iter()
                     .skip(heard)
-                    .filter(|line| is_about_a_gap(line)),
+                    .filter(|line| is_about_a_gap(line) || line.contains(REPAIR_WARNING)),
             );
         }
         reports
@@ -306,18 +335,28 @@ impl Run {
     }
 }
 
+/// A CHAR key becomes the number that it spells, as the history has it.
 fn record(message: &Message) -> Result<Record> {
-    let key = message.key_json()?;
+    let (key, mut event) = (message.key_json()?, message.value_json()?);
+    let (id, text) = (&key["ID"], key["ID"].as_str());
+    let number = text.map_or(id.as_i64(), |text| text.trim_end().parse().ok());
+    let number = number
+        .filter(|_| key.as_object().is_some_and(|columns| columns.len() == 1))
+        .with_context(|| format!("a record has the key {key}"))?;
+    for side in ["before", "after"] {
+        if event[side]["ID"] == *id {
+            event[side]["ID"] = number.into();
+        }
+    }
     Ok(Record {
         partition: message.partition,
-        key: key["ID"]
-            .as_i64()
-            .with_context(|| format!("a record has the key {key}"))?,
+        key: number,
+        key_width: text.map(str::len),
         run: message
             .header(RUN_HEADER)
             .context("a record names no run")?
             .into(),
-        event: message.value_json()?,
+        event,
     })
 }
 
@@ -334,4 +373,10 @@ fn position(text: &Json) -> Option<u128> {
 pub fn wholly_stored(offset: &Json) -> Option<u128> {
     let is_partial = offset["db2stream_position"] != "after_commit";
     position(&offset["commit_lsn"])?.checked_sub(is_partial.into())
+}
+
+/// The same for a table that has a position of its own.
+pub fn wholly_stored_of_table(record: &Json) -> Option<u128> {
+    let is_partial = record["parked_position"].as_str()? != "after_commit";
+    position(&record["parked_commit_lsn"])?.checked_sub(is_partial.into())
 }

@@ -11,14 +11,19 @@ use serde_json::Value as Json;
 
 use super::history::{Change, Damage, History, Row, VERSION};
 
-/// The `source.snapshot` of a row that a signal asked for.
+/// The `source.snapshot` of a row that a signal asked for, or that a repair sent.
 const INCREMENTAL: &str = "incremental";
+/// The words before a table's name in the log.
+pub const REPAIR_WARNING: &str = "Repairing ";
+pub const GAP_WARNING: &str = "Gap in ";
 
 /// A committed record, in the order of its partition.
 #[derive(Clone, Debug, Serialize)]
 pub struct Record {
     pub partition: i32,
     pub key: i64,
+    /// The length of a CHAR key with its padding. To Kafka, another length is another key.
+    pub key_width: Option<usize>,
     /// Names one start of the connector.
     pub run: String,
     /// Null for a tombstone.
@@ -58,6 +63,7 @@ pub fn check(history: &History, topics: &Topics, exactly_once: bool) -> Verdict 
                 next: 0,
                 last_run: None,
                 owes_tombstone: false,
+                repair_delete: None,
                 seen: BTreeSet::new(),
                 snapshots: BTreeMap::new(),
                 repeated: 0,
@@ -78,14 +84,34 @@ fn false_alarms(history: &History) -> Vec<String> {
     let mut alarms = history.other_reports.clone();
     for damage in &history.damages {
         let is_intact = |table: &&&str| !damage.tables.contains(*table);
-        let names_intact_table = |report: &&String| {
+        let is_false = |report: &&String| {
             let mut intact = history.tables.keys().filter(is_intact);
             intact.any(|table| report.contains(table))
+                || damage.is_harmless && report.contains(GAP_WARNING)
         };
-        alarms.extend(damage.reports.iter().filter(names_intact_table).cloned());
+        alarms.extend(damage.reports.iter().filter(is_false).cloned());
     }
-    let alarms = alarms.into_iter();
+    let may_follow_a_drop = |report: &String| {
+        let mut tables = history.tables_with_dropped_columns.iter();
+        report.contains(REPAIR_WARNING) && tables.any(|table| report.contains(table))
+    };
+    let alarms = alarms.into_iter().filter(|line| !may_follow_a_drop(line));
     alarms.map(|line| format!("false alarm: {line}")).collect()
+}
+
+/// A key's records in its old bytes, without the bare tombstones that remove those.
+fn without_bare_tombstones<'a>(old: &[&'a Record]) -> Outcome<Vec<&'a Record>> {
+    if (old.last()).is_some_and(|record| !record.event["after"].is_null()) {
+        return Err("its old bytes still have a row".into());
+    }
+    let follows_delete = |at: usize| at > 0 && old[at - 1].event["op"] == "d";
+    let kept = (0..old.len()).filter(|&at| !old[at].event.is_null() || follows_delete(at));
+    Ok(kept.map(|at| old[at]).collect())
+}
+
+/// A delete from the log has a position of its own.
+fn is_repair_delete(event: &Json) -> bool {
+    event["op"] == "d" && event["source"]["change_lsn"].is_null()
 }
 
 fn overlapping_run(records: &[Record]) -> Option<&str> {
@@ -112,23 +138,37 @@ struct Follower<'a> {
     /// The run of the last streamed record.
     last_run: Option<&'a str>,
     owes_tombstone: bool,
+    /// The run of the last record, if that was a repair's delete.
+    repair_delete: Option<&'a str>,
     seen: BTreeSet<usize>,
-    /// How often each snapshot, named by its position, has shown the key.
+    /// How often each snapshot, named by its position, has shown the key. Repairs count as incremental.
     snapshots: BTreeMap<&'a str, usize>,
     repeated: usize,
 }
+
+const NO_REPAIR_TOMBSTONE: &str = "the tombstone of a repair's delete is missing";
 
 type Outcome<T = ()> = Result<T, String>;
 
 impl<'a> Follower<'a> {
     fn follow(&mut self, records: &[&'a Record]) -> Outcome {
-        if records
-            .iter()
-            .any(|record| record.partition != records[0].partition)
-        {
+        let width = self.history.widened_keys.get(self.table).copied();
+        let (current, old): (Vec<_>, Vec<_>) =
+            (records.iter()).partition(|record| width.is_none() || record.key_width == width);
+        let is_spread = |records: &[&Record]| {
+            (records.iter()).any(|record| record.partition != records[0].partition)
+        };
+        if is_spread(&current) || is_spread(&old) {
             return Err("its records are on several partitions".into());
         }
-        for &record in records {
+        for record in [without_bare_tombstones(&old)?, current.clone()].concat() {
+            if let Some(run) = self.repair_delete.take() {
+                if record.event.is_null() {
+                    continue;
+                } else if self.exactly_once || run == record.run {
+                    return Err(NO_REPAIR_TOMBSTONE.into());
+                }
+            }
             let is_new_run = self.last_run != Some(&record.run);
             if self.owes_tombstone && is_new_run && !self.exactly_once {
                 // A crash came between a delete and its tombstone, so both are due again.
@@ -139,6 +179,10 @@ impl<'a> Follower<'a> {
                 (true, _) => return Err(self.missing_tombstone()),
                 (false, Json::Null) => return Err("a tombstone follows no delete".into()),
                 (false, event) if event["op"] == "r" => self.take_snapshot_row(event)?,
+                (false, event) if is_repair_delete(event) => {
+                    self.take_repair_delete(record)?;
+                    self.repair_delete = Some(&record.run);
+                }
                 (false, event) => {
                     self.take_change(event, is_new_run)?;
                     self.last_run = Some(&record.run);
@@ -148,6 +192,9 @@ impl<'a> Follower<'a> {
         if self.owes_tombstone && !self.is_in_reported_gap(self.next - 1) {
             return Err(self.missing_tombstone());
         }
+        if self.repair_delete.is_some() && self.exactly_once {
+            return Err(NO_REPAIR_TOMBSTONE.into());
+        }
         self.pass_over(self.changes.len())?;
         let is_dormant = matches!(self.changes, [only] if only.transaction == 0);
         if is_dormant
@@ -156,7 +203,7 @@ impl<'a> Follower<'a> {
         {
             return Err("the incremental snapshot left it out".into());
         }
-        self.compare_last(records.last().map(|record| &record.event["after"]))
+        self.compare_last(current.last().map(|record| &record.event["after"]))
     }
 
     /// A snapshot may be ahead of the changes, but never shows less than was streamed before it.
@@ -165,23 +212,58 @@ impl<'a> Follower<'a> {
         if self.seen.last().is_some_and(|newest| *newest > at) {
             return Err(format!("a snapshot went back to {}", self.describe(at)));
         }
-        let snapshot = match &event["source"] {
-            source if source["snapshot"] == INCREMENTAL => INCREMENTAL,
-            source => source["commit_lsn"].as_str().unwrap_or_default(),
-        };
-        let allowed = 1 + if snapshot == INCREMENTAL {
-            0
-        } else {
-            self.announced_restarts()
-        };
-        let shown = self.snapshots.entry(snapshot).or_default();
-        *shown += 1;
-        if self.exactly_once && *shown > allowed {
-            return Err(format!("it is a duplicate in the snapshot {snapshot:?}"));
+        match &event["source"] {
+            source if source["snapshot"] == INCREMENTAL => {
+                let is_signalled = self.history.signalled.contains(self.table);
+                self.count(INCREMENTAL, usize::from(is_signalled) + self.repairs_due())?;
+            }
+            source => {
+                let snapshot = source["commit_lsn"].as_str().unwrap_or_default();
+                self.count(snapshot, 1 + self.announced_restarts())?;
+            }
         }
         // A column that is added while a snapshot runs comes with the changes that follow it.
         let may_lack = |column: &str| self.history.added_columns.contains(column);
         compare(&self.changes[at].after, &event["after"], may_lack)
+    }
+
+    /// The key must have been without a row, at the newest change sent or later.
+    fn take_repair_delete(&mut self, record: &Record) -> Outcome {
+        if record.event["before"]["ID"] != record.key {
+            return Err(format!("a repair's delete has {}", record.event["before"]));
+        }
+        let since = &self.changes[self.seen.last().copied().unwrap_or(0)..];
+        if since.iter().all(|change| change.after.is_some()) {
+            return Err("a repair deleted a row that the table has".into());
+        }
+        self.count("a repair's deletes", self.repairs_due())
+    }
+
+    /// Under at-least-once, what may be sent at all may be sent again.
+    fn count(&mut self, snapshot: &'a str, allowed: usize) -> Outcome {
+        let shown = self.snapshots.entry(snapshot).or_default();
+        *shown += 1;
+        if allowed == 0 {
+            Err("a repair sent it, although nothing of it was missed".into())
+        } else if self.exactly_once && *shown > allowed {
+            Err(format!("it is a duplicate in the snapshot {snapshot:?}"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// How many repairs may have found the key to differ.
+    fn repairs_due(&self) -> usize {
+        let history = self.history;
+        let was_never_sent = history.has_no_snapshot
+            && (self.changes.iter()).any(|change| change.transaction < history.first_owed);
+        let may_differ = |damage: &&Damage| {
+            let is_hit = |change: &Change| damage.transactions.contains(&change.transaction);
+            damage.tables.contains(self.table)
+                && (was_never_sent || self.changes.iter().any(is_hit))
+        };
+        let is_widened = history.widened_keys.contains_key(self.table);
+        history.damages.iter().filter(may_differ).count() + usize::from(is_widened)
     }
 
     /// A snapshot may begin a table again that was altered, if it says so.
@@ -304,15 +386,12 @@ impl<'a> Follower<'a> {
         unseen.filter(|&at| self.is_owed(at)).count()
     }
 
-    /// Applied by key the topic equals the table, but for rows that were deleted in a gap.
+    /// Applied by key the topic equals the table.
     fn compare_last(&self, applied: Option<&Json>) -> Outcome {
         let Some(at) = self.changes.len().checked_sub(1) else {
             return Ok(());
         };
         let row = &self.changes[at].after;
-        if row.is_none() && !self.seen.contains(&at) && self.is_in_reported_gap(at) {
-            return Ok(());
-        }
         let may_lack = |column: &str| self.history.dropped_columns.contains(column);
         compare(row, applied.unwrap_or(&Json::Null), may_lack)
             .map_err(|fault| format!("in the end {fault}"))

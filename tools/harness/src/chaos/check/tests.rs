@@ -1,10 +1,16 @@
 //! Each rule fails on a topic that breaks it.
 
+use std::ops::RangeInclusive;
+
 use serde_json::json;
 
 use super::*;
 
 const TABLE: &str = "ACCOUNTS";
+const REPAIRING: &str = "Repairing BANK.ACCOUNTS, because";
+const GAP: &str = "Gap in BANK.ACCOUNTS: 1 row";
+const NARROW: usize = 5;
+const WIDE: usize = 8;
 
 fn image(version: u32) -> Option<Row> {
     let row = json!({"ID": 1, VERSION: version, "AMOUNT": version * 10});
@@ -32,16 +38,22 @@ fn history(versions: &[u32]) -> History {
     }
 }
 
-/// `r1`, `i1` (incremental), `c1` and `u1` show version 1, `d1` deletes it, `t` is a tombstone, and `|` a restart.
+/// `r1`, `i1` (incremental or repair), `c1` and `u1` show version 1, `d1` deletes it, `x` is a repair's
+/// delete, `t` a tombstone, and `|` a restart. After `w` the key is wider, and after `n` narrow again.
 fn topics(story: &str) -> Topics {
-    let mut records = Vec::new();
+    let (mut records, mut width) = (Vec::new(), NARROW);
     for (run, part) in story.split('|').enumerate() {
         for word in part.split_whitespace() {
             let (op, version) = word.split_at(1);
             let version = version.parse().unwrap_or(0);
             let event = match op {
                 "t" => Json::Null,
-                "d" => json!({"op": op, "before": image(version)}),
+                "w" | "n" => {
+                    width = if op == "w" { WIDE } else { NARROW };
+                    continue;
+                }
+                "d" => json!({"op": op, "before": image(version), "source": {"change_lsn": "01"}}),
+                "x" => json!({"op": "d", "before": {"ID": 1}}),
                 "u" => json!({"op": op, "before": image(version - 1), "after": image(version)}),
                 "i" => {
                     json!({"op": "r", "after": image(version), "source": {"snapshot": INCREMENTAL}})
@@ -49,14 +61,27 @@ fn topics(story: &str) -> Topics {
                 _ => json!({"op": op, "after": image(version)}),
             };
             records.push(Record {
-                partition: 0,
+                partition: width as i32,
                 key: 1,
+                key_width: Some(width),
                 run: run.to_string(),
                 event,
             });
         }
     }
     [(TABLE, records)].into()
+}
+
+/// The history with damage to these transactions, and a report of it.
+fn damaged(versions: &[u32], transactions: RangeInclusive<u32>, reports: &[&str]) -> History {
+    let damage = Damage {
+        reports: reports.iter().map(|line| line.to_string()).collect(),
+        ..Damage::new([TABLE], transactions)
+    };
+    History {
+        damages: vec![damage],
+        ..history(versions)
+    }
 }
 
 #[track_caller]
@@ -98,7 +123,10 @@ fn at_least_once_allows_replays_after_a_restart_and_nothing_else() {
 
 #[test]
 fn exactly_once_allows_no_repeated_change_or_snapshot_row() {
-    let history = history(&[1, 2, 3]);
+    let history = History {
+        signalled: [TABLE].into(),
+        ..history(&[1, 2, 3])
+    };
     expect(&history, &topics("r2 | u2 | u3 i3"), true, "");
     expect(
         &history,
@@ -158,14 +186,7 @@ fn a_run_that_writes_after_its_successor_is_found() {
 
 #[test]
 fn only_a_reported_gap_excuses_a_change_and_only_damage_excuses_a_report() {
-    let damaged = |reports: &[&str]| History {
-        damages: vec![Damage {
-            tables: [TABLE].into(),
-            transactions: 1..=2,
-            reports: reports.iter().map(|line| line.to_string()).collect(),
-        }],
-        ..history(&[1, 2, 3])
-    };
+    let damaged = |reports: &[&str]| damaged(&[1, 2, 3], 1..=2, reports);
     let reported = damaged(&["gap in ACCOUNTS"]);
     expect(&reported, &topics("r1 r3"), false, "");
     expect(&reported, &topics("r1"), false, "in the end");
@@ -196,4 +217,84 @@ fn a_delete_may_be_withheld_only_beside_a_key_change_of_its_transaction() {
     );
     expect(&with_move(&[1, 0, 3], 0, 1), &topics("c1 c3"), true, "");
     expect(&with_move(&[1, 0], 0, 1), &topics("c1"), true, "missing");
+}
+
+#[test]
+fn a_repair_heals_a_delete_that_a_gap_took() {
+    let history = damaged(&[1, 0], 1..=1, &[REPAIRING]);
+    for (story, exactly_once, fault) in [
+        ("r1 x t", true, ""),
+        ("r1", true, "in the end Kafka has {"),
+        ("r1 x", true, "the tombstone of a repair's delete"),
+        ("r1 x x t", false, "the tombstone of a repair's delete"),
+        ("r1 x | x t", false, ""),
+        ("r1 x t | x t", true, "a duplicate"),
+        ("r1 t", true, "follows no delete"),
+    ] {
+        expect(&history, &topics(story), exactly_once, fault);
+    }
+    let mut keyless = topics("r1 x t");
+    keyless.get_mut(TABLE).unwrap()[1].event["before"] = json!({"ID": 0});
+    expect(&history, &keyless, true, "a repair's delete has");
+}
+
+#[test]
+fn a_repair_deletes_no_row_that_the_table_has() {
+    let history = damaged(&[1, 0, 3, 4], 1..=1, &[REPAIRING]);
+    expect(&history, &topics("r1 x t c3 u4"), true, "");
+    expect(&history, &topics("r1 c3 x t u4"), true, "the table has");
+}
+
+#[test]
+fn a_repair_sends_a_key_once_and_only_if_it_may_differ() {
+    let missed = damaged(&[1, 2, 3], 1..=1, &[REPAIRING]);
+    expect(&missed, &topics("r1 i2 u3"), true, "");
+    expect(&missed, &topics("r1 i2 | i2 u3"), false, "");
+    expect(&missed, &topics("r1 i2 | i2 u3"), true, "a duplicate");
+    expect(&missed, &topics("r1 u3 i2"), true, "went back");
+
+    let mut intact = damaged(&[1, 2], 5..=6, &[REPAIRING]);
+    expect(&intact, &topics("r1 u2"), false, "");
+    expect(&intact, &topics("r1 u2 i2"), false, "nothing of it");
+    intact.has_no_snapshot = true;
+    expect(&intact, &topics("i1 u2"), true, "");
+    let deleted = damaged(&[1, 0], 5..=6, &[REPAIRING]);
+    expect(&deleted, &topics("r1 d1 t x t"), false, "nothing of it");
+}
+
+#[test]
+fn a_harmless_doubt_or_a_dropped_column_excuses_a_repair_but_no_gap() {
+    for (report, fault) in [(REPAIRING, ""), (GAP, "false alarm")] {
+        let mut harmless = damaged(&[1], 5..=6, &[report]);
+        harmless.damages[0].is_harmless = true;
+        expect(&harmless, &topics("r1"), true, fault);
+
+        let mut dropped = History {
+            other_reports: vec![report.into()],
+            ..history(&[1])
+        };
+        expect(&dropped, &topics("r1"), true, "false alarm");
+        dropped.tables_with_dropped_columns.insert(TABLE);
+        expect(&dropped, &topics("r1"), true, fault);
+    }
+}
+
+#[test]
+fn a_widened_key_moves_to_its_new_bytes_and_loses_no_change() {
+    let widened = |versions| History {
+        widened_keys: [(TABLE, WIDE)].into(),
+        ..history(versions)
+    };
+    for (versions, story, fault) in [
+        (&[1, 2][..], "r1 u2 t w i2", ""),
+        (&[1, 2], "r1 w u2 n t", ""),
+        (&[1, 0], "r1 w d1 t n t", ""),
+        (&[1, 0], "r1 d1 t", ""),
+        (&[1, 0], "r1 w d1 t", "its old bytes still have a row"),
+        (&[1, 2], "r1 u2 t", "in the end Kafka has null"),
+        (&[1, 2], "r1 t w i2", "version 2 (transaction 1) is missing"),
+        (&[1, 2], "r1 t w u2 t", "follows no delete"),
+    ] {
+        expect(&widened(versions), &topics(story), true, fault);
+    }
 }
