@@ -31,7 +31,7 @@ impl SqlError {
         error(-438, "75000", &[text])
     }
 
-    /// A fault of the simulator or its store.
+    /// An internal error of the simulator or its store.
     pub fn internal(cause: impl fmt::Display) -> Self {
         eprintln!("db2-sim: internal error: {cause}");
         error(-901, "58004", &[&cause.to_string()])

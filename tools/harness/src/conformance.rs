@@ -94,11 +94,11 @@ fn judge(folder: &Path, compare: &Path, options: &Options) -> Result<()> {
         .args([compare, folder, actual.path()])
         .output()
         .context("cannot start python3")?;
-    let said = [verdict.stdout, verdict.stderr].concat();
+    let output = [verdict.stdout, verdict.stderr].concat();
     ensure!(
         verdict.status.success(),
         "{}",
-        String::from_utf8_lossy(&said)
+        String::from_utf8_lossy(&output)
     );
     if options.skip_partitions {
         return Ok(());

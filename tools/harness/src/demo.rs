@@ -128,7 +128,7 @@ impl Shop {
         let mut pipeline = Pipeline::between(Database::simulator::<&str>([])?, broker)?;
         pipeline.schema = "SHOP".into();
         pipeline.db2 = pipeline.database.connect("SHOP")?;
-        // Each run has a new database, so on a lasting broker it must not meet an older offset.
+        // Each run has a new database, so on a broker that outlives it it must not meet an older offset.
         pipeline.name = format!("demo-{:06x}", fastrand::u32(..1 << 24));
         pipeline
             .worker

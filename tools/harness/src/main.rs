@@ -49,7 +49,7 @@ enum Command {
     Lakehouse(lakehouse::Options),
     /// Kills one of three workers under load, and times the recovery
     Failover(failover::Options),
-    /// Has verify find and repair planted faults in a large table under load
+    /// Has verify find and repair planted differences in a large table under load
     Audit(audit::Options),
     #[command(hide = true, subcommand)]
     Floor(bench::Floor),

@@ -151,7 +151,7 @@ impl Input {
     }
 
     /// Those that Debezium's snapshot does not already hold.
-    fn owed(&self) -> &[Transaction] {
+    fn required(&self) -> &[Transaction] {
         let mut parts = self.steps.split(|step| step["do"] == "start");
         let before_start = self.published_in(parts.next().unwrap_or_default());
         &self.published()[before_start.len()..]
@@ -182,7 +182,7 @@ impl Table {
     /// A D row must be the `before` of an event of its commit, and any other row the `after`.
     fn missing_changes(&self, input: &Input, records: &[&Record]) -> Vec<String> {
         let mut missing = Vec::new();
-        for transaction in input.owed() {
+        for transaction in input.required() {
             for CdRow { table, op, values } in
                 transaction.rows.iter().filter(|row| row.table == self.id())
             {
@@ -253,9 +253,9 @@ impl Table {
 
 /// Debezium sends an END only when the next transaction arrives, so the last is not asked for.
 fn missing_metadata(input: &Input, records: &[Record]) -> Vec<String> {
-    let owed = input.owed();
-    let begins = owed.iter().map(|transaction| (transaction, "BEGIN"));
-    let ends = owed
+    let required = input.required();
+    let begins = required.iter().map(|transaction| (transaction, "BEGIN"));
+    let ends = required
         .iter()
         .rev()
         .skip(1)

@@ -30,7 +30,7 @@ pub fn serve(listener: &TcpListener, database: &Arc<Database>, tls: Option<&SslA
             std::thread::Builder::new()
                 .stack_size(STACK_BYTES)
                 .spawn(move || {
-                    // A client that goes away is no news.
+                    // A client that disconnects is not worth logging.
                     if let Err(cause) = converse(&database, id, socket, tls)
                         && cause.kind() == io::ErrorKind::InvalidData
                     {

@@ -1,4 +1,4 @@
-//! Has verify find and repair planted faults in a large table under load.
+//! Has verify find and repair planted differences in a large table under load.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -8,7 +8,7 @@ use anyhow::{Result, anyhow, ensure};
 use integration_tests::{Client, Pipeline, Process};
 use serde_json::{Value as Json, json};
 
-/// The rows that change all the time. The planted faults lie above them.
+/// The rows that change all the time. The planted differences lie above them.
 const HOT_KEYS: u64 = 5;
 const MISSING: u64 = 11;
 const STALE: u64 = 12;
@@ -202,7 +202,10 @@ fn listed(findings: &Json) -> Json {
 fn await_step(what: &str, mut is_done: impl FnMut() -> Result<bool>) -> Result<()> {
     let start = Instant::now();
     while !is_done()? {
-        ensure!(start.elapsed() < LONGEST_STEP, "waited in vain for {what}");
+        ensure!(
+            start.elapsed() < LONGEST_STEP,
+            "timed out waiting for {what}"
+        );
         thread::sleep(Duration::from_millis(20));
     }
     Ok(())

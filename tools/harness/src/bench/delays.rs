@@ -190,19 +190,22 @@ fn write(mut client: Client, changes: u64) -> Result<Vec<Instant>> {
 /// When a consumer first had each row's record.
 fn read(topics: &Topics, changes: u64) -> Result<Vec<Instant>> {
     let (reader, mut arrivals) = (topics.reader()?, vec![None; changes as usize]);
-    let (mut missing, mut last_news) = (changes, Instant::now());
+    let (mut missing, mut last_progress) = (changes, Instant::now());
     while missing > 0 {
         ensure!(
-            last_news.elapsed() < DEADLINE,
+            last_progress.elapsed() < DEADLINE,
             "{missing} of {changes} changes did not arrive"
         );
         if let Some(Ok(record)) = reader.poll(Duration::from_secs(1)) {
-            last_news = Instant::now();
+            last_progress = Instant::now();
             let id = id_of(record.key(), Format::Json).and_then(|id| id.checked_sub(1));
             let arrival = id
                 .and_then(|id| arrivals.get_mut(id as usize))
                 .context("a key is not the table's")?;
-            ensure!(arrival.replace(last_news).is_none(), "a change came twice");
+            ensure!(
+                arrival.replace(last_progress).is_none(),
+                "a change came twice"
+            );
             missing -= 1;
         }
     }

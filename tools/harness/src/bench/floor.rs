@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use super::case::{Case, Mode};
 use super::meter::{Figures, Meter};
-use super::topics::{Specimen, Topics};
+use super::topics::{SampleRecord, Topics};
 use super::workload::TURN;
 
 const ROWS_PER_BATCH: u64 = 2048;
@@ -29,7 +29,7 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Subcommand)]
 pub enum Floor {
-    Run { job: PathBuf, specimens: PathBuf },
+    Run { job: PathBuf, samples: PathBuf },
 }
 
 #[derive(Deserialize, Serialize)]
@@ -44,7 +44,7 @@ struct Job {
 struct Outcome {
     fetched: u64,
     acknowledged: u64,
-    /// What loading the specimens added to the process.
+    /// What loading the samples added to the process.
     preload_cpu_seconds: f64,
     preload_rss_bytes: u64,
     fetch_cpu_seconds: f64,
@@ -56,7 +56,7 @@ pub(super) fn measure(
     case: &Case,
     topics: &Topics,
     events: u64,
-    specimens: &[Specimen],
+    samples: &[SampleRecord],
 ) -> Result<(Figures, f64)> {
     let query = |table| match case.mode {
         Mode::Snapshot => format!("SELECT * FROM {}.{table} FOR READ ONLY", pipeline.schema),
@@ -73,9 +73,9 @@ pub(super) fn measure(
         queries: case.shape.tables().into_iter().map(query).collect(),
         topics: topics.names.clone(),
     };
-    let files = ["job", "specimens"].map(|file| pipeline.path(file));
+    let files = ["job", "samples"].map(|file| pipeline.path(file));
     fs::write(&files[0], serde_json::to_vec(&job)?)?;
-    fs::write(&files[1], pack(specimens))?;
+    fs::write(&files[1], pack(samples))?;
 
     let meter = Meter::new(
         topics,
@@ -104,7 +104,7 @@ pub(super) fn measure(
 
 impl Floor {
     pub fn run(&self) -> Result<()> {
-        let Self::Run { job, specimens } = self;
+        let Self::Run { job, samples } = self;
         let job: Job = serde_json::from_slice(&fs::read(job)?)?;
         let pairs: Vec<_> = job
             .settings
@@ -113,7 +113,7 @@ impl Floor {
             .collect();
         let settings = ConnectorSettings::from_pairs(&pairs)?;
         let before = thread_cpu_seconds()?;
-        let packed = fs::read(specimens)?;
+        let packed = fs::read(samples)?;
         let records = unpack(&packed).context("the file of records is cut short")?;
         let preload_cpu_seconds = thread_cpu_seconds()? - before;
 
@@ -271,7 +271,7 @@ struct Ready<'a> {
 
 /// Fields with a length in front: the number of headers, the key, the value, then each header's
 /// name and value.
-fn pack(records: &[Specimen]) -> Vec<u8> {
+fn pack(records: &[SampleRecord]) -> Vec<u8> {
     let mut packed = Vec::new();
     for record in records {
         let count = [record.headers.len() as u8];

@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::case::Case;
-use super::contest::Contest;
 use super::jvm::Setup;
 use super::meter::Figures;
+use super::runner::Runner;
 
 const TRIAL: Duration = Duration::from_secs(10);
 /// A heap keeps the speed if it takes at most this many times the CPU of the best.
@@ -28,11 +28,11 @@ pub struct Trial {
 }
 
 /// Each heap gets a new JVM, a warm-up and one short run.
-pub fn search(contest: &mut Contest<'_>, case: &Case, heaps_mb: &[u32]) -> Search {
+pub fn search(runner: &mut Runner<'_>, case: &Case, heaps_mb: &[u32]) -> Search {
     let mut trial = |heap_mb| {
         eprintln!("{}: Debezium with a heap of {heap_mb} MB", case.name);
-        let warm = contest.warm_up(case, Setup::of(case, Some(heap_mb)));
-        let outcome = warm.and_then(|()| contest.sprint(case, TRIAL));
+        let warm = runner.warm_up(case, Setup::of(case, Some(heap_mb)));
+        let outcome = warm.and_then(|()| runner.sprint(case, TRIAL));
         let figures = outcome
             .inspect_err(|error| eprintln!("it failed: {:.300}", format!("{error:#}")))
             .ok();

@@ -168,7 +168,7 @@ impl<'a> Meter<'a> {
         goal: u64,
         limit: Duration,
     ) -> Result<Reading> {
-        let (mut known, mut last_news) = (start.records, Instant::now());
+        let (mut known, mut last_progress) = (start.records, Instant::now());
         loop {
             let asked = Instant::now();
             let records = self.topics.count()?;
@@ -179,11 +179,11 @@ impl<'a> Meter<'a> {
                 return self.reading(records, usage?);
             }
             if records > known {
-                (known, last_news) = (records, Instant::now());
-            } else if last_news.elapsed() >= SUSPICIOUS {
+                (known, last_progress) = (records, Instant::now());
+            } else if last_progress.elapsed() >= SUSPICIOUS {
                 writer.check_health()?;
                 ensure!(
-                    last_news.elapsed() < DEADLINE * 2,
+                    last_progress.elapsed() < DEADLINE * 2,
                     "stuck at {records} of {goal} records"
                 );
                 thread::sleep(Duration::from_millis(100));

@@ -4,7 +4,6 @@
 
 mod case;
 mod chart;
-mod contest;
 mod delays;
 mod floor;
 mod heap;
@@ -14,6 +13,7 @@ mod meter;
 mod options;
 mod repair;
 mod report;
+mod runner;
 mod snapshot;
 mod targets;
 mod topics;
@@ -26,11 +26,11 @@ use anyhow::{Context, Result, ensure};
 use crate::peer::debezium;
 use case::Case;
 use chart::Chart;
-use contest::Contest;
 pub use floor::Floor;
 pub use options::Options;
 use options::Part;
 use report::{Machine, Report};
+use runner::Runner;
 use workload::Backlog;
 
 const FULL_EVENTS: u64 = 2_000_000;
@@ -136,21 +136,21 @@ impl<'a> Session<'a> {
     fn on_backlogs(
         &mut self,
         cases: &[Case],
-        each: fn(&mut Report, &mut Contest<'a>, &Case, &Options) -> Result<()>,
+        each: fn(&mut Report, &mut Runner<'a>, &Case, &Options) -> Result<()>,
     ) -> Result<()> {
         let options = self.options;
         for group in cases.chunk_by(Case::shares_backlog) {
-            let (first, mut contest) = (&group[0], None);
+            let (first, mut runner) = (&group[0], None);
             self.attempt(&format!("the backlog of {}", first.name), |_| {
                 let backlog =
                     Backlog::load(first.shape, options.events(), first.rows_per_transaction)?;
-                contest = Some(Contest::new(options, backlog)?);
+                runner = Some(Runner::new(options, backlog)?);
                 Ok(())
             })?;
-            let Some(mut contest) = contest else { continue };
+            let Some(mut runner) = runner else { continue };
             for case in group {
                 self.attempt(&case.name, |report| {
-                    each(report, &mut contest, case, options)
+                    each(report, &mut runner, case, options)
                 })?;
             }
         }
@@ -159,11 +159,11 @@ impl<'a> Session<'a> {
 
     fn measure_case(
         report: &mut Report,
-        contest: &mut Contest<'_>,
+        runner: &mut Runner<'_>,
         case: &Case,
         _: &Options,
     ) -> Result<()> {
-        let measured = contest.measure(case)?;
+        let measured = runner.measure(case)?;
         report.cases.retain(|earlier| earlier.name != case.name);
         report.cases.push(measured);
         let order = Case::all(None);
@@ -173,11 +173,11 @@ impl<'a> Session<'a> {
 
     fn search_heap(
         report: &mut Report,
-        contest: &mut Contest<'_>,
+        runner: &mut Runner<'_>,
         case: &Case,
         options: &Options,
     ) -> Result<()> {
-        let search = heap::search(contest, case, &options.heaps);
+        let search = heap::search(runner, case, &options.heaps);
         let found = search
             .smallest_mb
             .context("Debezium failed with every heap");

@@ -19,7 +19,7 @@ use crate::peer::avro;
 
 const PARSE_ONE_IN: u64 = 1000;
 /// Enough that no record comes round again within LZ4's window.
-const SPECIMEN_RECORDS: u64 = 2000;
+const SAMPLE_RECORDS: u64 = 2000;
 
 /// One topic for each table. Dropping it deletes them.
 pub struct Topics {
@@ -30,13 +30,13 @@ pub struct Topics {
 }
 
 /// A record for the floor to send.
-pub struct Specimen {
+pub struct SampleRecord {
     pub key: Vec<u8>,
     pub value: Vec<u8>,
     pub headers: Vec<(String, Vec<u8>)>,
 }
 
-impl Specimen {
+impl SampleRecord {
     fn of(record: &BorrowedMessage<'_>) -> Self {
         let bytes = |part: Option<&[u8]>| part.unwrap_or_default().to_vec();
         let headers = record.headers().into_iter().flat_map(Headers::iter);
@@ -77,8 +77,8 @@ impl Topics {
         };
         let new = |name| NewTopic::new(name, topics.partitions, TopicReplication::Fixed(1));
         let all: Vec<_> = topics.names.iter().map(String::as_str).map(new).collect();
-        let patient = AdminOptions::new().operation_timeout(Some(DEADLINE));
-        for result in block_on(topics.admin.create_topics(&all, &patient))? {
+        let with_timeout = AdminOptions::new().operation_timeout(Some(DEADLINE));
+        for result in block_on(topics.admin.create_topics(&all, &with_timeout))? {
             result.map_err(|(topic, error)| anyhow!("cannot create {topic}: {error}"))?;
         }
         wait_for("the new topics' leaders", || Ok(topics.try_count()))?;
@@ -128,17 +128,17 @@ impl Topics {
         case: &Case,
         rows_by_table: &[u64],
         subjects: &[Subject],
-    ) -> Result<Vec<Specimen>> {
+    ) -> Result<Vec<SampleRecord>> {
         let unseen = rows_by_table.iter().map(|&rows| vec![false; rows as usize]);
         let mut seen: HashMap<&str, _> =
             self.names.iter().map(String::as_str).zip(unseen).collect();
-        let first = 1 + rows_by_table[0].saturating_sub(SPECIMEN_RECORDS) / 2;
-        let (wanted, mut specimens) = (first..first + SPECIMEN_RECORDS, Vec::new());
+        let first = 1 + rows_by_table[0].saturating_sub(SAMPLE_RECORDS) / 2;
+        let (wanted, mut samples) = (first..first + SAMPLE_RECORDS, Vec::new());
         let (events, mut arrived) = (rows_by_table.iter().sum::<u64>(), 0);
 
         let reader = self.reader()?;
         let mut unfinished = self.names.len() * self.partitions as usize;
-        let mut last_news = Instant::now();
+        let mut last_progress = Instant::now();
         while unfinished > 0 {
             let record = match reader.poll(DEADLINE) {
                 Some(Ok(record)) => record,
@@ -146,7 +146,7 @@ impl Topics {
                     unfinished -= 1;
                     continue;
                 }
-                other if last_news.elapsed() >= DEADLINE => {
+                other if last_progress.elapsed() >= DEADLINE => {
                     bail!("cannot read the topics: {other:?}")
                 }
                 _ => continue,
@@ -163,16 +163,16 @@ impl Topics {
             );
             if arrived % PARSE_ONE_IN == 0 {
                 check_event(&record, id, case, subjects)?;
-                last_news = Instant::now();
+                last_progress = Instant::now();
             }
             if wanted.contains(&id) && topic == self.names[0] {
-                specimens.push((id, Specimen::of(&record)));
+                samples.push((id, SampleRecord::of(&record)));
             }
             arrived += 1;
         }
         ensure!(arrived == events, "{arrived} of {events} records arrived");
-        specimens.sort_by_key(|&(id, _)| id);
-        Ok(specimens.into_iter().map(|(_, record)| record).collect())
+        samples.sort_by_key(|&(id, _)| id);
+        Ok(samples.into_iter().map(|(_, record)| record).collect())
     }
 }
 
@@ -180,9 +180,9 @@ impl Drop for Topics {
     fn drop(&mut self) {
         let _ = self.consumer.unassign();
         let names: Vec<_> = self.names.iter().map(String::as_str).collect();
-        let patient = AdminOptions::new().operation_timeout(Some(DEADLINE));
+        let with_timeout = AdminOptions::new().operation_timeout(Some(DEADLINE));
         // The broker is a throw-away one, so a topic that stays only takes room.
-        let _ = block_on(self.admin.delete_topics(&names, &patient));
+        let _ = block_on(self.admin.delete_topics(&names, &with_timeout));
     }
 }
 

@@ -91,7 +91,7 @@ impl Bank {
         Ok(bank)
     }
 
-    /// The table stays empty until changes are owed, so that it needs no snapshot.
+    /// The table stays empty until changes are required in Kafka, so that it needs no snapshot.
     pub fn create_cards(&mut self, db2: &mut Client) -> Result<()> {
         self.table(CARDS).key_width = Some(FIRST_KEY_WIDTH);
         self.create(CARDS);
@@ -116,7 +116,7 @@ impl Bank {
         if self.tables.contains_key(LOANS) && self.random.u8(..8) == 0 {
             self.append(LOANS);
         }
-        if self.tables.contains_key(CARDS) && self.transaction >= self.history.first_owed {
+        if self.tables.contains_key(CARDS) && self.transaction >= self.history.first_required {
             self.change_cards();
         }
         self.commit(db2)

@@ -6,7 +6,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::bank::change_table;
-use super::node::{Phase, Seat};
+use super::node::{Phase, RestartBarrier};
 use super::plan::{Fault, Subscriber, pick};
 use super::run::{Run, wholly_stored, wholly_stored_of_table};
 use crate::table_records;
@@ -23,14 +23,14 @@ const TARGETS: [&str; 7] = [
 ];
 
 impl Run {
-    pub fn inject(&mut self, fault: Fault, seat: &mut Seat<'_>) -> Result<()> {
+    pub fn inject(&mut self, fault: Fault, barrier: &mut RestartBarrier<'_>) -> Result<()> {
         self.note(format_args!("-- {fault:?}"));
         match fault {
             Fault::Kill => self.crash(),
             Fault::Terminate => self.restart_in_order(),
             Fault::Pause => self.pause(),
             Fault::PauseAndTakeOver => self.pause_and_take_over(),
-            Fault::BrokerRestart => self.lose_broker(seat),
+            Fault::BrokerRestart => self.lose_broker(barrier),
             Fault::CutConnections => self.cut_connections(),
             Fault::Deadlocks => self.deadlocks(),
             Fault::CaptureStall => self.stall_capture(),
@@ -55,7 +55,7 @@ impl Run {
             self.work_until_records_flow()?;
         } else {
             self.work()?;
-            self.linger(100);
+            self.sleep_up_to(100);
         }
         self.kill()?;
         self.carry_on_unobserved()?;
@@ -103,29 +103,29 @@ impl Run {
 
         let zombie = &mut self.instances[zombie].process;
         zombie.expect_exit(1).context("the paused instance")?;
-        let last_words = zombie.complaints().pop().unwrap_or_default();
+        let last_error = zombie.complaints().pop().unwrap_or_default();
         ensure!(
-            last_words.contains("fenced"),
-            "the paused instance was not fenced, but said: {last_words}"
+            last_error.contains("fenced"),
+            "the paused instance was not fenced, but said: {last_error}"
         );
         Ok(())
     }
 
-    fn lose_broker(&mut self, seat: &mut Seat<'_>) -> Result<()> {
+    fn lose_broker(&mut self, barrier: &mut RestartBarrier<'_>) -> Result<()> {
         self.note("waiting for the other seeds");
-        seat.wait_for_the_others()?;
+        barrier.wait_for_the_others()?;
         self.note("the broker is about to be killed");
         // A fixed amount of work, so that the workload does not depend on timing.
         for _ in 0..6 {
             self.work()?;
         }
-        seat.outage.wait_for(Phase::Down)?;
+        barrier.outage.wait_for(Phase::Down)?;
         self.work()?;
         if self.random.u8(..3) == 0 {
             self.kill()?;
             self.start()?;
         }
-        seat.outage.wait_for(Phase::Up)?;
+        barrier.outage.wait_for(Phase::Up)?;
         self.note("the broker is back");
         self.pipeline.broker = Broker::at(self.pipeline.broker.address())?;
         Ok(())

@@ -161,7 +161,7 @@ impl Run {
         self.drain()?;
         for _ in 0..kills {
             self.work()?;
-            self.linger(200);
+            self.sleep_up_to(200);
             self.kill()?;
             self.kills_during_repairs += usize::from(self.pipeline.owes_a_repair()?);
             self.start()?;

@@ -28,7 +28,7 @@ pub struct History {
     pub tables: BTreeMap<&'static str, BTreeMap<i64, Vec<Change>>>,
     /// The first transaction after the connector was seen to have a position. Those before it may
     /// reach Kafka through the snapshot alone.
-    pub first_owed: u32,
+    pub first_required: u32,
     /// Whether the connector began without a snapshot, so that a repair may find those missing.
     pub has_no_snapshot: bool,
     pub added_columns: BTreeSet<String>,

@@ -29,8 +29,8 @@ use integration_tests::Broker;
 
 use crate::conformance::Failed;
 use check::{Topics, Verdict};
-use node::{Node, Outage, Seat};
-use plan::{Fault, Plan, Sabotage};
+use node::{Node, Outage, RestartBarrier};
+use plan::{Fault, Plan, PlantedBug};
 use run::Run;
 use views::View;
 
@@ -128,7 +128,14 @@ fn run_group(
         let (arrival, arrivals) = channel();
         let spawn = |&attempt| {
             let arrival = Some(arrival.clone());
-            scope.spawn(move || run_seed(attempt, address, Seat { outage, arrival }, options))
+            scope.spawn(move || {
+                run_seed(
+                    attempt,
+                    address,
+                    RestartBarrier { outage, arrival },
+                    options,
+                )
+            })
         };
         let threads: Vec<_> = attempts.iter().map(spawn).collect();
         drop(arrival);
@@ -146,7 +153,7 @@ fn run_group(
 fn run_seed(
     attempt: Attempt,
     broker: &str,
-    mut seat: Seat<'_>,
+    mut barrier: RestartBarrier<'_>,
     options: &Options,
 ) -> Option<Tally> {
     let seed = attempt.seed;
@@ -155,12 +162,12 @@ fn run_seed(
     if options.early_offset {
         plan.reduce_to(&[Fault::EarlyOffset], None);
     } else if options.wrong_controls {
-        let (fault, sabotage) = match seed % 3 {
-            1 => (Fault::Kill, Sabotage::NoRowFilter),
-            2 => (Fault::Kill, Sabotage::NarrowTarget),
-            _ => (Fault::Quarantine, Sabotage::SkippedReplay),
+        let (fault, planted_bug) = match seed % 3 {
+            1 => (Fault::Kill, PlantedBug::NoRowFilter),
+            2 => (Fault::Kill, PlantedBug::NarrowTarget),
+            _ => (Fault::Quarantine, PlantedBug::SkippedReplay),
         };
-        plan.reduce_to(&[fault], Some(sabotage));
+        plan.reduce_to(&[fault], Some(planted_bug));
     }
     let (title, folder) = (
         format!("seed {seed}: {plan}"),
@@ -168,7 +175,7 @@ fn run_seed(
     );
     let outcome = Run::prepare(plan, broker, random).and_then(|mut run| {
         let mut seen = Vec::new();
-        let outcome = play(&mut run, &mut seat, &mut seen);
+        let outcome = play(&mut run, &mut barrier, &mut seen);
         if outcome.is_err() {
             let _of_an_earlier_run = fs::remove_dir_all(&folder);
             if let Err(error) = run.save(&folder, &seen) {
@@ -193,10 +200,14 @@ fn run_seed(
     outcome.ok()
 }
 
-fn play(run: &mut Run, seat: &mut Seat<'_>, seen: &mut Vec<(View, Topics)>) -> Result<Tally> {
+fn play(
+    run: &mut Run,
+    barrier: &mut RestartBarrier<'_>,
+    seen: &mut Vec<(View, Topics)>,
+) -> Result<Tally> {
     run.begin().context("at the start")?;
     for fault in run.plan.faults.clone() {
-        run.inject(fault, seat)
+        run.inject(fault, barrier)
             .with_context(|| format!("at fault {fault:?}"))?;
     }
     run.finish().context("at the end")?;

@@ -77,8 +77,8 @@ impl Node {
     fn launch(&mut self) -> Result<()> {
         let mut process = Process::spawn(java("kafka.Kafka")?.arg(self.properties()))?;
         process.wait_for("the broker to start", |process| {
-            let said = process.output() + &process.log();
-            Ok(said.contains("Kafka Server started").then_some(()))
+            let output = process.output() + &process.log();
+            Ok(output.contains("Kafka Server started").then_some(()))
         })?;
         self.process = Some(process);
         Ok(())
@@ -136,12 +136,12 @@ impl Outage {
 }
 
 /// A seed's place in the shared restart, which does not begin while a seed still holds `arrival`.
-pub struct Seat<'a> {
+pub struct RestartBarrier<'a> {
     pub outage: &'a Outage,
     pub arrival: Option<Sender<()>>,
 }
 
-impl Seat<'_> {
+impl RestartBarrier<'_> {
     /// Returns shortly before the broker is killed. The other seeds' deadlines bound the wait.
     pub fn wait_for_the_others(&mut self) -> Result<()> {
         if let Some(arrival) = self.arrival.take() {

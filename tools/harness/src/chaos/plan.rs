@@ -61,7 +61,7 @@ pub enum Loss {
 
 /// Stands for a connector that gets one control wrong. No seed has one unless it is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sabotage {
+pub enum PlantedBug {
     NoRowFilter,
     NarrowTarget,
     SkippedReplay,
@@ -93,7 +93,7 @@ pub struct Plan {
     pub subscriber: Subscriber,
     pub has_row_filter: bool,
     pub has_targets: bool,
-    pub sabotage: Option<Sabotage>,
+    pub planted_bug: Option<PlantedBug>,
     pub faults: Vec<Fault>,
 }
 
@@ -128,7 +128,7 @@ impl Plan {
             // With periods that share no factor, 210 seeds in a row have every combination.
             has_row_filter: seed.is_multiple_of(2),
             has_targets: !seed.is_multiple_of(3),
-            sabotage: None,
+            planted_bug: None,
             faults: Vec::new(),
         };
         let pause = plan
@@ -186,11 +186,11 @@ impl Plan {
     }
 
     /// Leaves nothing but these faults, and the control that is to be got wrong.
-    pub fn reduce_to(&mut self, faults: &[Fault], sabotage: Option<Sabotage>) {
+    pub fn reduce_to(&mut self, faults: &[Fault], planted_bug: Option<PlantedBug>) {
         (self.snapshot_mode, self.faults) = ("initial", faults.to_vec());
-        self.has_row_filter = sabotage == Some(Sabotage::NoRowFilter);
-        self.has_targets = sabotage == Some(Sabotage::NarrowTarget);
-        self.sabotage = sabotage;
+        self.has_row_filter = planted_bug == Some(PlantedBug::NoRowFilter);
+        self.has_targets = planted_bug == Some(PlantedBug::NarrowTarget);
+        self.planted_bug = planted_bug;
     }
 
     fn detectable_losses(&self) -> Vec<Loss> {
@@ -200,7 +200,7 @@ impl Plan {
             Loss::Recreated,
             Loss::Inactive,
         ];
-        // Once pruning has taken the last row that was read, CD_NEW_SYNCHPOINT is the only witness.
+        // Once pruning has taken the last row that was read, CD_NEW_SYNCHPOINT is the only evidence.
         if self.moves_cd_new_synchpoint {
             losses.push(Loss::Emptied);
         }

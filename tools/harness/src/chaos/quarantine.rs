@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 use integration_tests::{Process, program, wait_for};
 
 use super::bank::{ACCOUNTS, JOURNAL, SCHEMA};
-use super::plan::{Sabotage, Subscriber, pick};
+use super::plan::{PlantedBug, Subscriber, pick};
 use super::run::Run;
 use crate::table_records;
 
@@ -35,7 +35,7 @@ impl Run {
 
         self.kill()?;
         self.execute("CALL SIM.CLEAR_FAULTS()")?;
-        if self.plan.sabotage == Some(Sabotage::SkippedReplay) {
+        if self.plan.planted_bug == Some(PlantedBug::SkippedReplay) {
             self.skip_replay(table)?;
         }
         self.pipeline.connector.set("quarantine.enabled", false);
@@ -43,7 +43,7 @@ impl Run {
         self.work()?;
         if self.random.bool() {
             self.wait_until_busy()?;
-            self.linger(100);
+            self.sleep_up_to(100);
             self.kill()?;
             self.start()?;
         }

@@ -25,7 +25,7 @@ const RUN_HEADER: &str = "__debezium.context.runId";
 pub struct Instance {
     pub process: Process,
     /// How many of its complaints have been looked through for gaps.
-    heard: usize,
+    lines_read: usize,
 }
 
 /// The statements here are in lower case, so that faults aimed at `SELECT%` hit only the connector.
@@ -40,7 +40,7 @@ pub struct Run {
     pub kills_during_repairs: usize,
     pub pruned_rows: u64,
     pub random: Rng,
-    story: String,
+    timeline: String,
     started: Instant,
 }
 
@@ -67,13 +67,13 @@ impl Run {
             create_signal_table(&mut pipeline)?;
         }
         let mut bank = Bank::open(&mut pipeline.db2, plan.registration(), random.fork())?;
-        bank.history.first_owed = u32::MAX;
+        bank.history.first_required = u32::MAX;
         bank.history.has_no_snapshot = plan.snapshot_mode == "no_data";
         if plan.has_key_ddl() {
             bank.create_cards(&mut pipeline.db2)?;
         }
         Ok(Self {
-            story: format!("{plan:#?}\n"),
+            timeline: format!("{plan:#?}\n"),
             plan,
             pipeline,
             bank,
@@ -91,7 +91,7 @@ impl Run {
         self.start()?;
         self.work()?;
         self.wait_for_offset("a first offset", |offset| !offset.is_null())?;
-        self.bank.history.first_owed = self.bank.transaction + 1;
+        self.bank.history.first_required = self.bank.transaction + 1;
         Ok(())
     }
 
@@ -111,7 +111,7 @@ impl Run {
     pub fn note(&mut self, what: impl Display) {
         let (time, transaction) = (self.started.elapsed().as_secs_f64(), self.bank.transaction);
         let _ = writeln!(
-            self.story,
+            self.timeline,
             "{time:7.3} s, after transaction {transaction}: {what}"
         );
     }
@@ -125,19 +125,22 @@ impl Run {
     pub fn work(&mut self) -> Result<()> {
         for _ in 0..self.random.u8(3..12) {
             self.bank.do_business(&mut self.pipeline.db2)?;
-            self.linger(10);
+            self.sleep_up_to(10);
         }
         Ok(())
     }
 
     /// Moves the next step to a random moment in what the connector is doing.
-    pub fn linger(&mut self, most_ms: u64) {
+    pub fn sleep_up_to(&mut self, most_ms: u64) {
         thread::sleep(Duration::from_micros(self.random.u64(..most_ms * 1000)));
     }
 
     pub fn start(&mut self) -> Result<()> {
         let process = self.pipeline.spawn()?;
-        self.instances.push(Instance { process, heard: 0 });
+        self.instances.push(Instance {
+            process,
+            lines_read: 0,
+        });
         self.note(format_args!("start of connector {}", self.instances.len()));
         Ok(())
     }
@@ -227,10 +230,10 @@ impl Run {
         let Some(code) = self.connector()?.ended()?.map(|status| status.code()) else {
             return Ok(());
         };
-        let last_words = self.connector()?.complaints().pop().unwrap_or_default();
+        let last_error = self.connector()?.complaints().pop().unwrap_or_default();
         let may_stop = (self.severity).is_some_and(|severity| severity.stops(self.snapshot_mode()));
-        if !(may_stop && code == Some(1) && is_about_a_gap(&last_words)) {
-            bail!("the connector ended with exit code {code:?}: {last_words}");
+        if !(may_stop && code == Some(1) && is_about_a_gap(&last_error)) {
+            bail!("the connector ended with exit code {code:?}: {last_error}");
         }
         self.note("the connector stopped over a gap; the next has snapshot.mode=when_needed");
         self.pipeline.connector.set("snapshot.mode", "when_needed");
@@ -262,11 +265,11 @@ impl Run {
         let mut reports = Vec::new();
         for instance in &mut self.instances {
             let complaints = instance.process.complaints();
-            let heard = std::mem::replace(&mut instance.heard, complaints.len());
+            let lines_read = std::mem::replace(&mut instance.lines_read, complaints.len());
             reports.extend(
                 complaints
                     .into_iter()
-                    .skip(heard)
+                    .skip(lines_read)
                     .filter(|line| is_about_a_gap(line) || line.contains(REPAIR_WARNING)),
             );
         }
@@ -305,7 +308,7 @@ impl Run {
     /// Writes all that helps to understand a failure.
     pub fn save(&self, folder: &Path, seen: &[(View, Topics)]) -> Result<()> {
         fs::create_dir_all(folder)?;
-        fs::write(folder.join("story.txt"), &self.story)?;
+        fs::write(folder.join("story.txt"), &self.timeline)?;
         fs::write(
             folder.join("history.json"),
             serde_json::to_vec(&self.bank.history)?,

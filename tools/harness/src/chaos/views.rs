@@ -4,7 +4,7 @@ use integration_tests::Pipeline;
 
 use super::bank::{ACCOUNTS, SCHEMA};
 use super::history::{Change, History, Row};
-use super::plan::{Plan, Sabotage};
+use super::plan::{Plan, PlantedBug};
 
 /// A predicate as Db2 evaluates it, and as the checker does.
 #[derive(Clone, Copy, Debug)]
@@ -126,14 +126,14 @@ impl View {
 
 pub fn configure(plan: &Plan, pipeline: &mut Pipeline) {
     let (connector, accounts) = (&mut pipeline.connector, format!("{SCHEMA}.{ACCOUNTS}"));
-    if plan.has_row_filter && plan.sabotage != Some(Sabotage::NoRowFilter) {
+    if plan.has_row_filter && plan.planted_bug != Some(PlantedBug::NoRowFilter) {
         connector
             .set("row.filter.tables", &accounts)
             .set(&format!("row.filter.tables.{accounts}"), UNEVEN.sql);
     }
     if plan.has_targets {
-        let rich = match plan.sabotage {
-            Some(Sabotage::NarrowTarget) => "AMOUNT >= 6000",
+        let rich = match plan.planted_bug {
+            Some(PlantedBug::NarrowTarget) => "AMOUNT >= 6000",
             _ => RICH.sql,
         };
         connector

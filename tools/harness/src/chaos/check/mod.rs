@@ -55,26 +55,26 @@ pub fn check(history: &History, topics: &Topics, exactly_once: bool) -> Verdict 
             by_key.entry(record.key).or_default().push(record);
         }
         for (key, records) in by_key {
-            let mut follower = Follower {
+            let mut checker = KeyChecker {
                 history,
                 table,
                 exactly_once,
                 changes: keys.get(&key).map_or(&[], Vec::as_slice),
                 next: 0,
                 last_run: None,
-                owes_tombstone: false,
+                expects_tombstone: false,
                 repair_delete: None,
                 seen: BTreeSet::new(),
                 snapshots: BTreeMap::new(),
                 repeated: 0,
             };
-            match follower.follow(&records) {
-                Ok(()) => verdict.lost_in_gaps += follower.lost_in_gaps(),
-                Err(fault) => verdict
+            match checker.check_records(&records) {
+                Ok(()) => verdict.lost_in_gaps += checker.lost_in_gaps(),
+                Err(violation) => verdict
                     .violations
-                    .push(format!("{table} key {key}: {fault}")),
+                    .push(format!("{table} key {key}: {violation}")),
             }
-            verdict.repeated += follower.repeated;
+            verdict.repeated += checker.repeated;
         }
     }
     verdict
@@ -128,7 +128,7 @@ fn overlapping_run(records: &[Record]) -> Option<&str> {
 }
 
 /// Walks one key's records along its changes.
-struct Follower<'a> {
+struct KeyChecker<'a> {
     history: &'a History,
     table: &'a str,
     exactly_once: bool,
@@ -137,7 +137,7 @@ struct Follower<'a> {
     next: usize,
     /// The run of the last streamed record.
     last_run: Option<&'a str>,
-    owes_tombstone: bool,
+    expects_tombstone: bool,
     /// The run of the last record, if that was a repair's delete.
     repair_delete: Option<&'a str>,
     seen: BTreeSet<usize>,
@@ -150,8 +150,8 @@ const NO_REPAIR_TOMBSTONE: &str = "the tombstone of a repair's delete is missing
 
 type Outcome<T = ()> = Result<T, String>;
 
-impl<'a> Follower<'a> {
-    fn follow(&mut self, records: &[&'a Record]) -> Outcome {
+impl<'a> KeyChecker<'a> {
+    fn check_records(&mut self, records: &[&'a Record]) -> Outcome {
         let width = self.history.widened_keys.get(self.table).copied();
         let (current, old): (Vec<_>, Vec<_>) =
             (records.iter()).partition(|record| width.is_none() || record.key_width == width);
@@ -170,11 +170,11 @@ impl<'a> Follower<'a> {
                 }
             }
             let is_new_run = self.last_run != Some(&record.run);
-            if self.owes_tombstone && is_new_run && !self.exactly_once {
+            if self.expects_tombstone && is_new_run && !self.exactly_once {
                 // A crash came between a delete and its tombstone, so both are due again.
-                (self.owes_tombstone, self.next) = (false, self.next - 1);
+                (self.expects_tombstone, self.next) = (false, self.next - 1);
             }
-            match (std::mem::take(&mut self.owes_tombstone), &record.event) {
+            match (std::mem::take(&mut self.expects_tombstone), &record.event) {
                 (true, Json::Null) => {}
                 (true, _) => return Err(self.missing_tombstone()),
                 (false, Json::Null) => return Err("a tombstone follows no delete".into()),
@@ -189,7 +189,7 @@ impl<'a> Follower<'a> {
                 }
             }
         }
-        if self.owes_tombstone && !self.is_in_reported_gap(self.next - 1) {
+        if self.expects_tombstone && !self.is_in_reported_gap(self.next - 1) {
             return Err(self.missing_tombstone());
         }
         if self.repair_delete.is_some() && self.exactly_once {
@@ -256,7 +256,7 @@ impl<'a> Follower<'a> {
     fn repairs_due(&self) -> usize {
         let history = self.history;
         let was_never_sent = history.has_no_snapshot
-            && (self.changes.iter()).any(|change| change.transaction < history.first_owed);
+            && (self.changes.iter()).any(|change| change.transaction < history.first_required);
         let may_differ = |damage: &&Damage| {
             let is_hit = |change: &Change| damage.transactions.contains(&change.transaction);
             damage.tables.contains(self.table)
@@ -293,7 +293,7 @@ impl<'a> Follower<'a> {
         }
         self.compare_event(at, event)?;
         self.repeated += usize::from(!self.seen.insert(at));
-        (self.next, self.owes_tombstone) = (at + 1, event["op"] == "d");
+        (self.next, self.expects_tombstone) = (at + 1, event["op"] == "d");
         Ok(())
     }
 
@@ -335,7 +335,7 @@ impl<'a> Follower<'a> {
 
     /// Fails unless every change from the next up to `end` has a right to be absent.
     fn pass_over(&self, end: usize) -> Outcome {
-        let is_excused = |at| !self.is_owed(at) || self.is_in_reported_gap(at);
+        let is_excused = |at| !self.is_required(at) || self.is_in_reported_gap(at);
         let Some(at) = (self.next..end).find(|&at| !is_excused(at)) else {
             return Ok(());
         };
@@ -347,8 +347,8 @@ impl<'a> Follower<'a> {
         Err(format!("{} is missing{why}", self.describe(at)))
     }
 
-    fn is_owed(&self, at: usize) -> bool {
-        self.changes[at].transaction >= self.history.first_owed && !self.may_be_withheld(at)
+    fn is_required(&self, at: usize) -> bool {
+        self.changes[at].transaction >= self.history.first_required && !self.may_be_withheld(at)
     }
 
     /// A delete must not remove the row that a key change puts in its place, so it is left out when
@@ -383,7 +383,7 @@ impl<'a> Follower<'a> {
 
     fn lost_in_gaps(&self) -> usize {
         let unseen = (0..self.changes.len()).filter(|at| !self.seen.contains(at));
-        unseen.filter(|&at| self.is_owed(at)).count()
+        unseen.filter(|&at| self.is_required(at)).count()
     }
 
     /// Applied by key the topic equals the table.
@@ -394,7 +394,7 @@ impl<'a> Follower<'a> {
         let row = &self.changes[at].after;
         let may_lack = |column: &str| self.history.dropped_columns.contains(column);
         compare(row, applied.unwrap_or(&Json::Null), may_lack)
-            .map_err(|fault| format!("in the end {fault}"))
+            .map_err(|violation| format!("in the end {violation}"))
     }
 
     fn missing_tombstone(&self) -> String {

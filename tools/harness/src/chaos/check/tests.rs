@@ -33,16 +33,16 @@ fn history(versions: &[u32]) -> History {
             ("JOURNAL", [].into()),
         ]
         .into(),
-        first_owed: 1,
+        first_required: 1,
         ..History::default()
     }
 }
 
 /// `r1`, `i1` (incremental or repair), `c1` and `u1` show version 1, `d1` deletes it, `x` is a repair's
 /// delete, `t` a tombstone, and `|` a restart. After `w` the key is wider, and after `n` narrow again.
-fn topics(story: &str) -> Topics {
+fn topics(notation: &str) -> Topics {
     let (mut records, mut width) = (Vec::new(), NARROW);
-    for (run, part) in story.split('|').enumerate() {
+    for (run, part) in notation.split('|').enumerate() {
         for word in part.split_whitespace() {
             let (op, version) = word.split_at(1);
             let version = version.parse().unwrap_or(0);
@@ -85,18 +85,18 @@ fn damaged(versions: &[u32], transactions: RangeInclusive<u32>, reports: &[&str]
 }
 
 #[track_caller]
-fn expect(history: &History, topics: &Topics, exactly_once: bool, fault: &str) {
+fn expect(history: &History, topics: &Topics, exactly_once: bool, violation: &str) {
     let violations = check(history, topics, exactly_once).violations.join("\n");
     assert!(
-        violations.contains(fault) && violations.is_empty() == fault.is_empty(),
-        "expected {fault:?}, got {violations:?}"
+        violations.contains(violation) && violations.is_empty() == violation.is_empty(),
+        "expected {violation:?}, got {violations:?}"
     );
 }
 
 #[test]
 fn at_least_once_allows_replays_after_a_restart_and_nothing_else() {
     let history = history(&[1, 2, 3, 0, 5]);
-    for (story, fault) in [
+    for (records, violation) in [
         ("r1 u2 u3 d3 t c5", ""),
         ("r1 | r3 u2 u3 d3 | u3 d3 t c5", ""),
         ("r1 u3 d3 t c5", "version 2 (transaction 1) is missing"),
@@ -117,7 +117,7 @@ fn at_least_once_allows_replays_after_a_restart_and_nothing_else() {
         ("r1 u2 d2 t c3 d3 t c5", "came as op \"d\""),
         ("r1 u2 u3 u4", "never wrote"),
     ] {
-        expect(&history, &topics(story), false, fault);
+        expect(&history, &topics(records), false, violation);
     }
 }
 
@@ -222,7 +222,7 @@ fn a_delete_may_be_withheld_only_beside_a_key_change_of_its_transaction() {
 #[test]
 fn a_repair_heals_a_delete_that_a_gap_took() {
     let history = damaged(&[1, 0], 1..=1, &[REPAIRING]);
-    for (story, exactly_once, fault) in [
+    for (records, exactly_once, violation) in [
         ("r1 x t", true, ""),
         ("r1", true, "in the end Kafka has {"),
         ("r1 x", true, "the tombstone of a repair's delete"),
@@ -231,7 +231,7 @@ fn a_repair_heals_a_delete_that_a_gap_took() {
         ("r1 x t | x t", true, "a duplicate"),
         ("r1 t", true, "follows no delete"),
     ] {
-        expect(&history, &topics(story), exactly_once, fault);
+        expect(&history, &topics(records), exactly_once, violation);
     }
     let mut keyless = topics("r1 x t");
     keyless.get_mut(TABLE).unwrap()[1].event["before"] = json!({"ID": 0});
@@ -264,10 +264,10 @@ fn a_repair_sends_a_key_once_and_only_if_it_may_differ() {
 
 #[test]
 fn a_harmless_doubt_or_a_dropped_column_excuses_a_repair_but_no_gap() {
-    for (report, fault) in [(REPAIRING, ""), (GAP, "false alarm")] {
+    for (report, violation) in [(REPAIRING, ""), (GAP, "false alarm")] {
         let mut harmless = damaged(&[1], 5..=6, &[report]);
         harmless.damages[0].is_harmless = true;
-        expect(&harmless, &topics("r1"), true, fault);
+        expect(&harmless, &topics("r1"), true, violation);
 
         let mut dropped = History {
             other_reports: vec![report.into()],
@@ -275,7 +275,7 @@ fn a_harmless_doubt_or_a_dropped_column_excuses_a_repair_but_no_gap() {
         };
         expect(&dropped, &topics("r1"), true, "false alarm");
         dropped.tables_with_dropped_columns.insert(TABLE);
-        expect(&dropped, &topics("r1"), true, fault);
+        expect(&dropped, &topics("r1"), true, violation);
     }
 }
 
@@ -285,7 +285,7 @@ fn a_widened_key_moves_to_its_new_bytes_and_loses_no_change() {
         widened_keys: [(TABLE, WIDE)].into(),
         ..history(versions)
     };
-    for (versions, story, fault) in [
+    for (versions, records, violation) in [
         (&[1, 2][..], "r1 u2 t w i2", ""),
         (&[1, 2], "r1 w u2 n t", ""),
         (&[1, 0], "r1 w d1 t n t", ""),
@@ -295,6 +295,6 @@ fn a_widened_key_moves_to_its_new_bytes_and_loses_no_change() {
         (&[1, 2], "r1 t w i2", "version 2 (transaction 1) is missing"),
         (&[1, 2], "r1 t w u2 t", "follows no delete"),
     ] {
-        expect(&widened(versions), &topics(story), true, fault);
+        expect(&widened(versions), &topics(records), true, violation);
     }
 }

@@ -11,7 +11,7 @@ use super::case::{Case, Format, Mode};
 use super::jvm::{self, Jvm, Setup};
 use super::meter::{Figures, Meter, median};
 use super::report::{CaseReport, Runs};
-use super::topics::{Specimen, Topics};
+use super::topics::{SampleRecord, Topics};
 use super::workload::Backlog;
 use super::{Options, floor};
 
@@ -19,7 +19,7 @@ use super::{Options, floor};
 const FIRST_WARM_UP: Duration = Duration::from_secs(20);
 const LATER_WARM_UP: Duration = Duration::from_secs(6);
 
-pub struct Contest<'a> {
+pub struct Runner<'a> {
     options: &'a Options,
     backlog: Backlog,
     worker: Properties,
@@ -28,7 +28,7 @@ pub struct Contest<'a> {
     jvm: Option<Jvm>,
 }
 
-impl<'a> Contest<'a> {
+impl<'a> Runner<'a> {
     pub fn new(options: &'a Options, backlog: Backlog) -> Result<Self> {
         let pipeline = &backlog.pipeline;
         let compacted = [("cleanup.policy", "compact")];
@@ -65,11 +65,11 @@ impl<'a> Contest<'a> {
             run
         };
         for turn in 0..runs {
-            let (figures, specimens) = self.db2stream(case).context("db2stream")?;
+            let (figures, samples) = self.db2stream(case).context("db2stream")?;
             ours.push(note("db2stream", figures));
             bytes_per_record =
-                specimens.iter().map(Specimen::bytes).sum::<usize>() / specimens.len();
-            let (figures, fetch) = self.floor(case, &specimens).context("the floor")?;
+                samples.iter().map(SampleRecord::bytes).sum::<usize>() / samples.len();
+            let (figures, fetch) = self.floor(case, &samples).context("the floor")?;
             floors.push(note("floor", figures));
             fetches.push(fetch);
             if turn < debezium_runs {
@@ -161,11 +161,11 @@ impl<'a> Contest<'a> {
         )
     }
 
-    fn check(&self, case: &Case, topics: &Topics) -> Result<Vec<Specimen>> {
+    fn check(&self, case: &Case, topics: &Topics) -> Result<Vec<SampleRecord>> {
         topics.check(case, &self.backlog.rows_by_table, &self.registry.subjects())
     }
 
-    fn db2stream(&mut self, case: &Case) -> Result<(Figures, Vec<Specimen>)> {
+    fn db2stream(&mut self, case: &Case) -> Result<(Figures, Vec<SampleRecord>)> {
         let topics = self.configure_ours(case)?;
         self.store_offset(case, self.backlog.pipeline.offsets_topic())?;
         let meter = self.meter(case, &topics)?;
@@ -176,14 +176,14 @@ impl<'a> Contest<'a> {
         Ok((figures, self.check(case, &topics)?))
     }
 
-    fn floor(&mut self, case: &Case, specimens: &[Specimen]) -> Result<(Figures, f64)> {
+    fn floor(&mut self, case: &Case, samples: &[SampleRecord]) -> Result<(Figures, f64)> {
         let topics = self.configure_ours(case)?;
         floor::measure(
             &self.backlog.pipeline,
             case,
             &topics,
             self.backlog.events(),
-            specimens,
+            samples,
         )
     }
 
