@@ -234,7 +234,7 @@ impl Pipeline {
     }
 
     /// Waits until the stored offset is behind all that has been committed, so it is all in Kafka.
-    /// That includes the snapshots that heal gaps, and those that signals ask for unless they are paused.
+    /// That includes repairs, and the snapshots that signals ask for unless they are paused.
     pub fn drain(&mut self, connector: &mut Process) -> Result<()> {
         self.wait_for_capture()?;
         let capture_schema = self.connector.get("cdc.control.schema").unwrap_or("ASNCDC");
@@ -244,7 +244,7 @@ impl Pipeline {
             .wait_for(&format!("an offset behind commit {bound}"), |_| {
                 offset = self.offset()?;
                 let is_done = is_behind(&offset, bound) && !has_signalled_work(&offset);
-                Ok((is_done && !self.owes_a_repair()?).then_some(()))
+                Ok((is_done && !self.has_pending_repair()?).then_some(()))
             })
             .with_context(|| format!("the stored offset is {offset}"))
     }
@@ -264,17 +264,30 @@ impl Pipeline {
         newest.map_or(Ok(Json::Null), Message::value_json)
     }
 
-    /// Whether a table's record tells of a gap that no snapshot has healed yet.
-    pub fn owes_a_repair(&self) -> Result<bool> {
-        let mut owed = BTreeMap::new();
+    /// The newest record of each table, by the table's name without its schema.
+    pub fn table_records(&self) -> Result<BTreeMap<String, Json>> {
+        let mut records = BTreeMap::new();
         for record in self.broker.read(self.offsets_topic())? {
-            if record.key_json().is_ok_and(|key| key[0] == self.name) {
-                let value = record.value_json()?;
-                let is_owed = value["has_gap"] == true || value["snapshot_of"] == "gap";
-                owed.insert(record.key, is_owed);
+            let key = record.key_json().unwrap_or_default();
+            if let Some(table) = key[1]["db2stream_table"].as_str()
+                && key[0] == self.name
+            {
+                records.insert(table.to_owned(), record.value_json()?);
             }
         }
-        Ok(owed.into_values().any(|is_owed| is_owed))
+        records.retain(|_, record| !record.is_null());
+        Ok(records)
+    }
+
+    /// Null if the table has no record.
+    pub fn table_record(&self, table: &str) -> Result<Json> {
+        Ok(self.table_records()?.remove(table).unwrap_or_default())
+    }
+
+    /// Whether a table's record tells of a repair, or of a snapshot in the background.
+    pub fn has_pending_repair(&self) -> Result<bool> {
+        let is_pending = |it: &Json| it["has_gap"] == true || it["snapshot_of"] == "gap";
+        Ok(self.table_records()?.values().any(is_pending))
     }
 
     /// A real Capture trails the log: commit a row of our own, and wait for it in its CD table.

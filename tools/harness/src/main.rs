@@ -13,7 +13,6 @@ mod peer;
 mod replay;
 mod scale;
 mod scenario;
-mod table_records;
 mod takeover;
 
 use std::io;

@@ -15,7 +15,6 @@ use super::delays::percentile_ms;
 use super::report::grouped;
 use super::topics::{Topics, id_of};
 use super::workload::{self, Shape, TABLE};
-use crate::table_records;
 
 /// The table that is repaired. The one that streams is [`TABLE`].
 const LARGE: &str = "ARCHIVE";
@@ -62,7 +61,7 @@ pub fn run(rows: u64) -> Result<Report> {
         pipeline.execute(&sql)?;
     }
     connector.wait_for("the table to be stored as not_captured", |_| {
-        let record = table_records::of(&pipeline, LARGE)?;
+        let record = pipeline.table_record(LARGE)?;
         Ok((record["state"] == "not_captured").then_some(()))
     })?;
 

@@ -9,7 +9,6 @@ use super::bank::change_table;
 use super::node::{Phase, RestartBarrier};
 use super::plan::{Fault, Subscriber, pick};
 use super::run::{Run, wholly_stored, wholly_stored_of_table};
-use crate::table_records;
 
 /// Statements of the connector to aim at.
 const TARGETS: [&str; 7] = [
@@ -209,7 +208,7 @@ impl Run {
     fn prune_harmlessly(&mut self) -> Result<()> {
         let stored = wholly_stored(&self.pipeline.offset()?).context("the offset is gone")?;
         // A table whose snapshot runs in the background is behind the offset.
-        let tables = table_records::read(&self.pipeline)?;
+        let tables = self.pipeline.table_records()?;
         let behind = tables.values().filter_map(wholly_stored_of_table);
         let stored = self.digits(behind.fold(stored, u128::min))?;
         let before = self.count_cd_rows()?;

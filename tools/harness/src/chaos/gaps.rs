@@ -11,7 +11,6 @@ use super::check::{GAP_WARNING, REPAIR_WARNING};
 use super::history::Damage;
 use super::plan::{Loss, pick};
 use super::run::Run;
-use crate::table_records;
 
 /// What the connector can know of some damage.
 #[derive(Clone, Copy, PartialEq)]
@@ -103,7 +102,7 @@ impl Run {
         self.drain()?;
         wait_for(&format!("{table} to be stored as not_captured"), || {
             self.restart_if_stopped()?;
-            let record = table_records::of(&self.pipeline, table)?;
+            let record = self.pipeline.table_record(table)?;
             Ok((record["state"] == "not_captured").then_some(()))
         })
     }
@@ -163,7 +162,7 @@ impl Run {
             self.work()?;
             self.sleep_up_to(200);
             self.kill()?;
-            self.kills_during_repairs += usize::from(self.pipeline.owes_a_repair()?);
+            self.kills_during_repairs += usize::from(self.pipeline.has_pending_repair()?);
             self.start()?;
             self.wait_until_busy()?;
         }

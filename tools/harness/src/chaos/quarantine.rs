@@ -6,7 +6,6 @@ use integration_tests::{Process, program, wait_for};
 use super::bank::{ACCOUNTS, JOURNAL, SCHEMA};
 use super::plan::{PlantedBug, Subscriber, pick};
 use super::run::Run;
-use crate::table_records;
 
 impl Run {
     /// Quarantine is on for this fault only, since it would also change what a gap does.
@@ -64,7 +63,7 @@ impl Run {
     }
 
     fn is_parked(&self, table: &str) -> Result<bool> {
-        Ok(table_records::of(&self.pipeline, table)?["parked_position"].is_string())
+        Ok(self.pipeline.table_record(table)?["parked_position"].is_string())
     }
 
     /// Leaves what a connector would leave that forgot where the table was parked.

@@ -17,7 +17,6 @@ use super::gaps::Severity;
 use super::plan::{Fault, Plan, Subscriber};
 use super::signals::create_signal_table;
 use super::views::{self, View};
-use crate::table_records;
 
 const RUN_HEADER: &str = "__debezium.context.runId";
 
@@ -201,7 +200,7 @@ impl Run {
         let mut busy = Default::default();
         let waited = wait_for("all tables to stream", || {
             self.restart_if_stopped()?;
-            busy = table_records::read(&self.pipeline)?;
+            busy = self.pipeline.table_records()?;
             busy.retain(|_, record| {
                 record["state"] != "streaming"
                     || record["has_gap"] == true
