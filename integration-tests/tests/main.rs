@@ -35,6 +35,7 @@ mod schema_changes;
 mod schema_procedures;
 mod security;
 mod setup_sql;
+mod shared_keys;
 mod signals;
 mod simulator;
 mod snapshot;

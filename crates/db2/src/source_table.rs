@@ -96,6 +96,11 @@ impl SourceTable {
         }
     }
 
+    /// Whether the targets get different rows.
+    pub fn has_target_filters(&self) -> bool {
+        self.row_filter.has_targets()
+    }
+
     /// A row that was read from here, in the table's shape, and the targets that it is for.
     #[inline]
     pub fn targets_of<'r>(&self, row: Row<'r>) -> (Row<'r>, Targets) {

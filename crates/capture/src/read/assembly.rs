@@ -1,4 +1,4 @@
-//! Paired CD rows to finished changes: filters applied, key shifts resolved, large objects and
+//! Paired CD rows to finished changes: filters applied, taken keys resolved, large objects and
 //! commit times added. All parts of one change enter the batch together, so no checkpoint parts them.
 
 use std::collections::BTreeMap;
@@ -7,13 +7,14 @@ use std::sync::Arc;
 use db2stream_config::{ConnectorSettings, LeftOut, LeftOutBy};
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Change, ChangeBatch, Lsn, Position, Result, Rows, Targets};
+use db2stream_model::{Change, ChangeBatch, Lsn, Operation, Position, Result, Row, Rows, Targets};
 
 use super::commit_times::CommitTimes;
-use super::key_shifts::{KeyShifts, Shape};
 use super::large_objects;
-use super::paired::Paired;
+use super::paired::{Paired, update};
+use super::record_keys::{RecordKey, RecordKeys};
 use super::split::split;
+use super::taken_keys::TakenKeys;
 use super::transaction_filter::TransactionFilter;
 use crate::catalog::CapturedTables;
 
@@ -29,7 +30,9 @@ pub(crate) struct Assembly {
     left_out: Arc<LeftOut>,
     start: Position,
     times: CommitTimes,
-    shifts: KeyShifts,
+    keys: RecordKeys,
+    taken: TakenKeys,
+    judges_transactions: bool,
     filter: Option<TransactionFilter>,
     completed: Rows,
     old_key: Rows,
@@ -46,7 +49,9 @@ impl Assembly {
             left_out: Arc::clone(&settings.filters.left_out),
             start: Position::AfterCommit(Lsn::ZERO),
             times: CommitTimes::new(&settings.capture.control_schema, filter.is_some()),
-            shifts: KeyShifts::default(),
+            keys: RecordKeys::new(settings),
+            taken: TakenKeys::default(),
+            judges_transactions: settings.filters.judges_transactions(),
             filter,
             completed: Rows::default(),
             old_key: Rows::default(),
@@ -56,7 +61,7 @@ impl Assembly {
     }
 
     pub(crate) fn begin(&mut self, start: Position, bound: Bound) {
-        (self.start, self.shifts) = (start, KeyShifts::default());
+        (self.start, self.taken) = (start, TakenKeys::default());
         self.times.begin(bound);
         self.filter.iter_mut().for_each(TransactionFilter::reset);
     }
@@ -89,7 +94,7 @@ impl Assembly {
         let (source, change_table) = (&entry.source, entry.change_table());
         let key = &source.record_key;
 
-        let mut left_out_by = None;
+        let (mut left_out_by, mut seen) = (None, reach);
         if let Some(filter) = &mut self.filter {
             self.times.of(connection, commit)?;
             filter.consider(commit, self.times.unit())?;
@@ -97,39 +102,46 @@ impl Assembly {
             if !entry.is_signal_table {
                 left_out_by = filter.narrow(operation, key, &mut reach);
             }
+            // An update that is left out still changes the image of a row that has taken a key.
+            if !matches!(operation, Operation::Update { .. }) || !reach.before.is_empty() {
+                seen = reach;
+            }
         }
-        let mut held = Targets::NONE;
-        if let Some(change_table) = change_table.filter(|_| !key.is_empty()) {
-            // A joined row mixes logged values with present ones, so its image proves nothing.
-            let is_view = change_table.is_view;
-            let image = if is_view {
-                &[][..]
-            } else {
-                &change_table.comparable_columns
-            };
-            let look_up = |row| {
+        let (mut held, mut holders) = (Targets::NONE, Vec::new());
+        for record_key in self.keys.of(entry) {
+            let targets = record_key.targets;
+            let look_up = |record_key: &RecordKey, row: Row<'_>| {
                 if was_sent {
-                    return Ok(Targets::ALL);
+                    return Ok(true);
                 }
-                let found = source.look_up(connection, key, row, &[])?;
-                let Some(found) = found.iter().next() else {
-                    return Ok(Targets::NONE);
+                let found = record_key.look_up(connection, source, row)?;
+                let Some(holder) = found.iter().next() else {
+                    return Ok(false);
                 };
                 self.guesses.entry(slot).or_insert((0, commit)).0 += 1;
-                Ok(source.targets_of(found).1)
+                if record_key.is_shared && !holder.agrees(row, &record_key.image) {
+                    holders.push((found, targets));
+                }
+                Ok(true)
             };
-            let shape = Shape {
-                slot,
-                key,
-                image,
-                is_view,
-            };
-            held = self
-                .shifts
-                .resolve(commit, shape, (operation, reach.after), look_up)?;
+            if (self.taken).resolve(commit, record_key, (operation, seen), look_up)? {
+                held = held | targets;
+            }
         }
         if was_sent {
             return Ok(last);
+        }
+        // The topic shows the row that leaves. The one that stays may be of a rejected transaction.
+        for (holder, targets) in holders.iter().filter(|_| !self.judges_transactions) {
+            batch.push(Change {
+                table: slot,
+                commit,
+                intent: Some(intent),
+                time_ns: self.times.of(connection, commit)?,
+                operation: update(None, holder.row(0)),
+                targets: *targets,
+                unit_of_work: self.filter.as_ref().and_then(TransactionFilter::headers),
+            });
         }
 
         let left_out = &self.left_out;
@@ -207,7 +219,7 @@ impl Assembly {
         self.times.report(&self.left_out);
         for (slot, (count, commit)) in std::mem::take(&mut self.guesses) {
             tracing::info!(
-                "From commit {commit} on, {count} rows of {} left a key that an equal row had just taken. \
+                "From commit {commit} on, {count} rows of {} left a key that another row may have just taken. \
                  No delete was sent, because the key exists in the table now.",
                 tables.entries()[slot].source.table.id
             );

@@ -3,14 +3,15 @@
 mod assembly;
 mod commit_times;
 mod holdback;
-mod key_shifts;
 mod large_objects;
 mod merge;
 mod paired;
 mod pairing;
 mod reader;
+mod record_keys;
 mod spill_map;
 mod split;
+mod taken_keys;
 mod transaction_filter;
 mod view_pairing;
 

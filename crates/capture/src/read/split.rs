@@ -69,10 +69,12 @@ pub(super) fn split(
 mod tests {
     use std::collections::BTreeMap;
 
+    use db2stream_format::KeyEncoder;
     use db2stream_model::Lsn;
 
     use super::*;
-    use crate::read::key_shifts::{KeyShifts, Shape};
+    use crate::read::record_keys::RecordKey;
+    use crate::read::taken_keys::TakenKeys;
 
     type Table = BTreeMap<i64, i64>;
     const TARGETS: usize = 3;
@@ -144,13 +146,16 @@ mod tests {
             }
             // On odd seeds the CD table keeps the old key and no other old value.
             let is_blind = seed % 2 == 1;
-            let shape = Shape {
-                slot: 0,
-                key: &[0],
-                is_view: false,
-                image: if is_blind { &[0] } else { &[0, 1] },
-            };
-            let mut shifts = KeyShifts::default();
+            let mut keys = Vec::from_iter((0..TARGETS).map(|target| RecordKey {
+                id: (0, target),
+                targets: Targets::only(target),
+                encoder: KeyEncoder::lossless(&[0]),
+                is_shared: false,
+                image: if is_blind { vec![0] } else { vec![0, 1] },
+                unique_key: Vec::new(),
+                has_whole_image: false,
+            }));
+            let mut taken = TakenKeys::default();
             for &(before, after) in &log {
                 let mut rows = Rows::default();
                 for (key, value) in std::iter::once(before).chain(after) {
@@ -174,12 +179,13 @@ mod tests {
                         (reach.before, reach.unsure) = (Targets::ALL, Targets::ALL);
                     }
                 }
-                let look_up = |_| {
-                    Ok(source
-                        .get(&before.0)
-                        .map_or(Targets::NONE, |&now| reached(now)))
-                };
-                let held = shifts.resolve(Lsn::new(1), shape, (operation, reach.after), look_up);
+                let mut held = Targets::NONE;
+                for (target, key) in keys.iter_mut().enumerate() {
+                    let look_up = |_: &_, _| Ok(seen_by(target, &source).contains_key(&before.0));
+                    if (taken.resolve(Lsn::new(1), key, (operation, reach), look_up)).unwrap() {
+                        held = held | key.targets;
+                    }
+                }
                 let mut served = Targets::NONE;
                 let consume = |part: Operation<Row<'_>>, targets: Targets| {
                     assert!((served & targets).is_empty());
@@ -190,7 +196,7 @@ mod tests {
                 };
                 split(
                     operation,
-                    (reach, held.unwrap()),
+                    (reach, held),
                     &[0],
                     &mut Rows::default(),
                     consume,

@@ -1,5 +1,5 @@
 use db2stream_config::DecimalMode;
-use db2stream_model::Value;
+use db2stream_model::{DataType, Value};
 
 use super::temporal::write_iso;
 use super::{Constant, Datum, Decimal, Event, LossCounts, Simple, TimeUnit, ValueError};
@@ -70,6 +70,24 @@ impl Conversion {
             (Self::IsoString, value) => iso_string(value, buffer)?,
             (_, value) => self.other_number(value, buffer)?,
         })
+    }
+
+    /// Whether different cells of the type give different values. Hour 24 of a timestamp is not counted.
+    pub fn is_lossless(self, data_type: DataType) -> bool {
+        match (self, data_type) {
+            (Self::DecFloat(_), _) => false,
+            (Self::Decimal(DecimalMode::Double), DataType::Decimal { precision, .. }) => {
+                u32::from(precision) <= f64::DIGITS
+            }
+            (Self::SinceEpoch(TimeUnit::Millis), DataType::Timestamp { precision }) => {
+                precision <= 3
+            }
+            (Self::SinceEpoch(TimeUnit::Micros), DataType::Timestamp { precision }) => {
+                precision <= 6
+            }
+            (_, DataType::Timestamp { precision }) => precision <= 9,
+            _ => true,
+        }
     }
 
     /// A user's SELECT can give a number of another type than its column's.

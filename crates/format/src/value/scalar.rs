@@ -1,3 +1,5 @@
+use db2stream_model::Table;
+
 use super::{Cell, Datum, Event, LossCounts, Op, Simple, TimeUnit, ValueError};
 
 #[derive(Clone, Debug)]
@@ -57,6 +59,18 @@ impl Scalar {
             Source::Cell(cell) => Some(cell.column),
             _ => None,
         }
+    }
+
+    /// Whether it is a column of the table, and differs wherever that does. In doubt, it is not.
+    pub fn is_lossless(&self, table: &Table) -> bool {
+        let Source::Cell(cell) = &self.source else {
+            return false;
+        };
+        let column = &table.columns[cell.column];
+        // A null can become the default, and a value that does not fit can become null.
+        !column.nullable
+            && self.ops.iter().all(|op| matches!(op, Op::OrElse(_)))
+            && cell.conversion.is_lossless(column.data_type)
     }
 
     /// A shortcut to what [`Self::evaluate`] gives, where there is one.

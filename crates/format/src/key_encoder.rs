@@ -1,0 +1,142 @@
+//! A row's key in Kafka without the rest of its record, to tell which rows share one.
+
+use db2stream_config::{Converter, DecimalFormat, FormatSettings, JsonSettings};
+use db2stream_model::{Row, Table};
+
+use crate::connect::Expr;
+use crate::encode::{Encoder, Program};
+use crate::records::Origin;
+use crate::table::{TableShape, Variant};
+use crate::transform::{self, Outcome};
+use crate::value::{Datum, Event, Scalar, Scratch, Stamps};
+use crate::warnings::Warnings;
+
+/// The key of a table's records under one target's settings, after all transforms.
+pub struct KeyEncoder {
+    /// The columns that decide the key, and the topic under `route.by.field`.
+    pub columns: Vec<usize>,
+    /// Those of which the key tells all values apart.
+    pub lossless_columns: Vec<usize>,
+    /// `None` if the cells themselves tell as much.
+    encoding: Option<Box<Encoding>>,
+}
+
+struct Encoding {
+    routes: Vec<Scalar>,
+    key: Program,
+    scratch: Scratch,
+}
+
+impl KeyEncoder {
+    /// For a key that shows each of these columns as it is.
+    pub fn lossless(columns: &[usize]) -> Self {
+        Self {
+            columns: columns.to_vec(),
+            lossless_columns: columns.to_vec(),
+            encoding: None,
+        }
+    }
+
+    /// `None` if the records have no key, or one that does not come from the row. Asks no registry.
+    pub fn new(settings: &FormatSettings, table: &Table, key: &[usize]) -> Option<Self> {
+        let warnings = &mut Warnings::muted();
+        // Errors are the formatter's to report.
+        let Ok(shape) = TableShape::new(settings, table, key, warnings) else {
+            return (!key.is_empty()).then(|| Self::lossless(key));
+        };
+        let create = shape.draft(&Origin::new(settings, ""), Variant::Create);
+        let mut routes = Vec::new();
+        let node = loop {
+            let topics = vec![String::new(); routes.len()];
+            let chain = &settings.transforms;
+            match transform::apply(chain, create.clone(), None, &topics, warnings) {
+                Ok(Outcome::Kept(draft)) => break draft.key?,
+                Ok(Outcome::RoutedBy(route)) => routes.push(route),
+                Ok(Outcome::Dropped) | Err(_) => break create.key?,
+            }
+        };
+        let mut fields = Vec::new();
+        scalars(&node.expr, &mut fields);
+        let columns = fields.iter().copied().chain(&routes).map(Scalar::column);
+        let mut columns: Vec<usize> = columns.collect::<Option<_>>()?;
+        columns.sort_unstable();
+        columns.dedup();
+        let lossless = fields.iter().filter(|field| field.is_lossless(table));
+        let lossless_columns = Vec::from_iter(lossless.filter_map(|field| field.column()));
+        let mut encoding = None;
+        if !columns.iter().all(|it| lossless_columns.contains(it)) {
+            encoding = Some(Box::new(Encoding {
+                routes,
+                key: encoder(settings).compile("", Some(&node)).ok()??,
+                scratch: Scratch::default(),
+            }));
+        }
+        (!fields.is_empty()).then_some(Self {
+            columns,
+            lossless_columns,
+            encoding,
+        })
+    }
+
+    /// Whether both give the same rows one key. In doubt, they do not.
+    pub fn is_like(&self, other: &Self) -> bool {
+        self.encoding.is_none() && other.encoding.is_none() && self.columns == other.columns
+    }
+
+    /// Appends bytes that are equal for two rows just if their topics and keys are.
+    pub fn write(&mut self, row: Row<'_>, out: &mut Vec<u8>) {
+        let is_encoded = (self.encoding.as_mut()).is_some_and(|it| it.write(row, out).is_some());
+        // A key that cannot be encoded reaches no topic, and so is like no other.
+        if !is_encoded {
+            for &column in &self.columns {
+                write_with_length(row.raw(column), out);
+            }
+        }
+    }
+}
+
+impl Encoding {
+    fn write(&mut self, after: Row<'_>, out: &mut Vec<u8>) -> Option<()> {
+        let stamps = Stamps::default();
+        let event = Event {
+            after,
+            ..Event::at(&stamps)
+        };
+        for route in &self.routes {
+            match route.evaluate(&event, &mut self.scratch).ok()? {
+                Datum::Text(topic) => write_with_length(topic.trim().as_bytes(), out),
+                _ => write_with_length(b"", out),
+            }
+        }
+        let is_present = self.key.run(&event, &mut self.scratch, out).ok()?;
+        out.push(is_present.into());
+        Some(())
+    }
+}
+
+fn write_with_length(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend(bytes.len().to_le_bytes());
+    out.extend(bytes);
+}
+
+fn scalars<'e>(expr: &'e Expr, found: &mut Vec<&'e Scalar>) {
+    match expr {
+        Expr::Scalar(scalar) => found.push(scalar),
+        Expr::Struct(parts) | Expr::Array(parts) => parts.iter().for_each(|it| scalars(it, found)),
+        Expr::Constant(_) | Expr::EachTable(_) | Expr::TextMap(_) => {}
+    }
+}
+
+/// JSON tells the same values apart as Avro does, and a schema is the same in every key.
+fn encoder(settings: &FormatSettings) -> Encoder {
+    let replace_null_with_default = match &settings.key_converter {
+        Converter::Json(json) => json.replace_null_with_default,
+        Converter::Avro(avro) => !avro.ignore_default_for_nullables,
+        Converter::String => return Encoder::String,
+    };
+    Encoder::Json(JsonSettings {
+        schemas: false,
+        decimal_format: DecimalFormat::Base64,
+        replace_null_with_default,
+    })
+}
