@@ -19,6 +19,7 @@ mod exactly_once;
 mod filters;
 mod frozen_synchpoint;
 mod gaps;
+mod key_changes;
 mod liveness;
 mod load_history;
 mod metrics;

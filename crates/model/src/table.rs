@@ -146,6 +146,8 @@ pub struct Table {
     pub key: Vec<usize>,
     /// The columns of every unique index, the primary key's included.
     pub unique_keys: Vec<Vec<usize>>,
+    /// Whether the first of those is the primary key.
+    pub has_primary_key: bool,
 }
 
 impl Table {
@@ -159,6 +161,7 @@ impl Table {
         Self {
             id,
             columns,
+            has_primary_key: !key.is_empty(),
             key,
             unique_keys,
         }

@@ -45,7 +45,7 @@ pub(crate) enum ControlTable {
 }
 
 pub(crate) struct ControlReader {
-    control: Control,
+    pub(super) control: Control,
     restart: OptionalTable,
     prune_sets: OptionalTable,
 }

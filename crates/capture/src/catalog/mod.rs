@@ -1,11 +1,13 @@
 //! The captured tables, kept in step with the catalog and the register.
 
 mod control_tables;
+mod mirrored_ddl;
 mod table;
 mod warnings;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use db2stream_config::{ConnectorSettings, TableFilter};
 use db2stream_db2::replication::Registration;
@@ -15,6 +17,8 @@ use db2stream_state::TableRecords;
 
 pub(crate) use control_tables::{ControlReader, ControlTable, ControlTables, OptionalTable};
 pub use table::CapturedTable;
+
+const INDEX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
 
 /// A table's index here is its slot, which it keeps for the life of this.
 pub struct CapturedTables {
@@ -27,6 +31,8 @@ pub struct CapturedTables {
     unloaded: BTreeSet<TableId>,
     has_listed_tables: bool,
     redefined: BTreeSet<usize>,
+    /// When the keys that rest on an index were last seen to have one.
+    indexes_checked: Instant,
     pub(crate) reader: ControlReader,
     /// The last reading.
     pub(crate) control: Arc<ControlTables>,
@@ -44,6 +50,7 @@ impl CapturedTables {
             unloaded: unloaded.into_iter().collect(),
             has_listed_tables: false,
             redefined: BTreeSet::new(),
+            indexes_checked: Instant::now(),
             reader: ControlReader::new(settings),
             control: Arc::default(),
             loaded_by: Arc::default(),
@@ -110,7 +117,31 @@ impl CapturedTables {
         connection: &mut Connection,
         one: ControlTable,
     ) -> Result<bool> {
-        self.reader.confirms(connection, &self.loaded_by, one)
+        Ok(self.reader.confirms(connection, &self.loaded_by, one)?
+            && self.keys_without_index(connection)?.is_empty())
+    }
+
+    /// The tables whose record key has lost its unique index. DROP INDEX need not move ALTER_TIME.
+    fn keys_without_index(&mut self, connection: &mut Connection) -> Result<Vec<TableId>> {
+        if self.indexes_checked.elapsed() < INDEX_CHECK_INTERVAL {
+            return Ok(Vec::new());
+        }
+        let mut lost = Vec::from_iter(self.iter().filter(|it| it.is_keyed_by_index()));
+        if !lost.is_empty() {
+            let indexes = self.reader.control.unique_indexes(connection)?;
+            lost.retain(|entry| {
+                let is_in_key =
+                    |it: &Vec<String>| it.iter().all(|it| entry.key.columns.contains(it));
+                !indexes
+                    .get(entry.id())
+                    .is_some_and(|own| own.values().any(is_in_key))
+            });
+        }
+        let lost = Vec::from_iter(lost.iter().map(|entry| entry.id().clone()));
+        if lost.is_empty() {
+            self.indexes_checked = Instant::now();
+        }
+        Ok(lost)
     }
 
     /// Takes on new tables, and reloads those whose registration or definition has changed.
@@ -167,6 +198,9 @@ impl CapturedTables {
             } else if entry.registration.as_ref() != registration {
                 entry.registration = registration.cloned();
             }
+        }
+        for id in self.keys_without_index(connection)? {
+            self.load(connection, &id, records)?;
         }
         Ok(())
     }

@@ -8,6 +8,8 @@ use db2stream_db2::{Connection, SourceTable, catalog};
 use db2stream_model::{Error, Result, Table, TableId};
 use db2stream_state::{ColumnDigest, Digest, RecordKey, TableRecord};
 
+use super::mirrored_ddl;
+
 pub struct CapturedTable {
     pub slot: usize,
     pub source: SourceTable,
@@ -31,6 +33,15 @@ impl CapturedTable {
     /// Whether Capture is recording the table's changes in a CD table.
     pub fn is_capturing(&self) -> bool {
         (self.registration.as_ref()).is_some_and(Registration::is_capturing)
+    }
+
+    /// Whether its record key is unique, and the primary key is not why.
+    pub(super) fn is_keyed_by_index(&self) -> bool {
+        let (table, key) = (&self.source.table, &self.source.record_key);
+        let primary_key = table.unique_keys.first().filter(|_| table.has_primary_key);
+        self.is_capturing()
+            && table.is_unique(key)
+            && !primary_key.is_some_and(|own| own.iter().all(|column| key.contains(column)))
     }
 
     pub fn change_table(&self) -> Option<&ChangeTable> {
@@ -66,6 +77,13 @@ impl CapturedTable {
                 "Name the columns that identify its rows, as in message.key.columns={id}:COLUMN, or leave it out with the table lists."
             );
             return Err(Error::permanent(format!("the view {id} has no key"), remedy).of_table(id));
+        }
+        // While Capture does not record the table, the DDL may be half done.
+        if let Some((registration, record)) = registration.zip(record)
+            && registration.is_capturing()
+            && !registration.is_view()
+        {
+            mirrored_ddl::check(connection, &source, &registration.change_table, record)?;
         }
         let change_table = registration
             .filter(|registration| registration.change_table_created.is_some())

@@ -55,6 +55,7 @@ impl GapDetector<'_> {
                 registration: tables.control.registrations.get(id),
                 bound: self.bound,
                 after: after.commit(),
+                reads_rows: &reads_rows,
                 changes: &mut changes,
             };
             let mut record = known.cloned().unwrap_or_default();
@@ -65,7 +66,7 @@ impl GapDetector<'_> {
                 let floor =
                     (tables.control.floor(id)).filter(|_| unknown != UnknownTable::Inherited);
                 let first_sight = known.is_none().then_some(unknown);
-                update.begin(&mut record, first_sight, floor, reads_rows(id));
+                update.begin(&mut record, first_sight, floor);
             }
             match entry {
                 Some(entry) if !unread.contains(id) => {
@@ -127,6 +128,7 @@ struct Update<'a> {
     registration: Option<&'a Registration>,
     bound: Option<Bound>,
     after: Lsn,
+    reads_rows: &'a dyn Fn(&TableId) -> bool,
     changes: &'a mut CatalogChanges,
 }
 
@@ -142,7 +144,6 @@ impl Update<'_> {
         record: &mut TableRecord,
         first_sight: Option<UnknownTable>,
         floor: Option<Lsn>,
-        reads_rows: bool,
     ) {
         let is_added = first_sight == Some(UnknownTable::Added);
         let detail = match (
@@ -156,7 +157,9 @@ impl Update<'_> {
                 record.key_since_ns = (registration.altered[0])
                     .map(|local| local.saturating_sub(bound.utc_offset_ns))
                     .filter(|altered| bound.captured_to_ns.is_some_and(|to| to < *altered))
-                    .filter(|_| reads_rows && first_sight == Some(UnknownTable::Baseline));
+                    .filter(|_| {
+                        (self.reads_rows)(self.id) && first_sight == Some(UnknownTable::Baseline)
+                    });
                 if is_added {
                     self.find(Reason::NewTable, "it is new");
                 }
@@ -166,7 +169,7 @@ impl Update<'_> {
             (None, None) => "Capture had not run yet".into(),
             (Some(detail), _) => detail,
         };
-        let is_new = !reads_rows || is_added && self.registration.is_none();
+        let is_new = !(self.reads_rows)(self.id) || is_added && self.registration.is_none();
         let reason = if is_new {
             Reason::NewTable
         } else {
@@ -207,9 +210,11 @@ impl Update<'_> {
             return;
         }
         record.definition = entry.definition;
+        let altered_ns = self.registration.and_then(|it| it.altered[0]);
         let has_sent_nothing = matches!(record.state.last(), TableState::NotCaptured(it) if it.reason == Reason::NewTable);
         let Some(key) = record.key.clone().filter(|_| !has_sent_nothing) else {
             (record.key, record.columns) = (Some(entry.key.clone()), entry.columns.clone());
+            record.altered_ns = altered_ns;
             return;
         };
         // DDL on a table that is not captured counts once it is.
@@ -248,8 +253,16 @@ impl Update<'_> {
             let detail = format!("its column {name} was dropped, and another has that name now");
             self.find(Reason::ColumnReplaced, detail);
         } else {
+            if entry.columns.len() < record.columns.len() && !(self.reads_rows)(id) {
+                tracing::warn!(
+                    "A column of {id} was dropped. If its neighbour was renamed to take its place, the topic has the old \
+                     values, and the snapshot settings leave it so. `db2stream repair` would send the new ones."
+                );
+            }
             record.columns = entry.columns.clone();
         }
+        let known_ns = std::mem::replace(&mut record.altered_ns, altered_ns);
+        let is_altered = is_altered || known_ns.is_some() && known_ns != altered_ns;
         if is_altered && self.changes.findings.len() == found_before {
             self.find(Reason::Altered, "it was altered");
         }

@@ -11,7 +11,7 @@ use db2stream_model::{Column, Error, Result, Row, Table, TableId, Value};
 use crate::Connection;
 use crate::sql::{COMMITTED, integer, name};
 
-/// What differs between the catalogs. Each query takes a table's schema and name.
+/// What differs between the catalogs. Most queries take a table's schema and name.
 pub(crate) struct Dialect {
     /// The catalog's list of tables, and the names of its columns.
     pub tables: &'static str,
@@ -24,6 +24,8 @@ pub(crate) struct Dialect {
     column: fn(Row<'_>) -> Described,
     /// A row per column of a unique index other than the primary key's: index, schema, column.
     unique_indexes: &'static str,
+    /// The same for all registered tables, after their schema and name: the text around `JOIN register R ON`.
+    pub registered_unique_indexes: [&'static str; 2],
     /// The name of each IMPLICITLY HIDDEN column.
     hidden_columns: &'static str,
 }
@@ -150,6 +152,7 @@ fn read_table(
     let indexes = indexes
         .into_values()
         .filter_map(|index| index.into_iter().collect());
+    let has_primary_key = !primary_key.is_empty();
     let unique_keys: Vec<Vec<usize>> = std::iter::once(primary_key.into_values().collect())
         .chain(indexes)
         .filter(|key: &Vec<_>| !key.is_empty())
@@ -157,6 +160,7 @@ fn read_table(
     let key = unique_keys.first().cloned().unwrap_or_default();
     Ok(Some(Table {
         unique_keys,
+        has_primary_key,
         ..Table::new(id.clone(), columns, key)
     }))
 }

@@ -24,6 +24,12 @@ pub(super) const DIALECT: Dialect = Dialect {
                      JOIN SYSIBM.SYSKEYS K ON K.IXCREATOR = I.CREATOR AND K.IXNAME = I.NAME \
                      WHERE I.TBCREATOR = ? AND I.TBNAME = ? AND I.UNIQUERULE IN ('U', 'C', 'R') \
                        AND K.ORDERING <> ' ' ORDER BY K.COLSEQ",
+    registered_unique_indexes: [
+        "SELECT I.TBCREATOR, I.TBNAME, I.NAME, I.CREATOR, K.COLNAME FROM SYSIBM.SYSINDEXES I \
+         JOIN SYSIBM.SYSKEYS K ON K.IXCREATOR = I.CREATOR AND K.IXNAME = I.NAME",
+        "R.SOURCE_OWNER = I.TBCREATOR AND R.SOURCE_TABLE = I.TBNAME \
+         WHERE I.UNIQUERULE IN ('U', 'C', 'R') AND K.ORDERING <> ' '",
+    ],
     hidden_columns: "SELECT NAME FROM SYSIBM.SYSCOLUMNS WHERE TBCREATOR = ? AND TBNAME = ? AND HIDDEN = 'P'",
 };
 

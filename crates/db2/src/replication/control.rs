@@ -175,6 +175,27 @@ impl Control {
         Ok(all)
     }
 
+    /// By registered table and index, the columns of each unique index other than the primary key's.
+    pub fn unique_indexes(
+        &self,
+        connection: &mut Connection,
+    ) -> Result<HashMap<TableId, HashMap<TableId, Vec<String>>>> {
+        let [select, condition] = Dialect::of(connection).registered_unique_indexes;
+        let register = qualified(&self.register);
+        let sql = format!("{select} JOIN {register} R ON {condition} {COMMITTED}");
+        let mut tables = HashMap::<_, HashMap<_, Vec<_>>>::new();
+        for row in self.query_register(connection, &sql)?.iter() {
+            let indexes = tables.entry(TableId::new(name(row, 0), name(row, 1)));
+            let index = TableId::new(name(row, 3), name(row, 2));
+            indexes
+                .or_default()
+                .entry(index)
+                .or_default()
+                .push(name(row, 4));
+        }
+        Ok(tables)
+    }
+
     /// Where Capture began at its last cold start.
     pub fn first_captured(&self, connection: &mut Connection) -> Result<Option<Lsn>> {
         let sql = format!(

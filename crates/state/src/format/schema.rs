@@ -87,6 +87,7 @@ fn table_schema() -> Value {
             COLUMNS: member("string", "Eight hex digits for each column: a digest of its name."),
             KEY: member("string", "JSON: the record key's columns, and digests of what decides its bytes."),
             KEY_SINCE: member("integer", "Changes from before this time, in UTC nanoseconds, may be from before the key was unique."),
+            ALTERED: member("integer", "When the table was last altered, in the server's nanoseconds."),
             REGISTERED: member("boolean", "Whether the table had a registration when it was last seen."),
             CREATED: member("integer", "When its CD table was created, in the server's nanoseconds."),
             LAST_ROW: member("string", "The newest COMMITSEQ that the CD table was seen to hold."),

@@ -20,6 +20,7 @@ pub(super) const DEFINITION: &str = "definition";
 pub(super) const COLUMNS: &str = "columns";
 pub(super) const KEY: &str = "record_key";
 pub(super) const KEY_SINCE: &str = "record_key_since_ns";
+pub(super) const ALTERED: &str = "altered_ns";
 pub(super) const REGISTERED: &str = "registered";
 pub(super) const CREATED: &str = "cd_table_created_ns";
 pub(super) const LAST_ROW: &str = "last_row_lsn";
@@ -163,6 +164,7 @@ pub fn encode(record: &TableRecord) -> String {
         let key = key.map(|key| json!([key.columns, key.is_tables_own, key.values, key.schema]));
         out.put(KEY, key.map(|key| key.to_string()));
         out.put(KEY_SINCE, record.key_since_ns);
+        out.put(ALTERED, record.altered_ns);
         out.put(REGISTERED, record.registered);
         out.put(CREATED, record.change_table_created);
         out.put(LAST_ROW, record.last_row.map(|lsn| lsn.to_string()));
@@ -209,6 +211,7 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
         columns: members.optional(COLUMNS, columns)?.unwrap_or_default(),
         key: members.optional(KEY, key)?,
         key_since_ns: members.optional(KEY_SINCE, Value::as_i64)?,
+        altered_ns: members.optional(ALTERED, Value::as_i64)?,
         registered: members.flag(REGISTERED)?,
         change_table_created: members.optional(CREATED, Value::as_i64)?,
         last_row: members.lsn(LAST_ROW)?,
