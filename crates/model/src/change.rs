@@ -128,7 +128,7 @@ pub struct ChangeBatch {
     changes: Vec<Change<usize>>,
     rows: Rows,
     /// How many changes were read and left out, and for each table the commit of the last.
-    passed_over: (usize, BTreeMap<usize, Lsn>),
+    skipped: (usize, BTreeMap<usize, Lsn>),
 }
 
 impl ChangeBatch {
@@ -142,9 +142,9 @@ impl ChangeBatch {
 
     /// Notes a change that was read and is not sent. It counts towards a full batch, so that the
     /// position keeps moving, and for [`Self::newest_commits`], so that it is not taken for lost.
-    pub fn pass_over(&mut self, table: usize, commit: Lsn) {
-        self.passed_over.0 += 1;
-        self.passed_over.1.insert(table, commit);
+    pub fn skip(&mut self, table: usize, commit: Lsn) {
+        self.skipped.0 += 1;
+        self.skipped.1.insert(table, commit);
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Change<Row<'_>>> {
@@ -178,7 +178,7 @@ impl ChangeBatch {
             .map(|change| change.map(|index| self.rows.row(index)))
     }
 
-    /// For each table in the batch, the commit of its last change, sent or passed over.
+    /// For each table in the batch, the commit of its last change, sent or skipped.
     pub fn newest_commits(&self) -> BTreeMap<usize, Lsn> {
         let runs = self.changes.chunk_by(|one, next| one.table == next.table);
         let mut newest = BTreeMap::new();
@@ -186,7 +186,7 @@ impl ChangeBatch {
             runs.filter_map(<[_]>::last)
                 .map(|change| (change.table, change.commit)),
         );
-        for (&table, &commit) in &self.passed_over.1 {
+        for (&table, &commit) in &self.skipped.1 {
             let known = newest.entry(table).or_insert(commit);
             *known = commit.max(*known);
         }
@@ -203,17 +203,17 @@ impl ChangeBatch {
 
     #[inline]
     pub fn is_full(&self, max_changes: usize) -> bool {
-        self.changes.len() + self.passed_over.0 >= max_changes
+        self.changes.len() + self.skipped.0 >= max_changes
             || self.rows.byte_size() >= Self::BYTE_BUDGET
     }
 
-    /// Forgets the changes and keeps their memory, unless a huge row has blown it up.
+    /// Forgets the changes and keeps their memory, unless a huge row has enlarged it.
     pub fn clear(&mut self) {
         if self.rows.byte_size() > 4 * Self::BYTE_BUDGET {
             self.rows = Rows::default();
         }
         self.changes.clear();
-        self.passed_over = Default::default();
+        self.skipped = Default::default();
         self.rows.clear();
     }
 }

@@ -13,7 +13,7 @@ pub enum Code {
     Interrupted,
     /// Db2, Kafka or a schema registry cannot be reached, or did not answer.
     Unavailable,
-    /// Db2 is there, and has turned down just this statement for now: a lock, a timeout, a LOAD.
+    /// Db2 is there, and has rejected just this statement for now: a lock, a timeout, a LOAD.
     Db2Busy,
     /// The Db2 user lacks a privilege.
     NotGranted,
@@ -37,7 +37,7 @@ pub enum Code {
     Failed,
 }
 
-/// How much an error holds up.
+/// What an error affects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
     /// One row of a known table.

@@ -1,4 +1,4 @@
-//! What Debezium's notifications tell of a snapshot's course.
+//! What Debezium's notifications say of a snapshot's progress.
 
 use std::fmt::Display;
 

@@ -7,7 +7,7 @@ pub enum SchemaChangeKind {
     Drop,
 }
 
-/// A table's definition is made known, has changed or is withdrawn.
+/// A table's definition is created, altered or dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SchemaChange {
     pub kind: SchemaChangeKind,

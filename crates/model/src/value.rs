@@ -57,7 +57,7 @@ pub enum Value<'a> {
     Null,
     /// The column was not read: it is excluded, or the CD table lacks it.
     Absent,
-    /// A large object that changed, or may hold a value, but whose content can no longer be had.
+    /// A large object that changed, or may hold a value, but whose content can no longer be read.
     Unavailable,
     Boolean(bool),
     /// SMALLINT, INTEGER or BIGINT.

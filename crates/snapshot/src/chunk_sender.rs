@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use db2stream_model::{ChangeBatch, Result, SnapshotNotice};
 
 use crate::limits::Limits;
-use crate::markers::{Next, Place, marker};
+use crate::markers::{Next, RowPosition, marker};
 use crate::reader::SpareBatches;
 use crate::scan::{Chunk, Scan};
 use crate::snapshot::{Host, Snapshot};
@@ -50,7 +50,7 @@ impl<'a, H: Host> ChunkSender<'a, H> {
         }
     }
 
-    /// Holds these rows back, and sends those whose markers they settle.
+    /// Holds these rows back, and sends those whose markers are now known.
     pub(crate) fn accept(&mut self, scan: &mut Scan<'a>, chunk: Chunk) -> Result<()> {
         if chunk.batch.is_empty() {
             chunk
@@ -129,7 +129,7 @@ impl<'a, H: Host> ChunkSender<'a, H> {
     fn mark(&self, scan: &Scan<'_>, batch: &mut ChangeBatch, next: Next) {
         let last = batch.len().saturating_sub(1);
         for index in [0, last] {
-            let place = Place {
+            let place = RowPosition {
                 in_first_table: scan.index == 0 && !self.snapshot.is_resumed,
                 first_of_table: index == 0 && scan.rows == 0,
             };

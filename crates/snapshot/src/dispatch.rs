@@ -17,7 +17,7 @@ use crate::reader::{Job, Outcome, Reader, SpareBatches};
 use crate::scan::{Chunk, MOST_SCANS, Scan};
 use crate::snapshot::{Host, Snapshot};
 
-/// How often the log and the stored progress are seen to while no reader reports.
+/// How often progress is logged and stored while no reader reports.
 const TICK: Duration = Duration::from_millis(250);
 
 struct Dispatcher<'a, H> {
@@ -34,7 +34,7 @@ struct Dispatcher<'a, H> {
     round: u64,
     /// The table and the range that were last waited for.
     retried: Option<(usize, u64)>,
-    /// For each range of a table that may fail, while Db2 turns it down.
+    /// For each range of a table that may fail, while Db2 rejects it.
     busy_ranges: HashMap<(usize, u64), Backoff>,
 }
 

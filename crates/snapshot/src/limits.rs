@@ -43,7 +43,7 @@ impl Limits {
 /// Keeps the rows of all threads to a rate.
 pub struct Pace {
     rows_per_second: Option<usize>,
-    /// When the rows so far have had their time.
+    /// When the rows so far are within the rate.
     due: Instant,
 }
 
@@ -65,7 +65,7 @@ impl Pace {
     }
 }
 
-/// For a table that a signal asked for, and that Db2 turns down at one place. It is given up in the
+/// For a table that a signal asked for, and that Db2 rejects at one key range. It is given up in the
 /// end, so that it cannot hold up other work for good.
 pub fn backoff_while_busy() -> Backoff {
     Backoff::new(Duration::from_secs(1), Duration::from_secs(8)).with_limit(Some(4))

@@ -4,7 +4,7 @@ use db2stream_model::SnapshotMarker;
 
 /// What is known of a row once it is read.
 #[derive(Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct RowPosition {
     pub in_first_table: bool,
     pub first_of_table: bool,
 }
@@ -17,7 +17,7 @@ pub(crate) enum Next {
     Nothing,
 }
 
-pub(crate) fn marker(place: Place, next: Next) -> SnapshotMarker {
+pub(crate) fn marker(place: RowPosition, next: Next) -> SnapshotMarker {
     match next {
         Next::Nothing => SnapshotMarker::Last,
         _ if place.first_of_table && place.in_first_table => SnapshotMarker::First,

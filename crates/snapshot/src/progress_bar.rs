@@ -103,7 +103,7 @@ impl Drop for ProgressDisplay {
 
 impl fmt::Display for Reading {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        // Statistics that the table has outgrown tell nothing.
+        // Statistics below the rows already read are stale.
         let size = self.size.filter(|&size| size > 0 && size >= self.rows);
         match size {
             Some(size) => write!(f, "{} of about {size} rows", self.rows)?,

@@ -178,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn only_what_was_handed_on_leaves_the_stored_ranges() {
+    fn only_what_was_sent_leaves_the_stored_ranges() {
         let mut pending = begun();
         let [first, second, third] = [(); 3].map(|()| pending.take(1).unwrap().id);
         pending.set(first, Step::Deliver);

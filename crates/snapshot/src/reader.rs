@@ -33,7 +33,7 @@ pub(crate) enum Outcome {
         order: Option<KeyOrder>,
         size: Option<u64>,
     },
-    /// `end` is the table's last key. Rows past it are newer than the snapshot, and not chased.
+    /// `end` is the table's last key. Rows past it are newer than the snapshot, and are not read.
     Cut {
         boundaries: Boundaries,
         end: Option<Key>,

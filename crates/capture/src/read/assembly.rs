@@ -39,7 +39,7 @@ pub(crate) struct Assembly {
     /// Deletes that were not sent because another row held the key.
     superseded_deletes: u64,
     /// By slot, how often the source table decided against a delete, and the first such commit.
-    guesses: BTreeMap<usize, (u64, Lsn)>,
+    kept_by_look_up: BTreeMap<usize, (u64, Lsn)>,
 }
 
 impl Assembly {
@@ -56,7 +56,7 @@ impl Assembly {
             completed: Rows::default(),
             old_key: Rows::default(),
             superseded_deletes: 0,
-            guesses: BTreeMap::new(),
+            kept_by_look_up: BTreeMap::new(),
         }
     }
 
@@ -118,7 +118,7 @@ impl Assembly {
                 let Some(holder) = found.iter().next() else {
                     return Ok(false);
                 };
-                self.guesses.entry(slot).or_insert((0, commit)).0 += 1;
+                self.kept_by_look_up.entry(slot).or_insert((0, commit)).0 += 1;
                 if record_key.is_shared && !holder.agrees(row, &record_key.image) {
                     holders.push((found, targets));
                 }
@@ -151,7 +151,7 @@ impl Assembly {
         }
         if (reach.before & !held | reach.after).is_empty() {
             self.superseded_deletes += u64::from(!is_unwanted);
-            batch.pass_over(slot, commit);
+            batch.skip(slot, commit);
             return Ok(last);
         }
         let change = Change {
@@ -217,7 +217,7 @@ impl Assembly {
 
     pub(crate) fn report(&mut self, tables: &CapturedTables) {
         self.times.report(&self.left_out);
-        for (slot, (count, commit)) in std::mem::take(&mut self.guesses) {
+        for (slot, (count, commit)) in std::mem::take(&mut self.kept_by_look_up) {
             tracing::info!(
                 "From commit {commit} on, {count} rows of {} left a key that another row may have just taken. \
                  No delete was sent, because the key exists in the table now.",

@@ -111,7 +111,7 @@ impl Merge {
         let passed = pager.page.position(pager.next);
         pager.next += 1;
         if let (Some(passed), None) = (passed, pager.page.position(pager.next)) {
-            pager.turn_page(
+            pager.next_page(
                 connection,
                 passed,
                 self.bound,
@@ -142,7 +142,7 @@ impl Merge {
 
 impl Pager {
     /// Reads on after the row `last`, and leaves an empty page at the end.
-    fn turn_page(
+    fn next_page(
         &mut self,
         connection: &mut Connection,
         last: (Lsn, Lsn),
@@ -173,7 +173,7 @@ impl Pager {
             self.table
                 .read_page(connection, self.start, bound, limit, &mut self.page)?;
             queried.push(self.slot);
-            // The last row is read again, so that a twin of it cannot hide behind the page's end.
+            // The last row is read again, so that a duplicate of it is not missed at the page boundary.
             self.next = self.page.rows_up_to(last);
         }
         Ok(())

@@ -10,7 +10,7 @@ use super::view_pairing::Groups;
 
 #[derive(Default)]
 pub(crate) struct Pairing {
-    /// A copy of the last delete, since looking at the next row may turn its page.
+    /// A copy of the last delete, since looking at the next row may replace its page.
     deleted: Rows,
     groups: Groups,
 }

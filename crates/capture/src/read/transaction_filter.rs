@@ -1,4 +1,4 @@
-//! What the transaction filters make of a transaction's row in IBMSNAP_UOW.
+//! What the transaction filters decide from a transaction's row in IBMSNAP_UOW.
 
 use db2stream_config::{FilterSettings, LeftOutBy, SkippedOperations};
 use db2stream_db2::replication::Reach;
@@ -40,7 +40,7 @@ impl TransactionFilter {
         self.commit = None;
     }
 
-    /// Turns to this commit. `unit` is its row, as `Control::units_of_work` gives it.
+    /// Moves to this commit. `unit` is its row, as `Control::units_of_work` gives it.
     pub(super) fn consider(&mut self, commit: Lsn, unit: Option<Row<'_>>) -> Result<()> {
         if self.commit.replace(commit) == Some(commit) {
             return Ok(());

@@ -1,7 +1,7 @@
 //! The properties of Kafka's Java clients, and what they become in librdkafka.
 
-use super::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Text};
-use super::{Scope, Section, honoured, inert, only, passed, refused, within};
+use super::key::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Text};
+use super::key::{Scope, Section, honoured, inert, only, passed, refused, within};
 
 const INT: i64 = i32::MAX as i64;
 const TUNING: &str = "it tunes the Java client only";

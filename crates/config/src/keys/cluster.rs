@@ -1,7 +1,7 @@
 //! The cluster, and what a connector from the REST API may do.
 
-use super::Kind::{Boolean, List, Number, Text};
-use super::{Scope, Section, honoured};
+use super::key::Kind::{Boolean, List, Number, Text};
+use super::key::{Scope, Section, honoured};
 
 #[rustfmt::skip]
 pub(super) const CLUSTER: Section = Section { title: "Cluster and connectors from the API", scope: Scope::Worker, keys: &[

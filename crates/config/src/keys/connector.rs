@@ -1,7 +1,7 @@
 //! A connector's keys, apart from those that shape records.
 
-use super::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
-use super::{Scope, Section, honoured, inert, only, refused, renamed};
+use super::key::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
+use super::key::{Scope, Section, honoured, inert, only, refused, renamed};
 
 const JAVA_ONLY: &str = "it concerns the inner workings of the Java connector";
 

@@ -1,7 +1,7 @@
 //! Where a new connector begins, and what one table's error does to the others.
 
-use super::Kind::{Boolean, Number, Text};
-use super::{Scope, Section, honoured};
+use super::key::Kind::{Boolean, Number, Text};
+use super::key::{Scope, Section, honoured};
 
 #[rustfmt::skip]
 pub(super) const CONTROLS: Section = Section { title: "Start position and quarantine", scope: Scope::Connector, keys: &[

@@ -1,7 +1,7 @@
 //! Transaction and row filters, views and hidden columns.
 
-use super::Kind::{Boolean, Choice, List, Patterns, Text};
-use super::{Scope, Section, honoured};
+use super::key::Kind::{Boolean, Choice, List, Patterns, Text};
+use super::key::{Scope, Section, honoured};
 
 #[rustfmt::skip]
 pub(super) const FILTERS: Section = Section { title: "Filters and views", scope: Scope::Connector, keys: &[

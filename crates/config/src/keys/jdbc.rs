@@ -1,7 +1,7 @@
 //! The properties of IBM's JDBC driver, and what they become in its CLI driver.
 
-use super::Kind::{Boolean, Choice, List, Number, Password, Path, Text};
-use super::{Scope, Section, honoured, inert, passed, refused};
+use super::key::Kind::{Boolean, Choice, List, Number, Password, Path, Text};
+use super::key::{Scope, Section, honoured, inert, passed, refused};
 
 #[rustfmt::skip]
 pub(super) const PROPERTIES: Section = Section { title: "JDBC properties", scope: Scope::Jdbc, keys: &[

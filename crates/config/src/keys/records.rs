@@ -1,7 +1,7 @@
 //! The keys that shape records.
 
-use super::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
-use super::{Scope, Section, honoured, inert, only, refused};
+use super::key::Kind::{Boolean, Choice, Class, List, Number, Password, Path, Patterns, Text};
+use super::key::{Scope, Section, honoured, inert, only, refused};
 
 const ADJUSTMENTS: &[&str] = &["none", "avro", "avro_unicode"];
 

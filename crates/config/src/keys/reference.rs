@@ -1,6 +1,7 @@
 //! The manual's page on configuration.
 
-use super::{Key, Kind, SECTIONS, Scope, Support, alternatives};
+use super::key::{Key, Kind, Scope, Support, alternatives};
+use super::table::SECTIONS;
 
 /// The text of `docs/configuration.md`.
 pub fn reference_markdown() -> String {

@@ -1,7 +1,7 @@
 //! A worker's keys for its HTTP listeners.
 
-use super::Kind::{Choice, List, Number, Password, Path, Text};
-use super::{Scope, Section, honoured, inert};
+use super::key::Kind::{Choice, List, Number, Password, Path, Text};
+use super::key::{Scope, Section, honoured, inert};
 
 #[rustfmt::skip]
 pub(super) const REST: Section = Section { title: "REST API", scope: Scope::Worker, keys: &[

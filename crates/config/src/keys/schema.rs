@@ -2,8 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
+use super::key::{Key, Kind, Scope, Support};
 use super::reference::describe;
-use super::{Key, Kind, Scope, Support, names};
+use super::table::names;
 
 const PROVIDER: &str = r"\$\{[^}]*:[^}]*\}";
 

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Scope, alternatives};
+use super::key::{Scope, alternatives};
 
 /// The names of one scope, without their prefix.
 pub(super) fn names(scope: Scope) -> BTreeSet<String> {
@@ -37,7 +37,7 @@ mod tests {
         let all = [Scope::Connector, Scope::Worker].map(keys::names);
         let later = all.into_iter().flatten().filter(|known| {
             let is_namesake =
-                |other: &keys::ExpandedKey| other.is_strict && other.name == known.name;
+                |other: &keys::table::ExpandedKey| other.is_strict && other.name == known.name;
             matches!(known.key.support, Support::Honoured)
                 && !all.into_iter().flatten().any(is_namesake)
         });

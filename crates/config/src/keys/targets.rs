@@ -1,7 +1,7 @@
 //! Targets and dead letters.
 
-use super::Kind::{Boolean, Class, List, Patterns, Text};
-use super::{Scope, Section, honoured};
+use super::key::Kind::{Boolean, Class, List, Patterns, Text};
+use super::key::{Scope, Section, honoured};
 
 #[rustfmt::skip]
 pub(super) const TARGETS: Section = Section { title: "Targets and dead letters", scope: Scope::Connector, keys: &[

@@ -1,7 +1,7 @@
 //! A worker's keys, apart from converters and Kafka's client settings.
 
-use super::Kind::{Boolean, Choice, Class, List, Number, Path, Text};
-use super::{Scope, Section, honoured, inert, only};
+use super::key::Kind::{Boolean, Choice, Class, List, Number, Path, Text};
+use super::key::{Scope, Section, honoured, inert, only};
 
 const OWN_GROUP: &str =
     "it tunes Connect's own protocol; a cluster of db2stream is an ordinary consumer group";

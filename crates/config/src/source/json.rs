@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::Unreadable;
+use super::document::Unreadable;
 use super::tree::{MAX_DEPTH, Node, TOO_DEEP, Value};
 
 pub(super) fn parse(text: &str) -> Result<Node, Unreadable> {

@@ -1,5 +1,6 @@
 //! Where keys come from: files in their several forms, the environment and config providers.
 
+mod document;
 mod environment;
 mod json;
 pub(crate) mod paths;
@@ -11,6 +12,7 @@ mod yaml;
 
 use std::path::Path;
 
+pub(crate) use document::{Document, Unreadable, check_size};
 pub use environment::Environment;
 
 use crate::keys::Scope;
@@ -19,42 +21,6 @@ use crate::{Finding, Place};
 
 /// The source of what the command line sets.
 pub(crate) const OVERRIDES: &str = "--set";
-
-const MAX_KEYS: usize = 20_000;
-const MAX_KEY_LENGTH: usize = 1_000;
-
-/// A worker's or one connector's keys, as a file gives them.
-pub(crate) struct Document {
-    pub scope: Scope,
-    pub reader: Reader,
-}
-
-/// An error that ends the reading of a file. It never quotes the file, which holds passwords.
-#[derive(Debug)]
-pub(crate) struct Unreadable {
-    pub line: Option<usize>,
-    pub cause: String,
-}
-
-impl Unreadable {
-    fn new(cause: impl Into<String>) -> Self {
-        Self {
-            line: None,
-            cause: cause.into(),
-        }
-    }
-
-    fn at(line: usize, column: usize, cause: &str) -> Self {
-        Self::new(format!("line {line}, column {column}: {cause}"))
-    }
-
-    /// `offset` counts bytes of `text`.
-    fn at_offset(text: &str, offset: usize, cause: &str) -> Self {
-        let before = text.get(..offset).unwrap_or(text);
-        let column = before.chars().rev().take_while(|&c| c != '\n').count();
-        Self::at(before.matches('\n').count() + 1, column + 1, cause)
-    }
-}
 
 /// Reads a file of any form. YAML can hold several connectors.
 pub(crate) fn read(path: &Path) -> Result<Vec<Document>, Finding> {
@@ -118,20 +84,5 @@ fn scope_of(properties: &[properties::Property]) -> Scope {
         Scope::Connector
     } else {
         Scope::Worker
-    }
-}
-
-pub(crate) fn check_size<'a>(
-    mut keys: impl ExactSizeIterator<Item = &'a str>,
-) -> Result<(), Unreadable> {
-    if keys.len() == 0 {
-        Err(Unreadable::new("the file sets no keys"))
-    } else if keys.len() > MAX_KEYS || keys.any(|key| key.len() > MAX_KEY_LENGTH) {
-        Err(Unreadable::new(format!(
-            "this is no configuration: it has over {MAX_KEYS} keys, or one of over \
-             {MAX_KEY_LENGTH} bytes"
-        )))
-    } else {
-        Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Java's properties format. The crates for it give no columns and refuse surrogate pairs.
 
-use super::Unreadable;
+use super::document::Unreadable;
 
 const BLANKS: [char; 3] = [' ', '\t', '\x0C'];
 

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use super::environment::Environment;
 use super::paths::is_within;
-use super::{Environment, properties, text};
+use super::{properties, text};
 use crate::reader::{Entry, Reader};
 use crate::{JavaRegex, Secret};
 

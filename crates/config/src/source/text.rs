@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use super::Unreadable;
+use super::document::Unreadable;
 
 const MAX_BYTES: u64 = 4 << 20;
 

@@ -1,6 +1,6 @@
 //! Finds connectors in JSON or YAML: a REST body, flat keys, or Strimzi's resources.
 
-use super::{Document, Unreadable, check_size};
+use super::document::{Document, Unreadable, check_size};
 use crate::keys::{self, Scope};
 use crate::reader::{Entry, Reader};
 use crate::{Finding, Place, Verdict};

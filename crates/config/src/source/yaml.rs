@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use saphyr_parser::{Event, Marker, Parser, ScalarStyle};
 
-use super::Unreadable;
+use super::document::Unreadable;
 use super::tree::{MAX_DEPTH, Node, TOO_DEEP, Value};
 
 /// Aliases may not blow a file up beyond this.

@@ -1,6 +1,6 @@
 //! The options of Debezium's own transforms.
 
-use super::{Options, Rewrite, TransformKind};
+use super::options::{Options, Rewrite};
 use crate::NameAdjustment;
 
 /// The options of `ExtractNewRecordState`.
@@ -44,7 +44,7 @@ pub struct LogicalRouter {
     pub schema_name_adjustment: NameAdjustment,
 }
 
-pub(super) fn read_unwrap(options: &mut Options<'_>) -> TransformKind {
+pub(super) fn read_unwrap(options: &mut Options<'_>) -> Unwrap {
     let modes = [
         ("drop", DeleteHandling::Drop),
         ("tombstone", DeleteHandling::Tombstone),
@@ -69,13 +69,13 @@ pub(super) fn read_unwrap(options: &mut Options<'_>) -> TransformKind {
         options.no_effect(&format!("drop.fields.{option}"), reason);
     }
     let deletes = options.choice("delete.tombstone.handling.mode", &modes);
-    TransformKind::Unwrap(Unwrap {
+    Unwrap {
         deletes: deletes.unwrap_or(DeleteHandling::Tombstone),
         add_fields: read_additions(options, "add.fields"),
         add_headers: read_additions(options, "add.headers"),
         route_by_field: options.text("route.by.field"),
         replace_null_with_default: options.flag("replace.null.with.default", true),
-    })
+    }
 }
 
 /// Older versions heeded these, so their users must learn which mode keeps their topics as they are.
@@ -138,7 +138,7 @@ fn envelope_field(item: &str, prefix: &str) -> Result<EnvelopeField, String> {
     })
 }
 
-pub(super) fn read_router(options: &mut Options<'_>, key_field: &str) -> Option<TransformKind> {
+pub(super) fn read_router(options: &mut Options<'_>, key_field: &str) -> Option<LogicalRouter> {
     for option in ["logical.table.cache.size", "logical.destination.cache.size"] {
         options.no_effect(option, "routes are worked out once for each table");
     }
@@ -159,10 +159,10 @@ pub(super) fn read_router(options: &mut Options<'_>, key_field: &str) -> Option<
         ("avro_unicode", NameAdjustment::AvroUnicode),
     ];
     let adjustment = options.choice("schema.name.adjustment.mode", &adjustments);
-    Some(TransformKind::LogicalRouter(LogicalRouter {
+    Some(LogicalRouter {
         topic: topic?,
         key_field: unique.then_some(key_field),
         key_value,
         schema_name_adjustment: adjustment.unwrap_or_default(),
-    }))
+    })
 }

@@ -1,6 +1,7 @@
 //! The options of Kafka's transforms that edit a key or a value.
 
-use super::{DatePattern, Options};
+use super::date_pattern::DatePattern;
+use super::options::Options;
 use crate::reader::choose;
 
 #[derive(Clone, Debug)]

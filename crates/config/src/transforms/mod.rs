@@ -3,13 +3,16 @@
 mod date_pattern;
 mod debezium;
 mod fields;
+mod options;
 
 pub use date_pattern::{DatePattern, DatePiece};
 pub use debezium::{DeleteHandling, EnvelopeField, LogicalRouter, Unwrap};
 pub use fields::{CastType, FieldEdit, InsertedValue, Insertion, TimestampTarget, UnixPrecision};
+pub use options::Rewrite;
 
+use self::options::Options;
+use crate::JavaRegex;
 use crate::reader::Reader;
-use crate::{JavaRegex, Replacement};
 
 const KAFKA: &str = "org.apache.kafka.connect.transforms.";
 const PREDICATES: &str = "org.apache.kafka.connect.transforms.predicates.";
@@ -78,91 +81,6 @@ pub enum TransformKind {
 pub enum Side {
     Key,
     Value,
-}
-
-/// A pattern with the text that replaces its match.
-#[derive(Clone, Debug)]
-pub struct Rewrite {
-    pub regex: JavaRegex,
-    pub replacement: Replacement,
-}
-
-/// The keys beneath one transform or predicate.
-struct Options<'r> {
-    reader: &'r mut Reader,
-    prefix: String,
-}
-
-impl Options<'_> {
-    fn key(&self, option: &str) -> String {
-        format!("{}{option}", self.prefix)
-    }
-
-    fn text(&mut self, option: &str) -> Option<String> {
-        self.reader.text(&self.key(option))
-    }
-
-    /// Like `text`, but an empty value is a value.
-    fn text_or_empty(&mut self, option: &str) -> Option<String> {
-        let text = self.reader.verbatim(&self.key(option))?;
-        Some(text.trim().to_owned())
-    }
-
-    fn required(&mut self, option: &str, what: &str) -> Option<String> {
-        self.reader.required(&self.key(option), what)
-    }
-
-    fn list(&mut self, option: &str) -> Vec<String> {
-        self.reader.list(&self.key(option))
-    }
-
-    fn required_list(&mut self, option: &str, what: &str) -> Vec<String> {
-        let items = self.list(option);
-        if items.is_empty() {
-            self.refuse(option, format!("is missing; set it to {what}"));
-        }
-        items
-    }
-
-    fn flag(&mut self, option: &str, default: bool) -> bool {
-        self.reader.boolean(&self.key(option)).unwrap_or(default)
-    }
-
-    fn choice<T: Clone>(&mut self, option: &str, choices: &[(&str, T)]) -> Option<T> {
-        self.reader.choice(&self.key(option), choices)
-    }
-
-    fn checked<T>(&mut self, option: &str, result: Result<T, String>) -> Option<T> {
-        self.reader.checked(&self.key(option), result)
-    }
-
-    fn refuse(&mut self, option: &str, note: impl Into<String>) {
-        self.reader.refuse(&self.key(option), note);
-    }
-
-    fn no_effect(&mut self, option: &str, reason: &str) {
-        self.reader.no_effect(&self.key(option), reason);
-    }
-
-    fn regex(&mut self, option: &str) -> Option<JavaRegex> {
-        let pattern = self.required(option, "a regular expression")?;
-        self.checked(option, JavaRegex::new(&pattern))
-    }
-
-    fn rewrite(&mut self, regex_option: &str, replacement_option: &str) -> Option<Rewrite> {
-        let regex = self.regex(regex_option);
-        let text = self.required(replacement_option, "the text that replaces the match");
-        let regex = regex?;
-        let replacement = self.checked(replacement_option, regex.replacement(&text?))?;
-        Some(Rewrite { regex, replacement })
-    }
-
-    /// Keeps the options of a class that cannot be used from being reported one by one.
-    fn give_up<T>(&mut self) -> Option<T> {
-        let reason = "belongs to a class that cannot be used";
-        self.reader.no_effect_under(&self.prefix, reason);
-        None
-    }
 }
 
 /// Reads `transforms`, `predicates` and the keys beneath them.
@@ -259,11 +177,17 @@ fn read_kind(options: &mut Options<'_>) -> Option<TransformKind> {
         return options.give_up();
     };
     match class.strip_prefix(DEBEZIUM).unwrap_or(&class) {
-        "ExtractNewRecordState" => return Some(debezium::read_unwrap(options)),
-        "ByLogicalTableRouter" => {
-            return debezium::read_router(options, "__dbz__physicalTableIdentifier");
+        "ExtractNewRecordState" => {
+            return Some(TransformKind::Unwrap(debezium::read_unwrap(options)));
         }
-        "ToLogicalTopicRouter" => return debezium::read_router(options, "__dbz__sourceIdentifier"),
+        "ByLogicalTableRouter" => {
+            return debezium::read_router(options, "__dbz__physicalTableIdentifier")
+                .map(TransformKind::LogicalRouter);
+        }
+        "ToLogicalTopicRouter" => {
+            return debezium::read_router(options, "__dbz__sourceIdentifier")
+                .map(TransformKind::LogicalRouter);
+        }
         _ => {}
     }
     let short = class.strip_prefix(KAFKA).unwrap_or(&class);

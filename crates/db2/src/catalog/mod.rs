@@ -1,37 +1,17 @@
 //! Table definitions from the catalog, whose shape depends on the platform.
 
+mod dialect;
 mod luw;
 mod zos;
 
 use std::collections::BTreeMap;
 
 use db2stream_config::Platform;
-use db2stream_model::{Column, Error, Result, Row, Table, TableId, Value};
+use db2stream_model::{Error, Result, Table, TableId, Value};
 
+pub(crate) use self::dialect::Dialect;
 use crate::Connection;
 use crate::sql::{COMMITTED, integer, name};
-
-/// What differs between the catalogs. Most queries take a table's schema and name.
-pub(crate) struct Dialect {
-    /// The catalog's list of tables, and the names of its columns.
-    pub tables: &'static str,
-    pub schema: &'static str,
-    pub name: &'static str,
-    pub created: &'static str,
-    pub altered: &'static str,
-    /// A row per column: its name, its place in the primary key, and what `column` reads.
-    columns: &'static str,
-    column: fn(Row<'_>) -> Described,
-    /// A row per column of a unique index other than the primary key's: index, schema, column.
-    unique_indexes: &'static str,
-    /// The same for all registered tables, after their schema and name: the text around `JOIN register R ON`.
-    pub registered_unique_indexes: [&'static str; 2],
-    /// The name of each IMPLICITLY HIDDEN column.
-    hidden_columns: &'static str,
-}
-
-/// A column, or the name of its type if that cannot be read.
-type Described = Result<Column, String>;
 
 impl Dialect {
     pub(crate) fn of(connection: &Connection) -> &'static Self {

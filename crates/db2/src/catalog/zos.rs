@@ -2,7 +2,7 @@
 
 use db2stream_model::{Column, DataType, Row};
 
-use super::{Described, Dialect};
+use super::dialect::{Described, Dialect};
 use crate::sql::{integer, name, text};
 
 pub(super) const DIALECT: Dialect = Dialect {

@@ -3,7 +3,8 @@
 use db2stream_config::transforms::{CastType, FieldEdit, InsertedValue, Insertion};
 use db2stream_model::{Error, Result};
 
-use super::{Effect, field_of, fields_of, rebuilt, required, retype, unsuitable};
+use super::retype;
+use super::step::{Effect, field_of, fields_of, rebuilt, required, unsuitable};
 use crate::connect::{Draft, Expr, Kind, Logical, Node, Schema};
 use crate::value::{Constant, Decimal, Op};
 

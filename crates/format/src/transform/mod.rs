@@ -4,11 +4,13 @@
 mod fields;
 mod retype;
 mod router;
+mod step;
 mod unwrap;
 
 use db2stream_config::transforms::{FieldEdit, Predicate, Side, Transform, TransformKind};
 use db2stream_model::{Error, Result};
 
+use self::step::{Effect, Routes, fields_of};
 use crate::connect::{Draft, Expr, Node};
 use crate::value::Scalar;
 use crate::warnings::Warnings;
@@ -20,18 +22,6 @@ pub(crate) enum Outcome {
     /// The topic is this value of each record. Run the chain again with it among the routes.
     RoutedBy(Scalar),
 }
-
-/// What one transform did.
-enum Effect {
-    /// It passed the very same record on.
-    None,
-    Rewritten,
-    Dropped,
-    RoutedBy(Scalar),
-}
-
-/// The values of the `route.by.field` fields, in the order in which the chain asks for them.
-type Routes<'a> = std::slice::Iter<'a, String>;
 
 /// `delete` is the draft of the delete that a tombstone follows.
 pub(crate) fn apply(
@@ -171,47 +161,4 @@ fn holds(predicate: &Predicate, draft: &Draft) -> Result<bool> {
             value => Ok(value.is_none_or(Node::is_null)),
         },
     }
-}
-
-/// The transform does not suit this kind of record.
-fn unsuitable(cause: impl Into<String>) -> Error {
-    Error::permanent(
-        cause,
-        "Correct the transform, or keep it from these records with a predicate such as \
-         TopicNameMatches.",
-    )
-}
-
-fn fields_of(node: &Node) -> Result<Vec<(String, Node)>> {
-    node.fields().ok_or_else(|| {
-        let found = node.schema.name.as_deref();
-        let found = found.unwrap_or(node.schema.kind.name());
-        unsuitable(format!("it needs a struct, but gets {found}"))
-    })
-}
-
-fn field_of(node: &Node, name: &str) -> Result<Node> {
-    let fields = fields_of(node)?;
-    node.field(name).ok_or_else(|| {
-        let names: Vec<_> = fields.iter().map(|(name, _)| name.as_str()).collect();
-        unsuitable(format!(
-            "there is no field {name}, only {}",
-            names.join(", ")
-        ))
-    })
-}
-
-/// The struct with these fields, whose names must differ.
-fn rebuilt(node: &Node, fields: Vec<(String, Node)>) -> Result<Node> {
-    let mut names = std::collections::HashSet::new();
-    if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
-        return Err(unsuitable(format!("it makes two fields named {name}")));
-    }
-    Ok(node.with_fields(fields))
-}
-
-/// Most of Kafka's transforms forget that the struct they rebuild was optional.
-fn required(mut node: Node) -> Node {
-    node.schema.optional = false;
-    node
 }

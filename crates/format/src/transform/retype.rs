@@ -3,7 +3,7 @@
 use db2stream_config::transforms::{CastType, DatePattern, TimestampTarget, UnixPrecision};
 use db2stream_model::{Error, Result};
 
-use super::unsuitable;
+use super::step::unsuitable;
 use crate::connect::{Expr, Kind, Logical, Node, Schema};
 use crate::encode::Failure;
 use crate::java;

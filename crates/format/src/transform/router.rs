@@ -3,8 +3,8 @@
 use db2stream_config::transforms::{LogicalRouter, Rewrite};
 use db2stream_model::Result;
 
+use super::step::{Effect, fields_of, rebuilt};
 use super::unwrap::is_envelope;
-use super::{Effect, fields_of, rebuilt};
 use crate::connect::{Draft, Node};
 use crate::table::adjust_schema_name;
 

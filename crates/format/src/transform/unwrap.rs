@@ -4,7 +4,7 @@ use db2stream_config::transforms::{DeleteHandling, EnvelopeField, Unwrap};
 use db2stream_model::Result;
 
 use super::fields::fields_with_defaults;
-use super::{Effect, Routes, field_of, fields_of, rebuilt, required, unsuitable};
+use super::step::{Effect, Routes, field_of, fields_of, rebuilt, required, unsuitable};
 use crate::connect::{Draft, Expr, Kind, Node};
 use crate::value::Constant;
 

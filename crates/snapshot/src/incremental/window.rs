@@ -9,7 +9,7 @@ pub struct Window {
     rows: Rows,
     /// The number of the table's columns. The rows of a filtered table can have a cell more.
     width: usize,
-    fates: Vec<Fate>,
+    states: Vec<RowState>,
     /// The columns that say which row a change is about.
     identity: Vec<usize>,
     /// The columns that tell rows of one identity apart.
@@ -19,7 +19,7 @@ pub struct Window {
     keeps_changed_rows: bool,
 }
 
-struct Fate {
+struct RowState {
     /// Those that are still to get the row.
     targets: Targets,
     /// The values that go out in place of the chunk's.
@@ -46,13 +46,13 @@ impl Window {
             spell(row, &identity, &mut key);
             by_identity.entry(key).or_default().push(index);
         }
-        let fate = |row| Fate {
+        let state = |row| RowState {
             targets: source.targets_of(row).1,
             newer: None,
         };
         Self {
             width: table.columns.len(),
-            fates: rows.iter().map(fate).collect(),
+            states: rows.iter().map(state).collect(),
             rows,
             identity,
             image,
@@ -75,33 +75,33 @@ impl Window {
             Operation::Delete { before } => (Some(before), None),
         };
         if let Some(index) = gone.and_then(|row| self.find(row)) {
-            let fate = &mut self.fates[index];
-            fate.targets = fate.targets & !targets;
+            let state = &mut self.states[index];
+            state.targets = state.targets & !targets;
         }
         if let Some((index, row)) = present.and_then(|row| Some((self.find(row)?, row))) {
             // One update can come as several changes, and a target that the row leaves gets a delete.
-            let fate = &mut self.fates[index];
+            let state = &mut self.states[index];
             if self.keeps_changed_rows {
-                let newer = fate.newer.get_or_insert_default();
+                let newer = state.newer.get_or_insert_default();
                 if newer.is_empty() {
-                    fate.targets = Targets::NONE;
+                    state.targets = Targets::NONE;
                 }
                 newer.clear();
                 newer.push_row(row);
-                fate.targets = fate.targets | targets;
+                state.targets = state.targets | targets;
             } else {
-                fate.targets = Targets::NONE;
+                state.targets = Targets::NONE;
             }
         }
     }
 
     /// The rows to send, in the chunk's order, and for whom.
     pub fn rows(&self) -> impl Iterator<Item = (Row<'_>, Targets)> {
-        let rows = self.rows.iter().zip(&self.fates);
-        rows.filter(|(_, fate)| !fate.targets.is_empty())
-            .map(|(row, fate)| {
-                let row = fate.newer.as_ref().map_or(row, |newer| newer.row(0));
-                (row.cells(0, self.width), fate.targets)
+        let rows = self.rows.iter().zip(&self.states);
+        rows.filter(|(_, state)| !state.targets.is_empty())
+            .map(|(row, state)| {
+                let row = state.newer.as_ref().map_or(row, |newer| newer.row(0));
+                (row.cells(0, self.width), state.targets)
             })
     }
 
@@ -110,7 +110,7 @@ impl Window {
         match self.by_identity.get(&self.key)?.as_slice() {
             [only] => Some(*only),
             several => several.iter().copied().find(|&index| {
-                let Fate { targets, newer } = &self.fates[index];
+                let RowState { targets, newer } = &self.states[index];
                 !targets.is_empty()
                     && newer.is_none()
                     && self.rows.row(index).agrees(row, &self.image)

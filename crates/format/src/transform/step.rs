@@ -1,0 +1,61 @@
+//! What all transforms share: their effect, and access to the fields of a struct.
+
+use db2stream_model::{Error, Result};
+
+use crate::connect::Node;
+use crate::value::Scalar;
+
+/// What one transform did.
+pub(super) enum Effect {
+    /// It passed the very same record on.
+    None,
+    Rewritten,
+    Dropped,
+    RoutedBy(Scalar),
+}
+
+/// The values of the `route.by.field` fields, in the order in which the chain asks for them.
+pub(super) type Routes<'a> = std::slice::Iter<'a, String>;
+
+/// The transform does not suit this kind of record.
+pub(super) fn unsuitable(cause: impl Into<String>) -> Error {
+    Error::permanent(
+        cause,
+        "Correct the transform, or keep it from these records with a predicate such as \
+         TopicNameMatches.",
+    )
+}
+
+pub(super) fn fields_of(node: &Node) -> Result<Vec<(String, Node)>> {
+    node.fields().ok_or_else(|| {
+        let found = node.schema.name.as_deref();
+        let found = found.unwrap_or(node.schema.kind.name());
+        unsuitable(format!("it needs a struct, but gets {found}"))
+    })
+}
+
+pub(super) fn field_of(node: &Node, name: &str) -> Result<Node> {
+    let fields = fields_of(node)?;
+    node.field(name).ok_or_else(|| {
+        let names: Vec<_> = fields.iter().map(|(name, _)| name.as_str()).collect();
+        unsuitable(format!(
+            "there is no field {name}, only {}",
+            names.join(", ")
+        ))
+    })
+}
+
+/// The struct with these fields, whose names must differ.
+pub(super) fn rebuilt(node: &Node, fields: Vec<(String, Node)>) -> Result<Node> {
+    let mut names = std::collections::HashSet::new();
+    if let Some((name, _)) = fields.iter().find(|(name, _)| !names.insert(name)) {
+        return Err(unsuitable(format!("it makes two fields named {name}")));
+    }
+    Ok(node.with_fields(fields))
+}
+
+/// Most of Kafka's transforms forget that the struct they rebuild was optional.
+pub(super) fn required(mut node: Node) -> Node {
+    node.schema.optional = false;
+    node
+}
