@@ -256,7 +256,7 @@ impl Update<'_> {
             if entry.columns.len() < record.columns.len() && !(self.reads_rows)(id) {
                 tracing::warn!(
                     "A column of {id} was dropped. If its neighbour was renamed to take its place, the topic has the old \
-                     values, and the snapshot settings leave it so. `db2stream repair` would send the new ones."
+                     values, and the snapshot settings leave it so. Request a repair to send the new ones."
                 );
             }
             record.columns = entry.columns.clone();

@@ -10,9 +10,9 @@ use db2stream_db2::replication::Bound;
 use db2stream_model::{Change, ChangeBatch, Lsn, Operation, Position, Result, Row, Rows, Targets};
 
 use super::commit_times::CommitTimes;
+use super::kafka_keys::{KafkaKey, KafkaKeys};
 use super::large_objects;
 use super::paired::{Paired, update};
-use super::record_keys::{RecordKey, RecordKeys};
 use super::split::split;
 use super::taken_keys::TakenKeys;
 use super::transaction_filter::TransactionFilter;
@@ -30,7 +30,7 @@ pub(crate) struct Assembly {
     left_out: Arc<LeftOut>,
     start: Position,
     times: CommitTimes,
-    keys: RecordKeys,
+    keys: KafkaKeys,
     taken: TakenKeys,
     judges_transactions: bool,
     filter: Option<TransactionFilter>,
@@ -49,7 +49,7 @@ impl Assembly {
             left_out: Arc::clone(&settings.filters.left_out),
             start: Position::AfterCommit(Lsn::ZERO),
             times: CommitTimes::new(&settings.capture.control_schema, filter.is_some()),
-            keys: RecordKeys::new(settings),
+            keys: KafkaKeys::new(settings),
             taken: TakenKeys::default(),
             judges_transactions: settings.filters.judges_transactions(),
             filter,
@@ -108,23 +108,23 @@ impl Assembly {
             }
         }
         let (mut held, mut holders) = (Targets::NONE, Vec::new());
-        for record_key in self.keys.of(entry) {
-            let targets = record_key.targets;
-            let look_up = |record_key: &RecordKey, row: Row<'_>| {
+        for kafka_key in self.keys.of(entry) {
+            let targets = kafka_key.targets;
+            let look_up = |kafka_key: &KafkaKey, row: Row<'_>| {
                 if was_sent {
                     return Ok(true);
                 }
-                let found = record_key.look_up(connection, source, row)?;
+                let found = kafka_key.look_up(connection, source, row)?;
                 let Some(holder) = found.iter().next() else {
                     return Ok(false);
                 };
                 self.kept_by_look_up.entry(slot).or_insert((0, commit)).0 += 1;
-                if record_key.is_shared && !holder.agrees(row, &record_key.image) {
+                if kafka_key.is_shared && !holder.agrees(row, &kafka_key.image) {
                     holders.push((found, targets));
                 }
                 Ok(true)
             };
-            if (self.taken).resolve(commit, record_key, (operation, seen), look_up)? {
+            if (self.taken).resolve(commit, kafka_key, (operation, seen), look_up)? {
                 held = held | targets;
             }
         }

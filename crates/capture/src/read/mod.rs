@@ -3,12 +3,12 @@
 mod assembly;
 mod commit_times;
 mod holdback;
+mod kafka_keys;
 mod large_objects;
 mod merge;
 mod paired;
 mod pairing;
 mod reader;
-mod record_keys;
 mod spill_map;
 mod split;
 mod taken_keys;

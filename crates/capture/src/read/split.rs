@@ -73,7 +73,7 @@ mod tests {
     use db2stream_model::Lsn;
 
     use super::*;
-    use crate::read::record_keys::RecordKey;
+    use crate::read::kafka_keys::KafkaKey;
     use crate::read::taken_keys::TakenKeys;
 
     type Table = BTreeMap<i64, i64>;
@@ -146,7 +146,7 @@ mod tests {
             }
             // On odd seeds the CD table keeps the old key and no other old value.
             let is_blind = seed % 2 == 1;
-            let mut keys = Vec::from_iter((0..TARGETS).map(|target| RecordKey {
+            let mut keys = Vec::from_iter((0..TARGETS).map(|target| KafkaKey {
                 id: (0, target),
                 targets: Targets::only(target),
                 encoder: KeyEncoder::lossless(&[0]),

@@ -9,7 +9,7 @@ use db2stream_db2::replication::Reach;
 use db2stream_model::{Lsn, Operation, Result, Row, Value};
 use xxhash_rust::xxh3::xxh3_128;
 
-use super::record_keys::RecordKey;
+use super::kafka_keys::KafkaKey;
 use super::spill_map::SpillMap;
 
 /// In the lowest bit of an image's digest: the key may have another row when one with that image leaves.
@@ -30,9 +30,9 @@ impl TakenKeys {
     pub(super) fn resolve<'a>(
         &mut self,
         commit: Lsn,
-        key: &mut RecordKey,
+        key: &mut KafkaKey,
         (operation, reach): (Operation<Row<'a>>, Reach),
-        look_up: impl FnOnce(&RecordKey, Row<'a>) -> Result<bool>,
+        look_up: impl FnOnce(&KafkaKey, Row<'a>) -> Result<bool>,
     ) -> Result<bool> {
         if self.commit.replace(commit) != Some(commit) && !self.images.is_empty() {
             self.images = SpillMap::default();
@@ -53,10 +53,10 @@ impl TakenKeys {
     #[inline(never)]
     fn follow<'a>(
         &mut self,
-        key: &mut RecordKey,
+        key: &mut KafkaKey,
         (before, after): (Option<Row<'a>>, Option<Row<'a>>),
         reach: Reach,
-        look_up: impl FnOnce(&RecordKey, Row<'a>) -> Result<bool>,
+        look_up: impl FnOnce(&KafkaKey, Row<'a>) -> Result<bool>,
     ) -> Result<bool> {
         let new = after.map(|row| self.key_digest(key, row));
         let old = before.map(|row| {
@@ -99,10 +99,10 @@ impl TakenKeys {
 
     fn leave<'a>(
         &mut self,
-        key: &RecordKey,
+        key: &KafkaKey,
         digest: u128,
         row: Row<'a>,
-        look_up: impl FnOnce(&RecordKey, Row<'a>) -> Result<bool>,
+        look_up: impl FnOnce(&KafkaKey, Row<'a>) -> Result<bool>,
     ) -> Result<bool> {
         let Some(last) = self.images.remove(digest)? else {
             return Ok(false);
@@ -116,7 +116,7 @@ impl TakenKeys {
         Ok(is_held)
     }
 
-    fn key_digest(&mut self, key: &mut RecordKey, row: Row<'_>) -> u128 {
+    fn key_digest(&mut self, key: &mut KafkaKey, row: Row<'_>) -> u128 {
         self.buffer.clear();
         self.buffer.extend(key.id.0.to_le_bytes());
         self.buffer.extend(key.id.1.to_le_bytes());
@@ -124,7 +124,7 @@ impl TakenKeys {
         xxh3_128(&self.buffer)
     }
 
-    fn image(&mut self, key: &RecordKey, row: Row<'_>) -> u128 {
+    fn image(&mut self, key: &KafkaKey, row: Row<'_>) -> u128 {
         self.buffer.clear();
         for cell in key.image.iter().map(|&column| row.raw(column)) {
             self.buffer.extend(cell.len().to_le_bytes());

@@ -33,7 +33,7 @@ impl KeyedBy {
     /// Applies one transaction's log to the topic of `start`, as a consumer would. Returns the topic
     /// and the number of look-ups.
     fn apply(self, start: &Table, log: &[Logged], end: &Table) -> (BTreeMap<i64, Cells>, usize) {
-        let mut key = RecordKey {
+        let mut key = KafkaKey {
             id: (0, 0),
             targets: Targets::ALL,
             encoder: KeyEncoder::lossless(&[usize::from(self != Self::Id)]),
@@ -56,7 +56,7 @@ impl KeyedBy {
                 _ => update(Some(rows.row(0)), rows.row(1)),
             };
             let left = before.map(|row| self.of(row));
-            let look_up = |key: &RecordKey, _| {
+            let look_up = |key: &KafkaKey, _| {
                 look_ups += 1;
                 let found = self.topic(end).remove(&left.unwrap());
                 topic.extend(left.zip(found).filter(|_| key.is_shared));

@@ -12,7 +12,7 @@ use db2stream_model::{Result, Row, Rows, Targets, Value};
 use crate::catalog::CapturedTable;
 
 /// One table's key, for targets that get the same rows and tell the same ones apart.
-pub(super) struct RecordKey {
+pub(super) struct KafkaKey {
     /// The table's slot, and the first of the targets.
     pub id: (usize, usize),
     pub targets: Targets,
@@ -26,14 +26,14 @@ pub(super) struct RecordKey {
     pub has_whole_image: bool,
 }
 
-pub(super) struct RecordKeys {
+pub(super) struct KafkaKeys {
     /// By target. The first has every table.
     formats: Vec<(FormatSettings, Option<PatternList>)>,
     /// By slot, with the CD table that they were made for.
-    tables: Vec<Option<(Arc<ChangeTable>, Vec<RecordKey>)>>,
+    tables: Vec<Option<(Arc<ChangeTable>, Vec<KafkaKey>)>>,
 }
 
-impl RecordKeys {
+impl KafkaKeys {
     pub(super) fn new(settings: &ConnectorSettings) -> Self {
         let further = settings.routing.targets.iter();
         let further = further.map(|target| (target.format.clone(), Some(target.tables.clone())));
@@ -46,7 +46,7 @@ impl RecordKeys {
     }
 
     #[inline]
-    pub(super) fn of(&mut self, entry: &CapturedTable) -> &mut [RecordKey] {
+    pub(super) fn of(&mut self, entry: &CapturedTable) -> &mut [KafkaKey] {
         let Some(change_table) = entry.parts.first() else {
             return &mut [];
         };
@@ -70,7 +70,7 @@ fn compile(
     formats: &[(FormatSettings, Option<PatternList>)],
     entry: &CapturedTable,
     change_table: &ChangeTable,
-) -> Vec<RecordKey> {
+) -> Vec<KafkaKey> {
     let (source, table) = (&entry.source, &entry.source.table);
     // A joined row mixes logged values with present ones, so its image proves nothing.
     let image = match change_table.is_view {
@@ -78,7 +78,7 @@ fn compile(
         false => &change_table.comparable_columns,
     };
     let has_own_key = table.key.iter().all(|column| image.contains(column));
-    let (mut keys, mut unused) = (Vec::<RecordKey>::new(), Targets::ALL);
+    let (mut keys, mut unused) = (Vec::<KafkaKey>::new(), Targets::ALL);
     for (target, (format, tables)) in formats.iter().enumerate() {
         let name = table.id.to_string();
         if (tables.as_ref()).is_some_and(|it| matches!(it.matches(&name), Ok(false))) {
@@ -92,7 +92,7 @@ fn compile(
         let like = keys.iter_mut().find(|key| key.encoder.is_like(&encoder));
         match like.filter(|_| !source.has_target_filters()) {
             Some(key) => key.targets = key.targets | targets,
-            None => keys.push(RecordKey {
+            None => keys.push(KafkaKey {
                 id: (entry.slot, target),
                 targets,
                 is_shared: change_table.is_view || !table.is_unique(&encoder.lossless_columns),
@@ -114,7 +114,7 @@ fn compile(
     keys
 }
 
-impl RecordKey {
+impl KafkaKey {
     /// One of the targets' rows that now has the cells of `row` in the key's columns, if there is any.
     pub(super) fn look_up(
         &self,
