@@ -2,9 +2,11 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 use db2stream_config::StartPosition;
+
+use crate::files::Files;
 
 /// Streams Db2 changes to Kafka as Debezium events.
 #[derive(Parser)]
@@ -50,7 +52,15 @@ pub enum Command {
 
     /// Show or change where a connector continues; stop it before changing
     #[command(subcommand)]
-    Offsets(OffsetsCommand),
+    Offsets(crate::offsets::OffsetsCommand),
+
+    /// Show each table's state, or start a snapshot or a repair of some
+    #[command(subcommand)]
+    Tables(crate::tables::TablesCommand),
+
+    /// List gaps, have them repaired, or accept them
+    #[command(subcommand)]
+    Gaps(crate::tables::GapsCommand),
 
     /// Manage IBM's Db2 driver
     #[command(subcommand)]
@@ -58,44 +68,6 @@ pub enum Command {
 
     /// Print a completion script for a shell
     Completions { shell: Shell },
-}
-
-#[derive(Args)]
-pub struct Files {
-    /// A worker's .properties, if there is one, and connector files (JSON, .properties or YAML)
-    #[arg(required = true, value_name = "FILE")]
-    pub paths: Vec<PathBuf>,
-
-    /// Override a key; may be repeated
-    #[arg(long = "set", value_name = "KEY=VALUE")]
-    pub overrides: Vec<String>,
-}
-
-#[derive(Subcommand)]
-pub enum OffsetsCommand {
-    /// Print the stored offset as JSON, or null
-    Show(Files),
-
-    /// Store another position, or accept a gap
-    Set {
-        #[command(flatten)]
-        files: Files,
-
-        /// full (a snapshot, then changes), tail (new changes only), head (the oldest change kept), the commit LSN to continue after, or a time with its zone
-        #[arg(long, value_name = "POSITION", required_unless_present = "accept_gaps")]
-        to: Option<StartPosition>,
-
-        /// Move this table, which is in quarantine, and not the connector
-        #[arg(long, value_name = "SCHEMA.TABLE", requires = "to")]
-        table: Option<String>,
-
-        /// Go on although changes past the position have been lost
-        #[arg(long)]
-        accept_gaps: bool,
-    },
-
-    /// Forget the offset, so that the next start is a first one
-    Reset(Files),
 }
 
 #[derive(Subcommand)]

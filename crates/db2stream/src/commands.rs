@@ -1,32 +1,16 @@
 //! What each command does.
 
-use std::fmt::Display;
-use std::io::{IsTerminal, Write};
+use std::io::IsTerminal;
 use std::path::Path;
 
 use clap::CommandFactory;
 use clap_complete::Shell;
-use db2stream_config::{ConnectorSettings, Environment, Purpose, StartPosition};
-use db2stream_model::Error;
+use db2stream_config::{Environment, Purpose, StartPosition};
 
-use crate::arguments::{Arguments, Command, DriverCommand, Files};
+use crate::arguments::{Arguments, Command, DriverCommand};
+use crate::files::{Files, load_one, overrides};
+use crate::outcome::{Failure, Outcome, print};
 use crate::signals::shutdown_on_signal;
-
-pub enum Failure {
-    Error(Error),
-    /// A failure at run time that is in the log already.
-    Reported,
-    /// An error in the command line or the configuration.
-    Usage(String),
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::Error(error)
-    }
-}
-
-pub type Outcome<T = ()> = Result<T, Failure>;
 
 pub fn execute(command: Command) -> Outcome {
     match command {
@@ -42,6 +26,8 @@ pub fn execute(command: Command) -> Outcome {
         } => tail(&files, from, until_idle),
         Command::Validate(files) => validate(&files),
         Command::Offsets(command) => crate::offsets::execute(command),
+        Command::Tables(command) => crate::tables::execute_tables(command),
+        Command::Gaps(command) => crate::tables::execute_gaps(command),
         Command::Driver(DriverCommand::Install { from }) => install_driver(from.as_deref()),
     }
 }
@@ -94,55 +80,4 @@ fn install_driver(from: Option<&Path>) -> Outcome {
         installed.home.display(),
         installed.licence.display()
     ))
-}
-
-pub fn load(files: &Files, purpose: Purpose) -> Outcome<Vec<ConnectorSettings>> {
-    let loaded = db2stream_config::load(
-        &files.paths,
-        &overrides(files)?,
-        &Environment::from_process(),
-        purpose,
-    )
-    .map_err(|problems| Failure::Usage(problems.to_string()))?;
-    loaded
-        .report
-        .warnings()
-        .for_each(|finding| tracing::warn!("{finding}"));
-    Ok(loaded.connectors)
-}
-
-pub fn load_one(files: &Files, purpose: Purpose) -> Outcome<ConnectorSettings> {
-    let connectors: Result<[_; 1], _> = load(files, purpose)?.try_into();
-    let [settings] = connectors.map_err(|all| {
-        Failure::Usage(format!(
-            "This command takes one connector, but {} were given.",
-            all.len()
-        ))
-    })?;
-    Ok(settings)
-}
-
-/// Split here and not by the argument parser, whose message would show a mistyped secret.
-pub fn overrides(files: &Files) -> Outcome<Vec<(String, String)>> {
-    let split = |(index, pair): (usize, &String)| {
-        let (key, value) = pair.split_once('=').ok_or_else(|| {
-            Failure::Usage(format!(
-                "--set number {} has no '='. Write --set KEY=VALUE.",
-                index + 1
-            ))
-        })?;
-        Ok((key.trim().to_owned(), value.to_owned()))
-    };
-    files.overrides.iter().enumerate().map(split).collect()
-}
-
-pub fn print(text: impl Display) -> Outcome {
-    match writeln!(std::io::stdout(), "{}", text.to_string().trim_end()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => Err(Error::permanent(
-            format!("cannot write to standard output: {error}"),
-            "Send it somewhere with room.",
-        )
-        .into()),
-        _ => Ok(()),
-    }
 }

@@ -6,8 +6,8 @@ use clap::{Args, value_parser};
 use db2stream_config::{ConnectorSettings, Environment, Purpose};
 use db2stream_doctor::{Check, Finding, Limits, Report};
 
-use crate::arguments::Files;
-use crate::commands::{Failure, Outcome, load, overrides, print};
+use crate::files::{Files, load, overrides};
+use crate::outcome::{Failure, Outcome, print};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]

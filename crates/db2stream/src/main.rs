@@ -6,17 +6,21 @@
 mod arguments;
 mod commands;
 mod doctor;
+mod files;
 mod logging;
 mod offsets;
+mod outcome;
+mod rest_client;
 mod run;
 mod setup_sql;
 mod signals;
+mod tables;
 mod verify;
 
 use clap::Parser;
 
 use crate::arguments::Arguments;
-use crate::commands::Failure;
+use crate::outcome::Failure;
 
 fn main() {
     let arguments = Arguments::parse();

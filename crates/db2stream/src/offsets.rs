@@ -1,11 +1,39 @@
 //! `db2stream offsets show|set|reset`.
 
+use clap::Subcommand;
 use db2stream_config::{Purpose, StartPosition};
 use db2stream_worker::{OffsetChange, open_store, set_offset};
 
-use crate::arguments::OffsetsCommand;
-use crate::commands::{Outcome, load_one, print};
+use crate::files::{Files, load_one};
+use crate::outcome::{Outcome, print};
 use crate::signals::shutdown_on_signal;
+
+#[derive(Subcommand)]
+pub enum OffsetsCommand {
+    /// Print the stored offset as JSON, or null
+    Show(Files),
+
+    /// Store another position, or accept a gap
+    Set {
+        #[command(flatten)]
+        files: Files,
+
+        /// full (a snapshot, then changes), tail (new changes only), head (the oldest change kept), the commit LSN to continue after, or a time with its zone
+        #[arg(long, value_name = "POSITION", required_unless_present = "accept_gaps")]
+        to: Option<StartPosition>,
+
+        /// Move this table, which is in quarantine, and not the connector
+        #[arg(long, value_name = "SCHEMA.TABLE", requires = "to")]
+        table: Option<String>,
+
+        /// Go on although changes past the position have been lost
+        #[arg(long)]
+        accept_gaps: bool,
+    },
+
+    /// Forget the offset, so that the next start is a first one
+    Reset(Files),
+}
 
 pub fn execute(command: OffsetsCommand) -> Outcome {
     let shutdown = shutdown_on_signal()?;

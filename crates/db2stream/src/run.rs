@@ -4,8 +4,8 @@ use clap::Args;
 use db2stream_config::Environment;
 use db2stream_herder::Herder;
 
-use crate::arguments::Files;
-use crate::commands::{Failure, Outcome, overrides};
+use crate::files::{Files, overrides};
+use crate::outcome::{Failure, Outcome};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]

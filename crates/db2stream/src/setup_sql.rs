@@ -3,8 +3,8 @@
 use clap::Args;
 use db2stream_config::Purpose;
 
-use crate::arguments::Files;
-use crate::commands::{Failure, Outcome, load_one, print};
+use crate::files::{Files, load_one};
+use crate::outcome::{Failure, Outcome, print};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]

@@ -6,8 +6,8 @@ use clap::Args;
 use db2stream_config::{PatternList, Purpose};
 use serde_json::json;
 
-use crate::arguments::Files;
-use crate::commands::{Failure, Outcome, load, print};
+use crate::files::{Files, load};
+use crate::outcome::{Failure, Outcome, print};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]

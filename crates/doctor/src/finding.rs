@@ -20,6 +20,7 @@ pub enum Check {
     Statements,
     Pruning,
     Offset,
+    Tables,
     Kafka,
     Topics,
     Records,
@@ -28,7 +29,7 @@ pub enum Check {
 
 impl Check {
     /// Each check with its name, which scripts rely on.
-    pub(crate) const ALL: [(Self, &'static str); 17] = [
+    pub(crate) const ALL: [(Self, &'static str); 18] = [
         (Self::Configuration, "configuration"),
         (Self::Driver, "driver"),
         (Self::Login, "login"),
@@ -42,6 +43,7 @@ impl Check {
         (Self::Statements, "statements"),
         (Self::Pruning, "pruning"),
         (Self::Offset, "offset"),
+        (Self::Tables, "tables"),
         (Self::Kafka, "kafka"),
         (Self::Topics, "topics"),
         (Self::Records, "records"),

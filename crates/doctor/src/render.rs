@@ -56,7 +56,7 @@ impl Report {
                 })
             }));
         }
-        json!({"name": self.connector, "passed": self.passed(), "checks": checks, "findings": findings})
+        json!({"name": self.connector, "passed": self.passed(), "checks": checks, "findings": findings, "tables": self.tables})
     }
 }
 

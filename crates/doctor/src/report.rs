@@ -5,6 +5,7 @@ use std::hash::Hash;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_model::Result;
+use serde_json::Value;
 
 use crate::finding::{Check, Finding, Severity};
 
@@ -15,6 +16,8 @@ pub struct Report {
     /// What each check that was completed has seen.
     pub(crate) completed: BTreeMap<Check, String>,
     pub(crate) findings: Vec<Finding>,
+    /// The stored state of each table, as JSON.
+    pub(crate) tables: Vec<Value>,
     by_words: HashMap<(Check, Severity, String, String), usize>,
 }
 
@@ -25,6 +28,7 @@ impl Report {
             has_quarantine: settings.controls.quarantine.is_some(),
             completed: BTreeMap::new(),
             findings: Vec::new(),
+            tables: Vec::new(),
             by_words: HashMap::new(),
         }
     }

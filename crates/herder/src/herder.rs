@@ -243,7 +243,7 @@ impl Herder {
     }
 
     /// `edit` may be called several times. If it fails, it must have changed nothing.
-    fn change<T>(&self, edit: impl Fn(&mut Definitions) -> Result<T>) -> Result<T> {
+    pub(crate) fn change<T>(&self, edit: impl Fn(&mut Definitions) -> Result<T>) -> Result<T> {
         let outcome = match self.topics()? {
             Some(topics) => topics.change(&self.shared, edit),
             None => edit(&mut self.shared.board().definitions),
@@ -265,7 +265,7 @@ impl Herder {
     }
 }
 
-fn find<'a>(all: &'a mut Definitions, name: &str) -> Result<&'a mut Definition> {
+pub(crate) fn find<'a>(all: &'a mut Definitions, name: &str) -> Result<&'a mut Definition> {
     all.get_mut(name)
         .ok_or_else(|| RequestError::NotFound(name.to_owned()))
 }

@@ -14,11 +14,14 @@ mod herder;
 mod offsets;
 mod records;
 mod runner;
+mod stored;
+mod tables;
 mod view;
 
 pub use herder::Herder;
 pub use offsets::SourceOffset;
-pub use view::{Connector, RequestError, Result, State, Status, Target};
+pub use records::{State, TableStatus, Target};
+pub use view::{Connector, RequestError, Result, Status};
 
 fn unique_id() -> String {
     uuid::Uuid::now_v7().simple().to_string()

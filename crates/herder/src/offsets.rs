@@ -1,19 +1,11 @@
 //! A connector's offset as Connect's API shows and changes it.
 
-use std::time::{Duration, Instant};
-
 use db2stream_config::{ConnectorSettings, Prepared};
-use db2stream_model::{Code, Error, Shutdown};
 use db2stream_worker::{open_store, put_offset};
 use serde_json::{Value, json};
 
-use crate::herder::LOOK_AGAIN;
-use crate::records::Definition;
-use crate::runner::origin;
-use crate::{Herder, RequestError, Result, State, Target};
-
-const PATIENCE_FOR_STOPPING: Duration = Duration::from_secs(15);
-const PATIENCE_FOR_KAFKA: Duration = Duration::from_secs(30);
+use crate::stored::bounded;
+use crate::{Herder, RequestError, Result, Target};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceOffset {
@@ -63,51 +55,14 @@ impl Herder {
         self.while_stopped(name, reset)
     }
 
-    /// With transactions, writing an offset also fences an instance that was left behind.
     fn while_stopped(&self, name: &str, write: impl FnOnce(&Prepared) -> Result<()>) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE_FOR_STOPPING;
-        let before = loop {
-            let definition = self.definition(name)?;
-            if definition.target != Target::Stopped {
-                return Err(RequestError::BadRequest(format!(
-                    "Connector {name} must be in the STOPPED state before its offsets can be \
-                     changed. Send PUT /connectors/{name}/stop first."
-                )));
-            }
-            let has_stopped = self.shared.board().reports.get(name).is_some_and(|report| {
-                (&report.id, report.revision, report.state)
-                    == (&definition.id, definition.revision, State::Stopped)
-            });
-            if has_stopped {
-                break definition;
-            }
-            if Instant::now() >= deadline {
-                return Err(RequestError::Conflict(format!(
-                    "Connector {name} is still stopping. Try again when its state is STOPPED."
-                )));
-            }
-            self.shared.shutdown.sleep(LOOK_AGAIN)?;
-        };
-        write(&self.prepared(&before)?)?;
-        let after = self.definition(name)?;
-        if (&after.id, after.revision) != (&before.id, before.revision) {
-            return Err(RequestError::Conflict(format!(
-                "Connector {name} was changed or resumed while its offset was written, and may not \
-                 have seen it. Stop it, and check its offset."
+        if self.definition(name)?.target != Target::Stopped {
+            return Err(RequestError::BadRequest(format!(
+                "Connector {name} must be in the STOPPED state before its offsets can be \
+                 changed. Send PUT /connectors/{name}/stop first."
             )));
         }
-        Ok(())
-    }
-
-    fn definition(&self, name: &str) -> Result<Definition> {
-        self.refresh()?;
-        let definition = self.shared.board().definitions.get(name).cloned();
-        definition.ok_or_else(|| RequestError::NotFound(name.to_owned()))
-    }
-
-    fn prepared(&self, definition: &Definition) -> Result<Prepared> {
-        let settings = &self.shared.settings;
-        (settings.connector(&definition.config, origin(definition))).map_err(RequestError::Invalid)
+        self.while_halted(name, write)
     }
 }
 
@@ -118,34 +73,5 @@ fn partition(settings: &ConnectorSettings) -> Value {
 fn reset(prepared: &Prepared) -> Result<()> {
     bounded(prepared, |settings, limit| {
         open_store(settings, limit)?.replace(None)
-    })
-}
-
-/// Interrupts `work` when it takes too long, as it does behind a dead producer's transaction.
-fn bounded<T>(
-    prepared: &Prepared,
-    work: impl FnOnce(&ConnectorSettings, &Shutdown) -> Result<T, Error>,
-) -> Result<T> {
-    let limit = Shutdown::default();
-    let timer = limit.clone();
-    crate::spawn("deadline", move || {
-        if timer.sleep(PATIENCE_FOR_KAFKA).is_ok() {
-            timer.request();
-        }
-    })?;
-    let outcome = work(&prepared.settings, &limit);
-    limit.request();
-    outcome.map_err(|error| {
-        RequestError::Unavailable(match error.code() {
-            Code::Interrupted => Error::transient(
-                "the offsets topic did not answer in time",
-                "Check the brokers and the offset, and try again.",
-            ),
-            code => Error::new(
-                code,
-                prepared.scrub(error.cause()),
-                prepared.scrub(error.remedy()),
-            ),
-        })
     })
 }

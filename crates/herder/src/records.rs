@@ -7,22 +7,56 @@ use std::sync::Arc;
 
 use db2stream_config::KeyMap;
 use db2stream_kafka::Entry;
-use db2stream_model::{Error, Lsn, Position, TableId};
-use db2stream_worker::{ParkedTable, Vitals};
+use db2stream_model::{Error, Position, TableId};
+use db2stream_state::{Request, RequestKind, SnapshotCause, TableRecord, TableState};
+use db2stream_worker::Vitals;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-
-use crate::{State, Target};
 
 const VERSION: u32 = 1;
 
 /// These keep a report within the size of a record.
 const LONGEST_TEXT: usize = 8_000;
 const MOST_TOPIC_BYTES: usize = 500_000;
-const MOST_PARKED: usize = 200;
-const LONGEST_PARKING_CAUSE: usize = 1_000;
+const MOST_QUARANTINED: usize = 200;
+const LONGEST_QUARANTINE_CAUSE: usize = 1_000;
+const MOST_NOTED_TABLES: usize = 50;
+const LONGEST_DETAIL: usize = 500;
 
 pub(crate) type Definitions = BTreeMap<String, Definition>;
+
+/// What a connector is asked to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum Target {
+    Running,
+    Paused,
+    Stopped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum State {
+    Unassigned,
+    Running,
+    Paused,
+    Stopped,
+    Failed,
+    Restarting,
+}
+
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Unassigned => "UNASSIGNED",
+            Self::Running => "RUNNING",
+            Self::Paused => "PAUSED",
+            Self::Stopped => "STOPPED",
+            Self::Failed => "FAILED",
+            Self::Restarting => "RESTARTING",
+        }
+    }
+}
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Definition {
@@ -39,6 +73,38 @@ pub(crate) struct Definition {
     pub files: Option<String>,
     #[serde(serialize_with = "write_keys", deserialize_with = "read_keys")]
     pub config: Arc<KeyMap>,
+    /// Each is here only while the worker that was asked waits for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub requests: Vec<PendingRequest>,
+}
+
+/// A [`Request`] on its way to the connector's owner.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PendingRequest {
+    pub id: String,
+    kind: String,
+    tables: Vec<(String, String)>,
+}
+
+impl PendingRequest {
+    pub fn new(request: &Request) -> Self {
+        let tables = request.tables.iter();
+        Self {
+            id: request.id.clone(),
+            kind: request.kind.name().into(),
+            tables: (tables.map(|id| (id.schema.clone(), id.name.clone()))).collect(),
+        }
+    }
+
+    /// `None` for a kind from a later release.
+    pub fn parse(&self) -> Option<Request> {
+        let tables = self.tables.iter();
+        Some(Request {
+            id: self.id.clone(),
+            kind: (RequestKind::ALL.into_iter()).find(|kind| kind.name() == self.kind)?,
+            tables: (tables.map(|(schema, name)| TableId::new(schema, name))).collect(),
+        })
+    }
 }
 
 fn write_keys<S: Serializer>(keys: &Arc<KeyMap>, out: S) -> Result<S::Ok, S::Error> {
@@ -55,7 +121,7 @@ pub(crate) struct Report {
     pub id: String,
     pub revision: u64,
     pub topic_resets: u64,
-    /// Rises with each owner, so that a late word of a former one counts for nothing.
+    /// Rises with each owner, so that a late report of a former one is ignored.
     pub epoch: u64,
     /// The process that wrote this.
     pub member: String,
@@ -63,25 +129,48 @@ pub(crate) struct Report {
     pub state: State,
     pub trace: Option<String>,
     pub topics: BTreeSet<String>,
-    pub trouble: Option<Trouble>,
-    pub parked: Vec<Parked>,
+    #[serde(rename = "trouble")]
+    pub retried_error: Option<RetriedError>,
+    #[serde(rename = "parked")]
+    pub quarantined: Vec<QuarantinedTable>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<TableStatus>,
+    /// How many more there would be in `tables`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub more_tables: Option<usize>,
+    /// The ids of the definition's requests that a stored checkpoint holds.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub applied: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Trouble {
+pub(crate) struct RetriedError {
     cause: String,
     remedy: String,
 }
 
+/// A table that needs attention: it differs from its topic, or is neither streaming nor in the
+/// connector's first snapshot.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Parked {
-    schema: String,
-    table: String,
+pub struct TableStatus {
+    pub table: String,
+    pub state: String,
+    /// The name of the reason for the state, and its details.
+    pub reason: Option<(String, String)>,
+    /// The same for its open gap.
+    pub differs: Option<(String, String)>,
+    pub withheld_deletes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct QuarantinedTable {
+    pub schema: String,
+    pub table: String,
     commit_lsn: String,
     /// The last change that was sent, if only a part of the commit was.
     intent_lsn: Option<String>,
     commit_sent: bool,
-    cause: String,
+    pub cause: String,
 }
 
 impl Definition {
@@ -99,6 +188,7 @@ impl Definition {
             topic_resets: 0,
             files: None,
             config: Arc::new(config),
+            requests: Vec::new(),
         }
     }
 
@@ -121,47 +211,67 @@ impl Report {
             bytes <= MOST_TOPIC_BYTES
         };
         self.topics = vitals.topics.into_iter().take_while(fits).collect();
-        self.trouble = vitals.trouble.map(|error| Trouble {
+        self.retried_error = vitals.trouble.map(|error| RetriedError {
             cause: shortened(scrub(error.cause())),
             remedy: shortened(scrub(error.remedy())),
         });
-        let parked = vitals.parked.into_iter().take(MOST_PARKED);
-        self.parked = parked
-            .map(|parked| Parked {
-                schema: parked.table.schema.to_string(),
-                table: parked.table.name.to_string(),
-                commit_lsn: parked.position.commit().to_string(),
-                intent_lsn: match parked.position {
+        let quarantined = vitals.tables.iter().filter_map(|(id, record)| {
+            let (TableState::Quarantined { error, .. }, Some(position)) =
+                (&record.state, record.behind)
+            else {
+                return None;
+            };
+            Some(QuarantinedTable {
+                schema: id.schema.clone(),
+                table: id.name.clone(),
+                commit_lsn: position.commit().to_string(),
+                intent_lsn: match position {
                     Position::AfterChange { intent, .. } => Some(intent.to_string()),
                     _ => None,
                 },
-                commit_sent: matches!(parked.position, Position::AfterCommit(_)),
-                cause: cut(scrub(&parked.cause), LONGEST_PARKING_CAUSE),
+                commit_sent: matches!(position, Position::AfterCommit(_)),
+                cause: cut(scrub(error), LONGEST_QUARANTINE_CAUSE),
             })
+        });
+        self.quarantined = quarantined.take(MOST_QUARANTINED).collect();
+
+        let mut noted = Vec::from_iter(vitals.tables.iter().filter(|(_, it)| needs_attention(it)));
+        noted.sort_by_key(|(_, record)| record.open_gap().is_none());
+        self.more_tables = (noted.len().checked_sub(MOST_NOTED_TABLES)).filter(|more| *more > 0);
+        let reason =
+            |(name, detail): (&str, &str)| (name.into(), cut(scrub(detail), LONGEST_DETAIL));
+        let status = |(id, record): (&TableId, &TableRecord)| TableStatus {
+            table: id.to_string(),
+            state: record.state.name().into(),
+            reason: record.state.reason().map(reason),
+            differs: (record.open_gap())
+                .map(|gap| reason((gap.cause.reason.name(), &gap.cause.detail))),
+            withheld_deletes: record.open_gap().map_or(0, |gap| gap.withheld_deletes),
+        };
+        self.tables = noted
+            .into_iter()
+            .take(MOST_NOTED_TABLES)
+            .map(status)
             .collect();
     }
+}
 
-    pub fn vitals(&self) -> Vitals {
-        let table = |parked: &Parked| {
-            let commit = Lsn::parse(&parked.commit_lsn)?;
-            let position = match parked.intent_lsn.as_deref().and_then(Lsn::parse) {
-                Some(intent) => Position::AfterChange { commit, intent },
-                None if parked.commit_sent => Position::AfterCommit(commit),
-                None => Position::BeforeCommit(commit),
-            };
-            Some(ParkedTable {
-                table: TableId::new(&parked.schema, &parked.table),
-                position,
-                cause: parked.cause.clone(),
-            })
-        };
-        let error = |trouble: &Trouble| Error::transient(&trouble.cause, &trouble.remedy);
-        Vitals {
-            topics: self.topics.clone(),
-            trouble: self.trouble.as_ref().map(error),
-            parked: self.parked.iter().filter_map(table).collect(),
-        }
+impl RetriedError {
+    pub fn to_error(&self) -> Error {
+        Error::transient(&self.cause, &self.remedy)
     }
+}
+
+fn needs_attention(record: &TableRecord) -> bool {
+    let is_routine = matches!(
+        record.state,
+        TableState::Streaming
+            | TableState::Snapshotting {
+                cause: SnapshotCause::Start(_),
+                ..
+            }
+    );
+    !is_routine || record.open_gap().is_some()
 }
 
 pub(crate) fn shortened(text: String) -> String {
@@ -243,15 +353,40 @@ mod tests {
             ("db2stream.connector:ledger".into(), Some(DEFINITION.into()))
         );
 
-        let mut report = Report::decode(REPORT.as_bytes()).unwrap();
-        let vitals = report.vitals();
+        let report = Report::decode(REPORT.as_bytes()).unwrap();
         assert_eq!((report.epoch, report.state), (7, State::Failed));
-        assert_eq!(vitals.parked[0].position.commit().value(), 0x10);
-        report.set_vitals(vitals, str::to_owned);
+        assert_eq!(report.quarantined[0].cause, "gap");
         assert_eq!(
             Report::entry("ledger", Some(&report)),
             ("db2stream.status:ledger".into(), Some(REPORT.into()))
         );
+    }
+
+    #[test]
+    fn a_report_of_thousands_of_tables_is_bounded_and_names_those_that_differ_first() {
+        use db2stream_model::Lsn;
+        use db2stream_state::{Cause, Event, Reason, Response};
+        let record = |number| {
+            let cause = Cause::new(Reason::Loaded, "secret ".repeat(900), Lsn::ZERO);
+            let mut record = TableRecord::default();
+            record.apply(match number {
+                4999 => Event::Found(cause, Response::Report, Lsn::ZERO),
+                _ => Event::CaptureStopped(cause),
+            });
+            (TableId::new("APP", format!("T{number:04}")), record)
+        };
+        let vitals = Vitals {
+            tables: Arc::new((0..5000).map(record).collect()),
+            ..Vitals::default()
+        };
+        let mut report = Report::decode(REPORT.as_bytes()).unwrap();
+        report.set_vitals(vitals, |text| text.replace("secret", "hidden"));
+        assert_eq!(
+            (&*report.tables[0].table, report.more_tables),
+            ("APP.T4999", Some(4950))
+        );
+        let text = Report::entry("ledger", Some(&report)).1.unwrap();
+        assert!(text.len() < 50_000 && !text.contains("secret"));
     }
 
     #[test]

@@ -10,7 +10,7 @@ use db2stream_model::{Code, Error, Shutdown};
 use db2stream_worker::Monitor;
 
 use crate::board::Shared;
-use crate::records::{Definition, Definitions, Report, shortened};
+use crate::records::{Definition, Definitions, PendingRequest, Report, shortened};
 use crate::{State, Target};
 
 /// A connector that takes longer than this to stop is reported as failed.
@@ -42,6 +42,8 @@ struct Runner {
     monitor: Monitor,
     /// The topics that former owners wrote to.
     inherited: BTreeSet<String>,
+    /// The ids of the definition's requests that the monitor was given.
+    submitted: Vec<String>,
     run: Option<Run>,
 }
 
@@ -155,6 +157,7 @@ impl Runner {
             inherited: earlier
                 .map(|report| report.topics.clone())
                 .unwrap_or_default(),
+            submitted: Vec::new(),
             run: None,
         }
     }
@@ -167,6 +170,7 @@ impl Runner {
                 self.monitor.forget_topics();
                 self.inherited.clear();
             }
+            self.follow_requests(definition);
             self.definition = definition.clone();
         }
         let Some(run) = &mut self.run else {
@@ -185,6 +189,25 @@ impl Runner {
         };
         if run.ended.is_some_and(is_due) {
             self.run = None;
+            self.withdraw_requests(|monitor, id| monitor.is_pending(id));
+        }
+    }
+
+    /// Only the run that sees a request arrive takes it. Otherwise one that a dead worker has left
+    /// in the definition could accept a later gap.
+    fn follow_requests(&mut self, definition: &Definition) {
+        self.withdraw_requests(|_, id| definition.requests.iter().all(|it| it.id != id));
+        let arrived = (definition.requests.iter())
+            .filter(|request| self.run.is_some() && !self.definition.requests.contains(request));
+        for request in arrived.filter_map(PendingRequest::parse) {
+            self.submitted.push(request.id.clone());
+            self.monitor.submit(request);
+        }
+    }
+
+    fn withdraw_requests(&mut self, is_withdrawn: impl Fn(&Monitor, &str) -> bool) {
+        for id in (self.submitted).extract_if(.., |id| is_withdrawn(&self.monitor, id)) {
+            self.monitor.finish_request(&id);
         }
     }
 
@@ -259,6 +282,7 @@ impl Runner {
 
     fn report(&self, shared: &Shared) -> Report {
         let (state, trace) = self.state(shared.settings.cluster.is_some());
+        let applied = (self.submitted.iter()).filter(|id| !self.monitor.is_pending(id));
         let mut report = Report {
             id: self.definition.id.clone(),
             revision: self.definition.revision,
@@ -269,8 +293,11 @@ impl Runner {
             state,
             trace,
             topics: BTreeSet::new(),
-            trouble: None,
-            parked: Vec::new(),
+            retried_error: None,
+            quarantined: Vec::new(),
+            tables: Vec::new(),
+            more_tables: None,
+            applied: Vec::from_iter(applied.cloned()),
         };
         let mut vitals = self.monitor.vitals();
         vitals.topics.extend(self.inherited.iter().cloned());
@@ -280,7 +307,7 @@ impl Runner {
         match progress.and_then(|progress| progress.prepared.get()) {
             Some(prepared) => report.set_vitals(vitals, |text| prepared.scrub(text)),
             None => {
-                (vitals.trouble, vitals.parked) = (None, Vec::new());
+                (vitals.trouble, vitals.tables) = (None, Arc::default());
                 report.set_vitals(vitals, str::to_owned);
             }
         }

@@ -1,13 +1,12 @@
 //! What callers see of a connector, and why a request can fail.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use db2stream_config::{KeyMap, Problems};
 use db2stream_model::Error;
-use db2stream_worker::Vitals;
-use serde::{Deserialize, Serialize};
 
-use crate::records::{Definition, Report};
+use crate::records::{Definition, QuarantinedTable, Report, State, TableStatus, Target};
 
 pub type Result<T, E = RequestError> = std::result::Result<T, E>;
 
@@ -21,26 +20,6 @@ pub enum RequestError {
     Invalid(Problems),
     BadRequest(String),
     Unavailable(Error),
-}
-
-/// What a connector is asked to be.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum Target {
-    Running,
-    Paused,
-    Stopped,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum State {
-    Unassigned,
-    Running,
-    Paused,
-    Stopped,
-    Failed,
-    Restarting,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,20 +38,13 @@ pub struct Connector {
     pub status: Status,
     /// `None` while the connector is stopped. As in Connect, a failure is the task's.
     pub task: Option<Status>,
-    pub vitals: Vitals,
-}
-
-impl State {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Unassigned => "UNASSIGNED",
-            Self::Running => "RUNNING",
-            Self::Paused => "PAUSED",
-            Self::Stopped => "STOPPED",
-            Self::Failed => "FAILED",
-            Self::Restarting => "RESTARTING",
-        }
-    }
+    /// The topics that were written to.
+    pub topics: BTreeSet<String>,
+    pub retried_error: Option<Error>,
+    pub quarantined: Vec<QuarantinedTable>,
+    pub tables: Vec<TableStatus>,
+    /// How many were left out of `tables`.
+    pub more_tables: Option<usize>,
 }
 
 impl Connector {
@@ -99,10 +71,7 @@ impl Connector {
             trace: report
                 .and_then(|report| report.trace.clone().filter(|_| state == State::Failed)),
         };
-        let mut vitals = report.map(Report::vitals).unwrap_or_default();
-        if report.is_some_and(|report| report.topic_resets != definition.topic_resets) {
-            vitals.topics.clear();
-        }
+        let since_reset = report.filter(|report| report.topic_resets == definition.topic_resets);
         let is_taskless = state == State::Stopped
             || state == State::Unassigned && definition.target == Target::Stopped;
         Self {
@@ -119,7 +88,11 @@ impl Connector {
                 trace: None,
             },
             task: (!is_taskless).then_some(task),
-            vitals,
+            topics: since_reset.map(|it| it.topics.clone()).unwrap_or_default(),
+            retried_error: report.and_then(|it| Some(it.retried_error.as_ref()?.to_error())),
+            quarantined: report.map(|it| it.quarantined.clone()).unwrap_or_default(),
+            tables: report.map(|it| it.tables.clone()).unwrap_or_default(),
+            more_tables: report.and_then(|it| it.more_tables),
         }
     }
 }

@@ -7,6 +7,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry};
 
 use crate::series::Series;
+use crate::tables::TableMetrics;
 
 /// Capture commits every 30 s by default, and a backlog can take hours.
 const LAG_BUCKETS: [f64; 13] = [
@@ -58,11 +59,10 @@ pub struct ConnectorMetrics {
     pub gaps: IntCounter,
     pub dead_letters: IntCounter,
     pub unjudged_transactions: IntCounter,
+    pub tables: TableMetrics,
     state: GaugeVec,
     events: IntCounterVec,
     skipped: IntCounterVec,
-    parked_tables: Gauge,
-    table_parked: GaugeVec,
     lag: Gauge,
     oldest_pending_ns: AtomicI64,
     registry: Registry,
@@ -87,7 +87,7 @@ impl ConnectorMetrics {
         let metrics = Self {
             db2_up: series.gauge("db2_up", "Whether Db2 answers."),
             kafka_up: series.gauge("kafka_up", "Whether Kafka answers."),
-            retrying: series.gauge("retrying", "Whether a passing fault is being retried or waited out."),
+            retrying: series.gauge("retrying", "Whether a transient error is being retried or waited out."),
             retries: series.counter("retries_total", "Tries that failed and were repeated."),
             records: series.counter("records_total", "Records handed to Kafka's producer."),
             record_bytes: series.counter("record_bytes_total", "Their keys and values, before compression."),
@@ -110,8 +110,7 @@ impl ConnectorMetrics {
             state: series.gauges("connector_state", "1 for the state that the connector is in.", &["state"]),
             events: series.counters("events_total", "Changes and snapshot rows that were read and encoded.", &["table", "operation"]),
             skipped: series.counters("skipped_total", "Changes, records and values that were left out.", &["reason"]),
-            parked_tables: series.gauge("parked_tables", "Tables in quarantine."),
-            table_parked: series.gauges("table_parked", "1 while the table is in quarantine.", &["table"]),
+            tables: TableMetrics::new(&series),
             lag: series.gauge("lag_seconds", "The age of the oldest change that is read and not yet acknowledged, or 0."),
             oldest_pending_ns: AtomicI64::new(NOTHING_PENDING),
             registry: series.into_registry(),
@@ -125,12 +124,12 @@ impl ConnectorMetrics {
             (self.state.with_label_values(&[label])).set((candidate == state).into());
         }
         if state != State::Running {
-            self.come_to_rest();
+            self.clear_running_gauges();
         }
     }
 
     /// Clears what holds only while the connector runs.
-    fn come_to_rest(&self) {
+    fn clear_running_gauges(&self) {
         self.set_oldest_pending(None);
         for gauge in [
             &self.db2_up,
@@ -156,14 +155,6 @@ impl ConnectorMetrics {
         self.skipped.with_label_values(&[reason])
     }
 
-    pub fn set_parked(&self, tables: &[String]) {
-        self.table_parked.reset();
-        for table in tables {
-            self.table_parked.with_label_values(&[table]).set(1.0);
-        }
-        self.parked_tables.set(tables.len() as f64);
-    }
-
     /// The commit time, by this machine's clock, from which the lag is measured at each scrape.
     pub fn set_oldest_pending(&self, time_ns: Option<i64>) {
         (self.oldest_pending_ns).store(time_ns.unwrap_or(NOTHING_PENDING), Relaxed);
@@ -172,6 +163,7 @@ impl ConnectorMetrics {
     pub(crate) fn gather(&self) -> Vec<MetricFamily> {
         let lag_ns = now_ns().saturating_sub(self.oldest_pending_ns.load(Relaxed));
         self.lag.set(lag_ns.max(0) as f64 / 1e9);
+        let _updates = self.tables.hold_updates();
         self.registry.gather()
     }
 }

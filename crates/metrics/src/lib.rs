@@ -6,6 +6,7 @@
 
 mod connector;
 mod series;
+mod tables;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -15,6 +16,7 @@ use prometheus::{Gauge, Registry, TextEncoder};
 
 pub use connector::{ConnectorMetrics, SnapshotMetrics, State};
 pub use prometheus::IntCounter;
+pub use tables::{TableLabels, TableMetrics};
 
 /// The media type of what [`render`] returns.
 pub const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";

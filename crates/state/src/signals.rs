@@ -25,7 +25,6 @@ pub struct SignalProgress {
 /// What an operator asks of some tables, through the REST API or the command line.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Request {
-    /// Later requests have greater ids.
     pub id: String,
     pub kind: RequestKind,
     /// Without any, all that the kind of request concerns.

@@ -24,16 +24,15 @@ mod signals;
 mod start_position;
 
 pub use commands::forecast;
-pub use commands::gaps::{ListedGap, apply_request, list_gaps};
 pub use commands::offsets::{OffsetChange, put_offset, set_offset};
+pub use commands::tables::{Outcome, StoredTables, TableRequest, list_tables};
 pub use connector::{run, tail};
 pub use db2stream_snapshot::{above_progress_bars, show_progress_bars};
-pub use monitor::{Monitor, ParkedTable, Vitals};
+pub use monitor::{Monitor, Vitals, table_json};
 pub use reader::STALLED_AFTER;
 pub use sender::open_store;
 
-/// Later ids are greater.
-pub fn unique_id() -> String {
+fn unique_id() -> String {
     uuid::Uuid::now_v7().to_string()
 }
 

@@ -9,6 +9,7 @@ mod privileges;
 mod pruning;
 mod records;
 mod statements;
+mod table_states;
 mod tables;
 mod transactions;
 
@@ -63,6 +64,9 @@ pub fn examine(
     let stored = kafka
         .as_ref()
         .and_then(|kafka| kafka.check(settings, &mut report));
+    if let Some(stored) = &stored {
+        table_states::check(stored.as_ref(), &mut report);
+    }
     let survey = connection.and_then(|mut connection| {
         let stored = stored.as_ref().map(Option::as_ref);
         check_database(settings, &mut connection, stored, limits, &mut report)

@@ -53,7 +53,7 @@ pub(super) fn check(
             (&record.state, record.behind)
         {
             let error = error.trim_end_matches('.');
-            let message = format!("the table is in quarantine at {position}: {error}");
+            let message = format!("the table is quarantined at {position}: {error}");
             let remedy =
                 "Fix that, and restart the connector. It then replays the table from there.";
             report.add(Finding::warning(Check::Offset, message, remedy).about(id));

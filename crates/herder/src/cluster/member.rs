@@ -350,7 +350,8 @@ impl<'a> Member<'a> {
             .filter_map(|name| {
                 let stored = board.reports.get(name)?;
                 let mut report = stored.clone();
-                (report.state, report.trace, report.trouble) = (State::Unassigned, None, None);
+                (report.state, report.trace, report.retried_error) =
+                    (State::Unassigned, None, None);
                 (stored.member == self.client_id).then(|| Report::entry(name, Some(&report)))
             })
             .collect();

@@ -6,7 +6,7 @@ use axum::http::StatusCode;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::{Parameters, Shared, values};
+use super::extract::{Parameters, Shared, values};
 use crate::body::Object;
 use crate::error::{Answer, ApiError};
 use crate::loggers::{Level, Logger};

@@ -9,7 +9,8 @@ use db2stream_herder::{Connector, Herder, RequestError, Target};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
-use super::{Parameters, Shared, shapes, values};
+use super::extract::{Parameters, Shared, values};
+use super::shapes;
 use crate::body::{self, Object};
 use crate::error::{Answer, ApiError};
 use crate::masking;
@@ -155,7 +156,7 @@ pub(super) async fn tasks(worker: Shared, Path(name): Path<String>) -> Answer<Js
 /// As in Connect, an unknown connector has written to no topic.
 pub(super) async fn topics(worker: Shared, Path(name): Path<String>) -> Answer<Json<Value>> {
     let reply = worker.read(move |herder| {
-        let topics = or_default(herder.get(&name).map(|found| found.vitals.topics))?;
+        let topics = or_default(herder.get(&name).map(|found| found.topics))?;
         Ok(json!({name: {"topics": topics}}))
     });
     Ok(Json(reply.await?))

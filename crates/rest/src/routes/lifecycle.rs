@@ -8,7 +8,8 @@ use db2stream_herder::{Connector, Target};
 use serde_json::Value;
 
 use super::connectors::find;
-use super::{Parameters, Shared, shapes, values};
+use super::extract::{Parameters, Shared, values};
+use super::shapes;
 use crate::error::{Answer, ApiError};
 
 pub(super) async fn status(worker: Shared, Path(name): Path<String>) -> Answer<Json<Value>> {

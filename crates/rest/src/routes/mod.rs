@@ -2,16 +2,18 @@
 
 mod admin;
 mod connectors;
+mod extract;
 mod lifecycle;
 mod monitoring;
 mod offsets;
 mod plugins;
 mod shapes;
+mod tables;
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{DefaultBodyLimit, Query, Request, State};
+use axum::extract::{DefaultBodyLimit, Request};
 use axum::http::{Uri, header};
 use axum::middleware::{from_fn_with_state, map_request, map_response};
 use axum::response::{IntoResponse, Response};
@@ -22,9 +24,6 @@ use crate::error::ApiError;
 use crate::guard::{self, Guard};
 use crate::listen::Socket;
 use crate::worker::Worker;
-
-type Shared = State<Arc<Worker>>;
-type Parameters = Query<Vec<(String, String)>>;
 
 pub(crate) fn router(socket: &Socket, settings: &RestSettings, worker: &Arc<Worker>) -> Router {
     let routes = match socket.listener.routes {
@@ -69,6 +68,12 @@ fn api() -> Router<Arc<Worker>> {
         .route("/connectors/{name}/tasks/{task}/status", get(lifecycle::task_status))
         .route("/connectors/{name}/tasks/{task}/restart", post(lifecycle::restart_task))
         .route("/connectors/{name}/offsets", get(offsets::list).patch(offsets::alter).delete(offsets::reset))
+        .route("/connectors/{name}/tables", get(tables::list))
+        .route("/connectors/{name}/tables/snapshot", post(tables::snapshot))
+        .route("/connectors/{name}/tables/repair", post(tables::repair))
+        .route("/connectors/{name}/gaps", get(tables::gaps))
+        .route("/connectors/{name}/gaps/confirm", post(tables::confirm))
+        .route("/connectors/{name}/gaps/accept", post(tables::accept))
         .route("/connector-plugins", get(plugins::list))
         .route("/connector-plugins/{class}/config", get(plugins::definitions))
         .route("/connector-plugins/{class}/config/validate", put(plugins::validate))
@@ -103,9 +108,4 @@ async fn errors_as_json(response: Response) -> Response {
         error.headers_mut().insert(header::ALLOW, methods.clone());
     }
     error
-}
-
-fn values<'a>(parameters: &'a Parameters, name: &'a str) -> impl Iterator<Item = &'a str> {
-    let named = parameters.iter().filter(move |(key, _)| key == name);
-    named.map(|(_, value)| value.as_str())
 }

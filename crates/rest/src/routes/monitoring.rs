@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::extract::Shared;
 use super::shapes::VERSION;
 
 /// The release whose API this is. Clients choose their commands by its first two numbers.

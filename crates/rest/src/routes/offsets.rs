@@ -5,7 +5,7 @@ use axum::extract::Path;
 use db2stream_herder::SourceOffset;
 use serde_json::{Value, json};
 
-use super::Shared;
+use super::extract::Shared;
 use crate::body::Object;
 use crate::error::{Answer, ApiError};
 

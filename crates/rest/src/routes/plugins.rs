@@ -8,8 +8,8 @@ use db2stream_config::{KeyDefinition, KeyMap, KeyType, Verdict, connector_keys};
 use db2stream_herder::Herder;
 use serde_json::{Value, json};
 
-use super::Shared;
 use super::connectors::stored_config;
+use super::extract::Shared;
 use super::shapes::VERSION;
 use crate::body::{self, Object};
 use crate::error::{Answer, ApiError, describe};

@@ -1,6 +1,6 @@
 //! A connector in the forms that Connect's replies have.
 
-use db2stream_herder::{Connector, Status};
+use db2stream_herder::{Connector, Status, TableStatus};
 use serde_json::{Value as Json, json};
 
 use crate::masking::mask;
@@ -38,14 +38,34 @@ pub(super) fn status(connector: &Connector) -> Json {
     })
 }
 
-/// Retries and parked tables go in `trace`: strict clients fail on a member that Connect lacks.
+/// Retries and tables' states go in `trace`: strict clients fail on a member that Connect lacks.
 pub(super) fn task_status(connector: &Connector) -> Option<Json> {
-    let (task, vitals) = (connector.task.as_ref()?, &connector.vitals);
-    let trouble = vitals.trouble.iter().filter(|_| task.trace.is_none());
-    let trouble = trouble.map(|error| format!("Retrying: {error}"));
-    let parked =
-        (vitals.parked.iter()).map(|parked| format!("Parked: {}: {}", parked.table, parked.cause));
-    Some(state(json!({"id": 0}), task, trouble.chain(parked)))
+    let task = connector.task.as_ref()?;
+    let retried = connector
+        .retried_error
+        .iter()
+        .filter(|_| task.trace.is_none());
+    let retried = retried.map(|error| format!("Retrying: {error}"));
+    let quarantined = (connector.quarantined.iter())
+        .map(|it| format!("Parked: {}.{}: {}", it.schema, it.table, it.cause));
+    let tables = connector.tables.iter().flat_map(table_lines);
+    let more = (connector.more_tables).map(|count| format!("More tables: {count}"));
+    let lines = retried.chain(quarantined).chain(tables).chain(more);
+    Some(state(json!({"id": 0}), task, lines))
+}
+
+fn table_lines(status: &TableStatus) -> impl Iterator<Item = String> {
+    let TableStatus { table, state, .. } = status;
+    let state = (status.reason.as_ref())
+        .map(|(reason, detail)| format!("Table: {table}: {state} ({reason}): {detail}"));
+    let differs = status.differs.as_ref().map(|(reason, detail)| {
+        let withheld = match status.withheld_deletes {
+            0 => String::new(),
+            count => format!("; deletes withheld: {count}"),
+        };
+        format!("Table: {table}: differing ({reason}): {detail}{withheld}")
+    });
+    state.into_iter().chain(differs)
 }
 
 fn state(mut shape: Json, status: &Status, notes: impl IntoIterator<Item = String>) -> Json {

@@ -1,6 +1,6 @@
-//! What commands and the REST API do with a connector's stored checkpoint while it does not run.
+//! What commands and the REST API do with a connector's stored checkpoint.
 
 pub mod forecast;
-pub(crate) mod gaps;
 mod inspection;
 pub(crate) mod offsets;
+pub(crate) mod tables;

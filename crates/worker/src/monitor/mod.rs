@@ -2,6 +2,7 @@
 
 mod counters;
 mod delivery;
+mod tables;
 
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,11 +10,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use db2stream_db2::replication::Bound;
 use db2stream_format::Counters;
 use db2stream_metrics::ConnectorMetrics;
-use db2stream_model::{Error, Lsn, Position, TableId, now_ns};
-use db2stream_state::{Checkpoint, Request, TableState};
+use db2stream_model::{Error, Lsn, now_ns};
+use db2stream_state::{Checkpoint, Request, TableRecords};
 
 pub(crate) use counters::EventCounters;
 use delivery::Delivery;
+pub use tables::table_json;
 
 /// Shared by a connector's threads and whoever supervises it. It outlives restarts.
 #[derive(Clone)]
@@ -28,16 +30,7 @@ pub struct Vitals {
     pub topics: BTreeSet<String>,
     /// The transient error that is being retried.
     pub trouble: Option<Error>,
-    pub parked: Vec<ParkedTable>,
-}
-
-/// A table in quarantine.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ParkedTable {
-    pub table: TableId,
-    /// Its changes after this are still owed.
-    pub position: Position,
-    pub cause: String,
+    pub tables: Arc<TableRecords>,
 }
 
 #[derive(Default)]
@@ -59,6 +52,7 @@ impl Monitor {
         for (reason, _) in Counters::default().by_reason() {
             metrics.skipped(reason);
         }
+        tables::publish(&metrics.tables, &TableRecords::new());
         Self {
             observed: Arc::default(),
             metrics,
@@ -87,26 +81,23 @@ impl Monitor {
         self.lock().requests.front().cloned()
     }
 
-    /// A stored checkpoint holds the request.
-    pub(crate) fn finish_request(&self, id: &str) {
+    pub fn is_pending(&self, id: &str) -> bool {
+        self.lock().requests.iter().any(|request| request.id == id)
+    }
+
+    /// A stored checkpoint holds the request, or it is withdrawn.
+    pub fn finish_request(&self, id: &str) {
         self.lock().requests.retain(|request| request.id != id);
     }
 
-    pub(crate) fn show_tables(&self, state: &Checkpoint) {
-        let parked = state.tables.iter().filter_map(|(table, record)| {
-            let TableState::Quarantined { error, .. } = &record.state else {
-                return None;
-            };
-            Some(ParkedTable {
-                table: table.clone(),
-                position: record.behind?,
-                cause: error.to_string(),
-            })
-        });
-        let parked: Vec<_> = parked.collect();
-        let tables: Vec<_> = parked.iter().map(|it| it.table.to_string()).collect();
-        self.metrics.set_parked(&tables);
-        self.lock().vitals.parked = parked;
+    /// Returns whether any table shows differently than before.
+    pub(crate) fn show_tables(&self, state: &Checkpoint) -> bool {
+        let before = std::mem::replace(&mut self.lock().vitals.tables, Arc::clone(&state.tables));
+        let has_changed = !tables::show_alike(&before, &state.tables);
+        if has_changed {
+            tables::publish(&self.metrics.tables, &state.tables);
+        }
+        has_changed
     }
 
     /// Changes of this many tables were found to be missing.

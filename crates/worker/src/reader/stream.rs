@@ -43,7 +43,10 @@ impl Reader {
                 self.retry.succeeded();
             }
             self.heartbeat.beat_if_due(connection, &self.out.channel)?;
-            self.monitor.show_tables(&self.out.state);
+            // Commands read the stored states, which must not trail the status.
+            if !is_inside_commit && self.monitor.show_tables(&self.out.state) {
+                self.out.store()?;
+            }
             if reminded.is_none_or(|at| at.elapsed() >= REMINDER_INTERVAL) && reached.is_some() {
                 reminded = Some(Instant::now());
                 self.remind();
@@ -103,18 +106,13 @@ impl Reader {
         while let Some(request) = self.monitor.next_request() {
             if self.signals.is_new_request(&request.id) {
                 let (tables, state) = (&self.tables, &mut self.out.state);
-                match requests::apply(&request, &[], bound.commit, tables, state) {
-                    Ok(concerned) => {
-                        let (kind, count) = (request.kind.name(), concerned.len());
-                        tracing::info!("The request to {kind} concerns {count} tables.");
-                        for id in &concerned {
-                            self.restart_work_on(id);
-                        }
-                        self.background
-                            .stop_snapshot_unless_pending(&self.tables, &self.out.state);
-                    }
-                    Err(error) => tracing::warn!("A request is ignored: {error}"),
+                let concerned = requests::apply(&request, &[], bound.commit, tables, state);
+                let (kind, count) = (request.kind.name(), concerned.len());
+                tracing::info!("The request to {kind} concerns {count} tables.");
+                for id in &concerned {
+                    self.restart_work_on(id);
                 }
+                (self.background).stop_snapshot_unless_pending(&self.tables, &self.out.state);
                 self.signals.note_request(&request.id, &mut self.out);
                 self.out.flush()?;
                 self.monitor.show_tables(&self.out.state);

@@ -97,7 +97,7 @@ impl Signals {
 
     /// Whether an operator's request has yet to be applied.
     pub(crate) fn is_new_request(&self, id: &str) -> bool {
-        self.queue.progress.last_request.as_deref() < Some(id)
+        self.queue.progress.last_request.as_deref() != Some(id)
     }
 
     pub(crate) fn note_request(&mut self, id: &str, out: &mut Checkpointer) {

@@ -1,0 +1,59 @@
+//! The configuration files of a command.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use db2stream_config::{ConnectorSettings, Environment, Purpose};
+
+use crate::outcome::{Failure, Outcome};
+
+#[derive(Args)]
+pub struct Files {
+    /// A worker's .properties, if there is one, and connector files (JSON, .properties or YAML)
+    #[arg(required = true, value_name = "FILE")]
+    pub paths: Vec<PathBuf>,
+
+    /// Override a key; may be repeated
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub overrides: Vec<String>,
+}
+
+pub fn load(files: &Files, purpose: Purpose) -> Outcome<Vec<ConnectorSettings>> {
+    let loaded = db2stream_config::load(
+        &files.paths,
+        &overrides(files)?,
+        &Environment::from_process(),
+        purpose,
+    )
+    .map_err(|problems| Failure::Usage(problems.to_string()))?;
+    loaded
+        .report
+        .warnings()
+        .for_each(|finding| tracing::warn!("{finding}"));
+    Ok(loaded.connectors)
+}
+
+pub fn load_one(files: &Files, purpose: Purpose) -> Outcome<ConnectorSettings> {
+    let connectors: Result<[_; 1], _> = load(files, purpose)?.try_into();
+    let [settings] = connectors.map_err(|all| {
+        Failure::Usage(format!(
+            "This command takes one connector, but {} were given.",
+            all.len()
+        ))
+    })?;
+    Ok(settings)
+}
+
+/// Split here and not by the argument parser, whose message would show a mistyped secret.
+pub fn overrides(files: &Files) -> Outcome<Vec<(String, String)>> {
+    let split = |(index, pair): (usize, &String)| {
+        let (key, value) = pair.split_once('=').ok_or_else(|| {
+            Failure::Usage(format!(
+                "--set number {} has no '='. Write --set KEY=VALUE.",
+                index + 1
+            ))
+        })?;
+        Ok((key.trim().to_owned(), value.to_owned()))
+    };
+    files.overrides.iter().enumerate().map(split).collect()
+}
