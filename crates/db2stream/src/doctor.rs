@@ -31,7 +31,7 @@ pub struct Options {
 pub fn execute(options: &Options) -> Outcome {
     let (connectors, lacks) = load_what_there_is(&options.files)?;
     let limits = Limits {
-        patience: Duration::from_secs(options.timeout.into()),
+        timeout: Duration::from_secs(options.timeout.into()),
         change_table_rows: options.cd_rows,
     };
     let (shutdown, mut reports) = (shutdown_on_signal()?, Vec::new());

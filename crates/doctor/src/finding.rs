@@ -1,8 +1,8 @@
-//! One thing that is wrong, and what mends it.
+//! One thing that is wrong, and what fixes it.
 
 use db2stream_model::{Action, Error, TableId};
 
-use crate::mending::MIND_DEBEZIUM;
+use crate::remedies::DEBEZIUM_WARNING;
 
 /// In the order of the report.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,7 +59,7 @@ pub(crate) enum Severity {
     Error,
 }
 
-/// Findings that agree in their words are merged, so a message leaves its table unnamed if it can.
+/// Findings that have the same text are merged, so a message leaves its table unnamed if it can.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub(crate) check: Check,
@@ -74,7 +74,7 @@ pub struct Finding {
     /// For a shell, after the SQL.
     pub(crate) commands: Vec<String>,
     /// Whether quarantine would confine it to its tables.
-    pub(crate) can_be_parked: bool,
+    pub(crate) can_be_quarantined: bool,
 }
 
 impl Finding {
@@ -89,7 +89,7 @@ impl Finding {
             sql: Vec::new(),
             settings: Vec::new(),
             commands: Vec::new(),
-            can_be_parked: false,
+            can_be_quarantined: false,
         }
     }
 
@@ -105,7 +105,7 @@ impl Finding {
     pub(crate) fn of(check: Check, error: &Error) -> Self {
         Self {
             subjects: error.tables().iter().map(TableId::to_string).collect(),
-            can_be_parked: error.action() == Action::Quarantine,
+            can_be_quarantined: error.action() == Action::Quarantine,
             ..Self::error(check, error.cause().trim_end_matches('.'), error.remedy())
         }
     }
@@ -128,8 +128,8 @@ impl Finding {
         self.sql.extend(statements);
         let sets_oldest =
             |sql: &String| sql.contains("SET CD_OLD_SYNCHPOINT") || sql.contains("'CAPSTART'");
-        if self.sql.iter().any(sets_oldest) && !self.remedy.ends_with(MIND_DEBEZIUM) {
-            self.remedy = format!("{} {MIND_DEBEZIUM}", self.remedy);
+        if self.sql.iter().any(sets_oldest) && !self.remedy.ends_with(DEBEZIUM_WARNING) {
+            self.remedy = format!("{} {DEBEZIUM_WARNING}", self.remedy);
         }
         self
     }

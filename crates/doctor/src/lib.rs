@@ -7,7 +7,7 @@
 
 mod checks;
 mod finding;
-mod mending;
+mod remedies;
 mod render;
 mod report;
 mod script;

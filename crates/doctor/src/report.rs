@@ -18,7 +18,7 @@ pub struct Report {
     pub(crate) findings: Vec<Finding>,
     /// The stored state of each table, as JSON.
     pub(crate) tables: Vec<Value>,
-    by_words: HashMap<(Check, Severity, String, String), usize>,
+    by_text: HashMap<(Check, Severity, String, String), usize>,
 }
 
 impl Report {
@@ -29,7 +29,7 @@ impl Report {
             completed: BTreeMap::new(),
             findings: Vec::new(),
             tables: Vec::new(),
-            by_words: HashMap::new(),
+            by_text: HashMap::new(),
         }
     }
 
@@ -39,13 +39,14 @@ impl Report {
     }
 
     pub fn add(&mut self, mut finding: Finding) {
-        if self.has_quarantine && finding.can_be_parked && finding.severity == Severity::Error {
+        if self.has_quarantine && finding.can_be_quarantined && finding.severity == Severity::Error
+        {
             finding.severity = Severity::Warning;
-            finding.message += "; quarantine would park what is affected";
+            finding.message += "; what is affected would go into quarantine";
         }
         let (message, remedy) = (finding.message.clone(), finding.remedy.clone());
-        let words = (finding.check, finding.severity, message, remedy);
-        let at = *self.by_words.entry(words).or_insert(self.findings.len());
+        let text = (finding.check, finding.severity, message, remedy);
+        let at = *self.by_text.entry(text).or_insert(self.findings.len());
         let Some(same) = self.findings.get_mut(at) else {
             return self.findings.push(finding);
         };
@@ -68,7 +69,7 @@ impl Report {
     }
 
     /// Drops what merged findings have said twice.
-    pub(crate) fn settle(&mut self) {
+    pub(crate) fn deduplicate(&mut self) {
         for finding in &mut self.findings {
             keep_first(&mut finding.subjects);
             keep_first(&mut finding.sql);

@@ -8,7 +8,7 @@ use db2stream_db2::setup::Privilege;
 use db2stream_db2::{Connection, qualified};
 use db2stream_model::{Code, Error, Result, Shutdown, Table};
 
-use crate::mending::{CONTROL_TABLES, MIND_DEBEZIUM};
+use crate::remedies::{CONTROL_TABLES, DEBEZIUM_WARNING};
 use crate::render::one_line;
 use crate::report::{counted, keep_first};
 use crate::survey::{Register, Survey, captured_through};
@@ -124,7 +124,7 @@ impl Script {
         self.comment(
             "A second run changes nothing; only CREATE and ADD COLUMN then fail, for what exists.",
         );
-        self.comment(MIND_DEBEZIUM);
+        self.comment(DEBEZIUM_WARNING);
         if survey.register == Register::Forbidden {
             self.comment(
                 "\nThis login may not read IBMSNAP_REGISTER, so every table is taken for a new one. A table that is\n\

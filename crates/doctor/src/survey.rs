@@ -59,7 +59,7 @@ impl<'a> Survey<'a> {
             None if width.is_some() => Register::Forbidden,
             None => Register::Missing,
         };
-        let (tables, errors) = quietly(|| load_tables(settings, connection, stored))?;
+        let (tables, errors) = without_logging(|| load_tables(settings, connection, stored))?;
         let mut seen = HashSet::new();
         let plain_names = catalog.keys().filter_map(plain_change_table_name);
         let shared = plain_names.filter(|name| !seen.insert(name.clone()));
@@ -154,7 +154,7 @@ pub(crate) fn if_allowed<T>(outcome: Result<T>) -> Result<Option<T>> {
 }
 
 /// Runs the connector's code without its log, whose lines would repeat the findings.
-pub(crate) fn quietly<T>(work: impl FnOnce() -> T) -> T {
+pub(crate) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
     tracing::subscriber::with_default(tracing::subscriber::NoSubscriber::new(), work)
 }
 

@@ -3,15 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::Target;
-use crate::board::Shared;
-use crate::records::Definition;
+use crate::records::{Definition, Target};
 use crate::runner::Runners;
+use crate::shared::Shared;
 
 const ROUND: Duration = Duration::from_millis(200);
 
 pub(crate) fn define_files(shared: &Shared) {
-    let definitions = &mut shared.board().definitions;
+    let definitions = &mut shared.state().definitions;
     for file in &shared.settings.files {
         let mut definition = Definition::new(file.keys.clone(), Target::Running, definitions);
         definition.files = Some(String::new());
@@ -25,12 +24,12 @@ pub(crate) fn supervise(shared: &Arc<Shared>) -> bool {
     let waker = Arc::clone(shared);
     let _hook = shared.shutdown.on_request(move || waker.wake());
     let mut runners = Runners::new(shared);
-    let mut is_tidy = true;
+    let mut is_clean_exit = true;
     loop {
-        let endings = runners.collect();
-        is_tidy &= !endings.untidy;
+        let exits = runners.collect();
+        is_clean_exit &= !exits.failed_at_shutdown;
         let is_stopping = shared.shutdown.is_requested();
-        let definitions = shared.board().definitions.clone();
+        let definitions = shared.state().definitions.clone();
         if !is_stopping {
             runners.follow(&definitions, true);
         }
@@ -38,15 +37,15 @@ pub(crate) fn supervise(shared: &Arc<Shared>) -> bool {
             .reports()
             .map(|(name, report)| (name.clone(), report));
         let reports = reports.collect();
-        let mut board = shared.board();
-        (board.reports, board.last_round) = (reports, Instant::now());
-        drop(board);
+        let mut worker = shared.state();
+        (worker.reports, worker.last_round) = (reports, Instant::now());
+        drop(worker);
 
         let outcomes = || definitions.keys().map(|name| runners.success(name));
-        let is_done = has_files && endings.by_itself && outcomes().all(|ended| ended.is_some());
+        let is_done = has_files && exits.by_itself && outcomes().all(|ended| ended.is_some());
         if (is_stopping || is_done) && runners.busy().next().is_none() {
-            return is_tidy && !(has_files && outcomes().any(|ended| ended == Some(false)));
+            return is_clean_exit && !(has_files && outcomes().any(|ended| ended == Some(false)));
         }
-        shared.rest(ROUND);
+        shared.wait_for_work(ROUND);
     }
 }

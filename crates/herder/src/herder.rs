@@ -8,18 +8,19 @@ use db2stream_config::{Finding, KeyMap, Origin, WorkerSettings};
 use db2stream_kafka::Coordination;
 use db2stream_model::{Error, Shutdown};
 
-use crate::board::Shared;
-use crate::cluster::{self, Topics};
-use crate::records::{Definition, Definitions};
-use crate::{Connector, RequestError, Result, State, Target, alone, lock};
+use crate::alone;
+use crate::cluster::{self, JoinedTopics, Topics};
+use crate::records::{Definition, Definitions, State, Target};
+use crate::shared::{POLL_INTERVAL, Shared};
+use crate::threads::{lock, spawn};
+use crate::view::{Connector, RequestError, Result};
 
 /// Longer than all the calls to Kafka that one round of the supervising thread can wait for.
-const STUCK: Duration = Duration::from_secs(600);
+const STUCK_AFTER: Duration = Duration::from_secs(600);
 /// How long a request waits for the worker to join its cluster.
-const PATIENCE_FOR_JOINING: Duration = Duration::from_secs(15);
+const JOIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// How often a change of a configuration yields to other requests.
 const MOST_TRIES: usize = 20;
-pub(crate) const LOOK_AGAIN: Duration = Duration::from_millis(20);
 
 type Supervisor = JoinHandle<Result<bool, Error>>;
 
@@ -27,6 +28,7 @@ type Supervisor = JoinHandle<Result<bool, Error>>;
 #[derive(Clone)]
 pub struct Herder {
     pub(crate) shared: Arc<Shared>,
+    topics: JoinedTopics,
     supervisor: Arc<Mutex<Option<Supervisor>>>,
 }
 
@@ -41,15 +43,17 @@ impl Herder {
         if shared.settings.cluster.is_none() {
             alone::define_files(&shared);
         }
-        let own = Arc::clone(&shared);
-        let supervisor = crate::spawn("herder", move || match &own.settings.cluster {
-            Some(settings) => cluster::supervise(&own, settings),
+        let topics = JoinedTopics::default();
+        let (own, joined) = (Arc::clone(&shared), Arc::clone(&topics));
+        let supervisor = spawn("herder", move || match &own.settings.cluster {
+            Some(settings) => cluster::supervise(&own, settings, joined),
             None => Ok(alone::supervise(&own)),
         })?;
         let own = Arc::clone(&shared);
-        crate::spawn("kafka-id", move || learn_cluster_id(&own))?;
+        spawn("kafka-id", move || learn_cluster_id(&own))?;
         Ok(Self {
             shared,
+            topics,
             supervisor: Arc::new(Mutex::new(Some(supervisor))),
         })
     }
@@ -64,7 +68,7 @@ impl Herder {
     /// Sorted by name.
     pub fn list(&self) -> Result<Vec<Connector>> {
         self.refresh()?;
-        let names: Vec<_> = self.shared.board().definitions.keys().cloned().collect();
+        let names: Vec<_> = self.shared.state().definitions.keys().cloned().collect();
         let views = names.iter().filter_map(|name| self.shared.view(name).ok());
         Ok(views.collect())
     }
@@ -97,7 +101,7 @@ impl Herder {
     ) -> Result<(Connector, bool), E> {
         for _ in 0..MOST_TRIES {
             self.refresh()?;
-            let before = self.shared.board().definitions.get(name).cloned();
+            let before = self.shared.state().definitions.get(name).cloned();
             if let Some(definition) = &before {
                 self.refuse_declared(name, definition)?;
             }
@@ -191,12 +195,12 @@ impl Herder {
         if self.shared.shutdown.is_requested() {
             return Err("the worker is stopping".into());
         }
-        self.shared.board().unready.clone().map_or(Ok(()), Err)
+        self.shared.state().unready.clone().map_or(Ok(()), Err)
     }
 
     /// Fails only if a restart would help, so never for an outage of Db2 or Kafka.
     pub fn liveness(&self) -> Result<(), String> {
-        match self.shared.board().last_round.elapsed() < STUCK {
+        match self.shared.state().last_round.elapsed() < STUCK_AFTER {
             true => Ok(()),
             false => Err("the thread that supervises the connectors is stuck".into()),
         }
@@ -225,8 +229,8 @@ impl Herder {
     }
 
     fn reported(&self, name: &str, definition: &Definition) -> Connector {
-        let board = self.shared.board();
-        let report = board.reports.get(name);
+        let worker = self.shared.state();
+        let report = worker.reports.get(name);
         Connector::new(name, definition, report, &self.shared.worker_id)
     }
 
@@ -234,7 +238,7 @@ impl Herder {
         Connector::new(name, definition, None, &self.shared.worker_id)
     }
 
-    /// Brings the board up to all that any worker has been told before now.
+    /// Reads all that any worker has written before now.
     pub(crate) fn refresh(&self) -> Result<()> {
         match self.topics()? {
             Some(topics) => Ok(topics.catch_up(&self.shared)?),
@@ -246,22 +250,22 @@ impl Herder {
     pub(crate) fn change<T>(&self, edit: impl Fn(&mut Definitions) -> Result<T>) -> Result<T> {
         let outcome = match self.topics()? {
             Some(topics) => topics.change(&self.shared, edit),
-            None => edit(&mut self.shared.board().definitions),
+            None => edit(&mut self.shared.state().definitions),
         };
         self.shared.wake();
         outcome
     }
 
     fn topics(&self) -> Result<Option<&Topics>> {
-        let deadline = Instant::now() + PATIENCE_FOR_JOINING;
-        while self.shared.settings.cluster.is_some() && self.shared.topics.get().is_none() {
+        let deadline = Instant::now() + JOIN_TIMEOUT;
+        while self.shared.settings.cluster.is_some() && self.topics.get().is_none() {
             if Instant::now() >= deadline {
                 let cause = self.readiness().err().unwrap_or_default();
                 return Err(Error::transient(cause, "Try again, or ask another worker.").into());
             }
-            self.shared.shutdown.sleep(LOOK_AGAIN)?;
+            self.shared.shutdown.sleep(POLL_INTERVAL)?;
         }
-        Ok(self.shared.topics.get().map(Arc::as_ref))
+        Ok(self.topics.get().map(Arc::as_ref))
     }
 }
 

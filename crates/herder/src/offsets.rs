@@ -4,8 +4,10 @@ use db2stream_config::{ConnectorSettings, Prepared};
 use db2stream_worker::{open_store, put_offset};
 use serde_json::{Value, json};
 
+use crate::herder::Herder;
+use crate::records::Target;
 use crate::stored::bounded;
-use crate::{Herder, RequestError, Result, Target};
+use crate::view::{RequestError, Result};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceOffset {

@@ -9,7 +9,7 @@ use db2stream_config::KeyMap;
 use db2stream_kafka::Entry;
 use db2stream_model::{Error, Position, TableId};
 use db2stream_state::{Request, RequestKind, SnapshotCause, TableRecord, TableState};
-use db2stream_worker::Vitals;
+use db2stream_worker::RunStatus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -178,7 +178,7 @@ impl Definition {
     pub fn new(config: KeyMap, target: Target, others: &Definitions) -> Self {
         let taken: BTreeSet<_> = others.values().map(|other| other.slot).collect();
         Self {
-            id: crate::unique_id(),
+            id: unique_id(),
             revision: 1,
             slot: (0..i32::MAX)
                 .find(|slot| !taken.contains(slot))
@@ -204,18 +204,18 @@ impl Definition {
 
 impl Report {
     /// `scrub` takes secrets out of a text.
-    pub fn set_vitals(&mut self, vitals: Vitals, scrub: impl Fn(&str) -> String) {
+    pub fn set_run_status(&mut self, status: RunStatus, scrub: impl Fn(&str) -> String) {
         let mut bytes = 0;
         let fits = |topic: &String| {
             bytes += topic.len() + 3;
             bytes <= MOST_TOPIC_BYTES
         };
-        self.topics = vitals.topics.into_iter().take_while(fits).collect();
-        self.retried_error = vitals.trouble.map(|error| RetriedError {
+        self.topics = status.topics.into_iter().take_while(fits).collect();
+        self.retried_error = status.retried_error.map(|error| RetriedError {
             cause: shortened(scrub(error.cause())),
             remedy: shortened(scrub(error.remedy())),
         });
-        let quarantined = vitals.tables.iter().filter_map(|(id, record)| {
+        let quarantined = status.tables.iter().filter_map(|(id, record)| {
             let (TableState::Quarantined { error, .. }, Some(position)) =
                 (&record.state, record.behind)
             else {
@@ -235,7 +235,7 @@ impl Report {
         });
         self.quarantined = quarantined.take(MOST_QUARANTINED).collect();
 
-        let mut noted = Vec::from_iter(vitals.tables.iter().filter(|(_, it)| needs_attention(it)));
+        let mut noted = Vec::from_iter(status.tables.iter().filter(|(_, it)| needs_attention(it)));
         noted.sort_by_key(|(_, record)| record.open_gap().is_none());
         self.more_tables = (noted.len().checked_sub(MOST_NOTED_TABLES)).filter(|more| *more > 0);
         let reason =
@@ -272,6 +272,10 @@ fn needs_attention(record: &TableRecord) -> bool {
             }
     );
     !is_routine || record.open_gap().is_some()
+}
+
+pub(crate) fn unique_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
 }
 
 pub(crate) fn shortened(text: String) -> String {
@@ -375,12 +379,12 @@ mod tests {
             });
             (TableId::new("APP", format!("T{number:04}")), record)
         };
-        let vitals = Vitals {
+        let status = RunStatus {
             tables: Arc::new((0..5000).map(record).collect()),
-            ..Vitals::default()
+            ..RunStatus::default()
         };
         let mut report = Report::decode(REPORT.as_bytes()).unwrap();
-        report.set_vitals(vitals, |text| text.replace("secret", "hidden"));
+        report.set_run_status(status, |text| text.replace("secret", "hidden"));
         assert_eq!(
             (&*report.tables[0].table, report.more_tables),
             ("APP.T4999", Some(4950))

@@ -9,12 +9,12 @@ use db2stream_config::{Origin, Prepared};
 use db2stream_model::{Code, Error, Shutdown};
 use db2stream_worker::Monitor;
 
-use crate::board::Shared;
-use crate::records::{Definition, Definitions, PendingRequest, Report, shortened};
-use crate::{State, Target};
+use crate::records::{Definition, Definitions, PendingRequest, Report, State, Target, shortened};
+use crate::shared::Shared;
+use crate::threads::spawn;
 
 /// A connector that takes longer than this to stop is reported as failed.
-const HANGING: Duration = Duration::from_secs(60);
+const STOP_TIMEOUT: Duration = Duration::from_secs(60);
 /// Gives a former owner that has woken the time to learn that it is one.
 const WAIT_AFTER_FENCING: Duration = Duration::from_secs(1);
 
@@ -28,11 +28,11 @@ pub(crate) struct Runners {
 
 /// How connectors' threads have ended since the last look.
 #[derive(Default)]
-pub(crate) struct Endings {
+pub(crate) struct Exits {
     pub by_itself: bool,
     pub fenced: bool,
     /// One failed while the worker was stopping.
-    pub untidy: bool,
+    pub failed_at_shutdown: bool,
 }
 
 struct Runner {
@@ -76,8 +76,8 @@ impl Runners {
     }
 
     /// Takes note of the threads that have ended.
-    pub fn collect(&mut self) -> Endings {
-        let mut endings = Endings::default();
+    pub fn collect(&mut self) -> Exits {
+        let mut exits = Exits::default();
         let is_clustered = self.shared.settings.cluster.is_some();
         let runs = self
             .by_name
@@ -89,11 +89,12 @@ impl Runners {
             };
             run.ended = Some(Instant::now());
             let is_fenced = is_clustered && run.was_fenced();
-            endings.fenced |= is_fenced;
-            endings.by_itself |= !run.stop.is_requested();
-            endings.untidy |= outcome.is_err() && !is_fenced && self.shared.shutdown.is_requested();
+            exits.fenced |= is_fenced;
+            exits.by_itself |= !run.stop.is_requested();
+            exits.failed_at_shutdown |=
+                outcome.is_err() && !is_fenced && self.shared.shutdown.is_requested();
         }
-        endings
+        exits
     }
 
     /// Stops what is not among `own` or should not run, and starts what should if it `may_start`.
@@ -146,8 +147,8 @@ impl Runners {
 
 impl Runner {
     fn new(name: &str, definition: &Definition, shared: &Shared) -> Self {
-        let board = shared.board();
-        let earlier = board.reports.get(name).filter(|report| {
+        let worker = shared.state();
+        let earlier = worker.reports.get(name).filter(|report| {
             (&report.id, report.topic_resets) == (&definition.id, definition.topic_resets)
         });
         Self {
@@ -222,14 +223,14 @@ impl Runner {
         let (name, definition) = (name.to_owned(), self.definition.clone());
         let (shared, monitor) = (Arc::clone(shared), self.monitor.clone());
         let (stop, progress) = (run.stop.clone(), Arc::clone(&run.progress));
-        let spawned = crate::spawn("connector", move || {
+        let spawned = spawn("connector", move || {
             // At the error level, so that no choice of log level drops the name.
             let _span = tracing::error_span!("connector", name = %name).entered();
             let with_the_worker = stop.clone();
             let _hook = shared
                 .shutdown
                 .on_request(move || with_the_worker.request());
-            let outcome = contained(|| {
+            let outcome = catch_panic(|| {
                 let prepared = prepare(&definition, is_first, &shared)?;
                 let prepared = progress.prepared.get_or_init(|| prepared);
                 db2stream_worker::run(&prepared.settings, &monitor, &stop)
@@ -265,7 +266,7 @@ impl Runner {
         };
         match (run.stopping_since, run.progress.outcome.get()) {
             _ if self.is_leaving => (State::Unassigned, None),
-            (Some(since), _) if since.elapsed() >= HANGING => {
+            (Some(since), _) if since.elapsed() >= STOP_TIMEOUT => {
                 let trace = "the connector's thread does not stop. The connector goes on as asked \
                              once it has; restart the worker to end it.";
                 (State::Failed, Some(trace.into()))
@@ -299,16 +300,16 @@ impl Runner {
             more_tables: None,
             applied: Vec::from_iter(applied.cloned()),
         };
-        let mut vitals = self.monitor.vitals();
-        vitals.topics.extend(self.inherited.iter().cloned());
-        vitals.trouble.take_if(|_| state != State::Running);
+        let mut status = self.monitor.status();
+        status.topics.extend(self.inherited.iter().cloned());
+        status.retried_error.take_if(|_| state != State::Running);
         // Without a run, it is not known what has to be taken out of a text.
         let progress = self.run.as_ref().map(|run| &run.progress);
         match progress.and_then(|progress| progress.prepared.get()) {
-            Some(prepared) => report.set_vitals(vitals, |text| prepared.scrub(text)),
+            Some(prepared) => report.set_run_status(status, |text| prepared.scrub(text)),
             None => {
-                (vitals.trouble, vitals.tables) = (None, Arc::default());
-                report.set_vitals(vitals, str::to_owned);
+                (status.retried_error, status.tables) = (None, Arc::default());
+                report.set_run_status(status, str::to_owned);
             }
         }
         report
@@ -354,10 +355,10 @@ fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<P
     Ok(prepared)
 }
 
-fn contained(work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
+fn catch_panic(work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
     catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
         Err(Error::permanent(
-            "the connector met a defect in db2stream",
+            "the connector panicked, which is a bug in db2stream",
             "The worker's standard error says where. Report that, and restart the connector.",
         ))
     })
@@ -380,8 +381,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_panic_becomes_the_connectors_fault() {
-        let error = contained(|| std::panic::resume_unwind(Box::new("defect"))).unwrap_err();
-        assert_eq!(error.cause(), "the connector met a defect in db2stream");
+    fn a_panic_becomes_the_connectors_error() {
+        let error = catch_panic(|| std::panic::resume_unwind(Box::new("defect"))).unwrap_err();
+        assert_eq!(
+            error.cause(),
+            "the connector panicked, which is a bug in db2stream"
+        );
     }
 }

@@ -5,10 +5,12 @@ use std::time::{Duration, Instant};
 use db2stream_config::{ConnectorSettings, Prepared};
 use db2stream_model::{Code, Error, Shutdown};
 
-use crate::herder::LOOK_AGAIN;
-use crate::records::Definition;
+use crate::herder::Herder;
+use crate::records::{Definition, State, Target};
 use crate::runner::origin;
-use crate::{Herder, RequestError, Result, State, Target};
+use crate::shared::POLL_INTERVAL;
+use crate::threads::spawn;
+use crate::view::{RequestError, Result};
 
 const STOP_TIMEOUT: Duration = Duration::from_secs(15);
 const STORE_TIMEOUT: Duration = Duration::from_secs(30);
@@ -33,7 +35,7 @@ impl Herder {
                     return Err(RequestError::Conflict(text));
                 }
             };
-            let has_halted = self.shared.board().reports.get(name).is_some_and(|report| {
+            let has_halted = self.shared.state().reports.get(name).is_some_and(|report| {
                 (&report.id, report.revision, report.state)
                     == (&definition.id, definition.revision, state)
             });
@@ -46,7 +48,7 @@ impl Herder {
                     state.as_str()
                 )));
             }
-            self.shared.shutdown.sleep(LOOK_AGAIN)?;
+            self.shared.shutdown.sleep(POLL_INTERVAL)?;
         };
         let outcome = write(&self.prepared(&before)?)?;
         let after = self.definition(name)?;
@@ -61,7 +63,7 @@ impl Herder {
 
     pub(crate) fn definition(&self, name: &str) -> Result<Definition> {
         self.refresh()?;
-        let definition = self.shared.board().definitions.get(name).cloned();
+        let definition = self.shared.state().definitions.get(name).cloned();
         definition.ok_or_else(|| RequestError::NotFound(name.to_owned()))
     }
 
@@ -78,7 +80,7 @@ pub(crate) fn bounded<T>(
 ) -> Result<T> {
     let limit = Shutdown::default();
     let timer = limit.clone();
-    crate::spawn("deadline", move || {
+    spawn("deadline", move || {
         if timer.sleep(STORE_TIMEOUT).is_ok() {
             timer.request();
         }

@@ -11,10 +11,10 @@ use db2stream_state::Request;
 use db2stream_worker::{StoredTables, TableRequest, list_tables};
 use serde_json::Value;
 
-use crate::herder::find;
-use crate::records::PendingRequest;
+use crate::herder::{Herder, find};
+use crate::records::{PendingRequest, State, Target};
 use crate::stored::bounded;
-use crate::{Herder, RequestError, Result, State, Target};
+use crate::view::{RequestError, Result};
 
 const APPLY_TIMEOUT: Duration = Duration::from_secs(30);
 const APPLY_POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -96,7 +96,7 @@ impl Herder {
         let deadline = Instant::now() + APPLY_TIMEOUT;
         loop {
             let is_running = self.is_running(name)?;
-            if (self.shared.board().reports.get(name)).is_some_and(|it| it.applied.contains(id)) {
+            if (self.shared.state().reports.get(name)).is_some_and(|it| it.applied.contains(id)) {
                 return Ok(());
             }
             if !is_running || Instant::now() >= deadline {

@@ -39,7 +39,7 @@ impl FromRequest<Arc<Worker>> for Object {
             }
             status => ApiError::plain(status),
         })?;
-        // A browser sends JSON to another origin only with that origin's leave.
+        // A browser sends JSON to another origin only with that origin's CORS consent.
         if !is_json {
             return Err(ApiError::new(
                 StatusCode::UNSUPPORTED_MEDIA_TYPE,

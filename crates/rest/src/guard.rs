@@ -52,7 +52,7 @@ pub(crate) async fn check(
 impl Guard {
     pub fn new(socket: &Socket, settings: &RestSettings) -> Self {
         let needs_login = settings.asks_for_login() && socket.listener.routes != Routes::Monitoring;
-        // A page can have its own name resolve to 127.0.0.1, and then needs no other origin's leave.
+        // A page can have its own name resolve to 127.0.0.1, and then needs no other origin's CORS consent.
         // It has neither a login nor a certificate for that name.
         let is_exposed = socket.address.ip().is_loopback() && !needs_login && socket.tls.is_none();
         let own = ["localhost".to_owned(), socket.listener.host.clone()];

@@ -30,13 +30,13 @@ pub fn bind(settings: &RestSettings, is_optional: bool) -> Result<Bound> {
     };
     if !settings.errors.is_empty() {
         let cause = format!("the REST API stays closed: {}", settings.errors.join("; "));
-        bound.do_without(Error::permanent(cause, "Mend the worker's settings."))?;
+        bound.skip_if_optional(Error::permanent(cause, "Correct the worker's settings."))?;
         return Ok(bound);
     }
     for listener in &settings.listeners {
         match open(listener) {
             Ok(socket) => bound.sockets.push(socket),
-            Err(error) => bound.do_without(error)?,
+            Err(error) => bound.skip_if_optional(error)?,
         }
     }
     Ok(bound)
@@ -58,7 +58,7 @@ impl Bound {
         format!("{host}:{}", port.unwrap_or_default())
     }
 
-    pub(crate) fn do_without(&self, error: Error) -> Result<()> {
+    pub(crate) fn skip_if_optional(&self, error: Error) -> Result<()> {
         if !self.is_optional {
             return Err(error);
         }

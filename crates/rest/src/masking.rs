@@ -94,7 +94,7 @@ fn shown_keys(config: &KeyMap) -> BTreeMap<String, &String> {
 fn real_key(key: String, names: &BTreeMap<String, &String>) -> Answer<String> {
     match names.get(&key) {
         Some(&real) => Ok(real.clone()),
-        // Taken for a salt, it would change every hash without a word.
+        // Taken for a salt, it would change every hash silently.
         None if key.contains(MASK) => Err(nothing_behind(&key)),
         None => Ok(key),
     }

@@ -22,8 +22,9 @@ use tokio::time::{sleep, timeout};
 use tokio_openssl::SslStream;
 
 use crate::listen::{Bound, Socket};
+use crate::loggers::Loggers;
+use crate::routes;
 use crate::worker::Worker;
-use crate::{Loggers, routes};
 
 const LARGEST_HEADERS: usize = 64 << 10;
 /// This also frees the place of a client that never reads its replies.
@@ -42,7 +43,7 @@ impl Bound {
             return Ok(Server(None));
         }
         start(sockets, &self.settings, &worker).or_else(|error| {
-            self.do_without(Error::permanent(
+            self.skip_if_optional(Error::permanent(
                 format!("cannot start the REST API: {error}"),
                 "Raise the limits on processes, open files or memory.",
             ))?;
@@ -130,7 +131,7 @@ impl Port {
                 Ok((stream, peer)) => {
                     let port = Arc::clone(&self);
                     tokio::spawn(async move {
-                        if let Err(error) = port.converse(stream).await {
+                        if let Err(error) = port.serve_connection(stream).await {
                             tracing::debug!("the connection from {peer} ended: {error}");
                         }
                         drop(place);
@@ -145,7 +146,7 @@ impl Port {
         }
     }
 
-    async fn converse(&self, stream: TcpStream) -> io::Result<()> {
+    async fn serve_connection(&self, stream: TcpStream) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let Some(context) = &self.tls else {
             return self.answer(stream).await;

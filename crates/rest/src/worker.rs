@@ -6,8 +6,8 @@ use db2stream_config::RestLimits;
 use db2stream_herder::Herder;
 use tokio::sync::Semaphore;
 
-use crate::Loggers;
 use crate::error::{Answer, ApiError};
+use crate::loggers::Loggers;
 
 const PARALLEL_CALLS: usize = 8;
 

@@ -28,7 +28,7 @@ pub use commands::offsets::{OffsetChange, put_offset, set_offset};
 pub use commands::tables::{Outcome, StoredTables, TableRequest, list_tables};
 pub use connector::{run, tail};
 pub use db2stream_snapshot::{above_progress_bars, show_progress_bars};
-pub use monitor::{Monitor, Vitals, table_json};
+pub use monitor::{Monitor, RunStatus, table_json};
 pub use reader::STALLED_AFTER;
 pub use sender::open_store;
 

@@ -12,7 +12,7 @@ use db2stream_model::{Error, Result, Shutdown};
 use db2stream_state::Checkpoint;
 
 use super::records::Topics;
-use super::transactions;
+use super::transactions::{self, number};
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
 
@@ -25,10 +25,10 @@ pub(super) struct Clusters {
 }
 
 impl Clusters {
-    pub fn connect(settings: &ConnectorSettings, patience: Duration, shutdown: &Shutdown) -> Self {
+    pub fn connect(settings: &ConnectorSettings, timeout: Duration, shutdown: &Shutdown) -> Self {
         let kafka = &settings.kafka;
         let connect = |client: &ClientProperties, oauth: Option<&OAuthSettings>| {
-            Inspector::connect(client, oauth, patience, shutdown)
+            Inspector::connect(client, oauth, timeout, shutdown)
         };
         let has_brokers = |(name, value): &(String, db2stream_config::Secret)| {
             name == "bootstrap.servers" && !value.expose().is_empty()
@@ -142,10 +142,6 @@ fn login(client: &ClientProperties) -> ClientProperties {
         .collect();
     login.sort_by(|(one, _), (other, _)| one.cmp(other));
     login
-}
-
-pub(super) fn number(settings: &HashMap<String, String>, name: &str) -> Option<i64> {
-    settings.get(name)?.parse().ok()
 }
 
 /// Reports a refusal, and hands on an error that would meet the next question too.

@@ -24,17 +24,17 @@ use db2stream_worker::forecast;
 
 use crate::finding::{Check, Finding};
 use crate::report::Report;
-use crate::survey::{Register, Survey, quietly};
+use crate::survey::{Register, Survey, without_logging};
 pub(crate) use capture::no_control_tables;
 pub(crate) use patterns::no_tables;
 
 /// A statement may have to wait for Capture's locks, which last for one of its commit intervals.
-const STATEMENT_PATIENCE: Duration = Duration::from_secs(60);
+const STATEMENT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
     /// How long a service gets to answer a login.
-    pub patience: Duration,
+    pub timeout: Duration,
     /// The rows from which a CD table counts as large.
     pub change_table_rows: u32,
 }
@@ -50,12 +50,12 @@ pub fn examine(
     // Side by side, so that services which are down cost one wait.
     let (kafka, registries, connection) = std::thread::scope(|scope| {
         let kafka = in_background(scope, || {
-            kafka::Clusters::connect(settings, limits.patience, shutdown)
+            kafka::Clusters::connect(settings, limits.timeout, shutdown)
         });
         let registries = in_background(scope, || {
-            records::Registries::connect(settings, limits.patience)
+            records::Registries::connect(settings, limits.timeout)
         });
-        let connection = log_in(settings, limits.patience, shutdown, &mut report);
+        let connection = log_in(settings, limits.timeout, shutdown, &mut report);
         (kafka(), registries(), connection)
     });
     let kafka = kafka
@@ -82,7 +82,7 @@ pub fn examine(
         kafka.check_topics(settings, &topics, survey.is_some(), &mut report);
     }
     shutdown.check()?;
-    report.settle();
+    report.deduplicate();
     Ok(report)
 }
 
@@ -105,7 +105,7 @@ fn in_background<'scope, T: Send + 'scope>(
 
 fn log_in(
     settings: &ConnectorSettings,
-    patience: Duration,
+    timeout: Duration,
     shutdown: &Shutdown,
     report: &mut Report,
 ) -> Option<Connection> {
@@ -115,11 +115,11 @@ fn log_in(
     report.complete(Check::Driver, "IBM's CLI driver is loaded");
     let mut database = settings.database.clone();
     // The first value of a keyword counts.
-    let seconds = patience.as_secs().max(1).to_string();
+    let seconds = timeout.as_secs().max(1).to_string();
     database
         .keywords
         .insert(0, ("ConnectTimeout".into(), seconds.into()));
-    let longest = STATEMENT_PATIENCE.max(patience);
+    let longest = STATEMENT_TIMEOUT.max(timeout);
     database.query_timeout = Some(
         database
             .query_timeout
@@ -173,7 +173,7 @@ fn check_database<'a>(
     let mut survey = survey
         .map_err(|error| report.add(refused(Check::Privileges, settings, &error)))
         .ok()?;
-    let start = quietly(|| forecast::start(settings, stored.flatten()));
+    let start = without_logging(|| forecast::start(settings, stored.flatten()));
     let denied = privileges::check(&survey, connection, start, report);
     let bound = capture::check(&survey, connection, report);
     report.run(Check::Patterns, |report| patterns::check(&survey, report));
@@ -208,7 +208,7 @@ fn check_database<'a>(
     }
     if let (Some(stored), Some(bound)) = (stored, bound) {
         report.run(Check::Offset, |report| {
-            quietly(|| {
+            without_logging(|| {
                 offset::check(
                     &mut survey,
                     connection,

@@ -23,8 +23,8 @@ pub(super) fn unmatched(key: &str, pattern: &str, whole: &str) -> Finding {
 pub(super) fn check(survey: &Survey<'_>, report: &mut Report) -> Result<String> {
     let settings = survey.settings;
     let tables = || survey.tables.iter().map(|table| &table.source.table);
-    let faulty = survey.errors.iter().flat_map(Error::tables);
-    let included: Vec<&TableId> = tables().map(|table| &table.id).chain(faulty).collect();
+    let failed = survey.errors.iter().flat_map(Error::tables);
+    let included: Vec<&TableId> = tables().map(|table| &table.id).chain(failed).collect();
     if included.is_empty() {
         report.add(Finding::of(Check::Patterns, &no_tables()).stopping(false));
     }

@@ -8,7 +8,7 @@ use db2stream_model::{Code, Result, TableId};
 use db2stream_worker::forecast::Start;
 
 use crate::finding::{Check, Finding};
-use crate::mending::CONTROL_TABLES;
+use crate::remedies::CONTROL_TABLES;
 use crate::report::{Report, counted};
 use crate::survey::{Register, Survey};
 
@@ -20,7 +20,7 @@ struct Need {
     /// What happens without it.
     consequence: &'static str,
     stops: bool,
-    can_be_parked: bool,
+    can_be_quarantined: bool,
 }
 
 pub(super) fn check(
@@ -51,7 +51,7 @@ pub(super) fn check(
             } else {
                 Finding::of(Check::Privileges, &error.context(consequence))
             };
-            finding.can_be_parked = need.can_be_parked;
+            finding.can_be_quarantined = need.can_be_quarantined;
             report.add(finding.stopping(need.stops).about(privilege.object()));
         }
         Ok(format!("{} tried", counted(needs.len(), "privilege")))
@@ -68,7 +68,7 @@ fn control_needs(survey: &Survey<'_>) -> Vec<Need> {
         privilege,
         consequence,
         stops,
-        can_be_parked: false,
+        can_be_quarantined: false,
     };
     let needs = CONTROL_TABLES.iter().map(|&name| {
         let (consequence, stops) = match name {
@@ -110,7 +110,7 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
             privilege,
             consequence,
             stops,
-            can_be_parked: true,
+            can_be_quarantined: true,
         });
     };
     for table in survey.tables.iter() {

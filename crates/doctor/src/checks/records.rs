@@ -37,7 +37,7 @@ impl RecordSink for Topics {
 #[derive(Clone)]
 pub(super) struct Registries {
     answers: Arc<Mutex<Answers>>,
-    patience: Duration,
+    timeout: Duration,
 }
 
 #[derive(Default)]
@@ -51,10 +51,10 @@ struct Answers {
 
 impl Registries {
     /// Tries each converter's registry and login.
-    pub fn connect(settings: &ConnectorSettings, patience: Duration) -> Self {
+    pub fn connect(settings: &ConnectorSettings, timeout: Duration) -> Self {
         let registries = Self {
             answers: Arc::default(),
-            patience,
+            timeout,
         };
         let targets = settings.routing.targets.iter().map(|target| &target.format);
         let formats = [&settings.format].into_iter().chain(targets);
@@ -81,7 +81,7 @@ impl Registries {
     }
 
     fn client(&self, avro: &AvroSettings) -> Result<HttpRegistry> {
-        Ok(HttpRegistry::with_timeout(&avro.registry, self.patience)?.normalizing(avro.normalize))
+        Ok(HttpRegistry::with_timeout(&avro.registry, self.timeout)?.normalizing(avro.normalize))
     }
 
     fn answers(&self) -> MutexGuard<'_, Answers> {
@@ -93,7 +93,7 @@ impl Registries {
             let Converter::Avro(avro) = converter else {
                 return None;
             };
-            Some(Box::new(Inquirer {
+            Some(Box::new(RegistryProbe {
                 client: self.client(avro).ok(),
                 urls: avro.registry.urls.clone(),
                 shared: self.clone(),
@@ -116,13 +116,13 @@ impl Registries {
 }
 
 /// Stands where the connector has its registry. It notes a refusal and lets the compiling go on.
-struct Inquirer {
+struct RegistryProbe {
     client: Option<HttpRegistry>,
     urls: Vec<String>,
     shared: Registries,
 }
 
-impl Inquirer {
+impl RegistryProbe {
     fn ask<T>(
         &mut self,
         subject: &str,
@@ -146,7 +146,7 @@ impl Inquirer {
     }
 }
 
-impl SchemaRegistry for Inquirer {
+impl SchemaRegistry for RegistryProbe {
     fn register(&mut self, subject: &str, schema: &str) -> Result<u32> {
         self.ask(subject, |client| {
             client.check_compatibility(subject, schema)

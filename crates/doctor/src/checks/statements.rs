@@ -55,7 +55,7 @@ pub(super) fn check(
                 let mut finding =
                     Finding::error(Check::Statements, message, remedy).stopping(*stops);
                 finding.subjects.extend(table.map(ToString::to_string));
-                finding.can_be_parked = table.is_some();
+                finding.can_be_quarantined = table.is_some();
                 report.add(finding);
             }
             outcome => outcome?,

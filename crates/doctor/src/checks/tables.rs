@@ -56,7 +56,7 @@ pub(super) fn check_registrations(
                     "Capture has stopped the registration with {}, so changes are not streamed{last_error}",
                     registration.state_info
                 ),
-                "Mend the cause first. Then have a DBA run the SQL and the command.",
+                "Fix the cause first. Then have a DBA run the SQL and the command.",
             ),
             (Some(_), None) => warning(
                 "the registration is inactive, so changes are not streamed",

@@ -1,9 +1,10 @@
 //! Whether the brokers can be trusted with exactly-once.
 
+use std::collections::HashMap;
+
 use db2stream_kafka::Inspector;
 use db2stream_model::Result;
 
-use super::kafka::number;
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
 
@@ -37,4 +38,8 @@ pub(super) fn check(kafka: &Inspector, report: &mut Report) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+pub(super) fn number(settings: &HashMap<String, String>, name: &str) -> Option<i64> {
+    settings.get(name)?.parse().ok()
 }

@@ -5,16 +5,11 @@
 
 use db2stream_config::WorkerSettings;
 
-use crate::Target;
-use crate::records::{Definition, Definitions};
+use crate::records::{Definition, Definitions, Target, unique_id};
 
 /// Says in the group's list of members which files a worker has.
 pub(super) fn client_id(digest: Option<&str>) -> String {
-    format!(
-        "{}{}",
-        prefix(digest.unwrap_or("nofiles")),
-        crate::unique_id()
-    )
+    format!("{}{}", prefix(digest.unwrap_or("nofiles")), unique_id())
 }
 
 fn prefix(digest: &str) -> String {

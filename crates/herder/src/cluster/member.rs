@@ -8,26 +8,30 @@ use db2stream_config::ClusterSettings;
 use db2stream_kafka::{Entry, Group, Movement, Writer};
 use db2stream_model::{Error, Result, Shutdown};
 
-use super::{Complaints, Topics, WAIT_AFTER_ERROR, declaration};
-use crate::board::Shared;
-use crate::records::{Definitions, Report, Stored};
+use super::declaration;
+use super::errors::{ErrorLog, WAIT_AFTER_ERROR};
+use super::topics::{JoinedTopics, Topics};
+use crate::records::{Definitions, Report, State, Stored};
 use crate::runner::Runners;
-use crate::{RequestError, State};
+use crate::shared::Shared;
+use crate::threads::spawn;
+use crate::view::RequestError;
 
 const ROUND: Duration = Duration::from_millis(100);
-const PATIENCE_FOR_LEAVING: Duration = Duration::from_secs(5);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) struct Member<'a> {
     shared: &'a Arc<Shared>,
     settings: &'a ClusterSettings,
     topics: Arc<Topics>,
+    joined: JoinedTopics,
     group: Group,
     client_id: String,
     /// That of the files which this worker declares.
     digest: Option<String>,
     runners: Runners,
     writer: Writer,
-    complaints: Complaints,
+    error_log: ErrorLog,
     slots: BTreeSet<i32>,
     is_member: bool,
     /// Slots have come, and what their last owner wrote may not have been read yet.
@@ -35,7 +39,7 @@ pub(super) struct Member<'a> {
     /// The group may have dropped this worker without its knowledge. Until the coordinator says
     /// otherwise, it starts no connector and writes no status.
     is_in_doubt: bool,
-    last_look: Instant,
+    last_pause_check: Instant,
     /// When it was last free to start connectors.
     last_able: Instant,
     /// The connectors that this worker has reported on since it got them, or last had doubts.
@@ -46,7 +50,7 @@ pub(super) struct Member<'a> {
     is_waiting_to_declare: bool,
     /// Kafka is not asked again before this.
     next_try: Instant,
-    is_tidy: bool,
+    is_clean_exit: bool,
 }
 
 impl<'a> Member<'a> {
@@ -54,6 +58,7 @@ impl<'a> Member<'a> {
         shared: &'a Arc<Shared>,
         settings: &'a ClusterSettings,
         topics: Arc<Topics>,
+        joined: JoinedTopics,
     ) -> Result<Self> {
         let digest = (settings.declares_files).then(|| shared.settings.files_digest());
         let client_id = declaration::client_id(digest.as_deref());
@@ -63,47 +68,50 @@ impl<'a> Member<'a> {
             shared,
             settings,
             topics,
+            joined,
             client_id,
             digest,
             writer: Writer::default(),
-            complaints: Complaints::default(),
+            error_log: ErrorLog::default(),
             slots: BTreeSet::new(),
             is_member: false,
             is_behind: false,
             is_in_doubt: false,
-            last_look: Instant::now(),
+            last_pause_check: Instant::now(),
             last_able: Instant::now(),
             claimed: BTreeSet::new(),
             release_by: None,
             last_declaration: None,
             is_waiting_to_declare: false,
             next_try: Instant::now(),
-            is_tidy: true,
+            is_clean_exit: true,
         })
     }
 
     pub fn serve(mut self) -> Result<bool> {
         while !self.shared.shutdown.is_requested() {
             if let Err(error) = self.round() {
-                // Once connectors may be running, no trouble with the cluster's topics ends them.
-                if error.is_permanent() && self.shared.topics.get().is_none() {
+                // Once connectors may be running, no error of the cluster's topics ends them.
+                if error.is_permanent() && self.joined.get().is_none() {
                     return Err(error);
                 }
-                self.complaints.add(&error);
+                self.error_log.add(&error);
             }
         }
         Ok(self.leave())
     }
 
     fn round(&mut self) -> Result<()> {
-        self.shared.board().last_round = Instant::now();
+        self.shared.state().last_round = Instant::now();
         let polled = self.take_movements();
         let read = self.topics.read_on(self.shared);
-        let endings = self.runners.collect();
-        self.is_tidy &= !endings.untidy;
-        self.is_in_doubt |= endings.fenced;
+        let exits = self.runners.collect();
+        self.is_clean_exit &= !exits.failed_at_shutdown;
+        self.is_in_doubt |= exits.fenced;
 
-        let asked = self.ask(Self::get_up_to_date).and_then(|()| self.declare());
+        let asked = self
+            .ask(Self::confirm_membership)
+            .and_then(|()| self.declare());
         let may_act = self.may_act();
         self.runners.follow(&self.own(), may_act);
         let reported = if may_act {
@@ -113,7 +121,7 @@ impl<'a> Member<'a> {
         };
         self.release_when_due();
 
-        if may_act && reported.is_ok() && self.shared.topics.set(Arc::clone(&self.topics)).is_ok() {
+        if may_act && reported.is_ok() && self.joined.set(Arc::clone(&self.topics)).is_ok() {
             tracing::info!(
                 "Joined the cluster {} as {}.",
                 self.settings.name,
@@ -123,13 +131,13 @@ impl<'a> Member<'a> {
         if may_act {
             self.last_able = Instant::now();
         }
-        self.shared.board().unready = self.why_unready();
+        self.shared.state().unready = self.why_unready();
         (polled.and(read).and(asked).and(reported)).and_then(|()| self.topics.refuse_foreign())
     }
 
     fn why_unready(&self) -> Option<String> {
         let group = &self.settings.name;
-        if !self.is_member || self.shared.topics.get().is_none() {
+        if !self.is_member || self.joined.get().is_none() {
             return Some(format!("the worker is not a member of group {group}"));
         }
         // It may hold slots meanwhile, whose connectors then run nowhere.
@@ -172,8 +180,8 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
-    fn get_up_to_date(&mut self) -> Result<()> {
-        self.look_at_clock();
+    fn confirm_membership(&mut self) -> Result<()> {
+        self.check_for_pause();
         if !self.is_member {
             return Ok(());
         }
@@ -196,14 +204,14 @@ impl<'a> Member<'a> {
     }
 
     /// A process that was held up for much of a session may have lost its place meanwhile.
-    fn look_at_clock(&mut self) {
-        let since = std::mem::replace(&mut self.last_look, Instant::now());
+    fn check_for_pause(&mut self) {
+        let since = std::mem::replace(&mut self.last_pause_check, Instant::now());
         let safe = (self.settings.session_timeout - self.settings.heartbeat_interval) / 2;
         self.is_in_doubt |= since.elapsed() >= safe.max(3 * ROUND);
     }
 
     fn may_act(&mut self) -> bool {
-        self.look_at_clock();
+        self.check_for_pause();
         self.is_member
             && !self.is_in_doubt
             && !self.is_behind
@@ -211,8 +219,8 @@ impl<'a> Member<'a> {
     }
 
     fn own(&self) -> Definitions {
-        let board = self.shared.board();
-        let own = (board.definitions.iter()).filter(|(_, one)| self.slots.contains(&one.slot));
+        let worker = self.shared.state();
+        let own = (worker.definitions.iter()).filter(|(_, one)| self.slots.contains(&one.slot));
         own.map(|(name, one)| (name.clone(), one.clone())).collect()
     }
 
@@ -225,7 +233,7 @@ impl<'a> Member<'a> {
         if self
             .last_declaration
             .is_some_and(|last| last.elapsed() < WAIT_AFTER_ERROR)
-            || declaration::is_in_force(&shared.board().definitions, settings, digest)
+            || declaration::is_in_force(&shared.state().definitions, settings, digest)
         {
             return Ok(());
         }
@@ -255,12 +263,12 @@ impl<'a> Member<'a> {
         Ok(())
     }
 
-    /// Writes each status that differs from the topic's, whoever is to blame for that.
+    /// Writes each status that differs from the topic's, whoever wrote that.
     fn report(&mut self) -> Result<()> {
         let mut entries = Vec::new();
         for (name, mut report) in self.runners.reports() {
-            let board = self.shared.board();
-            let stored = board.reports.get(name);
+            let worker = self.shared.state();
+            let stored = worker.reports.get(name);
             let is_own = stored.is_some_and(|stored| stored.member == self.client_id);
             if stored.is_some() && !is_own && self.claimed.contains(name) {
                 self.is_in_doubt = true;
@@ -285,10 +293,10 @@ impl<'a> Member<'a> {
             entries.extend(orphans.map(|name| Report::entry(&name, None)));
         }
         self.write(&entries)?;
-        let board = self.shared.board();
+        let worker = self.shared.state();
         self.claimed
-            .retain(|name| board.definitions.contains_key(name));
-        for (name, report) in &board.reports {
+            .retain(|name| worker.definitions.contains_key(name));
+        for (name, report) in &worker.reports {
             if report.member == self.client_id && report.state != State::Unassigned {
                 self.claimed.insert(name.clone());
             }
@@ -297,10 +305,10 @@ impl<'a> Member<'a> {
     }
 
     fn orphans(&self) -> Vec<String> {
-        let board = self.shared.board();
-        let names = board.reports.keys();
+        let worker = self.shared.state();
+        let names = worker.reports.keys();
         (names
-            .filter(|name| !board.definitions.contains_key(*name))
+            .filter(|name| !worker.definitions.contains_key(*name))
             .cloned())
         .collect()
     }
@@ -330,32 +338,32 @@ impl<'a> Member<'a> {
         for (name, _) in stopping {
             tracing::warn!("Connector {name} has not stopped in time. Its next owner fences it.");
         }
-        if let Err(error) = self.disown() {
-            self.complaints.add(&error);
+        if let Err(error) = self.report_unassigned() {
+            self.error_log.add(&error);
         }
         self.release_by = None;
         self.group.release();
     }
 
     /// Marks the connectors that this worker gives up.
-    fn disown(&mut self) -> Result<()> {
+    fn report_unassigned(&mut self) -> Result<()> {
         let own = self.own();
         let given_up: Vec<_> = self
             .claimed
             .extract_if(.., |name| !own.contains_key(name))
             .collect();
-        self.look_at_clock();
-        let board = self.shared.board();
+        self.check_for_pause();
+        let worker = self.shared.state();
         let entries: Vec<_> = (given_up.iter().filter(|_| !self.is_in_doubt))
             .filter_map(|name| {
-                let stored = board.reports.get(name)?;
+                let stored = worker.reports.get(name)?;
                 let mut report = stored.clone();
                 (report.state, report.trace, report.retried_error) =
                     (State::Unassigned, None, None);
                 (stored.member == self.client_id).then(|| Report::entry(name, Some(&report)))
             })
             .collect();
-        drop(board);
+        drop(worker);
         self.write(&entries)
     }
 
@@ -364,28 +372,28 @@ impl<'a> Member<'a> {
         self.slots.clear();
         self.release_by = Some(Instant::now() + self.settings.stop_timeout);
         while self.release_by.is_some() {
-            self.is_tidy &= !self.runners.collect().untidy;
+            self.is_clean_exit &= !self.runners.collect().failed_at_shutdown;
             self.runners.follow(&Definitions::new(), false);
             self.release_when_due();
-            self.shared.rest(ROUND / 5);
-            self.look_at_clock();
+            self.shared.wait_for_work(ROUND / 5);
+            self.check_for_pause();
         }
-        let is_tidy = self.is_tidy && self.runners.busy().next().is_none();
+        let is_clean_exit = self.is_clean_exit && self.runners.busy().next().is_none();
         let (group, left) = (self.group, Shutdown::default());
         let done = left.clone();
-        let leaving = crate::spawn("leaving", move || {
+        let leaving = spawn("leaving", move || {
             drop(group);
             done.request();
         });
-        if leaving.is_ok() && left.sleep(PATIENCE_FOR_LEAVING).is_ok() {
+        if leaving.is_ok() && left.sleep(LEAVE_TIMEOUT).is_ok() {
             tracing::warn!(
                 "Kafka does not answer. This worker's connectors move when its session ends."
             );
         }
-        is_tidy
+        is_clean_exit
     }
 }
 
 fn is_own(shared: &Shared, name: &str, client_id: &str) -> bool {
-    (shared.board().reports.get(name)).is_some_and(|report| report.member == client_id)
+    (shared.state().reports.get(name)).is_some_and(|report| report.member == client_id)
 }

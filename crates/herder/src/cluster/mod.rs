@@ -5,27 +5,30 @@
 //! so an even spread of partitions is one of connectors.
 
 mod declaration;
+mod errors;
 mod member;
 mod topics;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use db2stream_config::ClusterSettings;
-use db2stream_model::{Code, Error, Result, Shutdown};
+use db2stream_model::{Result, Shutdown};
 
-use crate::board::Shared;
+use crate::shared::Shared;
+use errors::{ErrorLog, WAIT_AFTER_ERROR};
 use member::Member;
-pub(crate) use topics::Topics;
+pub(crate) use topics::{JoinedTopics, Topics};
 
-const WAIT_AFTER_ERROR: Duration = Duration::from_secs(1);
-const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
-
-/// Returns after a stop, and says whether every connector ended tidily.
-pub(crate) fn supervise(shared: &Arc<Shared>, settings: &ClusterSettings) -> Result<bool> {
-    let mut complaints = Complaints::default();
+/// Returns after a stop, and says whether every connector ended without an error.
+pub(crate) fn supervise(
+    shared: &Arc<Shared>,
+    settings: &ClusterSettings,
+    joined: JoinedTopics,
+) -> Result<bool> {
+    let mut error_log = ErrorLog::default();
     let topics = loop {
-        shared.board().last_round = Instant::now();
+        shared.state().last_round = Instant::now();
         // Once connectors run, a stop needs these clients for the hand-over.
         let abort = Shutdown::default();
         let on_stop = abort.clone();
@@ -34,28 +37,13 @@ pub(crate) fn supervise(shared: &Arc<Shared>, settings: &ClusterSettings) -> Res
             Ok(topics) => break topics,
             Err(error) if error.is_permanent() => return Err(error),
             Err(error) => {
-                complaints.add(&error);
-                shared.board().unready = Some(error.cause().to_owned());
+                error_log.add(&error);
+                shared.state().unready = Some(error.cause().to_owned());
             }
         }
         if shared.shutdown.sleep(WAIT_AFTER_ERROR).is_err() {
             return Ok(true);
         }
     };
-    Member::join(shared, settings, Arc::new(topics))?.serve()
-}
-
-/// One log line a minute for each error code.
-#[derive(Default)]
-struct Complaints(Vec<(Code, Instant)>);
-
-impl Complaints {
-    fn add(&mut self, error: &Error) {
-        self.0.retain(|(_, at)| at.elapsed() < REMINDER_INTERVAL);
-        let is_known = self.0.iter().any(|(code, _)| *code == error.code());
-        if !is_known && !error.is_interrupted() {
-            tracing::warn!("{error} Retrying.");
-            self.0.push((error.code(), Instant::now()));
-        }
-    }
+    Member::join(shared, settings, Arc::new(topics), joined)?.serve()
 }

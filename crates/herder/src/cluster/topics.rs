@@ -1,19 +1,22 @@
-//! The cluster's topics: reading them onto the board, and changing them.
+//! The cluster's topics: reading them into the worker's state, and changing them.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use db2stream_config::ClusterSettings;
 use db2stream_kafka::{Coordination, Edit, Entry, Journal};
 use db2stream_model::{Code, Error, Result, Shutdown};
 
-use crate::board::Shared;
-use crate::herder::LOOK_AGAIN;
 use crate::records::{Definition, Definitions, Report, Stored};
-use crate::{RequestError, lock};
+use crate::shared::{POLL_INTERVAL, Shared};
+use crate::threads::lock;
+use crate::view::RequestError;
 
-const PATIENCE_FOR_CHANGES: Duration = Duration::from_secs(30);
+const CHANGE_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Set once the worker has joined its cluster, and read the topics.
+pub(crate) type JoinedTopics = Arc<OnceLock<Arc<Topics>>>;
 
 pub(crate) struct Topics {
     pub kafka: Coordination,
@@ -53,8 +56,8 @@ impl Topics {
             editing: Mutex::default(),
             awaited: Mutex::default(),
         };
-        shared.board().definitions.clear();
-        shared.board().reports.clear();
+        shared.state().definitions.clear();
+        shared.state().reports.clear();
         topics.catch_up(shared)?;
         topics.refuse_foreign()?;
 
@@ -68,8 +71,8 @@ impl Topics {
                 "Choose another group.id, or delete the topic if nothing needs it.",
             ));
         }
-        let definitions = shared.board().definitions.clone();
-        topics.make_room(&definitions)?;
+        let definitions = shared.state().definitions.clone();
+        topics.grow_placement_topic(&definitions)?;
         Ok(topics)
     }
 
@@ -105,14 +108,14 @@ impl Topics {
         shared: &Shared,
         edit: impl Fn(&mut Definitions) -> Result<T, RequestError>,
     ) -> Result<T, RequestError> {
-        let deadline = Instant::now() + PATIENCE_FOR_CHANGES;
+        let deadline = Instant::now() + CHANGE_TIMEOUT;
         let _turn = lock(&self.editing);
         if Instant::now() >= deadline {
             let cause = "earlier changes are still waiting for Kafka, so this one was not made";
             return Err(Error::transient(cause, "Check the brokers, and try again.").into());
         }
         self.catch_up_with_config(shared)?;
-        let mut definitions = shared.board().definitions.clone();
+        let mut definitions = shared.state().definitions.clone();
         let before = definitions.clone();
         let outcome = edit(&mut definitions)?;
         if definitions == before {
@@ -158,7 +161,7 @@ impl Topics {
         {
             return Ok(outcome);
         }
-        let before = shared.board().definitions.clone();
+        let before = shared.state().definitions.clone();
         let mut after = before.clone();
         let outcome = edit(&mut after)?;
         let names: BTreeSet<_> = before.keys().chain(after.keys()).collect();
@@ -169,7 +172,7 @@ impl Topics {
         if entries.is_empty() {
             return Ok(outcome);
         }
-        self.make_room(&after)?;
+        self.grow_placement_topic(&after)?;
         let topic = self.settings.config_topic();
         *lock(&self.awaited) = entries.last().cloned();
         let committed = (right.commit(&topic, &entries)).and_then(|()| self.await_own(shared));
@@ -184,7 +187,7 @@ impl Topics {
 
     /// Readers see a transaction only some time after its commit has been answered.
     fn await_own(&self, shared: &Shared) -> Result<()> {
-        let deadline = Instant::now() + PATIENCE_FOR_CHANGES / 3;
+        let deadline = Instant::now() + CHANGE_TIMEOUT / 3;
         while lock(&self.awaited).is_some() {
             if Instant::now() >= deadline {
                 return Err(Error::transient(
@@ -192,13 +195,13 @@ impl Topics {
                     "Check the brokers.",
                 ));
             }
-            shared.shutdown.sleep(LOOK_AGAIN / 4)?;
+            shared.shutdown.sleep(POLL_INTERVAL / 4)?;
             (self.config).read_on(|key, value| self.take_definition(shared, key, value))?;
         }
         Ok(())
     }
 
-    fn make_room(&self, definitions: &Definitions) -> Result<()> {
+    fn grow_placement_topic(&self, definitions: &Definitions) -> Result<()> {
         let last = definitions.values().map(|one| one.slot).max();
         let count = last.unwrap_or_default().saturating_add(1);
         self.kafka.grow(&self.settings.placement_topic(), count)
@@ -210,10 +213,10 @@ impl Topics {
         };
         match definition {
             Some(definition) => shared
-                .board()
+                .state()
                 .definitions
                 .insert(name.to_owned(), definition),
-            None => shared.board().definitions.remove(name),
+            None => shared.state().definitions.remove(name),
         };
         lock(&self.awaited).take_if(|(own_key, own_value)| {
             (own_key.as_bytes(), own_value.as_deref().map(str::as_bytes)) == (key, value)
@@ -225,7 +228,7 @@ impl Topics {
         else {
             return;
         };
-        let reports = &mut shared.board().reports;
+        let reports = &mut shared.state().reports;
         let mut overwritten = lock(&self.overwritten);
         overwritten.remove(name);
         match (report, reports.get(name)) {

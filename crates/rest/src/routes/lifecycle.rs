@@ -17,21 +17,21 @@ pub(super) async fn status(worker: Shared, Path(name): Path<String>) -> Answer<J
 }
 
 pub(super) async fn pause(worker: Shared, Path(name): Path<String>) -> Answer<StatusCode> {
-    aim(worker, name, Target::Paused).await?;
+    set_target(worker, name, Target::Paused).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
 pub(super) async fn resume(worker: Shared, Path(name): Path<String>) -> Answer<StatusCode> {
-    aim(worker, name, Target::Running).await?;
+    set_target(worker, name, Target::Running).await?;
     Ok(StatusCode::ACCEPTED)
 }
 
 pub(super) async fn stop(worker: Shared, Path(name): Path<String>) -> Answer<StatusCode> {
-    aim(worker, name, Target::Stopped).await?;
+    set_target(worker, name, Target::Stopped).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
-async fn aim(worker: Shared, name: String, target: Target) -> Answer<()> {
+async fn set_target(worker: Shared, name: String, target: Target) -> Answer<()> {
     let outcome = worker.command(move |herder| Ok(herder.set_target(&name, target)?));
     outcome.await
 }

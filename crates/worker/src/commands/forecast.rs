@@ -46,7 +46,7 @@ pub fn first_position(
 }
 
 /// The gaps that it would find: first those that it would go on from, then those that would stop it.
-/// Each lot is the error of a connector that stops. `is_readable` names the tables whose CD table may be queried.
+/// Each group is the error of a connector that stops. `is_readable` names the tables whose CD table may be queried.
 pub fn gaps(
     settings: &ConnectorSettings,
     connection: &mut Connection,
@@ -65,7 +65,7 @@ pub fn gaps(
     let subject = (&mut state, UnknownTable::Inherited);
     let findings = inspection::find(policies, connection, tables, subject, bound, is_readable)?;
     let goes_on = |finding: &&Finding| policies.response(finding, &state) != Response::Stop;
-    let lots: (Vec<_>, Vec<_>) = findings.iter().partition(goes_on);
-    Ok([lots.0, lots.1]
-        .map(|lot| (!lot.is_empty()).then(|| stop_error(&lot, bound.commit, &state))))
+    let groups: (Vec<_>, Vec<_>) = findings.iter().partition(goes_on);
+    Ok([groups.0, groups.1]
+        .map(|group| (!group.is_empty()).then(|| stop_error(&group, bound.commit, &state))))
 }

@@ -122,7 +122,7 @@ fn moved(stored: Option<Checkpoint>, offset: Offset, is_exact: bool) -> Checkpoi
             None => {}
         }
         record.apply(Event::Replayed(None));
-        // A floor excuses pruning only for the position at which it was set.
+        // A floor allows for pruning only for the position at which it was set.
         record.floor.take_if(|_| is_exact);
     }
     Checkpoint { offset, tables }

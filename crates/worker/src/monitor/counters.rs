@@ -8,7 +8,7 @@ use db2stream_metrics::IntCounter;
 use db2stream_model::{Change, Operation, Position, SnapshotNotice, TableId};
 use db2stream_state::SignalProgress;
 
-use super::{Monitor, as_float};
+use super::observed::{Monitor, as_float};
 
 pub(crate) struct EventCounters {
     monitor: Monitor,

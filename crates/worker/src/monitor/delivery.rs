@@ -1,28 +1,10 @@
 //! Follows batches from Db2's commit to Kafka's acknowledgement.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use db2stream_model::{Error, now_ns};
 
-use super::{Monitor, Observed, seconds};
-
-/// What one producer has been given, and has not had acknowledged.
-#[derive(Default)]
-pub(super) struct Delivery {
-    pending: VecDeque<Batch>,
-    records: u64,
-    bytes: u64,
-    waited: Duration,
-}
-
-struct Batch {
-    /// Commit times, by this machine's clock.
-    oldest_ns: i64,
-    newest_ns: i64,
-    /// The producer's count of records at its end. `None` while it is being sent.
-    end: Option<u64>,
-}
+use super::observed::{Batch, Delivery, Monitor, Observed, seconds};
 
 impl Monitor {
     /// A new producer is there, or could not be had.
@@ -35,8 +17,8 @@ impl Monitor {
         self.metrics.set_oldest_pending(None);
         let mut observed = self.lock();
         observed.delivery = Delivery::default();
-        (observed.vitals.trouble, observed.silence) = (None, None);
-        self.show_trouble(&observed);
+        (observed.status.retried_error, observed.silence) = (None, None);
+        self.show_retrying(&observed);
     }
 
     /// A batch whose first change has this commit time is about to be sent.
@@ -100,7 +82,7 @@ impl Monitor {
         metrics.kafka_up.set(silence.is_none().into());
         observed.silence = silence;
         self.show_lag(&observed);
-        self.show_trouble(&observed);
+        self.show_retrying(&observed);
     }
 
     fn show_lag(&self, observed: &Observed) {

@@ -13,7 +13,7 @@ pub(crate) const CONTROL_TABLES: [&str; 5] =
     ["REGISTER", "UOW", "RESTART", "PRUNCNTL", "PRUNE_SET"];
 
 /// For whoever sets one, by a CAPSTART or for pruning.
-pub(crate) const MIND_DEBEZIUM: &str = "This sets CD_OLD_SYNCHPOINT, after which Debezium up to 3.6 skips the \
+pub(crate) const DEBEZIUM_WARNING: &str = "This sets CD_OLD_SYNCHPOINT, after which Debezium up to 3.6 skips the \
     table's changes without a word: do not run it while that reads the table.";
 
 impl Survey<'_> {
