@@ -15,7 +15,7 @@ pub struct Diagnosis(Json);
 /// Runs doctor, and expects this exit code.
 pub fn diagnose(pipeline: &Pipeline, arguments: &[&str], code: i32) -> Result<Diagnosis> {
     // A busy test machine can miss the default.
-    let patience = if arguments.contains(&"--timeout") {
+    let timeout = if arguments.contains(&"--timeout") {
         &[][..]
     } else {
         &["--timeout", "60"]
@@ -24,7 +24,7 @@ pub fn diagnose(pipeline: &Pipeline, arguments: &[&str], code: i32) -> Result<Di
         pipeline
             .command("doctor")?
             .arg("--json")
-            .args(patience)
+            .args(timeout)
             .args(arguments),
     )?;
     doctor.expect_exit(code).with_context(|| doctor.output())?;

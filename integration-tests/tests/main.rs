@@ -41,6 +41,7 @@ mod signals;
 mod simulator;
 mod snapshot;
 mod start_position;
+mod table_commands;
 mod table_states;
 mod tables;
 mod takeover;

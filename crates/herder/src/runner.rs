@@ -190,7 +190,7 @@ impl Runner {
         };
         if run.ended.is_some_and(is_due) {
             self.run = None;
-            self.withdraw_requests(|monitor, id| monitor.is_pending(id));
+            self.withdraw_requests(Monitor::is_pending);
         }
     }
 

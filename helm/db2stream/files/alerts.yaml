@@ -27,7 +27,7 @@ groups:
         for: 1m
         labels: {severity: critical}
         annotations:
-          summary: Connector {{ $labels.connector }} has stopped on a fault.
+          summary: Connector {{ $labels.connector }} has stopped on an error.
 
       - alert: Db2streamConnectorIdle
         expr: |
@@ -83,7 +83,7 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Connector {{ $labels.connector }} reports no fault, but has stopped asking Db2 for changes.
+          summary: Connector {{ $labels.connector }} reports no error, but has stopped asking Db2 for changes.
 
       - alert: Db2streamLagging
         expr: |
@@ -145,4 +145,16 @@ groups:
         for: 5m
         labels: {severity: critical}
         annotations:
-          summary: Connector {{ $labels.connector }} has set table {{ $labels.table }} aside.
+          summary: Connector {{ $labels.connector }} has put table {{ $labels.table }} in quarantine.
+
+      # One alert for a connector, since a gap can be in thousands of tables.
+      - alert: Db2streamTablesDiffer
+        expr: |
+          max by (namespace, job, connector) (
+            db2stream_differing_tables{job="db2stream"}
+            and ignoring (state) db2stream_connector_state{job="db2stream",state="running"} == 1
+          ) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Connector {{ $labels.connector }} has {{ $value }} tables that differ from their topics, or may.

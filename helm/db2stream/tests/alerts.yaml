@@ -131,7 +131,7 @@ tests:
           - {labels: '{alertname="Db2streamKafkaUnreachable",connector="sick"}', value: 1}
           - {labels: '{alertname="Db2streamLagging",connector="sick"}', value: 1}
 
-  - name: polling stops, which is no fault during a snapshot or a long backlog
+  - name: polling stops, which is no error during a snapshot or a long backlog
     interval: 1m
     input_series:
       - {series: 'db2stream_connector_state{job="db2stream",instance="a",connector="busy",state="running"}', values: '1x40'}
@@ -211,7 +211,7 @@ tests:
           - {labels: '{alertname="Db2streamDataSkipped",connector="sick"}', value: 1}
           - {labels: '{alertname="Db2streamDeadLetters",connector="sick"}', value: 1}
 
-  - name: a table is parked, then mended
+  - name: a table is quarantined, then fixed
     interval: 1m
     input_series:
       - {series: 'up{job="db2stream",instance="a"}', values: '1x130'}
@@ -221,6 +221,23 @@ tests:
         expr: *firing
         exp_samples:
           - {labels: '{alertname="Db2streamTableParked",connector="sick"}', value: 1}
+      - eval_time: 12m
+        expr: *firing
+        exp_samples: []
+
+  - name: tables differ until their gaps are confirmed or accepted
+    interval: 1m
+    input_series:
+      - {series: 'up{job="db2stream",instance="a"}', values: '1x20'}
+      - {series: 'db2stream_connector_state{job="db2stream",instance="a",connector="sick",state="running"}', values: '1x20'}
+      - {series: 'db2stream_connector_state{job="db2stream",instance="a",connector="well",state="running"}', values: '1x20'}
+      - {series: 'db2stream_differing_tables{job="db2stream",instance="a",connector="sick"}', values: '2x9 0x9'}
+      - {series: 'db2stream_differing_tables{job="db2stream",instance="a",connector="well"}', values: '0x20'}
+    promql_expr_test:
+      - eval_time: 6m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamTablesDiffer",connector="sick"}', value: 1}
       - eval_time: 12m
         expr: *firing
         exp_samples: []

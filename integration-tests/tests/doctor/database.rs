@@ -242,10 +242,10 @@ fn faulty_tables_hide_no_others_and_a_parked_one_is_named() -> Result<()> {
 
     pipeline.connector.set("quarantine.enabled", true);
     let mut connector = pipeline.start()?;
-    wait_for_complaint(&mut connector, ".B is parked")?;
+    wait_for_complaint(&mut connector, ".B is in quarantine")?;
     connector.terminate()?;
     let found = diagnose(&pipeline, &[], 0)?;
-    found.expect("warning", "columns", &["quarantine would park"]);
+    found.expect("warning", "columns", &["would go into quarantine"]);
     found.expect("warning", "offset", &["in quarantine at", "_B,"]);
     faults
         .iter()

@@ -1,6 +1,6 @@
 //! The brokers, the topics that the connector keeps its state in, and those that it writes to.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use db2stream_config::{
