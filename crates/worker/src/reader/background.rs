@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use db2stream_capture::CapturedTables;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Result, TableId};
-use db2stream_state::{Checkpoint, TableState};
+use db2stream_model::{Result, SnapshotNotice, TableId};
+use db2stream_state::{Checkpoint, Event, TableState};
 
 use super::Reader;
 use super::repair::RepairJob;
@@ -88,6 +88,19 @@ impl Reader {
         );
         let entry = is_pending.then(|| self.tables.get(id))??;
         (!entry.is_dropped).then_some(entry.slot)
+    }
+
+    /// A table that is created again gets a repair, which sends what these had left.
+    pub(super) fn end_work_on_dropped_tables(&mut self) -> Result<()> {
+        for entry in self.tables.entries().iter().filter(|it| it.is_dropped) {
+            self.background.restart(entry.slot);
+            self.out.state.apply(entry.id(), Event::SnapshotEnded);
+            if self.background.is_snapshotting(entry.slot) {
+                self.background.snapshot = None;
+                self.out.notify(SnapshotNotice::aborted())?;
+            }
+        }
+        Ok(())
     }
 
     /// Takes a bound up to which all tables that are not behind have been sent.

@@ -163,6 +163,7 @@ impl Reader {
             self.out.save()?;
         }
         responded?;
+        self.end_work_on_dropped_tables()?;
 
         let is_sweep = self.idle.is_sweep_due() || !self.is_polling();
         let findings =
