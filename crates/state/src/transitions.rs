@@ -122,8 +122,10 @@ impl TableRecord {
     fn respond(&mut self, cause: Cause, response: Response, up_to: Lsn) {
         self.has_old_keys |= matches!(cause.reason, Reason::KeyChanged | Reason::KeySchemaChanged);
         self.keeps_deleted_rows |= cause.reason == Reason::Truncated;
-        // Its delete may be among what was missed.
-        self.sample_key = None;
+        // Its delete may be among what was missed. An ALTER that starts no repair accounts for nothing.
+        if (cause.reason, response) != (Reason::Altered, Response::Warn) {
+            self.sample_key = None;
+        }
         match (response, self.state.last_mut()) {
             // The repair at the end of the interruption covers this too.
             (Response::Repair { .. }, TableState::NotCaptured(own)) => {

@@ -235,7 +235,9 @@ impl Reader {
         tables: &mut BTreeMap<usize, RepairResult>,
     ) -> Result<()> {
         for slot in std::mem::take(tables).into_keys() {
-            let (id, record) = self.record(slot);
+            let (id, mut record) = self.record(slot);
+            // An ALTER costs the table its sample key, so this is all that shows a TRUNCATE beside it.
+            record.keeps_deleted_rows |= is_for_alter(&record) && self.unlogged.was_empty(slot);
             let why = match differences.outcome(slot) {
                 Outcome::Impossible(why) => why,
                 Outcome::Compared(counts)

@@ -77,6 +77,11 @@ impl UnloggedChecks {
         }
     }
 
+    /// Whether the table has been seen without rows since its last finding.
+    pub(super) fn was_empty(&self, slot: usize) -> bool {
+        self.empty.contains(&slot)
+    }
+
     fn forget(&mut self, slot: usize) {
         self.watched.get_mut(slot).map(Option::take);
     }
