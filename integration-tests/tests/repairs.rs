@@ -219,3 +219,47 @@ fn a_new_table_is_read_under_when_needed_while_the_others_stream() -> Result<()>
     assert_eq!(story(&pipeline)?, ["r1"]);
     Ok(())
 }
+
+#[test]
+fn a_table_that_is_dropped_while_it_is_read_does_not_stop_the_others() -> Result<()> {
+    for is_new in [false, true] {
+        let mut pipeline = after_snapshot("when_needed", 1)?;
+        let table = if is_new { "LATE" } else { ACCOUNTS };
+        let fill = format!(
+            "INSERT INTO $S.{table} WITH N(I) AS (VALUES 2 UNION ALL SELECT I + 1 FROM N WHERE I < 30) SELECT I, 0 FROM N"
+        );
+        if is_new {
+            pipeline.execute(&format!("CREATE TABLE $S.LATE ({ACCOUNT_COLUMNS})"))?;
+            pipeline.execute(&fill)?;
+            pipeline.register("$S", table)?;
+        } else {
+            lose(&mut pipeline, &[&fill])?;
+        }
+        pipeline.connector.set("snapshot.max.rows.per.second", 10);
+        let mut connector = pipeline.start()?;
+        connector.wait_for("its first rows", |_| {
+            Ok((pipeline.records(table)?.len() > 1).then_some(()))
+        })?;
+        pipeline.execute(&format!("DROP TABLE $S.{table}"))?;
+        wait_for_state(&pipeline, &mut connector, table, "not_captured")?;
+
+        // The next repair would wait for one that is still running.
+        pipeline.execute("ALTER TABLE $S.OTHER ALTER BALANCE DROP NOT NULL")?;
+        wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+        expect_other_to_flow(&mut pipeline, &mut connector)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_repair_works_inside_kafka_transactions() -> Result<()> {
+    let mut pipeline = two_tables("when_needed", 3)?;
+    (pipeline.worker)
+        .set("group.id", "ledger-workers")
+        .set("exactly.once.source.support", "enabled");
+    pipeline.run_to_end()?;
+    lose(&mut pipeline, &WRITES)?;
+    run_repair(&mut pipeline)?;
+    assert_eq!(story(&pipeline)?[3..], REPAIRED_WRITES);
+    assert_topic_equals_accounts(&mut pipeline)
+}

@@ -127,6 +127,22 @@ fn a_new_columns_default_is_no_difference_but_a_value_written_to_it_is() -> Resu
 }
 
 #[test]
+fn a_table_that_has_no_topic_yet_gets_the_rows_that_were_missed() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.captured_table(ACCOUNTS, ACCOUNT_COLUMNS)?;
+    pipeline.run_to_end()?;
+    set_registration(&mut pipeline, 'I')?;
+    open_account(&mut pipeline, 1)?;
+    alter_both(&mut pipeline)?;
+    set_registration(&mut pipeline, 'A')?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+
+    assert_eq!(story(&pipeline)?, ["r1"]);
+    assert_topic_equals(&mut pipeline, ACCOUNTS, &NEW_COLUMNS)
+}
+
+#[test]
 fn the_offline_schema_update_sends_only_what_was_missed() -> Result<()> {
     let procedure = |pipeline: &mut Pipeline, mut connector: Process, writes: &[&str]| {
         connector.terminate()?;

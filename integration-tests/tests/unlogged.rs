@@ -123,6 +123,26 @@ fn withheld_deletes_stay_withheld_in_the_next_repair() -> Result<()> {
 }
 
 #[test]
+fn an_alter_does_not_hide_a_truncate() -> Result<()> {
+    for (mode, expected) in [
+        ("initial", "open altered 3"),
+        ("no_data", "open truncated 0"),
+    ] {
+        let mut pipeline = stopped(mode)?;
+        let before = story(&pipeline)?;
+        pipeline.execute(TRUNCATE)?;
+        pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER BALANCE DROP NOT NULL")?;
+        let mut connector = pipeline.start()?;
+        let gap = connector.wait_for("the gap", |_| {
+            Ok(Some(gap_of(&pipeline, ACCOUNTS)?).filter(|gap| gap != "none"))
+        })?;
+        assert_eq!(gap, expected);
+        assert_eq!(story(&pipeline)?, before);
+    }
+    Ok(())
+}
+
+#[test]
 fn load_insert_while_stopped_is_repaired_once() -> Result<()> {
     let mut pipeline = stopped("initial")?;
     load(&mut pipeline, "INSERT", ACCOUNTS, "(4, 0), (5, 0)")?;
