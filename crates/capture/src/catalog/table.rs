@@ -5,7 +5,7 @@ use std::sync::Arc;
 use db2stream_config::TableFilter;
 use db2stream_db2::replication::{ChangeTable, Registration};
 use db2stream_db2::{Connection, SourceTable, catalog};
-use db2stream_model::{Error, Result, Table, TableId};
+use db2stream_model::{Code, Error, Result, Table, TableId};
 use db2stream_state::{ColumnDigest, Digest, RecordKey, TableRecord};
 
 use super::mirrored_ddl;
@@ -76,7 +76,8 @@ impl CapturedTable {
             let remedy = format!(
                 "Name the columns that identify its rows, as in message.key.columns={id}:COLUMN, or leave it out with the table lists."
             );
-            return Err(Error::permanent(format!("the view {id} has no key"), remedy).of_table(id));
+            let cause = format!("the view {id} has no key");
+            return Err(Error::new(Code::NoKey, cause, remedy).of_table(id));
         }
         // While Capture does not record the table, the DDL may be half done.
         if let Some((registration, record)) = registration.zip(record)
