@@ -115,7 +115,7 @@ fn validate_judges_each_key_without_a_connection() -> Result<()> {
 }
 
 #[test]
-fn all_faults_of_a_configuration_are_reported_at_once() -> Result<()> {
+fn all_errors_of_a_configuration_are_reported_at_once() -> Result<()> {
     let mut pipeline = Pipeline::new()?;
     pipeline
         .connector

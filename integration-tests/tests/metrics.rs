@@ -199,13 +199,12 @@ fn an_outage_shows_while_it_lasts() -> Result<()> {
 }
 
 #[test]
-fn gaps_and_parked_tables_show_until_the_connector_is_deleted() -> Result<()> {
+fn gaps_and_quarantined_tables_show_until_the_connector_is_deleted() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     pipeline.connector.set("quarantine.enabled", true);
-    pipeline.run_to_end()?;
-    open_account(&mut pipeline, 2)?;
-    pipeline.execute("CALL ASNCDC.REMOVETABLE('$S', 'ACCOUNTS')")?;
-    pipeline.register("$S", ACCOUNTS)?;
+    expect_snapshot_and_change(&mut pipeline)?;
+    open_account(&mut pipeline, 3)?;
+    pipeline.execute("DELETE FROM ASNCDC.CDC_$S_ACCOUNTS")?;
 
     let mut worker = pipeline.spawn()?;
     let scraper = Scraper::of(&pipeline, &mut worker)?;
@@ -213,7 +212,13 @@ fn gaps_and_parked_tables_show_until_the_connector_is_deleted() -> Result<()> {
     let parked = format!("table_parked {}.ACCOUNTS", pipeline.schema);
     scraper.expect(
         &mut worker,
-        &[("gaps_total", 1.0), ("parked_tables", 1.0), (&parked, 1.0)],
+        &[
+            ("gaps_total", 1.0),
+            ("parked_tables", 1.0),
+            (&parked, 1.0),
+            ("tables quarantined", 1.0),
+            ("tables streaming", 0.0),
+        ],
     )?;
 
     let path = format!("/connectors/{}", pipeline.name);

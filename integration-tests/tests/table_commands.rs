@@ -5,7 +5,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use integration_tests::fleet::{Fleet, wait_for_spread};
 use integration_tests::http::Api;
-use integration_tests::{Pipeline, Process, program, wait_for};
+use integration_tests::{Pipeline, Process, program, store, wait_for};
 use serde_json::{Value as Json, json};
 
 use crate::common::*;
@@ -299,4 +299,65 @@ fn any_worker_of_a_cluster_takes_requests_for_a_running_paused_or_failed_connect
     assert_eq!(confirmed["gaps"][0]["reason"], "pruned");
     wait_until_all_stream(api, "a")?;
     wait_for("the lost row", || Ok((count(&fleet)? == 3).then_some(())))
+}
+
+#[test]
+fn a_request_that_a_connector_does_not_take_in_time_is_withdrawn() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.connector.set("streaming.delay.ms", 600_000);
+    let mut worker = pipeline.spawn()?;
+    let (api, path) = (
+        Api::of(&mut worker)?,
+        format!("/connectors/{}", pipeline.name),
+    );
+    wait_for("the snapshot's end", || {
+        Ok((pipeline.offset()?["snapshot_completed"] == true).then_some(()))
+    })?;
+    let body = json!({"tables": [format!("{}.ACCOUNTS", pipeline.schema)]});
+    let refused = api
+        .post(&format!("{path}/tables/snapshot"), &body)?
+        .expect(409)?;
+    assert_mentions(&refused.to_string(), &["withdrawn"]);
+
+    api.patch(&format!("{path}/config"), &json!({"streaming.delay.ms": 0}))?
+        .expect(200)?;
+    worker.wait_for_log("streaming from")?;
+    open_account(&mut pipeline, 2)?;
+    pipeline.drain(&mut worker)?;
+    wait_until_all_stream(&api, &pipeline.name)?;
+    assert_eq!(story(&pipeline)?, ["r1", "c2"]);
+    worker.terminate()
+}
+
+#[test]
+fn the_commands_log_in_over_tls_to_a_worker_that_they_trust() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    (pipeline.worker)
+        .set("listeners", "https://127.0.0.1:0")
+        .set(
+            "listeners.https.ssl.keystore.location",
+            store("server.p12")?,
+        )
+        .set("listeners.https.ssl.keystore.password", "store-secret")
+        .set("rest.auth.basic.users", "operator:a-password");
+    let mut worker = pipeline.spawn()?;
+    let api = Api::of(&mut worker)?;
+    pipeline.drain(&mut worker)?;
+    let mut command = program("db2stream")?;
+    command.args([
+        "tables",
+        "list",
+        "--url",
+        api.url(),
+        "--connector",
+        &pipeline.name,
+    ]);
+    command.env("DB2STREAM_API_LOGIN", "operator:a-password");
+    assert_mentions(
+        &finish(&mut command, 1)?.log(),
+        &["certificate", "SSL_CERT_FILE"],
+    );
+    let listed = finish(command.env("SSL_CERT_FILE", store("ca.pem")?), 0)?;
+    assert_mentions(&listed.output(), &["STATE", "ACCOUNTS"]);
+    worker.terminate()
 }

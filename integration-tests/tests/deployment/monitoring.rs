@@ -91,10 +91,10 @@ fn a_worker_has_every_metric_that_the_alerts_and_the_dashboard_name() -> Result<
     let mut worker = pipeline.spawn()?;
     let api = Api::of(&mut worker)?;
     expect_main_job(&mut pipeline, &mut worker)?;
-    // One series exists only while a table is parked.
+    // One series exists only while a table is in quarantine.
     pipeline.execute("CALL SIM.FAIL('%CDC_$S_DOOMED%', 1000000, -551, '42501')")?;
     pipeline.execute("INSERT INTO $S.DOOMED VALUES (1)")?;
-    let metrics = worker.wait_for("a parked table", |_| {
+    let metrics = worker.wait_for("a quarantined table", |_| {
         Ok(Some(api.get("/metrics")?.text)
             .filter(|text| text.contains("\ndb2stream_table_parked{")))
     })?;

@@ -11,7 +11,7 @@ use crate::setup_sql::as_new_user;
 const KEYED: &str = "ID INTEGER NOT NULL PRIMARY KEY, NOTE VARCHAR(10)";
 
 /// Applies every remedy, and again for what that brings to light, until nothing is found.
-fn mend_all(pipeline: &mut Pipeline, mut findings: Vec<Json>) -> Result<()> {
+fn apply_all(pipeline: &mut Pipeline, mut findings: Vec<Json>) -> Result<()> {
     for _ in 0..3 {
         findings
             .iter()
@@ -32,14 +32,14 @@ fn register(pipeline: &mut Pipeline, table: &str, change: &str) -> Result<()> {
 }
 
 #[test]
-fn each_flaw_of_a_table_is_found_and_its_remedy_makes_changes_flow() -> Result<()> {
+fn each_problem_of_a_table_is_found_and_its_remedy_makes_changes_flow() -> Result<()> {
     for (platform, flags) in [
         ("LUW", vec![]),
         ("ZOS", vec!["--catalog", "zos", "--lsn-bytes", "10"]),
     ] {
         let mut pipeline = Pipeline::between(Database::simulator(flags)?, Broker::shared()?)?;
         pipeline.connector.set("db2.platform", platform);
-        let flaws = [
+        let problems = [
             ("NEW", "registration", "not registered"),
             ("IDLE", "registration", "inactive"),
             ("STOPPED", "registration", "ASN0011E"),
@@ -52,7 +52,7 @@ fn each_flaw_of_a_table_is_found_and_its_remedy_makes_changes_flow() -> Result<(
             ("NO_INDEX", "columns", "no unique index"),
         ];
         pipeline.execute(&format!("CREATE TABLE $S.NEW ({KEYED})"))?;
-        for (table, ..) in &flaws[1..] {
+        for (table, ..) in &problems[1..] {
             pipeline.captured_table(table, KEYED)?;
         }
         register(&mut pipeline, "IDLE", "STATE = 'I'")?;
@@ -73,7 +73,7 @@ fn each_flaw_of_a_table_is_found_and_its_remedy_makes_changes_flow() -> Result<(
             pipeline.execute(sql)?;
         }
         let found = diagnose(&pipeline, &[], 0)?;
-        for (table, check, words) in flaws {
+        for (table, check, words) in problems {
             let subjects = &found.expect("warning", check, &[words, table])["subjects"];
             assert_eq!(subjects.as_array().map(Vec::len), Some(1), "{subjects}");
         }
@@ -86,15 +86,15 @@ fn each_flaw_of_a_table_is_found_and_its_remedy_makes_changes_flow() -> Result<(
                 "update.capture.table.prune.ind",
             ],
         );
-        mend_all(&mut pipeline, found.findings())?;
+        apply_all(&mut pipeline, found.findings())?;
 
         let mut connector = pipeline.start()?;
-        for (table, ..) in flaws {
+        for (table, ..) in problems {
             pipeline.execute(&format!("INSERT INTO $S.{table} VALUES (1, '{table}')"))?;
         }
         pipeline.drain(&mut connector)?;
         assert_eq!(connector.complaints(), [""; 0]);
-        for (table, ..) in flaws {
+        for (table, ..) in problems {
             assert_eq!(pipeline.events(table)?[0]["after"]["NOTE"], table);
         }
     }
@@ -148,7 +148,7 @@ fn privileges_are_found_from_the_login_to_the_last_write() -> Result<()> {
 
     let found = diagnose(&pipeline, &[], 1)?;
     found.expect("error", "privileges", &["changes cannot be read", "CDC_"]);
-    mend_all(&mut pipeline, found.findings())?;
+    apply_all(&mut pipeline, found.findings())?;
     assert_eq!(
         expect_snapshot_and_change(&mut pipeline)?.complaints(),
         [""; 0]
@@ -202,7 +202,7 @@ fn a_gap_is_an_error_exactly_when_it_stops_the_connector() -> Result<()> {
     }
 
     apply(&mut pipeline, &gap)?;
-    diagnose(&pipeline, &[], 0)?.expect("warning", "offset", &["will snapshot"]);
+    diagnose(&pipeline, &[], 0)?.expect("warning", "offset", &["goes on, and repairs"]);
     pipeline.run_to_end()?;
     assert_eq!(diagnose(&pipeline, &[], 0)?.status("offset"), "ok");
     Ok(())
@@ -227,7 +227,7 @@ fn a_first_start_is_judged_by_its_start_position() -> Result<()> {
 }
 
 #[test]
-fn faulty_tables_hide_no_others_and_a_parked_one_is_named() -> Result<()> {
+fn failing_tables_hide_no_others_and_a_quarantined_one_is_named() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     for table in ["A", "B"] {
         pipeline.captured_table(table, KEYED)?;
@@ -236,7 +236,7 @@ fn faulty_tables_hide_no_others_and_a_parked_one_is_named() -> Result<()> {
     pipeline.captured_table("HEAP", "NOTE VARCHAR(10)")?;
     let found = diagnose(&pipeline, &[], 1)?;
     found.expect("warning", "key", &["no key", "HEAP", "message.key.columns"]);
-    let faults = ["_A,", "_B,"]
+    let errors = ["_A,", "_B,"]
         .map(|table| found.expect("error", "columns", &["lacks the key column", table]));
     pipeline.spawn()?.expect_exit(1)?;
 
@@ -246,10 +246,10 @@ fn faulty_tables_hide_no_others_and_a_parked_one_is_named() -> Result<()> {
     connector.terminate()?;
     let found = diagnose(&pipeline, &[], 0)?;
     found.expect("warning", "columns", &["would go into quarantine"]);
-    found.expect("warning", "offset", &["in quarantine at", "_B,"]);
-    faults
+    found.expect("warning", "offset", &["quarantined at", "_B,"]);
+    errors
         .iter()
-        .try_for_each(|fault| apply(&mut pipeline, fault))?;
+        .try_for_each(|error| apply(&mut pipeline, error))?;
     assert_eq!(diagnose(&pipeline, &[], 0)?.status("columns"), "ok");
     Ok(())
 }
@@ -421,7 +421,7 @@ fn a_view_is_checked_through_the_table_beneath_it() -> Result<()> {
         .try_for_each(|finding| apply(&mut pipeline, finding))?;
     let found = diagnose(&pipeline, &[], 1)?;
     found.expect("error", "privileges", &["RICH1"]);
-    mend_all(&mut pipeline, found.findings())?;
+    apply_all(&mut pipeline, found.findings())?;
 
     let mut connector = pipeline.start()?;
     pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 0")?;

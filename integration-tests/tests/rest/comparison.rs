@@ -51,7 +51,7 @@ const WITHOUT_CONNECTORS: &[Step] = &[
     ("PUT /admin/loggers/org.example", "{}"),
 ];
 
-/// Connect lets an exception through and answers 500. The fault is the client's, so here it is 400.
+/// Connect lets an exception through and answers 500. The error is the client's, so here it is 400.
 #[rustfmt::skip]
 const MALFORMED: &[Step] = &[
     ("POST /connectors", "{"), ("POST /connectors", r#"{"name": "c"}"#),

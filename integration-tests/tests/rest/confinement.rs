@@ -26,8 +26,8 @@ fn worker_with(lines: &str) -> Result<(WorkerSettings, tempfile::TempDir)> {
     ))
 }
 
-/// The faults of a connector from the API that has these keys too.
-fn faults(worker: &WorkerSettings, pairs: &[(&str, &str)]) -> String {
+/// The errors of a connector from the API that has these keys too.
+fn errors(worker: &WorkerSettings, pairs: &[(&str, &str)]) -> String {
     let least = [
         ("name", "a"),
         ("topic.prefix", "a"),
@@ -52,18 +52,18 @@ fn a_connector_from_the_api_has_only_the_providers_of_the_workers_file() -> Resu
         ("database.password", "${env:SHARED}"),
     ];
     assert_mentions(
-        &faults(&closed, &own),
+        &errors(&closed, &own),
         &["does not list in config.providers"],
     );
 
     let lines = "config.providers=env\nconfig.providers.env.param.allowlist.pattern=SH.*";
     let (open, _folder) = worker_with(lines)?;
-    assert_eq!(faults(&open, &own), "");
+    assert_eq!(errors(&open, &own), "");
     assert_mentions(
-        &faults(&open, &[("database.password", "${env:OWN}")]),
+        &errors(&open, &[("database.password", "${env:OWN}")]),
         &["does not allow OWN"],
     );
-    let misused = faults(&open, &[("database.port", "${env:SHARED}")]);
+    let misused = errors(&open, &[("database.port", "${env:SHARED}")]);
     assert!(
         misused.contains("database.port") && !misused.contains("s3cret"),
         "{misused}"
@@ -83,10 +83,10 @@ fn a_connector_from_the_api_is_kept_from_the_workers_files_and_login() -> Result
     std::os::unix::fs::symlink(path("worker.properties"), path("open/link"))?;
     let channel = ("signal.enabled.channels", "file");
     assert_eq!(
-        faults(&worker, &[channel, ("signal.file", &path("open/signals"))]),
+        errors(&worker, &[channel, ("signal.file", &path("open/signals"))]),
         ""
     );
-    assert_mentions(&faults(&worker, &[channel]), &["connector.writable.paths"]);
+    assert_mentions(&errors(&worker, &[channel]), &["connector.writable.paths"]);
 
     let own = path("worker.properties");
     let url = format!("jdbc:db2://db2.invalid:1/D:sslCertLocation={own};");
@@ -136,13 +136,13 @@ fn a_connector_from_the_api_is_kept_from_the_workers_files_and_login() -> Result
             "the worker's login",
         ),
     ] {
-        assert_mentions(&faults(&worker, &[(key, &value)]), &[key, words]);
+        assert_mentions(&errors(&worker, &[(key, &value)]), &[key, words]);
     }
 
     let linger = [("producer.override.linger.ms", "5")];
-    assert_eq!(faults(&worker, &linger), "");
+    assert_eq!(errors(&worker, &linger), "");
     let (strict, _folder) = worker_with("connector.client.config.override.policy=Principal")?;
-    assert_mentions(&faults(&strict, &linger), &["override.policy"]);
+    assert_mentions(&errors(&strict, &linger), &["override.policy"]);
     Ok(())
 }
 
@@ -168,18 +168,18 @@ fn a_connector_from_the_api_cannot_take_the_workers_oauth_secret_to_its_own_endp
         ("schema.history.internal.kafka.topic", "history"),
         ("schema.history.internal.producer.sasl.jaas.config", &other),
     ];
-    assert_mentions(&faults(&worker, &keys), &[&own_secret]);
+    assert_mentions(&errors(&worker, &keys), &[&own_secret]);
     keys.push((&own_secret, "another"));
-    assert_eq!(faults(&worker, &keys), "");
+    assert_eq!(errors(&worker, &keys), "");
     Ok(())
 }
 
 #[test]
 fn a_name_that_no_request_could_reach_again_is_refused() -> Result<()> {
     let (worker, _folder) = worker_with("")?;
-    assert_eq!(faults(&worker, &[("name", &"x".repeat(1_000))]), "");
+    assert_eq!(errors(&worker, &[("name", &"x".repeat(1_000))]), "");
     for name in [".", "..", &"x".repeat(1_001)] {
-        assert_mentions(&faults(&worker, &[("name", name)]), &["fit into a URL"]);
+        assert_mentions(&errors(&worker, &[("name", name)]), &["fit into a URL"]);
     }
     Ok(())
 }

@@ -28,9 +28,9 @@ fn each_json_line_is_an_object_that_names_its_connector() -> Result<()> {
 
     let mut command = program("db2stream")?;
     command.args(["run", "--log-format", "json"]);
-    let mut faulty = Process::spawn(command.arg(pipeline.path("missing.json")))?;
-    faulty.expect_exit(2)?;
-    assert_eq!(lines(&faulty)?[0]["level"], "ERROR");
+    let mut failing = Process::spawn(command.arg(pipeline.path("missing.json")))?;
+    failing.expect_exit(2)?;
+    assert_eq!(lines(&failing)?[0]["level"], "ERROR");
     Ok(())
 }
 

@@ -36,11 +36,11 @@ fn offsets_are_wound_back_and_reset() -> Result<()> {
 
     stop()?;
     let latest = pipeline.offset()?;
-    for faulty in [
+    for failing in [
         json!({"partition": {"server": name}, "ofset": {}}),
         json!({"partition": {"server": name}, "offset": {"commit_lsn": "soon"}}),
     ] {
-        (api.patch(&path("offsets"), &json!({"offsets": [faulty]}))?).expect(400)?;
+        (api.patch(&path("offsets"), &json!({"offsets": [failing]}))?).expect(400)?;
     }
     assert_eq!(pipeline.offset()?, latest);
     api.patch(&path("offsets"), &earlier)?.expect(200)?;
@@ -115,7 +115,7 @@ fn secrets_are_masked_survive_a_round_trip_and_follow_no_new_address() -> Result
 }
 
 #[test]
-fn validation_files_each_fault_under_its_key() -> Result<()> {
+fn validation_files_each_error_under_its_key() -> Result<()> {
     let pipeline = pipeline()?;
     let (_worker, api) = empty_worker(&pipeline)?;
     let mut config = json!(pipeline.connector.0);
@@ -125,8 +125,8 @@ fn validation_files_each_fault_under_its_key() -> Result<()> {
     let verdicts = api.put("/connector-plugins/Db2/config/validate", &config)?;
     let verdicts = verdicts.expect(200)?;
     let configs = verdicts["configs"].as_array().context("no configs")?;
-    let faulty = configs.iter().filter(|c| c["value"]["errors"] != json!([]));
-    let names: Vec<_> = faulty.map(|c| &c["definition"]["name"]).collect();
+    let failing = configs.iter().filter(|c| c["value"]["errors"] != json!([]));
+    let names: Vec<_> = failing.map(|c| &c["definition"]["name"]).collect();
     assert_eq!(names, ["snapshot.mode", "table.exclude.lst"]);
     assert_eq!(verdicts["error_count"], 2);
     let refusal = api.put("/connectors/n/config", &config)?;
@@ -188,13 +188,13 @@ fn an_outage_of_db2_shows_in_the_status_and_fails_no_probe() -> Result<()> {
 fn a_failed_connector_leaves_the_others_alone_and_is_restarted() -> Result<()> {
     let mut pipeline = pipeline()?;
     let (mut worker, api) = empty_worker(&pipeline)?;
-    let mut faulty = creation(&pipeline);
-    faulty["name"] = "faulty".into();
-    faulty["config"]["topic.prefix"] = format!("{}-faulty", pipeline.name).into();
-    faulty["config"]["database.password"] = "mistaken".into();
-    api.post("/connectors", &faulty)?.expect(201)?;
+    let mut failing = creation(&pipeline);
+    failing["name"] = "failing".into();
+    failing["config"]["topic.prefix"] = format!("{}-failing", pipeline.name).into();
+    failing["config"]["database.password"] = "mistaken".into();
+    api.post("/connectors", &failing)?.expect(201)?;
     api.post("/connectors", &creation(&pipeline))?.expect(201)?;
-    let status = api.wait_for_state("faulty", "RUNNING", Some("FAILED"))?;
+    let status = api.wait_for_state("failing", "RUNNING", Some("FAILED"))?;
     let trace = status["tasks"][0]["trace"].to_string();
     assert!(trace.contains("database.password"), "{trace}");
     pipeline.drain(&mut worker)?;
@@ -203,13 +203,13 @@ fn a_failed_connector_leaves_the_others_alone_and_is_restarted() -> Result<()> {
         let path = format!("/connectors/{name}/restart?includeTasks=true&onlyFailed=true");
         Ok::<_, anyhow::Error>(api.call("POST", &path)?.expect(202)?["tasks"][0]["state"].clone())
     };
-    assert_eq!(restart("faulty")?, "RESTARTING");
+    assert_eq!(restart("failing")?, "RESTARTING");
     assert_eq!(restart(&pipeline.name)?, "RUNNING");
     wait_until_running(&api, &pipeline).map(drop)
 }
 
 #[test]
-fn a_parked_table_shows_in_the_status() -> Result<()> {
+fn a_quarantined_table_shows_in_the_status() -> Result<()> {
     let mut pipeline = pipeline()?;
     pipeline.captured_table("SOUND", "ID INTEGER NOT NULL PRIMARY KEY")?;
     pipeline.connector.set("quarantine.enabled", true);
