@@ -195,6 +195,15 @@ impl Reader {
                 }
                 Some(Report::End(differences)) => {
                     let differences = differences?;
+                    let has_failed =
+                        |&slot: &usize| matches!(differences.outcome(slot), Outcome::Impossible(_));
+                    // DDL under a comparison makes it fail as if for good. Without the job, it begins again.
+                    if repair.tables.keys().any(has_failed)
+                        && self.tables.has_changed(connection)?
+                    {
+                        self.abandon_poll();
+                        return Ok(());
+                    }
                     self.take_outcomes(&differences, &mut repair.tables)?;
                     repair.stage = Stage::Sending(Box::new(Sending {
                         differences,
