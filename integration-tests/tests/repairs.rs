@@ -263,3 +263,32 @@ fn a_repair_works_inside_kafka_transactions() -> Result<()> {
     assert_eq!(story(&pipeline)?[3..], REPAIRED_WRITES);
     assert_topic_equals_accounts(&mut pipeline)
 }
+
+#[test]
+fn a_repair_outlasts_a_locked_row_and_a_lost_connection() -> Result<()> {
+    let mut pipeline = after_snapshot("when_needed", 3)?;
+    lose(&mut pipeline, &WRITES)?;
+    // The first look-up is the comparison's.
+    pipeline.execute(&format!("CALL SIM.SLOW('{LOOK_UP}', 1, 1)"))?;
+    pipeline.execute(&format!("CALL SIM.DEADLOCK('{LOOK_UP}', 1)"))?;
+    pipeline.execute(&format!("CALL SIM.CUT_AFTER_ROWS('{LOOK_UP}', 1)"))?;
+    let connector = run_repair(&mut pipeline)?;
+
+    assert_mentions(&connector.log(), &["The repair tries again"]);
+    assert_eq!(story(&pipeline)?[3..], REPAIRED_WRITES);
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
+fn a_column_that_is_dropped_under_the_comparison_sends_no_row_again() -> Result<()> {
+    let mut pipeline = after_snapshot("when_needed", 20)?;
+    lose(&mut pipeline, &["DELETE FROM $S.ACCOUNTS WHERE ID = 3"])?;
+    pipeline.connector.set("snapshot.max.rows.per.second", 10);
+    let mut connector = pipeline.start()?;
+    connector.wait_for_log("Comparing")?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS DROP COLUMN BALANCE")?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+
+    assert_eq!(story(&pipeline)?[20..], ["d3", "t3"]);
+    assert_topic_equals(&mut pipeline, ACCOUNTS, &["ID"])
+}
