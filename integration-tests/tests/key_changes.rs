@@ -2,11 +2,12 @@
 //! connector stops and says why.
 
 use anyhow::Result;
-use integration_tests::{Pipeline, Process};
+use integration_tests::{Pipeline, Process, program};
 use rustix::process::Signal;
 use serde_json::Value as Json;
 
 use crate::common::assert_mentions;
+use crate::tables::simulated_with;
 
 /// A table with the rows 1 to 4, and DDL in which `$T` is the table and `$B` it and its CD table.
 #[derive(Clone, Copy)]
@@ -150,7 +151,8 @@ impl Case {
         let mut topic = Vec::new();
         for (key, row) in pipeline.applied(self.table)? {
             // Records without a key cannot be applied by one.
-            if let Json::Object(key) = key.parse()? {
+            let key: Json = key.parse()?;
+            if let Json::Object(key) = key.get("payload").unwrap_or(&key) {
                 let fields = Vec::from_iter(key.keys().cloned()).join(" ");
                 topic.push(format!("{fields}: {} {}", row["N"], row["V"]));
             }
@@ -314,18 +316,45 @@ fn a_swap_that_the_change_table_lacks_stops_until_it_is_made_there_too() -> Resu
     stops(case("T", APART, SWAP, "ID"), &words, &remedy)
 }
 
+fn dropped_index_is_noticed(platform: &str) -> Result<()> {
+    let mut pipeline = simulated_with(&["--catalog", platform])?;
+    pipeline.connector.set("db2.platform", platform);
+    for table in ["KEPT", "T"] {
+        case(table, KEYLESS, &[], "ID").create(&mut pipeline)?;
+        pipeline.execute(&format!(
+            "CREATE UNIQUE INDEX $S.{table}_ID ON $S.{table} (ID)"
+        ))?;
+    }
+    let mut connector = pipeline.start()?;
+    pipeline.execute("DROP INDEX $S.T_ID")?;
+    connector.expect_exit(1)?;
+    assert_mentions(&connector.log(), &[".T: it has lost its key (ID)"]);
+    assert!(!connector.log().contains("KEPT: it has lost"));
+
+    gaps(&pipeline, "accept")?;
+    pipeline.execute("INSERT INTO $S.T VALUES (1, 15, 25, 35)")?;
+    pipeline.run_to_end()?;
+    let records = pipeline.records("T")?;
+    assert_eq!((records.len(), &records[4].key), (5, &None));
+    Ok(())
+}
+
 #[test]
 fn a_dropped_index_that_was_the_key_is_noticed_while_streaming() -> Result<()> {
-    let case = case("T", KEYLESS, &[], "ID");
-    let mut pipeline = Pipeline::simulated()?;
-    case.create(&mut pipeline)?;
-    pipeline.execute("CREATE UNIQUE INDEX $S.A ON $S.T (ID)")?;
-    let mut connector = pipeline.start()?;
-    pipeline.execute("DROP INDEX $S.A")?;
-    pipeline.execute("INSERT INTO $S.T VALUES (1, 15, 25, 35)")?;
-    connector.expect_exit(1)?;
-    assert_mentions(&connector.log(), &["has lost its key (ID)"]);
-    Ok(())
+    dropped_index_is_noticed("luw")
+}
+
+#[test]
+fn a_dropped_index_is_noticed_on_zos_too() -> Result<()> {
+    dropped_index_is_noticed("zos")
+}
+
+fn gaps(pipeline: &Pipeline, answer: &str) -> Result<()> {
+    let (files, mut command) = (pipeline.command("run")?, program("db2stream")?);
+    command
+        .args(["gaps", answer])
+        .args(files.get_args().skip(1));
+    Process::spawn(&mut command)?.expect_exit(0)
 }
 
 #[test]
@@ -340,17 +369,20 @@ fn a_key_under_another_schema_stops_only_where_keys_carry_theirs() -> Result<()>
     wait_until_equal(&mut pipeline, &mut connector, &cases)?;
 
     let settings = [("key.converter.schemas.enable", "true")];
-    let (pipeline, mut connector) = alter(&cases, During::Streaming, true, &settings)?;
+    let (mut pipeline, mut connector) = alter(&cases, During::Streaming, true, &settings)?;
     connector.expect_exit(1)?;
     assert_mentions(&connector.log(), &["under another schema", "gaps confirm"]);
     assert_eq!(pipeline.records("T")?.len(), 4);
-    Ok(())
+    gaps(&pipeline, "confirm")?;
+    let mut connector = pipeline.start()?;
+    cases[0].write(&mut pipeline, 23)?;
+    wait_until_equal(&mut pipeline, &mut connector, &cases)
 }
 
 #[test]
-fn without_snapshots_a_new_key_or_a_swap_stops() -> Result<()> {
+fn without_snapshots_a_new_key_or_a_swap_stops_until_it_is_confirmed() -> Result<()> {
     let cases = [CONVERGING[3], CONVERGING[7], CONVERGING[9]];
-    let (_pipeline, mut connector) =
+    let (mut pipeline, mut connector) =
         alter(&cases, During::Stop, true, &[("snapshot.mode", "no_data")])?;
     connector.expect_exit(1)?;
     let words = [
@@ -359,5 +391,7 @@ fn without_snapshots_a_new_key_or_a_swap_stops() -> Result<()> {
         "column V was dropped",
     ];
     assert_mentions(&connector.log(), &words);
-    Ok(())
+    gaps(&pipeline, "confirm")?;
+    let mut connector = pipeline.start()?;
+    wait_until_equal(&mut pipeline, &mut connector, &cases)
 }
