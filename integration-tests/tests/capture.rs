@@ -285,10 +285,12 @@ fn the_key_is_the_primary_key_else_a_unique_index_else_null() -> Result<()> {
 }
 
 #[test]
-fn a_quiet_table_is_skipped_only_once_its_synchpoint_has_been_seen_to_move() -> Result<()> {
+fn a_quiet_table_is_not_paged_whether_or_not_its_synchpoint_moves() -> Result<()> {
     for synchpoint_moves in [true, false] {
         let mut pipeline = with_accounts(Pipeline::simulated()?)?;
         pipeline.captured_table("BUSY", "ID INTEGER")?;
+        // One quiet table alone is as quickly paged as looked into.
+        pipeline.captured_table("QUIET", "ID INTEGER")?;
         pipeline.execute(&format!(
             "CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT({})",
             u8::from(synchpoint_moves)
@@ -300,8 +302,8 @@ fn a_quiet_table_is_skipped_only_once_its_synchpoint_has_been_seen_to_move() -> 
         pipeline.execute("INSERT INTO $S.BUSY VALUES (1)")?;
         pipeline.drain(&mut connector)?;
         assert_eq!(
-            executions(&mut pipeline, "%IBMSNAP_OPERATION%CDC_$S_ACCOUNTS%")? == 0,
-            synchpoint_moves
+            executions(&mut pipeline, "%IBMSNAP_OPERATION%CDC_$S_ACCOUNTS%")?,
+            0
         );
 
         open_account(&mut pipeline, 3)?;

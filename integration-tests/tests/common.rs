@@ -67,12 +67,14 @@ pub fn wait_for_complaint(process: &mut Process, text: &str) -> Result<String> {
 
 /// Runs `db2stream offsets` with these arguments, and expects this exit code.
 pub fn offsets(pipeline: &Pipeline, arguments: &[&str], code: i32) -> Result<Process> {
+    command_on_files(pipeline, &[&["offsets"], arguments].concat(), code)
+}
+
+/// Runs `db2stream` with these arguments and the pipeline's files, and expects this exit code.
+pub fn command_on_files(pipeline: &Pipeline, arguments: &[&str], code: i32) -> Result<Process> {
     let files = pipeline.command("run")?;
     let mut command = program("db2stream")?;
-    command
-        .arg("offsets")
-        .args(arguments)
-        .args(files.get_args().skip(1));
+    command.args(arguments).args(files.get_args().skip(1));
     let mut process = Process::spawn(&mut command)?;
     process.expect_exit(code)?;
     Ok(process)

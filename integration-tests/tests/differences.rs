@@ -63,7 +63,14 @@ fn find(pipeline: &mut Pipeline, mut request: Request<'_>) -> Result<(Outcome, V
             .and_then(|()| pipeline.execute(HOLD_CAPTURE))
             .map_err(|error| Error::permanent(format!("{error:#}"), ""))
     };
-    let (subjects, shutdown) = ([Subject { slot, key_changed }], Shutdown::default());
+    let (subjects, shutdown) = (
+        [Subject {
+            slot,
+            key_changed,
+            needs_all_records: false,
+        }],
+        Shutdown::default(),
+    );
     let unloaded = request.unloaded;
     let mut found = find_differences(
         &settings,
@@ -393,7 +400,7 @@ fn a_table_is_compared_once_it_has_a_key_and_unless_a_row_with_a_null_in_it_diff
 }
 
 #[test]
-fn a_refusal_makes_the_comparison_impossible_and_a_transient_error_is_returned() -> Result<()> {
+fn a_refusal_makes_the_comparison_impossible_and_a_lock_timeout_puts_it_off() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     pipeline.execute("CALL SIM.FAIL('%BALANCE%ACCOUNTS%', 1, -551, '42501')")?;
     let (outcome, _) = find(&mut pipeline, of(&[ACCOUNTS]))?;
@@ -401,8 +408,8 @@ fn a_refusal_makes_the_comparison_impossible_and_a_transient_error_is_returned()
         matches!(&outcome, Outcome::Impossible(why) if why.starts_with("the rows cannot be read"));
     assert!(is_refused, "{outcome:?}");
     pipeline.execute("CALL SIM.FAIL('%BALANCE%ACCOUNTS%', 1, -911, '40001')")?;
-    let error = find(&mut pipeline, of(&[ACCOUNTS])).unwrap_err();
-    assert!(error.downcast::<Error>()?.is_transient());
+    let (outcome, _) = find(&mut pipeline, of(&[ACCOUNTS]))?;
+    assert!(matches!(outcome, Outcome::Busy(_)), "{outcome:?}");
     Ok(())
 }
 

@@ -9,7 +9,7 @@ use crate::tables::*;
 type Loss = fn(&mut Pipeline) -> Result<()>;
 
 /// Each loses the change that opens account 3, and is reported with these words.
-const LOSSES: [(&str, Loss); 8] = [
+const LOSSES: [(&str, Loss); 4] = [
     ("CD_OLD_SYNCHPOINT", |pipeline| {
         open_account(pipeline, 3)?;
         let position = synchpoint_literal(pipeline)?;
@@ -29,6 +29,10 @@ const LOSSES: [(&str, Loss); 8] = [
         open_account(pipeline, 3)?;
         pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))
     }),
+];
+
+/// With each, Capture misses that change or its CD table goes.
+const INTERRUPTIONS: [(&str, Loss); 4] = [
     ("created again", |pipeline| {
         pipeline.execute("CALL ASNCDC.REMOVETABLE('$S', 'ACCOUNTS')")?;
         open_account(pipeline, 3)?;
@@ -72,6 +76,12 @@ fn expect_stop(connector: &mut Process, words: &[&str]) -> Result<()> {
     Ok(())
 }
 
+fn wait_until_not_captured(pipeline: &Pipeline, connector: &mut Process) -> Result<()> {
+    connector.wait_for("the stored state", |_| {
+        Ok((pipeline.table_record(ACCOUNTS)?["state"] == "not_captured").then_some(()))
+    })
+}
+
 #[test]
 fn each_loss_stops_the_connector_every_time_until_it_is_accepted() -> Result<()> {
     for (words, lose) in LOSSES {
@@ -86,15 +96,8 @@ fn each_loss_stops_the_connector_every_time_until_it_is_accepted() -> Result<()>
             &mut pipeline.spawn()?,
             &[words, ACCOUNTS, &position, &bound],
         )?;
-        // The others show only beside what the connector remembers, so the command just warns.
-        let (exit_code, answer) = match words {
-            "CD_OLD_SYNCHPOINT" | "IBMSNAP_PRUNE_SET" | "cold-started" | "rows were deleted" => {
-                (1, words)
-            }
-            _ => (0, "Db2 does not show"),
-        };
-        let command = offsets(&pipeline, &["set", "--to", &position], exit_code)?;
-        assert_mentions(&command.log(), &[answer]);
+        let command = offsets(&pipeline, &["set", "--to", &position], 1)?;
+        assert_mentions(&command.log(), &[words]);
         expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS])?;
         assert_eq!(pipeline.offset()?["commit_lsn"], position);
 
@@ -107,53 +110,60 @@ fn each_loss_stops_the_connector_every_time_until_it_is_accepted() -> Result<()>
     Ok(())
 }
 
+/// Undoes an interruption, and expects the one missing row and no other.
+fn expect_repair(mut pipeline: Pipeline, words: &str) -> Result<()> {
+    let mut connector = pipeline.start()?;
+    pipeline.execute("INSERT INTO $S.QUIET VALUES (2)")?;
+    connector.wait_for("the other table's change", |_| {
+        Ok((pipeline.events("QUIET")?.len() == 2).then_some(()))
+    })?;
+    if words == "was dropped" {
+        replace_change_table(&mut pipeline, ACCOUNTS, "ID INTEGER, BALANCE BIGINT")?;
+    }
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES")?;
+    change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
+    wait_for_complaint(&mut connector, "1 rows are missing")?;
+    pipeline.drain(&mut connector)?;
+    open_account(&mut pipeline, 4)?;
+    pipeline.drain(&mut connector)?;
+    connector.terminate()?;
+    assert_mentions(&connector.complaints().join("\n"), &[words, ACCOUNTS]);
+
+    assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0], "{words}");
+    assert_eq!(story(&pipeline)?, ["r1", "c2", "r3", "c4"], "{words}");
+    assert_eq!(pipeline.events("QUIET")?.len(), 2, "{words}");
+    Ok(())
+}
+
 #[test]
-fn when_needed_snapshots_the_affected_table_once_it_is_captured_again() -> Result<()> {
+fn when_needed_repairs_each_loss() -> Result<()> {
     for (words, lose) in LOSSES {
         let mut pipeline = caught_up("when_needed")?;
         lose(&mut pipeline)?;
-        let mut connector = pipeline.start()?;
-        assert_mentions(&wait_for_complaint(&mut connector, words)?, &[ACCOUNTS]);
-        assert_mentions(
-            &wait_for_complaint(&mut connector, "Gap in")?,
-            &["deleted in the gap"],
-        );
-        if words == "was dropped" {
-            replace_change_table(&mut pipeline, ACCOUNTS, "ID INTEGER, BALANCE BIGINT")?;
-        }
-        pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES")?;
-        change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
-        pipeline.execute("INSERT INTO $S.QUIET VALUES (2)")?;
-        connector.wait_for("the new snapshot", |_| {
-            Ok((story(&pipeline)?.len() == 5).then_some(()))
-        })?;
-        open_account(&mut pipeline, 4)?;
-        pipeline.drain(&mut connector)?;
-        connector.terminate()?;
-
-        assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0], "{words}");
-        assert_eq!(
-            story(&pipeline)?,
-            ["r1", "c2", "r1", "r2", "r3", "c4"],
-            "{words}"
-        );
-        let quiet_was_read_again = pipeline.events("QUIET")?[1..]
-            .iter()
-            .any(|event| event["op"] == "r");
-        assert_eq!(quiet_was_read_again, words == "cold-started", "{words}");
+        expect_repair(pipeline, words)?;
     }
     Ok(())
 }
 
 #[test]
-fn a_repair_waits_for_the_older_changes_that_capture_still_owes() -> Result<()> {
+fn each_interruption_is_repaired_under_default_settings_once_it_is_over() -> Result<()> {
+    for (words, interrupt) in INTERRUPTIONS {
+        let mut pipeline = caught_up("initial")?;
+        interrupt(&mut pipeline)?;
+        expect_repair(pipeline, words)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_repair_waits_for_the_older_changes_that_capture_has_not_reached() -> Result<()> {
     let mut pipeline = caught_up("when_needed")?;
     let mut connector = pipeline.start()?;
     pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
     pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 1 WHERE ID = 1")?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE NONE")?;
     pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 2 WHERE ID = 1")?;
-    wait_for_complaint(&mut connector, "Gap in")?;
+    wait_until_not_captured(&pipeline, &mut connector)?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES")?;
     connector.wait_for_log("waits for Capture")?;
     let polls = |pipeline: &mut Pipeline| executions(pipeline, "SELECT SYNCHPOINT, CURRENT%");
@@ -164,7 +174,7 @@ fn a_repair_waits_for_the_older_changes_that_capture_still_owes() -> Result<()> 
     pipeline.execute("CALL SIM.START_CAPTURE()")?;
     pipeline.drain(&mut connector)?;
 
-    assert_eq!(story(&pipeline)?, ["r1", "c2", "u1", "r1", "r2"]);
+    assert_eq!(story(&pipeline)?, ["r1", "c2", "u1", "r1"]);
     assert_eq!(connector.log().matches("waits for Capture").count(), 1);
     assert_topic_equals_accounts(&mut pipeline)
 }
@@ -182,7 +192,11 @@ fn snapshot_on_data_error_and_always_heal_a_gap() -> Result<()> {
             pipeline.connector.set(&key("snapshot.on.data.error"), true);
         }
         pipeline.run_to_end()?;
-        assert_eq!(story(&pipeline)?, ["r1", "c2", "r1", "r2", "r3"], "{mode}");
+        let sent: &[&str] = match mode {
+            "always" => &["r1", "r2", "r3"],
+            _ => &["r3"],
+        };
+        assert_eq!(story(&pipeline)?[2..], *sent, "{mode}");
     }
     Ok(())
 }
@@ -290,8 +304,10 @@ fn assert_offset_is_at_last_event(pipeline: &Pipeline) -> Result<()> {
 }
 
 #[test]
-fn a_registration_that_was_inactive_for_a_while_stays_a_gap() -> Result<()> {
+fn an_interruption_that_ends_while_the_connector_is_down_stops_a_mode_that_reads_no_rows()
+-> Result<()> {
     let mut pipeline = caught_up("initial")?;
+    pipeline.connector.set("snapshot.mode", "no_data");
     let mut connector = pipeline.start()?;
     change_registration(
         &mut pipeline,
@@ -299,9 +315,10 @@ fn a_registration_that_was_inactive_for_a_while_stays_a_gap() -> Result<()> {
         "STATE = 'S', STATE_INFO = 'ASN0189E'",
     )?;
     open_account(&mut pipeline, 3)?;
-    expect_stop(&mut connector, &["state 'S' with ASN0189E"])?;
+    wait_until_not_captured(&pipeline, &mut connector)?;
+    connector.terminate()?;
     change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
-    expect_stop(&mut pipeline.spawn()?, &["interrupted earlier"])
+    expect_stop(&mut pipeline.spawn()?, &["state 'S' with ASN0189E"])
 }
 
 #[test]
@@ -326,12 +343,12 @@ fn a_table_that_is_dropped_with_unread_changes_is_a_gap() -> Result<()> {
     pipeline.execute("DROP TABLE $S.ACCOUNTS")?;
     expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS, "it was dropped"])?;
     set_offset(&pipeline, &["--accept-gaps"])?;
-    assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0]);
+    assert_one_complaint(&pipeline.run_to_end()?, &["Remove its registration"]);
     Ok(())
 }
 
 #[test]
-fn a_passing_fault_right_after_a_gap_does_not_take_its_place() -> Result<()> {
+fn a_transient_error_right_after_a_gap_does_not_take_its_place() -> Result<()> {
     let mut pipeline = caught_up("initial")?;
     pipeline.connector.set("errors.max.retries", 0);
     open_account(&mut pipeline, 3)?;
@@ -349,17 +366,17 @@ fn a_passing_fault_right_after_a_gap_does_not_take_its_place() -> Result<()> {
 }
 
 #[test]
-fn a_synchpoint_that_was_trusted_and_stood_still_is_a_gap() -> Result<()> {
+fn a_synchpoint_that_stands_still_for_a_while_loses_nothing() -> Result<()> {
     let mut pipeline = caught_up("initial")?;
     let mut connector = pipeline.start()?;
-    for (id, moves) in [(3, 1), (4, 1), (5, 0)] {
+    for (id, moves) in [(3, 1), (4, 1), (5, 0), (6, 1)] {
         pipeline.execute(&format!("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT({moves})"))?;
         open_account(&mut pipeline, id)?;
         pipeline.drain(&mut connector)?;
     }
-    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")?;
-    open_account(&mut pipeline, 6)?;
-    expect_stop(&mut connector, &["CD_NEW_SYNCHPOINT stopped moving"])
+    assert_eq!(story(&pipeline)?[2..], ["c3", "c4", "c5", "c6"]);
+    assert_eq!(connector.complaints(), [""; 0]);
+    Ok(())
 }
 
 #[test]
@@ -374,7 +391,7 @@ fn a_registration_that_was_never_active_is_named() -> Result<()> {
 }
 
 #[test]
-fn a_database_behind_the_offset_stops_or_is_read_anew() -> Result<()> {
+fn a_database_behind_the_offset_stops_or_is_repaired() -> Result<()> {
     let mut pipeline = caught_up("initial")?;
     (3..=9).try_for_each(|id| open_account(&mut pipeline, id))?;
     pipeline.run_to_end()?;
@@ -387,13 +404,11 @@ fn a_database_behind_the_offset_stops_or_is_read_anew() -> Result<()> {
 
     pipeline.connector.set("snapshot.mode", "when_needed");
     let mut connector = pipeline.start()?;
-    connector.wait_for("the new snapshot", |_| {
-        Ok((story(&pipeline)?.len() == 10).then_some(()))
-    })?;
+    connector.wait_for_log("The repair of")?;
     open_account(&mut pipeline, 20)?;
-    connector.wait_for("the next change", |_| {
-        Ok((story(&pipeline)?[9..] == ["r1", "c20"]).then_some(()))
-    })
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?.pop().as_deref(), Some("c20"));
+    assert_topic_equals_accounts(&mut pipeline)
 }
 
 #[test]
@@ -417,7 +432,7 @@ fn harmless_pruning_between_the_register_and_the_look_at_the_cd_table_is_no_gap(
 }
 
 #[test]
-fn a_gap_in_a_new_table_that_still_waits_for_its_snapshot_is_reported() -> Result<()> {
+fn a_gap_in_a_new_table_that_still_waits_for_its_snapshot_is_repaired() -> Result<()> {
     let mut pipeline = caught_up("when_needed")?;
     pipeline.captured_table("LATE", "ID INTEGER NOT NULL PRIMARY KEY")?;
     pipeline.execute("INSERT INTO $S.LATE VALUES (1)")?;
@@ -430,12 +445,14 @@ fn a_gap_in_a_new_table_that_still_waits_for_its_snapshot_is_reported() -> Resul
     pipeline.execute("CALL SIM.START_CAPTURE()")?;
     let end = synchpoint_literal(&mut pipeline)?;
     pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION({end})"))?;
-    assert_one_complaint(&pipeline.run_to_end()?, &["Gap in", "LATE"]);
+    let complaints = pipeline.run_to_end()?.complaints();
+    assert_mentions(&complaints.join("\n"), &["Gap in", "LATE"]);
+    assert_eq!(pipeline.applied("LATE")?.len(), 0);
     Ok(())
 }
 
 #[test]
-fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() -> Result<()> {
+fn an_unfinished_snapshot_whose_position_was_pruned_is_repaired_and_says_so() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     pipeline.captured_table("HEALTHY", "ID INTEGER NOT NULL PRIMARY KEY")?;
     pipeline.execute("INSERT INTO $S.HEALTHY VALUES (1)")?;
@@ -448,7 +465,7 @@ fn an_unfinished_snapshot_whose_position_was_pruned_starts_over_and_says_so() ->
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     LOSSES[0].1(&mut pipeline)?;
     pipeline.execute("DELETE FROM $S.HEALTHY")?;
-    assert_one_complaint(&pipeline.run_to_end()?, &["gap", "starts over"]);
+    assert_one_complaint(&pipeline.run_to_end()?, &["Gap in", ACCOUNTS]);
     assert_eq!(story(&pipeline)?, ["r1", "r3"]);
     assert_eq!(pipeline.events("HEALTHY")?[0]["op"], "d");
     Ok(())
@@ -473,7 +490,7 @@ fn a_snapshot_does_nothing_for_the_gap_of_a_table_that_it_leaves_out() -> Result
 }
 
 #[test]
-fn accepting_gaps_leaves_a_snapshot_that_is_owed() -> Result<()> {
+fn accepting_gaps_leaves_a_pending_repair() -> Result<()> {
     let mut pipeline = caught_up("when_needed")?;
     LOSSES[0].1(&mut pipeline)?;
     let scan = "SELECT %\"BALANCE\"%\"ACCOUNTS\" %";
@@ -486,8 +503,8 @@ fn accepting_gaps_leaves_a_snapshot_that_is_owed() -> Result<()> {
     connector.terminate()?;
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     set_offset(&pipeline, &["--accept-gaps"])?;
-    pipeline.start()?.wait_for("the snapshot", |_| {
-        Ok((story(&pipeline)? == ["r1", "c2", "r1", "r2", "r3"]).then_some(()))
+    pipeline.start()?.wait_for("the repair", |_| {
+        Ok((story(&pipeline)? == ["r1", "c2", "r3"]).then_some(()))
     })
 }
 

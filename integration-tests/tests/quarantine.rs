@@ -1,4 +1,4 @@
-//! One table's fault parks that table, and the others go on.
+//! One table's error quarantines that table, and the others go on.
 
 use anyhow::Result;
 use db2stream_model::Lsn;
@@ -40,41 +40,34 @@ fn wait_for_orders(pipeline: &Pipeline, connector: &mut Process, count: usize) -
     })
 }
 
-/// The accounts' record in the offsets topic.
-fn memory(pipeline: &Pipeline) -> Result<Json> {
-    let records = pipeline.broker.read(pipeline.offsets_topic())?;
-    let is_accounts = |key: Json| key[1]["db2stream_table"] == ACCOUNTS;
-    let newest = records
-        .iter()
-        .rfind(|record| record.key_json().is_ok_and(is_accounts));
-    newest.map_or(Ok(Json::Null), |record| record.value_json())
-}
-
-fn wait_until_parked(
+fn wait_for_quarantine(
     pipeline: &Pipeline,
     connector: &mut Process,
-    is_parked: bool,
+    is_quarantined: bool,
 ) -> Result<Json> {
     connector.wait_for("the stored quarantine", |_| {
-        let memory = memory(pipeline)?;
-        Ok((memory["parked_position"].is_string() == is_parked).then_some(memory))
+        let record = pipeline.table_record(ACCOUNTS)?;
+        Ok((record["parked_position"].is_string() == is_quarantined).then_some(record))
     })
 }
 
 #[test]
-fn without_quarantine_the_fault_stops_the_connector() -> Result<()> {
+fn without_quarantine_the_error_stops_the_connector() -> Result<()> {
     let mut pipeline = bank()?;
     pipeline.connector.set("quarantine.enabled", false);
     let mut connector = pipeline.start()?;
     forbid_changes(&mut pipeline)?;
     trade(&mut pipeline, 2)?;
     connector.expect_exit(1)?;
-    assert_eq!(memory(&pipeline)?["parked_position"], Json::Null);
+    assert_eq!(
+        pipeline.table_record(ACCOUNTS)?["parked_position"],
+        Json::Null
+    );
     Ok(())
 }
 
 #[test]
-fn a_parked_table_outlasts_a_crash_and_is_replayed_exactly_once() -> Result<()> {
+fn a_quarantined_table_outlasts_a_crash_and_is_replayed_exactly_once() -> Result<()> {
     let mut pipeline = bank()?;
     pipeline
         .worker
@@ -98,13 +91,16 @@ fn a_parked_table_outlasts_a_crash_and_is_replayed_exactly_once() -> Result<()> 
 
     trade(&mut pipeline, 7)?;
     let shown = offsets(&pipeline, &["show"], 0)?;
-    assert_mentions(&shown.log(), &["ACCOUNTS is parked at", "551"]);
+    assert_mentions(&shown.log(), &["ACCOUNTS is quarantined at", "551"]);
     pipeline.run_to_end()?;
-    assert_eq!(memory(&pipeline)?["parked_commit_lsn"], position);
+    assert_eq!(
+        pipeline.table_record(ACCOUNTS)?["parked_commit_lsn"],
+        position
+    );
     assert_eq!(story(&pipeline)?, ["r1", "c2"]);
 
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
-    // What is owed is owed whatever the setting.
+    // The changes are replayed whatever the setting.
     pipeline.connector.set("quarantine.enabled", false);
     let mut connector = pipeline.start()?;
     connector.wait_for_log("leaves quarantine")?;
@@ -119,12 +115,12 @@ fn a_parked_table_outlasts_a_crash_and_is_replayed_exactly_once() -> Result<()> 
         ["r1", "c2", "c3", "c4", "c5", "c6", "d2", "t2", "c7", "c8"]
     );
     assert_eq!(pipeline.events("ORDERS")?.len(), 4);
-    assert_eq!(memory(&pipeline)?["db2stream_format"], 1);
+    assert_eq!(pipeline.table_record(ACCOUNTS)?["state"], "streaming");
     Ok(())
 }
 
 #[test]
-fn pruning_waits_for_a_parked_table_which_a_retry_resumes() -> Result<()> {
+fn pruning_waits_for_a_quarantined_table_which_a_retry_resumes() -> Result<()> {
     let mut pipeline = bank()?;
     crate::pruning::turn_on(&mut pipeline);
     (pipeline.connector.set("quarantine.retry.interval.ms", 1000))
@@ -134,8 +130,8 @@ fn pruning_waits_for_a_parked_table_which_a_retry_resumes() -> Result<()> {
     let mut connector = pipeline.start()?;
     forbid_changes(&mut pipeline)?;
     trade(&mut pipeline, 2)?;
-    let parked = wait_until_parked(&pipeline, &mut connector, true)?;
-    let parked = parked["parked_commit_lsn"]
+    let held = wait_for_quarantine(&pipeline, &mut connector, true)?;
+    let held = held["parked_commit_lsn"]
         .as_str()
         .and_then(Lsn::parse)
         .map(Lsn::value);
@@ -143,11 +139,11 @@ fn pruning_waits_for_a_parked_table_which_a_retry_resumes() -> Result<()> {
         trade(&mut pipeline, id)?;
         pipeline.drain(&mut connector)?;
     }
-    assert_eq!(crate::pruning::prune_point(&mut pipeline)?, parked);
+    assert_eq!(crate::pruning::prune_point(&mut pipeline)?, held);
     pipeline.execute("CALL SIM.PRUNE()")?;
 
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
-    wait_until_parked(&pipeline, &mut connector, false)?;
+    wait_for_quarantine(&pipeline, &mut connector, false)?;
     assert_eq!(story(&pipeline)?, ["r1", "c2", "c3", "c4"]);
     let end = pipeline.db2.synchpoint("ASNCDC")?.value();
     connector.wait_for("leave to prune all", |_| {
@@ -164,7 +160,7 @@ fn a_table_that_fails_in_the_first_snapshot_gets_its_snapshot_when_it_resumes() 
         forbid(&mut pipeline, statements)?;
         let mut connector = pipeline.start()?;
         wait_for_orders(&pipeline, &mut connector, 1)?;
-        wait_until_parked(&pipeline, &mut connector, true)?;
+        wait_for_quarantine(&pipeline, &mut connector, true)?;
         connector.terminate()?;
 
         pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
@@ -178,7 +174,7 @@ fn a_table_that_fails_in_the_first_snapshot_gets_its_snapshot_when_it_resumes() 
 }
 
 #[test]
-fn changes_pruned_under_a_parked_table_are_a_gap_of_that_table() -> Result<()> {
+fn changes_pruned_under_a_quarantined_table_are_a_gap_of_that_table() -> Result<()> {
     let mut pipeline = bank()?;
     let mut connector = pipeline.start()?;
     forbid_changes(&mut pipeline)?;
@@ -193,7 +189,7 @@ fn changes_pruned_under_a_parked_table_are_a_gap_of_that_table() -> Result<()> {
     let mut connector = pipeline.run_to_end()?;
     assert_mentions(
         &wait_for_complaint(&mut connector, "goes into quarantine")?,
-        &["gap", "which is parked at"],
+        &["gap", "which waits at"],
     );
     assert_eq!(story(&pipeline)?, ["r1"]);
     assert_eq!(pipeline.events("ORDERS")?.len(), 2);
@@ -217,7 +213,7 @@ fn changes_pruned_under_a_parked_table_are_a_gap_of_that_table() -> Result<()> {
 }
 
 #[test]
-fn a_row_too_large_for_kafka_parks_its_table_until_the_limit_is_raised() -> Result<()> {
+fn a_row_too_large_for_kafka_quarantines_its_table_until_the_limit_is_raised() -> Result<()> {
     let mut pipeline = bank()?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN NOTE VARCHAR(30000)")?;
     pipeline.execute(&format!(
@@ -229,7 +225,7 @@ fn a_row_too_large_for_kafka_parks_its_table_until_the_limit_is_raised() -> Resu
     pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 0, REPEAT('x', 20000))")?;
     pipeline.execute("INSERT INTO $S.ORDERS VALUES (2)")?;
     wait_for_orders(&pipeline, &mut connector, 1)?;
-    wait_until_parked(&pipeline, &mut connector, true)?;
+    wait_for_quarantine(&pipeline, &mut connector, true)?;
 
     let api = integration_tests::http::Api::of(&mut connector)?;
     let status = api.get(&format!("/connectors/{}/status", pipeline.name))?;
@@ -243,13 +239,13 @@ fn a_row_too_large_for_kafka_parks_its_table_until_the_limit_is_raised() -> Resu
 
     pipeline.worker.set("producer.max.request.size", 100_000);
     let mut connector = pipeline.start()?;
-    wait_until_parked(&pipeline, &mut connector, false)?;
+    wait_for_quarantine(&pipeline, &mut connector, false)?;
     assert_eq!(story(&pipeline)?, ["r1", "c2"]);
     Ok(())
 }
 
 #[test]
-fn a_fault_of_all_tables_still_stops_the_connector() -> Result<()> {
+fn an_error_of_all_tables_still_stops_the_connector() -> Result<()> {
     let mut pipeline = bank()?;
     pipeline.run_to_end()?;
     trade(&mut pipeline, 2)?;
@@ -260,46 +256,51 @@ fn a_fault_of_all_tables_still_stops_the_connector() -> Result<()> {
     Ok(())
 }
 
-/// Parks the accounts, mends the cause, and has the next start find their registration inactive.
-fn park_and_interrupt(pipeline: &mut Pipeline, unseen: &str) -> Result<()> {
+/// Quarantines the accounts, has the next start find them not captured, and fixes both.
+fn quarantine_and_interrupt(pipeline: &mut Pipeline, unseen: &str) -> Result<()> {
     let mut connector = pipeline.start()?;
     forbid_changes(pipeline)?;
     pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 1")?;
-    wait_until_parked(pipeline, &mut connector, true)?;
+    wait_for_quarantine(pipeline, &mut connector, true)?;
     connector.terminate()?;
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE NONE")?;
     pipeline.execute(unseen)?;
+    forbid_changes(pipeline)?;
     let mut connector = pipeline.start()?;
-    wait_for_complaint(&mut connector, "no longer has DATA CAPTURE")?;
+    wait_for_complaint(&mut connector, "goes into quarantine")?;
+    connector.wait_for("the stored interruption", |_| {
+        Ok((pipeline.table_record(ACCOUNTS)?["reason"] == "not_captured").then_some(()))
+    })?;
     connector.terminate()?;
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES")
 }
 
 #[test]
 fn a_new_snapshot_of_all_tables_is_not_overwritten_by_a_replay() -> Result<()> {
     let mut pipeline = bank()?;
-    park_and_interrupt(&mut pipeline, "UPDATE $S.ACCOUNTS SET BALANCE = 2")?;
+    quarantine_and_interrupt(&mut pipeline, "UPDATE $S.ACCOUNTS SET BALANCE = 2")?;
     let moved = offsets(&pipeline, &["set", "--to", "full"], 0)?;
     let mut connector = pipeline.start()?;
     trade(&mut pipeline, 2)?;
     pipeline.drain(&mut connector)?;
-    wait_until_parked(&pipeline, &mut connector, false)?;
+    wait_for_quarantine(&pipeline, &mut connector, false)?;
     assert_topic_equals_accounts(&mut pipeline)?;
     assert_mentions(&moved.log(), &["ACCOUNTS leaves quarantine"]);
     Ok(())
 }
 
 #[test]
-fn a_missed_snapshot_is_still_owed_after_a_gap_is_accepted() -> Result<()> {
+fn a_missed_snapshot_is_still_pending_after_a_gap_is_accepted() -> Result<()> {
     let mut pipeline = bank()?;
     forbid(&mut pipeline, "%FROM \"$S\".\"ACCOUNTS\"%")?;
     let mut connector = pipeline.start()?;
     connector.terminate()?;
-    park_and_interrupt(&mut pipeline, "INSERT INTO $S.ACCOUNTS VALUES (2, 0)")?;
+    quarantine_and_interrupt(&mut pipeline, "INSERT INTO $S.ACCOUNTS VALUES (2, 0)")?;
     offsets(&pipeline, &["set", "--accept-gaps"], 0)?;
     let mut connector = pipeline.start()?;
-    wait_until_parked(&pipeline, &mut connector, false)?;
+    wait_for_quarantine(&pipeline, &mut connector, false)?;
     pipeline.drain(&mut connector)?;
     assert_topic_equals_accounts(&mut pipeline)
 }
@@ -313,21 +314,24 @@ fn an_offset_that_moves_back_is_stored_before_the_table_is_released() -> Result<
     pipeline.drain(&mut connector)?;
     connector.terminate()?;
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
-    let parked = memory(&pipeline)?["parked_commit_lsn"].take();
+    let held = pipeline.table_record(ACCOUNTS)?["parked_commit_lsn"].take();
     let earlier = pipeline.broker.read(pipeline.offsets_topic())?.len();
-    let to = parked.as_str().unwrap_or_default();
+    let to = held.as_str().unwrap_or_default();
     offsets(&pipeline, &["set", "--to", to], 0)?;
 
     // The command can end after any of its records.
     let mut has_moved = false;
     for record in &pipeline.broker.read(pipeline.offsets_topic())?[earlier..] {
         let value = record.value_json()?;
-        has_moved |= value["commit_lsn"] == parked;
+        has_moved |= value["commit_lsn"] == held;
         if record.key_json()?[1]["db2stream_table"] == ACCOUNTS {
-            assert!(has_moved || value["parked_commit_lsn"] == parked, "{value}");
+            assert!(has_moved || value["parked_commit_lsn"] == held, "{value}");
         }
     }
-    assert_eq!(memory(&pipeline)?["parked_position"], Json::Null);
+    assert_eq!(
+        pipeline.table_record(ACCOUNTS)?["parked_position"],
+        Json::Null
+    );
     pipeline.run_to_end()?;
     assert_eq!(story(&pipeline)?, ["r1", "c2"]);
     Ok(())

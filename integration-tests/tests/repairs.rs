@@ -292,3 +292,63 @@ fn a_column_that_is_dropped_under_the_comparison_sends_no_row_again() -> Result<
     assert_eq!(story(&pipeline)?[20..], ["d3", "t3"]);
     assert_topic_equals(&mut pipeline, ACCOUNTS, &["ID"])
 }
+
+#[test]
+fn a_table_that_db2_turns_away_holds_up_no_other_repair_and_stops_nothing() -> Result<()> {
+    let mut pipeline = after_snapshot("when_needed", 3)?;
+    pipeline.connector.set("errors.max.retries", 0);
+    let other = "UPDATE $S.OTHER SET BALANCE = 1";
+    lose(&mut pipeline, &[&WRITES[..], &[other]].concat())?;
+    let load_pending = r#"'SELECT %FROM "$S"."ACCOUNTS"%', 1000000, -668, '57016'"#;
+    pipeline.execute(&format!("CALL SIM.FAIL({load_pending})"))?;
+    let mut connector = pipeline.start()?;
+    wait_for_complaint(&mut connector, "tried again later")?;
+    wait_for_state(&pipeline, &mut connector, "OTHER", "streaming")?;
+    assert_eq!(pipeline.table_record(ACCOUNTS)?["state"], "repairing");
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+    assert_eq!(story_of(&pipeline, "OTHER")?, ["r1", "r1"]);
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
+fn a_table_that_is_included_again_loses_the_rows_that_were_deleted_meanwhile() -> Result<()> {
+    let mut pipeline = after_snapshot("when_needed", 3)?;
+    let all = pipeline.connector.0["table.include.list"].clone();
+    pipeline.connector.set("table.include.list", ".*OTHER");
+    pipeline.db2.transaction(&WRITES)?;
+    pipeline.run_to_end()?;
+    assert!(pipeline.table_record(ACCOUNTS)?.is_null());
+    pipeline.connector.set("table.include.list", all);
+    run_repair(&mut pipeline)?;
+    assert_eq!(story(&pipeline)?[3..], REPAIRED_WRITES);
+    Ok(())
+}
+
+#[test]
+fn what_the_settings_leave_out_is_sent_only_by_a_confirmed_repair() -> Result<()> {
+    let mut pipeline = after_snapshot("initial", 1)?;
+    pipeline.connector.set("skipped.operations", "c");
+    open_account(&mut pipeline, 2)?;
+    pipeline.run_to_end()?;
+    write_unrecorded(&mut pipeline, &["UPDATE $S.ACCOUNTS SET BALANCE = 0"])?;
+    assert_mentions(&pipeline.run_to_end()?.log(), &["it is not repaired"]);
+    assert_eq!(story(&pipeline)?, ["r1"]);
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open not_captured 0");
+
+    command_on_files(&pipeline, &["gaps", "confirm"], 0)?;
+    run_repair(&mut pipeline)?;
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
+fn moving_the_offset_does_not_accept_a_changed_key() -> Result<()> {
+    let mut pipeline = after_snapshot("initial", 2)?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS DROP PRIMARY KEY")?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD PRIMARY KEY (BALANCE)")?;
+    offsets(&pipeline, &["set", "--to", "tail"], 0)?;
+    run_repair(&mut pipeline)?;
+    let keys = Vec::from_iter(pipeline.applied(ACCOUNTS)?.into_keys());
+    assert_eq!(keys, [r#"{"BALANCE":100}"#, r#"{"BALANCE":200}"#]);
+    Ok(())
+}

@@ -92,10 +92,9 @@ fn a_kill_at_80_percent_repeats_at_most_the_chunks_in_flight() -> Result<()> {
 }
 
 #[test]
-fn a_table_starts_over_after_a_gap_or_a_change_and_a_finished_one_does_not() -> Result<()> {
+fn a_table_starts_over_after_a_change_and_a_finished_one_does_not() -> Result<()> {
     type Upset = fn(&mut Pipeline) -> Result<()>;
-    let upsets: [(Upset, &str); 3] = [
-        (|pipeline| lose_a_change(pipeline, 7), "gap"),
+    let upsets: [(Upset, &str); 2] = [
         (
             |pipeline| pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN NOTE INTEGER"),
             "its definition",
@@ -124,6 +123,16 @@ fn a_table_starts_over_after_a_gap_or_a_change_and_a_finished_one_does_not() -> 
 }
 
 #[test]
+fn a_snapshot_goes_on_after_a_gap_and_the_repair_sends_the_one_row() -> Result<()> {
+    let mut pipeline = chunked(100, 10, 1)?;
+    kill_at_50(&mut pipeline)?;
+    lose_a_change(&mut pipeline, 7)?;
+    pipeline.run_to_end()?;
+    assert_eq!(read_ids(&pipeline, ACCOUNTS)?[99..], [100, 1]);
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
 fn progress_of_an_earlier_snapshot_at_the_same_position_skips_nothing() -> Result<()> {
     let mut pipeline = chunked(100, 10, 1)?;
     pipeline.connector.set("snapshot.mode", "always");
@@ -146,25 +155,25 @@ fn progress_of_an_earlier_snapshot_at_the_same_position_skips_nothing() -> Resul
 }
 
 #[test]
-fn a_snapshot_that_heals_a_gap_goes_on_in_any_mode_unless_there_is_another_gap() -> Result<()> {
-    for (has_second_gap, mode, reads) in [(false, "initial", 200), (true, "when_needed", 250)] {
+fn a_snapshot_in_the_background_goes_on_in_any_mode_and_a_gap_meanwhile_is_repaired() -> Result<()>
+{
+    for (has_gap, mode) in [(false, "initial"), (true, "when_needed")] {
         let mut pipeline = chunked(100, 10, 1)?;
-        pipeline.connector.set("snapshot.mode", "when_needed");
+        pipeline.captured_table("OTHER", "ID INTEGER")?;
+        let all = pipeline.connector.0["table.include.list"].clone();
+        (pipeline.connector.set("snapshot.mode", "when_needed"))
+            .set("table.include.list", ".*OTHER");
         pipeline.run_to_end()?;
-        lose_a_change(&mut pipeline, 7)?;
+        pipeline.connector.set("table.include.list", all);
         kill_at_50(&mut pipeline)?;
-        if has_second_gap {
+        if has_gap {
             lose_a_change(&mut pipeline, 8)?;
         }
         pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 2")?;
         pipeline.connector.set("snapshot.mode", mode);
-        let mut connector = pipeline.start()?;
-        connector.wait_for("the end of the snapshot", |_| {
-            let (_, record) = accounts_record(&pipeline)?;
-            Ok((record["snapshot_of"].is_null() && record["has_gap"] == false).then_some(()))
-        })?;
-        let deleted = usize::from(has_second_gap);
-        assert_eq!(read_ids(&pipeline, ACCOUNTS)?.len(), reads - deleted);
+        pipeline.run_to_end()?;
+        let reads = read_ids(&pipeline, ACCOUNTS)?.len();
+        assert_eq!(reads, 100 + usize::from(has_gap));
         assert_topic_equals_accounts(&mut pipeline)?;
     }
     Ok(())
@@ -177,7 +186,9 @@ fn a_table_in_one_scan_begins_again_and_says_so() -> Result<()> {
     pipeline.connector.set("snapshot.max.rows.per.second", 5);
     let mut connector = pipeline.spawn()?;
     connector.wait_for("some rows", |_| {
-        Ok(accounts_record(&pipeline)?.1["snapshot_rows"].as_u64())
+        Ok(accounts_record(&pipeline)?.1["snapshot_rows"]
+            .as_u64()
+            .filter(|rows| *rows > 0))
     })?;
     connector.terminate()?;
     let sent = read_ids(&pipeline, ACCOUNTS)?.len();

@@ -105,8 +105,9 @@ fn rows_captured_before_a_change_made_while_stopped_still_encode() -> Result<()>
     pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (3, 3.5, 8)")?;
     let connector = pipeline.run_to_end()?;
 
-    // 2500 and 3500, at the new scale.
-    let expected = json!([{"ID": 2, "BALANCE": "CcQ=", "RATING": 7}, {"ID": 3, "BALANCE": "Daw=", "RATING": 8}]);
+    // 2500 and 3500, at the new scale. The repair sends the first row at that scale too.
+    let expected = json!([{"ID": 2, "BALANCE": "CcQ=", "RATING": 7}, {"ID": 3, "BALANCE": "Daw=", "RATING": 8},
+        {"ID": 1, "BALANCE": "A+g=", "RATING": 7}]);
     assert_eq!(
         json!(afters(&pipeline)?),
         expected,
@@ -121,11 +122,12 @@ fn rows_captured_before_a_change_made_while_stopped_still_encode() -> Result<()>
 }
 
 #[test]
-fn a_column_missing_from_the_change_table_gets_a_warning_whose_sql_mends_it() -> Result<()> {
+fn a_column_missing_from_the_change_table_gets_a_warning_whose_sql_fixes_it() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    let mut connector = pipeline.start()?;
+    pipeline.run_to_end()?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN \"note\" VARCHAR(9)")?;
     pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 0, 'unseen')")?;
+    let mut connector = pipeline.start()?;
     let warning = wait_for_complaint(&mut connector, "not in its CD table")?;
     pipeline.drain(&mut connector)?;
     let sql = warning
@@ -139,12 +141,13 @@ fn a_column_missing_from_the_change_table_gets_a_warning_whose_sql_mends_it() ->
         .iter()
         .map(|row| row["note"].clone())
         .collect();
-    assert_eq!(notes, [Json::Null, json!("seen")]);
+    assert_eq!(notes, [Json::Null, json!("unseen"), json!("seen")]);
     assert_eq!(
         announcements(&pipeline)?,
         ["CREATE ACCOUNTS", "ALTER ACCOUNTS"]
     );
-    assert_one_complaint(&connector, &["note", ACCOUNTS]);
+    assert_mentions(&warning, &["note", ACCOUNTS]);
+    assert_eq!(connector.log().matches("not in its CD table").count(), 1);
     Ok(())
 }
 

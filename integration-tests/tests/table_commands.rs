@@ -22,14 +22,7 @@ fn finish(command: &mut Command, code: i32) -> Result<Process> {
 
 /// Runs `db2stream WORDS` on the pipeline's files.
 fn with_files(pipeline: &Pipeline, words: &str, code: i32) -> Result<Process> {
-    let files = pipeline.command("run")?;
-    let mut command = program("db2stream")?;
-    finish(
-        command
-            .args(words.split(' '))
-            .args(files.get_args().skip(1)),
-        code,
-    )
+    command_on_files(pipeline, &Vec::from_iter(words.split(' ')), code)
 }
 
 /// Runs `db2stream WORDS` against a worker.

@@ -125,7 +125,7 @@ fn withheld_deletes_stay_withheld_in_the_next_repair() -> Result<()> {
 #[test]
 fn an_alter_does_not_hide_a_truncate() -> Result<()> {
     for (mode, expected) in [
-        ("initial", "open altered 3"),
+        ("initial", "open truncated 3"),
         ("no_data", "open truncated 0"),
     ] {
         let mut pipeline = stopped(mode)?;

@@ -8,7 +8,8 @@ use rdkafka::ClientConfig;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use serde_json::{Value as Json, json};
 
-use crate::common::{ACCOUNTS, assert_mentions, open_account, story, with_accounts};
+use crate::common::{ACCOUNTS, assert_mentions, offsets, open_account, story, with_accounts};
+use crate::tables::change_registration;
 
 pub const UNWRAP: &str = "io.debezium.transforms.ExtractNewRecordState";
 
@@ -48,9 +49,9 @@ fn outcomes(topics: &Json) -> Vec<String> {
 
 /// Changes that a stopped connector will never know of.
 pub fn unseen(pipeline: &mut Pipeline, table: &str, statements: &[&str]) -> Result<()> {
-    pipeline.execute(&format!("ALTER TABLE $S.{table} DATA CAPTURE NONE"))?;
+    change_registration(pipeline, table, "STATE = 'I'")?;
     pipeline.db2.transaction(statements)?;
-    pipeline.execute(&format!("ALTER TABLE $S.{table} DATA CAPTURE CHANGES"))
+    change_registration(pipeline, table, "STATE = 'A'")
 }
 
 fn use_channel(pipeline: &mut Pipeline, channel: &str) {
@@ -175,13 +176,13 @@ fn avro_in_transactions_is_repaired_through_the_signal_topic_and_no_schema_is_re
 }
 
 #[test]
-fn a_delete_that_was_lost_in_a_gap_is_listed_and_then_healed() -> Result<()> {
+fn a_delete_that_was_lost_in_an_accepted_gap_is_listed_and_then_healed() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    pipeline.connector.set("snapshot.mode", "when_needed");
     open_account(&mut pipeline, 2)?;
     pipeline.run_to_end()?;
     pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 2")?;
     pipeline.execute("CALL SIM.COLD_START()")?;
+    offsets(&pipeline, &["set", "--accept-gaps"], 0)?;
     open_account(&mut pipeline, 3)?;
     assert_mentions(
         &run(&pipeline, &["--repair"], 2)?.log(),

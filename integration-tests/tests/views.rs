@@ -174,7 +174,7 @@ fn a_gap_in_a_table_beneath_a_view_is_a_gap_in_the_view() -> Result<()> {
 }
 
 #[test]
-fn pruning_for_others_or_a_stopped_table_is_a_gap_in_its_view() -> Result<()> {
+fn pruning_for_others_is_a_gap_in_a_view_and_a_stopped_table_gets_it_a_repair() -> Result<()> {
     let mut pipeline = with_rich(Pipeline::simulated()?)?;
     capture_view(&mut pipeline, "RICH");
     let view = format!("{}.RICH", pipeline.schema);
@@ -186,7 +186,15 @@ fn pruning_for_others_or_a_stopped_table_is_a_gap_in_its_view() -> Result<()> {
     pipeline.execute("CALL SIM.PRUNE()")?;
     expect_stop(&pipeline, 1, &["RICH: other subscribers allow pruning"])?;
     change_registration(&mut pipeline, ACCOUNTS, "STATE = 'S'")?;
-    expect_stop(&pipeline, 1, &["RICH: its registration went to state 'S'"])
+    pipeline.run_to_end()?;
+    assert_eq!(pipeline.table_record("RICH")?["state"], "not_captured");
+    change_registration(&mut pipeline, ACCOUNTS, "STATE = 'A'")?;
+    let repaired = pipeline.run_to_end()?.complaints().join("\n");
+    assert_mentions(
+        &repaired,
+        &["RICH, because its registration went to state 'S'"],
+    );
+    Ok(())
 }
 
 /// The temporal table POLICIES with the policy 1, and its history table PAST, both registered.

@@ -122,18 +122,27 @@ impl TableRecord {
     fn respond(&mut self, cause: Cause, response: Response, up_to: Lsn) {
         self.has_old_keys |= matches!(cause.reason, Reason::KeyChanged | Reason::KeySchemaChanged);
         self.keeps_deleted_rows |= cause.reason == Reason::Truncated;
-        // Its delete may be among what was missed. An ALTER that starts no repair accounts for nothing.
-        if (cause.reason, response) != (Reason::Altered, Response::Warn) {
+        // Its delete may be among what was missed. These two must not hide a TRUNCATE before them.
+        if !matches!(cause.reason, Reason::Altered | Reason::Loaded) {
             self.sample_key = None;
         }
         match (response, self.state.last_mut()) {
             // The repair at the end of the interruption covers this too.
             (Response::Repair { .. }, TableState::NotCaptured(own)) => {
-                own.reason = Reason::NotCaptured;
+                own.reason = match cause.reason {
+                    Reason::Requested => Reason::Requested,
+                    _ => Reason::NotCaptured,
+                };
             }
             // A repair for this reason may be skipped, and the pending one must not be.
             (Response::Repair { .. }, TableState::Repairing(_))
                 if cause.reason == Reason::Altered => {}
+            // A loss is reported whatever the comparison finds.
+            (Response::Repair { sends_all_deletes }, TableState::Repairing(pending))
+                if pending.cause.reason.is_loss() && cause.reason != Reason::Requested =>
+            {
+                pending.sends_all_deletes = sends_all_deletes;
+            }
             (Response::Repair { sends_all_deletes }, state) => {
                 *state = TableState::Repairing(Repair {
                     cause,
@@ -148,6 +157,12 @@ impl TableRecord {
 
     fn begin_snapshot(&mut self, cause: SnapshotCause) {
         let mut next = self.state.last().clone();
+        // Its rows are about to be in the topic, where changes that are not captured outdate them.
+        if let TableState::NotCaptured(own) = &mut next
+            && own.reason == Reason::NewTable
+        {
+            own.reason = Reason::NotCaptured;
+        }
         // The snapshot at a start does not wait for Capture, so changes from before a gap can follow it.
         if let (SnapshotCause::Start(_), Some((SnapshotCause::Background(earlier), _))) =
             (&cause, self.state.snapshot())

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_kafka::TopicReader;
-use db2stream_model::{Key, Result, Shutdown, TableId};
+use db2stream_model::{Code, Error, Key, Result, Shutdown, TableId};
 
 use crate::compare::{
     Comparison, Detail, Fact, Kind, Observation, Owner, Plan, SortedFile, Sorter, Subject, Suspect,
@@ -21,6 +21,8 @@ pub enum Outcome {
     Compared(Counts),
     /// Why not, as a clause in lower case. The table then has no differences.
     Impossible(String),
+    /// The same for a table that Db2 turns away for now.
+    Busy(Error),
 }
 
 /// Summed over the table's targets.
@@ -94,7 +96,7 @@ pub fn find_differences(
     let mut differences = Differences::new(subjects, &Outcome::Compared(Counts::default()));
     let (plan, mut fixes) = (&comparison.plan, Sorter::default());
     for (slot, error) in &plan.left_out {
-        differences.give_up(*slot, error.cause());
+        differences.give_up(*slot, error);
     }
     plan.topics.iter().for_each(|it| differences.add_topic(it));
     comparison.suspects.for_each(|entry| {
@@ -104,6 +106,37 @@ pub fn find_differences(
     })?;
     differences.file = Some(fixes.into_file()?);
     Ok(differences)
+}
+
+/// Those of the slots whose topics hold records.
+pub fn with_records(
+    settings: &ConnectorSettings,
+    tables: &[SourceTable],
+    slots: &[usize],
+    shutdown: &Shutdown,
+) -> Result<Vec<usize>> {
+    let subjects = Vec::from_iter(slots.iter().map(|&slot| Subject {
+        slot,
+        key_changed: false,
+        needs_all_records: false,
+    }));
+    let plan = Plan::new(settings, tables, &[], &subjects)?;
+    let (kafka, mut found) = (TopicReader::open(&settings.kafka, shutdown)?, Vec::new());
+    // A shared topic has the records of the other tables.
+    for topic in plan
+        .topics
+        .iter()
+        .filter(|it| it.tables.len() == 1 && !it.may_be_shared)
+    {
+        if kafka
+            .extent(&topic.name)?
+            .iter()
+            .any(|range| !range.is_empty())
+        {
+            found.push(topic.tables[0].slot);
+        }
+    }
+    Ok(found)
 }
 
 impl Differences {
@@ -142,13 +175,17 @@ impl Differences {
     fn counts(&mut self, slot: usize) -> Option<&mut Counts> {
         match self.outcomes.get_mut(&slot)? {
             Outcome::Compared(counts) => Some(counts),
-            Outcome::Impossible(_) => None,
+            Outcome::Impossible(_) | Outcome::Busy(_) => None,
         }
     }
 
-    fn give_up(&mut self, slot: usize, reason: &str) {
+    fn give_up(&mut self, slot: usize, error: &Error) {
         if self.counts(slot).is_some() {
-            (self.outcomes).insert(slot, Outcome::Impossible(reason.into()));
+            let outcome = match error.code() {
+                Code::Db2Busy => Outcome::Busy(error.clone()),
+                _ => Outcome::Impossible(error.cause().into()),
+            };
+            self.outcomes.insert(slot, outcome);
         }
     }
 
@@ -156,7 +193,7 @@ impl Differences {
         self.topics.push(topic.name.clone());
         for table in &topic.tables {
             if let Some(error) = &topic.failure {
-                self.give_up(table.slot, error.cause());
+                self.give_up(table.slot, error);
             } else if let Some(counts) = self.counts(table.slot) {
                 counts.topic_has_forgotten |= topic.totals.has_lost_records;
                 counts.unresolved += topic.totals.records_with_unreadable_key;
@@ -182,7 +219,7 @@ impl Differences {
                     _ if suspect.has_row => {
                         if let (None, Owner::Table(table)) = (&key, suspect.owner) {
                             let reason = "a row differs that cannot be looked up by its key";
-                            self.give_up(topic.tables[table].slot, reason);
+                            self.give_up(topic.tables[table].slot, &Error::permanent(reason, ""));
                         }
                         key.map(|key| (ROW, key))
                     }

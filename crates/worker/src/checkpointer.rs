@@ -51,7 +51,7 @@ impl Checkpointer {
         batch: &mut ChangeBatch,
         notices: Vec<SnapshotNotice>,
     ) -> Result<()> {
-        if batch.is_empty() && notices.is_empty() && !self.has_news() {
+        if batch.is_empty() && notices.is_empty() && !self.has_changed() {
             batch.clear();
             return Ok(());
         }
@@ -88,7 +88,7 @@ impl Checkpointer {
         self.channel.send(Message::Notice(notice))
     }
 
-    fn has_news(&self) -> bool {
+    fn has_changed(&self) -> bool {
         self.state.offset != self.sent.offset || !Arc::ptr_eq(&self.state.tables, &self.sent.tables)
     }
 }

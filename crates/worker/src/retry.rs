@@ -13,8 +13,8 @@ const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 pub(crate) struct Retry {
     backoff: Backoff,
     shutdown: Shutdown,
-
-    reported: Option<(Code, Instant)>,
+    /// The codes that were logged within the last minute.
+    reported: Vec<(Code, Instant)>,
     monitor: Monitor,
     /// The error that the monitor was last told of.
     shown: Option<Error>,
@@ -27,8 +27,7 @@ impl Retry {
         Self {
             backoff: Backoff::new(first, settings.wait).with_limit(settings.max_retries),
             shutdown: shutdown.clone(),
-
-            reported: None,
+            reported: Vec::new(),
             monitor: monitor.clone(),
             shown: None,
         }
@@ -62,11 +61,10 @@ impl Retry {
                 )),
             });
         };
-        let is_known = (self.reported)
-            .is_some_and(|(code, at)| code == error.code() && at.elapsed() < REMINDER_INTERVAL);
-        if !is_known {
+        (self.reported).retain(|(_, at)| at.elapsed() < REMINDER_INTERVAL);
+        if self.reported.iter().all(|(code, _)| *code != error.code()) {
             tracing::warn!("{error} Retrying; nothing is lost meanwhile.");
-            self.reported = Some((error.code(), Instant::now()));
+            self.reported.push((error.code(), Instant::now()));
         }
         self.monitor.note_retry(&error);
         self.shown = Some(error);
@@ -75,7 +73,7 @@ impl Retry {
     }
 
     pub(crate) fn succeeded(&mut self) {
-        if self.reported.take().is_some() {
+        if !std::mem::take(&mut self.reported).is_empty() {
             tracing::info!(
                 "Working again after {} failed tries.",
                 self.backoff.failures()

@@ -72,6 +72,11 @@ impl CapturedTables {
         self.iter().map(|entry| (entry.slot, &entry.source))
     }
 
+    /// By slot, dropped tables included.
+    pub fn all_sources(&self) -> Vec<SourceTable> {
+        self.entries.iter().map(|it| it.source.clone()).collect()
+    }
+
     pub fn get(&self, id: &TableId) -> Option<&CapturedTable> {
         self.entries.get(*self.slots.get(id)?)
     }

@@ -34,10 +34,8 @@ impl<'a> GapDetector<'a> {
             Converter::Avro(_) => true,
             Converter::String => false,
         };
-        let mut further = settings.routing.targets.iter();
         Self {
-            has_key_schema: has_schema(&settings.format)
-                || further.any(|it| has_schema(&it.format)),
+            has_key_schema: settings.formats().any(has_schema),
             tables,
             checkpoint,
             bound,

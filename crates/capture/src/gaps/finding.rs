@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use db2stream_model::{Lsn, TableId};
-use db2stream_state::{Cause, Checkpoint, Event, Reason, Response};
+use db2stream_state::{Cause, Checkpoint, Event, Reason, Response, TableState};
 
 use crate::catalog::CapturedTables;
 
@@ -38,7 +38,9 @@ impl Finding {
     ) {
         let (id, control) = (&self.table, &tables.control);
         checkpoint.update(id, |record| {
-            record.apply(match self.is_resumption {
+            // A command may have found the interruption itself, in a copy of the record.
+            let is_interrupted = matches!(record.state.last(), TableState::NotCaptured(_));
+            record.apply(match self.is_resumption && is_interrupted {
                 true => Event::CaptureResumed(response, up_to),
                 false => Event::Found(self.cause.clone(), response, up_to),
             });

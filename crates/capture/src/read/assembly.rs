@@ -29,7 +29,7 @@ pub(crate) struct LastChange {
 pub(crate) struct Assembly {
     left_out: Arc<LeftOut>,
     start: Position,
-    times: CommitTimes,
+    pub(super) times: CommitTimes,
     keys: KafkaKeys,
     taken: TakenKeys,
     judges_transactions: bool,

@@ -53,6 +53,10 @@ impl CommitTimes {
         (self.bound, self.fetched, self.current) = (Some(bound), None, None);
     }
 
+    pub(crate) fn are_complete(&self) -> bool {
+        self.table.is_usable() && !self.has_missed
+    }
+
     /// The row of the commit that was last asked for, if it has one and whole rows are read.
     pub(crate) fn unit(&self) -> Option<Row<'_>> {
         Some(self.units.as_ref()?.row(self.current_unit?))

@@ -66,6 +66,11 @@ impl ChangeReader {
         self.window.as_ref().map(|window| window.bound)
     }
 
+    /// Whether every change so far has had the time of its commit, and not that of reading.
+    pub fn knows_commit_times(&self) -> bool {
+        self.assembly.times.are_complete()
+    }
+
     /// Forgets all that has been read and not returned. That is due after any error.
     pub fn close(&mut self) {
         self.window = None;
@@ -90,10 +95,10 @@ impl ChangeReader {
         // CD_NEW_SYNCHPOINT only spares the look into a table that is read anyway.
         let seem_quiet = wanted.iter().filter_map(|entry| {
             let registration = entry.registration.as_ref().filter(|it| !it.is_view())?;
-            let has_news = registration.newest.is_some_and(|it| start.precedes(it));
+            let has_changes = registration.newest.is_some_and(|it| start.precedes(it));
             Some((
                 entry.slot,
-                entry.change_table().filter(|_| !has_news)?,
+                entry.change_table().filter(|_| !has_changes)?,
                 bound.commit,
             ))
         });

@@ -59,11 +59,17 @@ pub struct ConnectorSettings {
 impl ConnectorSettings {
     /// Whether some inserts or updates get no record in some topic.
     pub fn omits_changes(&self) -> bool {
+        self.skips_inserts_or_updates() || self.formats().any(|it| it.skip_messages_without_change)
+    }
+
+    pub fn skips_inserts_or_updates(&self) -> bool {
+        (self.formats()).any(|it| it.skipped_operations.create || it.skipped_operations.update)
+    }
+
+    /// The connector's own, and those of its further targets.
+    pub fn formats(&self) -> impl Iterator<Item = &FormatSettings> {
         let further = self.routing.targets.iter().map(|target| &target.format);
-        further.chain([&self.format]).any(|format| {
-            let skipped = format.skipped_operations;
-            skipped.create || skipped.update || format.skip_messages_without_change
-        })
+        [&self.format].into_iter().chain(further)
     }
 }
 

@@ -8,7 +8,9 @@ use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
 use db2stream_kafka::{OffsetStore, TopicReader};
 use db2stream_model::{Error, Result, Shutdown, TableId};
-use db2stream_state::{Checkpoint, SnapshotRequest, SnapshotState, TableRecords, TableState};
+use db2stream_state::{
+    Checkpoint, Reason, SnapshotRequest, SnapshotState, TableRecords, TableState,
+};
 
 use crate::compare::Plan;
 
@@ -186,10 +188,11 @@ fn pending_rows(checkpoint: &Checkpoint, table: &TableId) -> Option<Error> {
     let signals = checkpoint.offset.signals.as_deref();
     let is_requested =
         signals.is_some_and(|it| it.incremental.iter().chain(&it.blocking).any(names));
-    let is_read = matches!(
-        record.state,
-        TableState::Repairing(_) | TableState::Snapshotting { .. }
-    );
+    let is_read = match &record.state {
+        // After a mere ALTER nothing is known to differ.
+        TableState::Repairing(repair) => repair.cause.reason != Reason::Altered,
+        state => matches!(state, TableState::Snapshotting { .. }),
+    };
     (is_requested || is_read || record.behind.is_some()).then(|| {
         Error::permanent(
             format!("a snapshot or a repair of {table} is due or running"),

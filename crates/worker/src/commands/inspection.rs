@@ -64,9 +64,16 @@ impl Inspection {
         (self.findings.iter()).any(|finding| finding.cause.reason == Reason::Restored)
     }
 
-    /// Takes all that was found as known.
-    pub(super) fn accept(&self, state: &mut Checkpoint) {
-        for finding in &self.findings {
+    /// Takes what the CD tables lack as known, and with `is_all` also what DDL has changed.
+    pub(super) fn accept(&self, state: &mut Checkpoint, is_all: bool) {
+        let is_of_capture = |it: &Finding| {
+            it.is_resumption || it.cause.reason.is_loss() || it.cause.reason == Reason::NotCaptured
+        };
+        for finding in self
+            .findings
+            .iter()
+            .filter(|it| is_all || is_of_capture(it))
+        {
             finding.apply(Response::Warn, self.bound.commit, &self.tables, state);
         }
         self.rewind_if_restored(state);

@@ -230,7 +230,7 @@ impl Editor<'_> {
     fn past_gaps(&self, mut checkpoint: Checkpoint) -> Result<Checkpoint> {
         let unknown = UnknownTable::Baseline;
         Inspection::of(self.settings, &mut checkpoint, unknown, self.shutdown)?
-            .accept(&mut checkpoint);
+            .accept(&mut checkpoint, self.accept_gaps);
         for id in checkpoint
             .tables
             .clone()

@@ -1,11 +1,11 @@
 //! When the tables that are snapshotting or repairing get their turn.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use db2stream_capture::CapturedTables;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Result, SnapshotNotice, TableId};
+use db2stream_model::{Backoff, Result, SnapshotNotice, TableId};
 use db2stream_state::{Checkpoint, Event, TableState};
 
 use super::Reader;
@@ -13,17 +13,23 @@ use super::repair::RepairJob;
 use super::snapshot::SnapshotJob;
 use crate::barrier::Barriers;
 
+/// A restart loses the comparison of at most so many tables, and each repair waits for Capture.
+const TABLES_PER_REPAIR: usize = 32;
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Waiter {
     Table(usize),
     Comparison,
 }
 
-/// At most one snapshot and one repair run at a time, each of all tables that were ready for it.
+/// At most one snapshot and one repair run at a time. A snapshot holds its table's changes, so it has
+/// only one.
 pub(super) struct Background {
     pub barriers: Barriers<Waiter>,
     /// The slots for which Capture has caught up.
     ready: BTreeSet<usize>,
+    /// The slots that Db2 has turned away, and when they are due again.
+    postponed: BTreeMap<usize, (Backoff, Instant)>,
     pub snapshot: Option<SnapshotJob>,
     pub repair: Option<RepairJob>,
     /// When the loop last did its work between commits.
@@ -35,6 +41,7 @@ impl Default for Background {
         Self {
             barriers: Barriers::default(),
             ready: BTreeSet::new(),
+            postponed: BTreeMap::new(),
             snapshot: None,
             repair: None,
             last_turn: Instant::now(),
@@ -51,7 +58,16 @@ impl Background {
     pub(super) fn restart(&mut self, slot: usize) {
         self.barriers.remove(&Waiter::Table(slot));
         self.ready.remove(&slot);
+        self.postponed.remove(&slot);
         self.repair.take_if(|job| job.leave_out(slot));
+    }
+
+    /// Returns how often in a row that has happened.
+    pub(super) fn postpone(&mut self, slot: usize) -> u32 {
+        let first = Backoff::new(Duration::from_secs(1), Duration::from_secs(300));
+        let (backoff, due) = (self.postponed.entry(slot)).or_insert((first, Instant::now()));
+        *due = Instant::now() + backoff.next_wait().unwrap_or_default();
+        backoff.failures()
     }
 
     /// Its tables catch up, and then it goes on from their stored progress.
@@ -111,7 +127,7 @@ impl Reader {
                 Waiter::Comparison => self.answer_comparison()?,
             }
         }
-        let (mut snapshots, mut repairs) = (Vec::new(), Vec::new());
+        let (mut snapshot, mut repairs) = (None, Vec::new());
         for (id, record) in self.out.state.tables.iter() {
             let slot = self.pending_slot(id, &record.state);
             let Some(slot) = slot.filter(|_| record.behind.is_none()) else {
@@ -120,29 +136,33 @@ impl Reader {
             let work = &mut self.background;
             if work.ready.contains(&slot) {
                 match record.state {
+                    // What a repair may delete depends on whether there was a TRUNCATE.
+                    TableState::Repairing(_) if self.unlogged.is_checking(slot) => {}
                     TableState::Repairing(_) if work.repair.is_none() => repairs.push(slot),
                     TableState::Snapshotting { .. } if work.snapshot.is_none() => {
-                        snapshots.push(slot)
+                        snapshot = snapshot.or(Some(slot));
                     }
                     _ => {}
                 }
             } else if !work.barriers.holds(&Waiter::Table(slot))
                 && !work.repair.as_ref().is_some_and(|job| job.includes(slot))
+                && (work.postponed.get(&slot)).is_none_or(|(_, due)| *due <= Instant::now())
             {
                 tracing::info!("The reading of {id} waits for Capture to reach the present.");
                 work.barriers.add(Waiter::Table(slot));
             }
         }
-        if snapshots.is_empty() && repairs.is_empty() {
+        repairs.truncate(TABLES_PER_REPAIR);
+        if snapshot.is_none() && repairs.is_empty() {
             return Ok(());
         }
         // A restart from an older position would replay changes from before the gap over the rows.
         self.out.flush()?;
-        for slot in snapshots.iter().chain(&repairs) {
+        for slot in snapshot.iter().chain(&repairs) {
             self.background.ready.remove(slot);
         }
-        if !snapshots.is_empty() {
-            self.start_background_snapshot(&snapshots)?;
+        if let Some(slot) = snapshot {
+            self.start_background_snapshot(slot)?;
         }
         self.start_repair(&repairs)
     }

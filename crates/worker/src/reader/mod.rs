@@ -149,7 +149,11 @@ impl Reader {
         while let Some(&phase) = self.phases.front() {
             match phase {
                 Phase::Locate(start) => self.locate(connection, start)?,
-                Phase::CatchUp => while self.poll(connection)?.is_none() {},
+                Phase::CatchUp => {
+                    while self.poll(connection)?.is_none() {
+                        self.heartbeat.beat_if_due(connection, &self.out.channel)?;
+                    }
+                }
                 Phase::DelaySnapshot => {
                     let delay = self.settings.snapshot.delay;
                     if !delay.is_zero() {

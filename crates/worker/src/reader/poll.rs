@@ -11,7 +11,8 @@ use db2stream_db2::replication::Bound;
 use db2stream_model::{
     Code, Error, Lsn, Position, Result, SchemaChange, SchemaChangeKind, TableId, now_ns,
 };
-use db2stream_state::{Event, Response};
+use db2stream_state::{Cause, Event, Reason, Response};
+use db2stream_verify::with_records;
 
 use super::Reader;
 use crate::channel::Message;
@@ -64,10 +65,10 @@ impl Reader {
                 }
                 self.follow_database(connection, Some(bound), self.unknown)?;
                 let (state, position) = (&self.out.state, self.out.position());
-                let is_level = |it: &CapturedTable| {
+                let is_caught_up = |it: &CapturedTable| {
                     (state.tables.get(it.id())).is_none_or(|record| record.behind.is_none())
                 };
-                (self.changes).open(connection, &self.tables, is_level, (position, bound))?;
+                (self.changes).open(connection, &self.tables, is_caught_up, (position, bound))?;
                 bound
             }
         };
@@ -91,7 +92,8 @@ impl Reader {
     }
 
     fn is_idle(&mut self, connection: &mut Connection, bound: Bound) -> Result<bool> {
-        if self.quarantine.release_if_due() {
+        // A table that fails again ends the run, and with it a comparison.
+        if self.background.repair.is_none() && self.quarantine.release_if_due() {
             self.tables.retry_unloaded();
             self.is_settled = false;
         }
@@ -197,6 +199,7 @@ impl Reader {
             settings: &self.settings,
             takes_snapshot: self.takes_snapshot(),
         };
+        let findings = &*self.with_old_topics(findings, policies);
         let is_gap = |finding: &&Finding| match policies.response(finding, &self.out.state) {
             Response::Stop | Response::Report => true,
             _ => finding.cause.reason.is_loss(),
@@ -208,6 +211,30 @@ impl Reader {
             self.restart_work_on(&finding.table);
         }
         outcome
+    }
+
+    /// A snapshot would leave the deleted rows of a table that has come back in its topic.
+    fn with_old_topics(&self, findings: &[Finding], policies: Policies<'_>) -> Vec<Finding> {
+        let is_new = |it: &&Finding| policies.response(it, &self.out.state) == Response::Snapshot;
+        let slot = |it: &Finding| Some(self.tables.get(&it.table)?.slot);
+        let new = Vec::from_iter(findings.iter().filter(is_new).filter_map(slot));
+        let mut findings = findings.to_vec();
+        if new.is_empty() || self.prints_until_idle.is_some() {
+            return findings;
+        }
+        // A new table is found only once, so an error must not end this. A repair is right for any.
+        let sources = self.tables.all_sources();
+        let old = match with_records(&self.settings, &sources, &new, &self.shutdown) {
+            Err(error) if error.is_permanent() => Vec::new(),
+            old => old.unwrap_or(new),
+        };
+        for finding in &mut findings {
+            if slot(finding).is_some_and(|slot| old.contains(&slot)) && is_new(&&*finding) {
+                let detail = "it is new to the connector, and its topic is not empty";
+                finding.cause = Cause::new(Reason::NotCaptured, detail, finding.cause.after);
+            }
+        }
+        findings
     }
 
     /// A stop must not lose what the same check has noted of other tables.
@@ -302,7 +329,8 @@ impl Reader {
         bound: Bound,
         replayed: Option<&BTreeSet<usize>>,
     ) -> Result<()> {
-        let findings = (self.unlogged).observe(&batch.changes, &self.tables, &mut self.out.state);
+        let changes = (&batch.changes, self.changes.knows_commit_times());
+        let findings = (self.unlogged).observe(changes, &self.tables, &mut self.out.state);
         self.respond(&findings, bound.commit)?;
         for (slot, commit) in batch.changes.newest_commits() {
             let id = self.tables.entries()[slot].id();

@@ -9,11 +9,14 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use db2stream_db2::{Connection, SourceTable};
+use db2stream_config::RetrySettings;
+use db2stream_db2::Connection;
 use db2stream_model::{Backoff, ChangeBatch, Code, Error, Key, Result, TableId};
 use db2stream_snapshot::Pace;
 use db2stream_state::{Event, Reason, RepairResult, TableRecord, TableState};
-use db2stream_verify::{Counts, Difference, Differences, Fix, Outcome, Subject, find_differences};
+use db2stream_verify::{
+    Counts, Difference, Differences, Fix, Outcome, REMOVED_BY_RETENTION, Subject, find_differences,
+};
 
 use super::Reader;
 use super::background::Waiter;
@@ -22,8 +25,8 @@ use crate::channel::Message;
 use crate::retry::Retry;
 use crate::signals::repair_change;
 
-/// Changes wait for about this long while differences are sent.
-const STEP_TIME: Duration = Duration::from_millis(100);
+/// Changes wait for about this long for each kind of other work.
+pub(super) const STEP_TIME: Duration = Duration::from_millis(100);
 const KEYS_PER_LOOK_UP: usize = 256;
 /// A table that a utility has locked must not hold up the others.
 pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
@@ -83,10 +86,14 @@ impl Reader {
         for &slot in slots {
             let (id, record) = self.record(slot);
             match self.why_not_comparable(slot, &record) {
+                None if self.omits_changes() && !is_wanted(&record) && !record.has_old_keys => {
+                    self.decline_repair(&id);
+                }
                 Some(why) => self.repair_without_comparison(&id, &record, why.into())?,
                 None => subjects.push(Subject {
                     slot,
                     key_changed: record.has_old_keys,
+                    needs_all_records: is_for_alter(&record),
                 }),
             }
         }
@@ -94,9 +101,7 @@ impl Reader {
             return Ok(());
         }
         let tables = (subjects.iter().map(|it| (it.slot, RepairResult::default()))).collect();
-        let sources: Vec<SourceTable> = (self.tables.entries().iter())
-            .map(|entry| entry.source.clone())
-            .collect();
+        let sources = self.tables.all_sources();
         let unloaded = Vec::from_iter(self.tables.unloaded().iter().cloned());
         let (settings, monitor) = (self.settings.clone(), self.monitor.clone());
         let job = Job::spawn("repair", &self.shutdown, move |reporter| {
@@ -106,7 +111,12 @@ impl Reader {
                 answer.recv().map_err(|_| Error::interrupted())
             };
             let stop = &reporter.stop;
-            Report::End(Retry::new(&settings.retry, &monitor, stop).run(|| {
+            // A doubt stops nothing, and the loop meets any outage too.
+            let endless = RetrySettings {
+                max_retries: None,
+                ..settings.retry
+            };
+            Report::End(Retry::new(&endless, &monitor, stop).run(|| {
                 find_differences(
                     &settings,
                     &sources,
@@ -130,14 +140,32 @@ impl Reader {
 
     fn why_not_comparable(&self, slot: usize, record: &TableRecord) -> Option<&'static str> {
         let (settings, id) = (&self.settings, self.tables.entries()[slot].id());
-        let omits_changes = settings.omits_changes() || settings.filters.judges_transactions();
         if self.prints_until_idle.is_some() {
             Some("tail has no topic")
         } else if settings.snapshot.select_override(id).is_some() {
             Some("a select override says which rows it is to have")
         } else {
-            (omits_changes && is_for_alter(record)).then_some("the settings leave changes out")
+            (self.omits_changes() && is_for_alter(record))
+                .then_some("the settings leave changes out")
         }
+    }
+
+    fn omits_changes(&self) -> bool {
+        self.settings.skips_inserts_or_updates() || self.settings.filters.judges_transactions()
+    }
+
+    fn decline_repair(&mut self, id: &TableId) {
+        tracing::warn!(
+            "Gap in {id}: it is not repaired, since that would also send the rows of changes that the settings leave \
+             out. Have it repaired with `db2stream gaps confirm`, or run `db2stream gaps accept`."
+        );
+        self.monitor.count_gaps(1);
+        let result = RepairResult {
+            is_incomplete: true,
+            ..RepairResult::default()
+        };
+        let up_to = self.out.position().commit();
+        self.out.state.apply(id, Event::RepairEnded(result, up_to));
     }
 
     fn repair_without_comparison(
@@ -244,15 +272,19 @@ impl Reader {
         tables: &mut BTreeMap<usize, RepairResult>,
     ) -> Result<()> {
         for slot in std::mem::take(tables).into_keys() {
-            let (id, mut record) = self.record(slot);
-            // An ALTER costs the table its sample key, so this is all that shows a TRUNCATE beside it.
-            record.keeps_deleted_rows |= is_for_alter(&record) && self.unlogged.was_empty(slot);
+            let (id, record) = self.record(slot);
             let why = match differences.outcome(slot) {
                 Outcome::Impossible(why) => why,
+                Outcome::Busy(error) => {
+                    if self.background.postpone(slot) == 1 {
+                        tracing::warn!("The repair of {id} is tried again later: {error}");
+                    }
+                    continue;
+                }
                 Outcome::Compared(counts)
                     if counts.topic_has_forgotten && is_for_alter(&record) =>
                 {
-                    "the topic's retention has removed records".into()
+                    REMOVED_BY_RETENTION.into()
                 }
                 Outcome::Compared(counts) => {
                     tables.insert(slot, self.report_differences(&id, &record, counts));
@@ -409,6 +441,7 @@ impl Reader {
             let event = Event::RepairEnded(result, self.out.position().commit());
             self.out.state.apply(id, event);
             self.unlogged.restart(slot);
+            self.background.restart(slot);
         }
         self.out.store()
     }
@@ -416,4 +449,9 @@ impl Reader {
 
 fn is_for_alter(record: &TableRecord) -> bool {
     matches!(&record.state, TableState::Repairing(it) if it.cause.reason == Reason::Altered)
+}
+
+/// Whether somebody has asked for the repair, or `snapshot.mode` does.
+fn is_wanted(record: &TableRecord) -> bool {
+    matches!(&record.state, TableState::Repairing(it) if it.sends_all_deletes)
 }

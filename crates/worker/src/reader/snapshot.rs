@@ -140,18 +140,13 @@ impl Reader {
         self.out.notify(SnapshotNotice::completed())
     }
 
-    /// These tables' changes wait at the present position, and are replayed when the rows are sent.
-    pub(super) fn start_background_snapshot(&mut self, slots: &[usize]) -> Result<()> {
-        let (entries, position) = (self.tables.entries(), self.out.position());
-        let sources = slots.iter().map(|&slot| (slot, &entries[slot].source));
-        let mut snapshot = Snapshot::of_all(&self.settings, sources, position.commit())?;
-        for &slot in slots {
-            let id = entries[slot].id();
-            tracing::info!(
-                "Taking a snapshot of {id} in the background. Its changes wait meanwhile."
-            );
-            self.out.state.apply(id, Event::Held(position));
-        }
+    /// The table's changes wait at the present position, and are replayed when the rows are sent.
+    pub(super) fn start_background_snapshot(&mut self, slot: usize) -> Result<()> {
+        let (entry, position) = (&self.tables.entries()[slot], self.out.position());
+        let (id, source) = (entry.id(), [(slot, &entry.source)].into_iter());
+        let mut snapshot = Snapshot::of_all(&self.settings, source, position.commit())?;
+        tracing::info!("Taking a snapshot of {id} in the background. Its changes wait meanwhile.");
+        self.out.state.apply(id, Event::Held(position));
         self.signals.drop_chunk();
         self.resume(&mut snapshot);
         self.out

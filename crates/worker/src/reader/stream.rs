@@ -85,10 +85,12 @@ impl Reader {
             self.signals.note_reached(bound);
             let vanished = (self.unlogged).note_reached(bound, &self.tables, &mut self.out.state);
             self.respond(&vanished, bound.commit)?;
-            self.start_background_work(bound)?;
         }
         let loaded = (self.unlogged).check(connection, bound, &self.tables, &mut self.out.state)?;
         self.respond(&loaded, bound.commit)?;
+        if is_reached {
+            self.start_background_work(bound)?;
+        }
         self.advance_repair(connection)?;
         self.signals.listen(&mut self.out)?;
         while let Some(tables) = self.signals.next_blocking() {

@@ -14,11 +14,12 @@ use db2stream_db2::{Connection, SourceTable, loads_since};
 use db2stream_model::{ChangeBatch, Code, Key, Operation, Result, Row, Rows, now_ns};
 use db2stream_state::{Checkpoint, Reason, SampleKey, TableState};
 
-use super::repair::LOCK_TIMEOUT;
+use super::repair::{LOCK_TIMEOUT, STEP_TIME};
 use crate::barrier::Barriers;
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(60);
 const SECOND_NS: i64 = 1_000_000_000;
+const HOUR_NS: i64 = 3600 * SECOND_NS;
 
 pub(super) struct UnloggedChecks {
     /// A transaction filter may leave a sample's delete out.
@@ -29,6 +30,7 @@ pub(super) struct UnloggedChecks {
     /// By slot, what the records say, in the form that changes are compared with.
     watched: Vec<Option<Watched>>,
     next_round: Instant,
+    is_in_round: bool,
     /// The slots that this round has still to check.
     unchecked: VecDeque<usize>,
     /// The slots that have no row to take a sample of. An insert brings one.
@@ -52,6 +54,7 @@ impl UnloggedChecks {
             clock_skew_ns: 0,
             watched: Vec::new(),
             next_round: Instant::now(),
+            is_in_round: false,
             unchecked: VecDeque::new(),
             empty: BTreeSet::new(),
             missing: BTreeMap::new(),
@@ -77,9 +80,8 @@ impl UnloggedChecks {
         }
     }
 
-    /// Whether the table has been seen without rows since its last finding.
-    pub(super) fn was_empty(&self, slot: usize) -> bool {
-        self.empty.contains(&slot)
+    pub(super) fn is_checking(&self, slot: usize) -> bool {
+        self.unchecked.contains(&slot) || self.missing.contains_key(&slot)
     }
 
     fn forget(&mut self, slot: usize) {
@@ -144,7 +146,7 @@ impl UnloggedChecks {
     /// Takes changes that are about to be sent.
     pub(super) fn observe(
         &mut self,
-        changes: &ChangeBatch,
+        (changes, has_commit_times): (&ChangeBatch, bool),
         tables: &CapturedTables,
         state: &mut Checkpoint,
     ) -> Vec<Finding> {
@@ -179,7 +181,9 @@ impl UnloggedChecks {
             }
             match (&watched.sample, change.operation) {
                 (Some((sample, seen_ns)), Operation::Create { after })
-                    if change.time_ns > *seen_ns && after.agrees(sample.row(0), key) =>
+                    if has_commit_times
+                        && change.time_ns > *seen_ns
+                        && after.agrees(sample.row(0), key) =>
                 {
                     find(
                         Reason::Truncated,
@@ -235,12 +239,27 @@ impl UnloggedChecks {
         tables: &CapturedTables,
         state: &mut Checkpoint,
     ) -> Result<Vec<Finding>> {
-        if self.next_round <= Instant::now() {
+        if self.next_round <= Instant::now() && !self.is_in_round {
+            self.is_in_round = true;
             self.next_round = Instant::now() + ROUND_INTERVAL;
             self.unchecked = (0..tables.entries().len()).collect();
             self.watched.clear();
             return self.find_loads(connection, bound, state);
         }
+        let started = Instant::now();
+        while !self.unchecked.is_empty() && started.elapsed() < STEP_TIME {
+            self.check_samples(connection, tables, state)?;
+        }
+        self.is_in_round &= !self.unchecked.is_empty();
+        Ok(Vec::new())
+    }
+
+    fn check_samples(
+        &mut self,
+        connection: &mut Connection,
+        tables: &CapturedTables,
+        state: &mut Checkpoint,
+    ) -> Result<()> {
         let count = self.unchecked.len().min(ChangeTable::MOST_AT_ONCE);
         let (mut sampled, mut unsampled) = (Vec::new(), Vec::new());
         for entry in Vec::from_iter(
@@ -249,16 +268,16 @@ impl UnloggedChecks {
                 .map(|it| &tables.entries()[it]),
         ) {
             let record = state.tables.get(entry.id());
-            let is_level = record.is_some_and(|record| record.behind.is_none());
+            let is_caught_up = record.is_some_and(|record| record.behind.is_none());
             match record.and_then(|record| record.sample_key.clone()) {
-                _ if !(is_level && entry.is_capturing() && self.can_sample(entry)) => {}
+                _ if !(is_caught_up && entry.is_capturing() && self.can_sample(entry)) => {}
                 Some(sample) => sampled.push((entry, sample)),
                 None if self.empty.contains(&entry.slot) => {}
                 None => unsampled.push(entry),
             }
         }
         if sampled.is_empty() && unsampled.is_empty() {
-            return Ok(Vec::new());
+            return Ok(());
         }
         connection.with_lock_timeout(LOCK_TIMEOUT, |connection| {
             for entry in unsampled {
@@ -270,8 +289,7 @@ impl UnloggedChecks {
                 self.set_sample(entry, found.iter().next().map(|row| (row, seen_ns)), state);
             }
             self.find_missing(connection, sampled)
-        })?;
-        Ok(Vec::new())
+        })
     }
 
     fn find_missing(
@@ -323,9 +341,12 @@ impl UnloggedChecks {
                     "LOAD INSERT goes unnoticed, since SYSIBMADM.DB_HISTORY cannot be read: {error}"
                 );
                 self.may_read_history = false;
-                Vec::new()
+                return Ok(Vec::new());
             }
-            loads => unless_refused(loads)?.unwrap_or_default(),
+            loads => match unless_refused(loads)? {
+                Some(loads) => loads,
+                None => return Ok(Vec::new()),
+            },
         };
         let mut findings = Vec::new();
         for load in loads {
@@ -338,6 +359,13 @@ impl UnloggedChecks {
                     false => (Reason::Loaded, "LOAD has added rows to it"),
                 };
                 findings.push(Finding::new(id, reason, detail, bound.commit));
+            }
+        }
+        // So that the answer does not grow for ever. It stays back in case Db2's clock is set back.
+        if since < bound.read_at_ns - 6 * HOUR_NS {
+            let recent = Some(bound.read_at_ns - 2 * HOUR_NS);
+            for id in state.tables.clone().keys() {
+                state.update(id, |it| it.loads_since_ns = it.loads_since_ns.max(recent));
             }
         }
         Ok(findings)

@@ -91,11 +91,11 @@ fn plant(pipeline: &mut Pipeline, connector: &mut Process) -> Result<()> {
     pipeline.drain(connector)?;
     connector.terminate()?;
     for sql in [
-        "ALTER TABLE $S.ACCOUNTS DATA CAPTURE NONE".into(),
+        "UPDATE ASNCDC.IBMSNAP_REGISTER SET STATE = 'I' WHERE SOURCE_TABLE = 'ACCOUNTS'".into(),
         format!("INSERT INTO $S.ACCOUNTS (ID, OWNER, BALANCE) VALUES ({MISSING}, 'Unseen', 1)"),
         format!("UPDATE $S.ACCOUNTS SET BALANCE = BALANCE + 0.01 WHERE ID = {STALE}"),
         format!("DELETE FROM $S.ACCOUNTS WHERE ID = {EXTRA}"),
-        "ALTER TABLE $S.ACCOUNTS DATA CAPTURE CHANGES".into(),
+        "UPDATE ASNCDC.IBMSNAP_REGISTER SET STATE = 'A' WHERE SOURCE_TABLE = 'ACCOUNTS'".into(),
     ] {
         pipeline.execute(&sql)?;
     }
