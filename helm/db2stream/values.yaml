@@ -113,8 +113,8 @@ resources:
     memory: 256Mi
   limits:
     memory: 1Gi
-# Room in /tmp, where the key changes of very large transactions spill.
-scratchSize: 2Gi
+# The limit of /tmp. A repair needs the key and about 70 bytes there for each row and each record.
+scratchSize: 20Gi
 # Covers task.shutdown.graceful.timeout.ms, in which the last offsets are stored.
 terminationGracePeriodSeconds: 60
 

@@ -2,11 +2,11 @@
 //! connector stops and says why.
 
 use anyhow::Result;
-use integration_tests::{Pipeline, Process, program};
+use integration_tests::{Pipeline, Process};
 use rustix::process::Signal;
 use serde_json::Value as Json;
 
-use crate::common::assert_mentions;
+use crate::common::*;
 use crate::tables::simulated_with;
 
 /// A table with the rows 1 to 4, and DDL in which `$T` is the table and `$B` it and its CD table.
@@ -350,11 +350,7 @@ fn a_dropped_index_is_noticed_on_zos_too() -> Result<()> {
 }
 
 fn gaps(pipeline: &Pipeline, answer: &str) -> Result<()> {
-    let (files, mut command) = (pipeline.command("run")?, program("db2stream")?);
-    command
-        .args(["gaps", answer])
-        .args(files.get_args().skip(1));
-    Process::spawn(&mut command)?.expect_exit(0)
+    command_on_files(pipeline, &["gaps", answer], 0).map(drop)
 }
 
 #[test]
@@ -394,4 +390,17 @@ fn without_snapshots_a_new_key_or_a_swap_stops_until_it_is_confirmed() -> Result
     gaps(&pipeline, "confirm")?;
     let mut connector = pipeline.start()?;
     wait_until_equal(&mut pipeline, &mut connector, &cases)
+}
+
+#[test]
+fn a_swap_that_looks_like_a_dropped_column_is_an_open_gap_unless_it_is_compared() -> Result<()> {
+    for setting in [("snapshot.mode", "no_data"), ("skipped.operations", "u")] {
+        let (pipeline, mut connector) = alter(&[CONVERGING[10]], During::Stop, false, &[setting])?;
+        wait_for_complaint(&mut connector, "the column after V is gone")?;
+        connector.wait_for("the stored gap", |_| {
+            let gap = crate::table_states::gap_of(&pipeline, "NEIGHBOUR")?;
+            Ok((gap == "open column_dropped 0").then_some(()))
+        })?;
+    }
+    Ok(())
 }

@@ -332,7 +332,7 @@ fn what_the_settings_leave_out_is_sent_only_by_a_confirmed_repair() -> Result<()
     open_account(&mut pipeline, 2)?;
     pipeline.run_to_end()?;
     write_unrecorded(&mut pipeline, &["UPDATE $S.ACCOUNTS SET BALANCE = 0"])?;
-    assert_mentions(&pipeline.run_to_end()?.log(), &["it is not repaired"]);
+    assert_mentions(&pipeline.run_to_end()?.log(), &["It is not repaired"]);
     assert_eq!(story(&pipeline)?, ["r1"]);
     assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open not_captured 0");
 

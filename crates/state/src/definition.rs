@@ -165,6 +165,13 @@ impl ColumnDigest {
         Self(xxh3_64(column.name.as_bytes()) as u32)
     }
 
+    /// The new columns that used to stand before one that is gone, if there are fewer now.
+    pub fn before_dropped(old: &[Self], new: &[Self]) -> impl Iterator<Item = usize> {
+        let pairs = old.windows(2);
+        let dropped = pairs.filter(|pair| new.len() < old.len() && !new.contains(&pair[1]));
+        dropped.filter_map(|pair| new.iter().position(|it| *it == pair[0]))
+    }
+
     /// A new column that has an old one's name, as after DROP COLUMN and RENAME COLUMN. Db2 has no
     /// id for a column, but it never reorders them.
     pub fn find_replaced(old: &[Self], new: &[Self]) -> Option<usize> {

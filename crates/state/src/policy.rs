@@ -19,6 +19,8 @@ pub enum Reason {
     /// A delete was sent that is older than its key, so another row may have that key.
     KeyAdded,
     ColumnReplaced,
+    /// The catalog looks the same if the column before it was dropped, and it was given that name.
+    ColumnDropped,
     /// Any other DDL. Its registration may have been inactive for that, between two looks.
     Altered,
     /// TRUNCATE or LOAD REPLACE.
@@ -33,7 +35,7 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::NewTable,
         Self::Requested,
         Self::NotCaptured,
@@ -42,6 +44,7 @@ impl Reason {
         Self::KeyDropped,
         Self::KeyAdded,
         Self::ColumnReplaced,
+        Self::ColumnDropped,
         Self::Altered,
         Self::Truncated,
         Self::Loaded,
@@ -62,6 +65,7 @@ impl Reason {
             Self::KeyDropped => "key_dropped",
             Self::KeyAdded => "key_added",
             Self::ColumnReplaced => "column_replaced",
+            Self::ColumnDropped => "column_dropped",
             Self::Altered => "altered",
             Self::Truncated => "truncated",
             Self::Loaded => "loaded",
@@ -76,6 +80,11 @@ impl Reason {
     pub fn is_loss(self) -> bool {
         use Reason::*;
         matches!(self, Pruned | ColdStart | Restored | Dropped)
+    }
+
+    /// Whether it is DDL that seldom leaves a topic different, and so not worth sending all rows for.
+    pub fn is_routine_ddl(self) -> bool {
+        matches!(self, Self::ColumnDropped | Self::Altered)
     }
 
     /// Whether it hits every table, whichever shows it first.
@@ -143,7 +152,9 @@ impl Policy {
             (NewTable, true, true) => Response::Snapshot,
             (NewTable | Dropped, ..) | (Altered, _, false) => Response::Warn,
             (_, true, true) => repair(true),
-            (_, true, false) | (Truncated | Loaded | KeyAdded, _, false) => Response::Report,
+            (_, true, false) | (Truncated | Loaded | KeyAdded | ColumnDropped, _, false) => {
+                Response::Report
+            }
             (Pruned | ColdStart | Restored, ..) if !self.is_in_snapshot => Response::Stop,
             (_, false, true) => repair(false),
             (_, false, false) => Response::Stop,

@@ -122,8 +122,8 @@ impl TableRecord {
     fn respond(&mut self, cause: Cause, response: Response, up_to: Lsn) {
         self.has_old_keys |= matches!(cause.reason, Reason::KeyChanged | Reason::KeySchemaChanged);
         self.keeps_deleted_rows |= cause.reason == Reason::Truncated;
-        // Its delete may be among what was missed. These two must not hide a TRUNCATE before them.
-        if !matches!(cause.reason, Reason::Altered | Reason::Loaded) {
+        // Its delete may be among what was missed. DDL and LOAD must not hide a TRUNCATE before them.
+        if !cause.reason.is_routine_ddl() && cause.reason != Reason::Loaded {
             self.sample_key = None;
         }
         match (response, self.state.last_mut()) {
@@ -135,8 +135,8 @@ impl TableRecord {
                 };
             }
             // A repair for this reason may be skipped, and the pending one must not be.
-            (Response::Repair { .. }, TableState::Repairing(_))
-                if cause.reason == Reason::Altered => {}
+            (Response::Repair { .. }, TableState::Repairing(pending))
+                if cause.reason.is_routine_ddl() && pending.cause.reason != Reason::Altered => {}
             // A loss is reported whatever the comparison finds.
             (Response::Repair { sends_all_deletes }, TableState::Repairing(pending))
                 if pending.cause.reason.is_loss() && cause.reason != Reason::Requested =>

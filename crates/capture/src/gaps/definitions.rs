@@ -253,11 +253,14 @@ impl Update<'_> {
             let detail = format!("its column {name} was dropped, and another has that name now");
             self.find(Reason::ColumnReplaced, detail);
         } else {
-            if entry.columns.len() < record.columns.len() && !(self.reads_rows)(id) {
-                tracing::warn!(
-                    "A column of {id} was dropped. If its neighbour was renamed to take its place, the topic has the old \
-                     values, and the snapshot settings leave it so. Request a repair to send the new ones."
+            let may_be_replaced = ColumnDigest::before_dropped(&record.columns, &entry.columns)
+                .find(|column| !entry.source.record_key.contains(column));
+            if let Some(column) = may_be_replaced {
+                let name = &table.columns[column].name;
+                let detail = format!(
+                    "the column after {name} is gone. If it was renamed to take the place of {name}, the topic has the old values"
                 );
+                self.find(Reason::ColumnDropped, detail);
             }
             record.columns = entry.columns.clone();
         }

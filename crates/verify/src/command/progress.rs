@@ -8,9 +8,7 @@ use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
 use db2stream_kafka::{OffsetStore, TopicReader};
 use db2stream_model::{Error, Result, Shutdown, TableId};
-use db2stream_state::{
-    Checkpoint, Reason, SnapshotRequest, SnapshotState, TableRecords, TableState,
-};
+use db2stream_state::{Checkpoint, SnapshotRequest, SnapshotState, TableRecords, TableState};
 
 use crate::compare::Plan;
 
@@ -190,7 +188,7 @@ fn pending_rows(checkpoint: &Checkpoint, table: &TableId) -> Option<Error> {
         signals.is_some_and(|it| it.incremental.iter().chain(&it.blocking).any(names));
     let is_read = match &record.state {
         // After a mere ALTER nothing is known to differ.
-        TableState::Repairing(repair) => repair.cause.reason != Reason::Altered,
+        TableState::Repairing(repair) => !repair.cause.reason.is_routine_ddl(),
         state => matches!(state, TableState::Snapshotting { .. }),
     };
     (is_requested || is_read || record.behind.is_some()).then(|| {

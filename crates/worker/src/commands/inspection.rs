@@ -119,7 +119,7 @@ pub(super) fn find(
         *state = followed;
     }
     findings.retain(|it| {
-        !matches!(it.cause.reason, Reason::NewTable | Reason::Altered)
+        !(it.cause.reason == Reason::NewTable || it.cause.reason.is_routine_ddl())
             && state.tables.contains_key(&it.table)
     });
     Ok(findings)

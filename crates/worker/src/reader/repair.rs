@@ -87,7 +87,9 @@ impl Reader {
             let (id, record) = self.record(slot);
             match self.why_not_comparable(slot, &record) {
                 None if self.omits_changes() && !is_wanted(&record) && !record.has_old_keys => {
-                    self.decline_repair(&id);
+                    let why =
+                        "that would also send the rows of changes that the settings leave out";
+                    self.decline_repair(&id, &record, why);
                 }
                 Some(why) => self.repair_without_comparison(&id, &record, why.into())?,
                 None => subjects.push(Subject {
@@ -154,10 +156,11 @@ impl Reader {
         self.settings.skips_inserts_or_updates() || self.settings.filters.judges_transactions()
     }
 
-    fn decline_repair(&mut self, id: &TableId) {
+    fn decline_repair(&mut self, id: &TableId, record: &TableRecord, why: &str) {
+        let (_, detail) = record.state.reason().unwrap_or_default();
         tracing::warn!(
-            "Gap in {id}: it is not repaired, since that would also send the rows of changes that the settings leave \
-             out. Have it repaired with `db2stream gaps confirm`, or run `db2stream gaps accept`."
+            "Gap in {id}: {detail}. It is not repaired, because {why}. Have it repaired with \
+             `db2stream gaps confirm`, or run `db2stream gaps accept`."
         );
         self.monitor.count_gaps(1);
         let result = RepairResult {
@@ -181,6 +184,11 @@ impl Reader {
                 "Fix that. Or empty the topic and run `db2stream gaps accept`: all rows are then sent under the new key.",
             )
             .of_table(id));
+        }
+        if matches!(&record.state, TableState::Repairing(it) if it.cause.reason == Reason::ColumnDropped)
+        {
+            self.decline_repair(id, record, &why);
+            return Ok(());
         }
         if is_for_alter(record) {
             tracing::info!("{id} was altered, and is not compared with its topic, because {why}.");
@@ -448,7 +456,7 @@ impl Reader {
 }
 
 fn is_for_alter(record: &TableRecord) -> bool {
-    matches!(&record.state, TableState::Repairing(it) if it.cause.reason == Reason::Altered)
+    matches!(&record.state, TableState::Repairing(it) if it.cause.reason.is_routine_ddl())
 }
 
 /// Whether somebody has asked for the repair, or `snapshot.mode` does.

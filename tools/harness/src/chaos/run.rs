@@ -356,6 +356,7 @@ fn record(message: &Message) -> Result<Record> {
         key_width: text.map(str::len),
         run: message
             .header(RUN_HEADER)
+            .or(event.is_null().then_some(""))
             .context("a record names no run")?
             .into(),
         event,

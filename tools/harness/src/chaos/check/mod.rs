@@ -24,7 +24,7 @@ pub struct Record {
     pub key: i64,
     /// The length of a CHAR key with its padding. To Kafka, another length is another key.
     pub key_width: Option<usize>,
-    /// Names one start of the connector.
+    /// Names one start of the connector. Empty for the tombstone of a key's old bytes.
     pub run: String,
     /// Null for a tombstone.
     pub event: Json,
@@ -93,7 +93,7 @@ fn false_alarms(history: &History) -> Vec<String> {
     }
     let may_follow_a_drop = |report: &String| {
         let mut tables = history.tables_with_dropped_columns.iter();
-        report.contains(REPAIR_WARNING) && tables.any(|table| report.contains(table))
+        report.contains("the column after") && tables.any(|table| report.contains(table))
     };
     let alarms = alarms.into_iter().filter(|line| !may_follow_a_drop(line));
     alarms.map(|line| format!("false alarm: {line}")).collect()
@@ -116,7 +116,7 @@ fn is_repair_delete(event: &Json) -> bool {
 
 fn overlapping_run(records: &[Record]) -> Option<&str> {
     let mut runs_by_partition: BTreeMap<i32, Vec<&str>> = BTreeMap::new();
-    for Record { partition, run, .. } in records {
+    for Record { partition, run, .. } in records.iter().filter(|it| !it.run.is_empty()) {
         let runs = runs_by_partition.entry(*partition).or_default();
         match runs.iter().position(|known| known == run) {
             None => runs.push(run),

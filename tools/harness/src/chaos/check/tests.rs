@@ -263,12 +263,14 @@ fn a_repair_sends_a_key_once_and_only_if_it_may_differ() {
 }
 
 #[test]
-fn a_harmless_doubt_or_a_dropped_column_excuses_a_repair_but_no_gap() {
+fn a_harmless_doubt_excuses_a_repair_and_a_dropped_column_only_its_own_report() {
     for (report, violation) in [(REPAIRING, ""), (GAP, "false alarm")] {
         let mut harmless = damaged(&[1], 5..=6, &[report]);
         harmless.damages[0].is_harmless = true;
         expect(&harmless, &topics("r1"), true, violation);
-
+    }
+    let own = format!("{GAP}: the column after A is gone");
+    for (report, violation) in [(own.as_str(), ""), (GAP, "false alarm")] {
         let mut dropped = History {
             other_reports: vec![report.into()],
             ..history(&[1])
