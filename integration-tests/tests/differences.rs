@@ -63,14 +63,7 @@ fn find(pipeline: &mut Pipeline, mut request: Request<'_>) -> Result<(Outcome, V
             .and_then(|()| pipeline.execute(HOLD_CAPTURE))
             .map_err(|error| Error::permanent(format!("{error:#}"), ""))
     };
-    let (subjects, shutdown) = (
-        [Subject {
-            slot,
-            key_changed,
-            needs_all_records: false,
-        }],
-        Shutdown::default(),
-    );
+    let (subjects, shutdown) = ([Subject { slot, key_changed }], Shutdown::default());
     let unloaded = request.unloaded;
     let mut found = find_differences(
         &settings,
@@ -125,7 +118,7 @@ fn counted(rows: u64, deletes: u64, unresolved: u64) -> Outcome {
         rows,
         deletes,
         unresolved,
-        topic_has_forgotten: false,
+        ..Counts::default()
     })
 }
 
@@ -441,6 +434,7 @@ fn a_topic_that_has_lost_its_oldest_records_says_so() -> Result<()> {
     let counts = Counts {
         rows: 1,
         topic_has_forgotten: true,
+        forgotten_rows: 1,
         ..Counts::default()
     };
     let expected = (Outcome::Compared(counts), vec!["0 row i1".into()]);

@@ -393,14 +393,17 @@ fn without_snapshots_a_new_key_or_a_swap_stops_until_it_is_confirmed() -> Result
 }
 
 #[test]
-fn a_swap_that_looks_like_a_dropped_column_is_an_open_gap_unless_it_is_compared() -> Result<()> {
+fn a_swap_that_the_catalog_does_not_show_is_an_open_gap_unless_it_is_compared() -> Result<()> {
+    let cases = [CONVERGING[10], CONVERGING[12]];
     for setting in [("snapshot.mode", "no_data"), ("skipped.operations", "u")] {
-        let (pipeline, mut connector) = alter(&[CONVERGING[10]], During::Stop, false, &[setting])?;
+        let (pipeline, mut connector) = alter(&cases, During::Stop, false, &[setting])?;
         wait_for_complaint(&mut connector, "the column after V is gone")?;
-        connector.wait_for("the stored gap", |_| {
-            let gap = crate::table_states::gap_of(&pipeline, "NEIGHBOUR")?;
-            Ok((gap == "open column_dropped 0").then_some(()))
-        })?;
+        for Case { table, .. } in cases {
+            connector.wait_for("the stored gap", |_| {
+                let gap = crate::table_states::gap_of(&pipeline, table)?;
+                Ok((gap == "open ambiguous_ddl 0").then_some(()))
+            })?;
+        }
     }
     Ok(())
 }

@@ -31,6 +31,18 @@ fn write_unrecorded(pipeline: &mut Pipeline, statements: &[&str]) -> Result<()> 
     pipeline.register("$S", ACCOUNTS)
 }
 
+/// As retention does, in a topic with one partition.
+fn remove_first_records(pipeline: &Pipeline, count: i64) -> Result<()> {
+    let topic = pipeline.topic(ACCOUNTS);
+    let admin: AdminClient<_> = ClientConfig::new()
+        .set("bootstrap.servers", pipeline.broker.address())
+        .create()?;
+    let mut starts = TopicPartitionList::new();
+    starts.add_partition_offset(&topic, 0, Offset::Offset(count))?;
+    futures_executor::block_on(admin.delete_records(&starts, &AdminOptions::new()))?;
+    Ok(())
+}
+
 #[test]
 fn when_needed_heals_inserts_updates_and_deletes_and_only_reads_db2() -> Result<()> {
     let mut pipeline = after_snapshot("when_needed", 5)?;
@@ -172,12 +184,7 @@ fn rows_that_retention_has_removed_are_sent_again_and_the_gap_stays_open() -> Re
     let topic = pipeline.topic(ACCOUNTS);
     pipeline.broker.create_topic(&topic, 1, &[])?;
     pipeline.run_to_end()?;
-    let admin: AdminClient<_> = ClientConfig::new()
-        .set("bootstrap.servers", pipeline.broker.address())
-        .create()?;
-    let mut starts = TopicPartitionList::new();
-    starts.add_partition_offset(&topic, 0, Offset::Offset(2))?;
-    futures_executor::block_on(admin.delete_records(&starts, &AdminOptions::new()))?;
+    remove_first_records(&pipeline, 2)?;
     lose(
         &mut pipeline,
         &["DELETE FROM $S.ACCOUNTS WHERE ID IN (1, 4)"],
@@ -351,4 +358,55 @@ fn moving_the_offset_does_not_accept_a_changed_key() -> Result<()> {
     let keys = Vec::from_iter(pipeline.applied(ACCOUNTS)?.into_keys());
     assert_eq!(keys, [r#"{"BALANCE":100}"#, r#"{"BALANCE":200}"#]);
     Ok(())
+}
+
+#[test]
+fn after_retention_an_alter_sends_nothing_unless_a_record_that_is_left_differs() -> Result<()> {
+    let mut pipeline = two_tables("initial", 3)?;
+    (pipeline.broker).create_topic(&pipeline.topic(ACCOUNTS), 1, &[])?;
+    pipeline.run_to_end()?;
+    remove_first_records(&pipeline, 1)?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER BALANCE DROP NOT NULL")?;
+    assert_eq!(run_repair(&mut pipeline)?.complaints(), [""; 0]);
+    assert_eq!(story(&pipeline)?, ["r2", "r3"]);
+
+    crate::verify::unseen(
+        &mut pipeline,
+        ACCOUNTS,
+        &["DELETE FROM $S.ACCOUNTS WHERE ID = 3"],
+    )?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER BALANCE SET NOT NULL")?;
+    run_repair(&mut pipeline)?;
+    assert_topic_equals_accounts(&mut pipeline)?;
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open altered 0");
+    command_on_files(&pipeline, &["gaps", "confirm"], 0)?;
+    run_repair(&mut pipeline)?;
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "repaired requested 0");
+    Ok(())
+}
+
+#[test]
+fn rows_without_a_key_are_not_sent_again_unasked() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    pipeline.captured_table(ACCOUNTS, "ID INTEGER, BALANCE INTEGER")?;
+    open_account(&mut pipeline, 1)?;
+    pipeline.run_to_end()?;
+    write_unrecorded(&mut pipeline, &[])?;
+    pipeline.run_to_end()?;
+    assert_eq!(pipeline.events(ACCOUNTS)?.len(), 1);
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open not_captured 0");
+    Ok(())
+}
+
+#[test]
+fn a_column_that_reaches_the_cd_table_late_gets_the_values_written_meanwhile() -> Result<()> {
+    let mut pipeline = after_snapshot("initial", 2)?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN W INTEGER")?;
+    run_repair(&mut pipeline)?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET W = 5 WHERE ID = 1")?;
+    pipeline.run_to_end()?;
+    pipeline.execute(&format!("ALTER TABLE {ACCOUNTS_CD} ADD COLUMN W INTEGER"))?;
+    run_repair(&mut pipeline)?;
+    assert_eq!(story(&pipeline)?[2..], ["u1", "r1"]);
+    assert_topic_equals(&mut pipeline, ACCOUNTS, &["ID", "W"])
 }

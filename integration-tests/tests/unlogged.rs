@@ -242,3 +242,19 @@ fn a_dropped_table_whose_registration_stays_gets_one_drop_event_and_a_warning() 
     }
     Ok(())
 }
+
+#[test]
+fn a_truncate_is_noticed_when_the_sample_key_comes_back_by_an_update() -> Result<()> {
+    let mut pipeline = stopped("when_needed")?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET ID = ID - 1")?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET ID = ID + 1")?;
+    assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0]);
+
+    let mut pipeline = stopped("when_needed")?;
+    pipeline.execute(TRUNCATE)?;
+    open_account(&mut pipeline, 9)?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET ID = 1")?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+    assert_topic_equals_accounts(&mut pipeline)
+}

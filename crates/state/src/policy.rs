@@ -19,8 +19,8 @@ pub enum Reason {
     /// A delete was sent that is older than its key, so another row may have that key.
     KeyAdded,
     ColumnReplaced,
-    /// The catalog looks the same if the column before it was dropped, and it was given that name.
-    ColumnDropped,
+    /// DDL after which the catalog looks as it would after a column was replaced.
+    AmbiguousDdl,
     /// Any other DDL. Its registration may have been inactive for that, between two looks.
     Altered,
     /// TRUNCATE or LOAD REPLACE.
@@ -44,7 +44,7 @@ impl Reason {
         Self::KeyDropped,
         Self::KeyAdded,
         Self::ColumnReplaced,
-        Self::ColumnDropped,
+        Self::AmbiguousDdl,
         Self::Altered,
         Self::Truncated,
         Self::Loaded,
@@ -65,7 +65,7 @@ impl Reason {
             Self::KeyDropped => "key_dropped",
             Self::KeyAdded => "key_added",
             Self::ColumnReplaced => "column_replaced",
-            Self::ColumnDropped => "column_dropped",
+            Self::AmbiguousDdl => "ambiguous_ddl",
             Self::Altered => "altered",
             Self::Truncated => "truncated",
             Self::Loaded => "loaded",
@@ -84,7 +84,7 @@ impl Reason {
 
     /// Whether it is DDL that seldom leaves a topic different, and so not worth sending all rows for.
     pub fn is_routine_ddl(self) -> bool {
-        matches!(self, Self::ColumnDropped | Self::Altered)
+        matches!(self, Self::AmbiguousDdl | Self::Altered)
     }
 
     /// Whether it hits every table, whichever shows it first.
@@ -152,7 +152,7 @@ impl Policy {
             (NewTable, true, true) => Response::Snapshot,
             (NewTable | Dropped, ..) | (Altered, _, false) => Response::Warn,
             (_, true, true) => repair(true),
-            (_, true, false) | (Truncated | Loaded | KeyAdded | ColumnDropped, _, false) => {
+            (_, true, false) | (Truncated | Loaded | KeyAdded | AmbiguousDdl, _, false) => {
                 Response::Report
             }
             (Pruned | ColdStart | Restored, ..) if !self.is_in_snapshot => Response::Stop,

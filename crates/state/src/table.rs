@@ -179,8 +179,8 @@ pub struct TableRecord {
 
     /// A digest of the definition that was last announced.
     pub definition: Digest,
-    /// The catalog's ALTER_TIME, in the server's nanoseconds. DDL can end in the definition that it began with.
-    pub altered_ns: Option<i64>,
+    /// When it and its CD table were last altered, in the server's nanoseconds.
+    pub altered_ns: [Option<i64>; 2],
     pub columns: Arc<[ColumnDigest]>,
     pub key: Option<Arc<RecordKey>>,
     /// Changes from before this time, in UTC, may be from before the key was unique.

@@ -218,7 +218,11 @@ impl TableRecord {
     /// An open gap is widened, not replaced.
     fn report(&mut self, mut cause: Cause, up_to: Lsn, status: GapStatus, withheld_deletes: u64) {
         if let Some(open) = self.open_gap() {
-            cause.after = cause.after.min(open.cause.after);
+            let after = cause.after.min(open.cause.after);
+            if cause.reason.is_routine_ddl() {
+                cause = open.cause.clone();
+            }
+            cause.after = after;
         }
         self.gap = Some(Arc::new(Gap {
             cause,

@@ -36,6 +36,8 @@ pub struct Counts {
     /// Retention has removed records, so deletes could not all be checked, and a missing row is no
     /// evidence of a gap.
     pub topic_has_forgotten: bool,
+    /// Those of `rows` that such a topic lacks.
+    pub forgotten_rows: u64,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -118,7 +120,6 @@ pub fn with_records(
     let subjects = Vec::from_iter(slots.iter().map(|&slot| Subject {
         slot,
         key_changed: false,
-        needs_all_records: false,
     }));
     let plan = Plan::new(settings, tables, &[], &subjects)?;
     let (kafka, mut found) = (TopicReader::open(&settings.kafka, shutdown)?, Vec::new());
@@ -203,6 +204,8 @@ impl Differences {
 
     fn add(&mut self, topic: &Topic, seen: Observation<'_>, fixes: &mut Sorter) -> Result<()> {
         let may_delete = topic.keeps_deleted_rows.is_none();
+        let is_forgotten = topic.totals.has_lost_records
+            && matches!(&seen.fact, Fact::Suspect(it) if it.kind == Kind::Missing);
         let (owner, fix) = match seen.fact {
             Fact::OldKey(old) if may_delete => {
                 let index = (seen.topic as u32).to_be_bytes();
@@ -246,6 +249,7 @@ impl Differences {
                 ROW => counts.rows += 1,
                 _ => counts.deletes += 1,
             }
+            counts.forgotten_rows += u64::from(is_forgotten);
             let [slot, target] = [table.slot, topic.target].map(|it| (it as u32).to_be_bytes());
             fixes.push(&[&slot[..], &target, &[*tag], fix].concat())?;
         }

@@ -13,7 +13,7 @@ mod differences;
 mod records;
 
 pub use command::{Options, Report, check_repairable, verify};
-pub use compare::{REMOVED_BY_RETENTION, Subject};
+pub use compare::Subject;
 pub use differences::{
     Counts, Difference, Differences, Fix, Outcome, find_differences, with_records,
 };

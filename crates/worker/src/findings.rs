@@ -77,7 +77,7 @@ impl Policies<'_> {
 fn log(finding: &Finding, response: Response, position: Position) {
     let (id, cause) = (&finding.table, &finding.cause);
     match (cause.reason, response) {
-        (Reason::Altered, _) | (Reason::ColumnDropped, Response::Repair { .. }) => {}
+        (Reason::Altered, _) | (Reason::AmbiguousDdl, Response::Repair { .. }) => {}
         (Reason::NewTable, Response::Snapshot) => {
             tracing::info!("{id} is new, and gets a snapshot.")
         }

@@ -210,7 +210,7 @@ impl Update<'_> {
             return;
         }
         record.definition = entry.definition;
-        let altered_ns = self.registration.and_then(|it| it.altered[0]);
+        let altered_ns = self.registration.map_or([None; 2], |it| it.altered);
         let has_sent_nothing = matches!(record.state.last(), TableState::NotCaptured(it) if it.reason == Reason::NewTable);
         let Some(key) = record.key.clone().filter(|_| !has_sent_nothing) else {
             (record.key, record.columns) = (Some(entry.key.clone()), entry.columns.clone());
@@ -260,14 +260,25 @@ impl Update<'_> {
                 let detail = format!(
                     "the column after {name} is gone. If it was renamed to take the place of {name}, the topic has the old values"
                 );
-                self.find(Reason::ColumnDropped, detail);
+                self.find(Reason::AmbiguousDdl, detail);
             }
             record.columns = entry.columns.clone();
         }
         let known_ns = std::mem::replace(&mut record.altered_ns, altered_ns);
-        let is_altered = is_altered || known_ns.is_some() && known_ns != altered_ns;
-        if is_altered && self.changes.findings.len() == found_before {
-            self.find(Reason::Altered, "it was altered");
+        let [source_has_moved, cd_has_moved] =
+            [0, 1].map(|at| known_ns[at].is_some() && known_ns[at] != altered_ns[at]);
+        // A new registration alters the table too, and is a finding of its own.
+        let is_unbroken = !matches!(record.state.last(), TableState::NotCaptured(_))
+            && self.registration.and_then(|it| it.change_table_created)
+                == record.change_table_created;
+        if self.changes.findings.len() > found_before {
+            return;
+        }
+        if source_has_moved && !is_altered && is_unbroken {
+            let detail = "it was altered and has the same columns as before, as when one is replaced or a partition is detached";
+            self.find(Reason::AmbiguousDdl, detail);
+        } else if is_altered || source_has_moved || cd_has_moved {
+            self.find(Reason::Altered, "it or its CD table was altered");
         }
     }
 }

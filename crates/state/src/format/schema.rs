@@ -88,6 +88,7 @@ fn table_schema() -> Value {
             KEY: member("string", "JSON: the record key's columns, and digests of what decides its bytes."),
             KEY_SINCE: member("integer", "Changes from before this time, in UTC nanoseconds, may be from before the key was unique."),
             ALTERED: member("integer", "When the table was last altered, in the server's nanoseconds."),
+            CD_ALTERED: member("integer", "The same for its CD table."),
             REGISTERED: member("boolean", "Whether the table had a registration when it was last seen."),
             CREATED: member("integer", "When its CD table was created, in the server's nanoseconds."),
             LAST_ROW: member("string", "The newest COMMITSEQ that the CD table was seen to hold."),

@@ -21,6 +21,7 @@ pub(super) const COLUMNS: &str = "columns";
 pub(super) const KEY: &str = "record_key";
 pub(super) const KEY_SINCE: &str = "record_key_since_ns";
 pub(super) const ALTERED: &str = "altered_ns";
+pub(super) const CD_ALTERED: &str = "cd_table_altered_ns";
 pub(super) const REGISTERED: &str = "registered";
 pub(super) const CREATED: &str = "cd_table_created_ns";
 pub(super) const LAST_ROW: &str = "last_row_lsn";
@@ -164,7 +165,8 @@ pub fn encode(record: &TableRecord) -> String {
         let key = key.map(|key| json!([key.columns, key.is_tables_own, key.values, key.schema]));
         out.put(KEY, key.map(|key| key.to_string()));
         out.put(KEY_SINCE, record.key_since_ns);
-        out.put(ALTERED, record.altered_ns);
+        out.put(ALTERED, record.altered_ns[0]);
+        out.put(CD_ALTERED, record.altered_ns[1]);
         out.put(REGISTERED, record.registered);
         out.put(CREATED, record.change_table_created);
         out.put(LAST_ROW, record.last_row.map(|lsn| lsn.to_string()));
@@ -211,7 +213,10 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
         columns: members.optional(COLUMNS, columns)?.unwrap_or_default(),
         key: members.optional(KEY, key)?,
         key_since_ns: members.optional(KEY_SINCE, Value::as_i64)?,
-        altered_ns: members.optional(ALTERED, Value::as_i64)?,
+        altered_ns: [
+            members.optional(ALTERED, Value::as_i64)?,
+            members.optional(CD_ALTERED, Value::as_i64)?,
+        ],
         registered: members.flag(REGISTERED)?,
         change_table_created: members.optional(CREATED, Value::as_i64)?,
         last_row: members.lsn(LAST_ROW)?,

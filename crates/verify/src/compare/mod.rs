@@ -15,7 +15,7 @@ mod sorter;
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_kafka::TopicReader;
-use db2stream_model::{Error, Key, Result, Rows, Shutdown};
+use db2stream_model::{Key, Result, Rows, Shutdown};
 
 pub(crate) use findings::{Findings, Kind};
 pub(crate) use judge::Detail;
@@ -31,7 +31,6 @@ const MAX_ROUNDS: usize = 5;
 /// With more suspects than this, and than a tenth of its rows, a table is scanned again.
 const MAX_LOOK_UPS: u64 = 10_000;
 const LOOK_UP_BATCH: usize = 1024;
-pub const REMOVED_BY_RETENTION: &str = "the topic's retention has removed records";
 const UNREADABLE_TOPIC: &str = "the topic cannot be read";
 
 /// Returns once all that is committed by now is in Kafka. It may end the comparison of topics.
@@ -100,11 +99,7 @@ impl<'a> Comparison<'a> {
                 continue;
             }
             let extent = self.kafka.extent(&topic.name);
-            let has_lost_records = extent.iter().flatten().any(|range| range.start > 0);
             topic.absorb(extent.map(|it| extents.push((index, it))), UNREADABLE_TOPIC)?;
-            if has_lost_records && topic.needs_all_records {
-                topic.fail(Error::permanent(REMOVED_BY_RETENTION, ""));
-            }
             if topic.is_compared() && (is_first || !uses_look_ups(topic)) {
                 Observer::new(&mut self.plan, index, &mut observations).scan(&mut self.rows)?;
             }

@@ -17,8 +17,6 @@ pub struct Subject {
     pub slot: usize,
     /// Whether DDL has changed the columns or the bytes of its record key.
     pub key_changed: bool,
-    /// Whether it is to be left alone if retention has removed records from its topic.
-    pub needs_all_records: bool,
 }
 
 pub(crate) struct Plan<'a> {
@@ -51,8 +49,6 @@ pub(crate) struct Topic {
     pub may_be_shared: bool,
     /// Whether the key of one of its tables has changed.
     pub compares_key_bytes: bool,
-    /// Whether all its subjects do.
-    pub needs_all_records: bool,
     /// Why it cannot be compared.
     pub failure: Option<Error>,
     /// For each partition, the offset up to which it has been read.
@@ -121,13 +117,11 @@ impl<'a> Plan<'a> {
         let has_unknown_keys = !unloaded.is_empty()
             || (plan.left_out.iter()).any(|(_, error)| error.code() != Code::NoKey);
         for mut topic in topics.into_values() {
-            topic.needs_all_records = true;
             for table in &mut topic.tables {
                 let subject = subjects.iter().find(|it| it.slot == table.slot);
                 table.is_subject = subject.is_some();
                 table.key_changed = subject.is_some_and(|it| it.key_changed);
                 topic.compares_key_bytes |= table.key_changed;
-                topic.needs_all_records &= subject.is_none_or(|it| it.needs_all_records);
             }
             topic.may_be_shared |= topic.is_routed && has_unknown_keys
                 || topic.tables.len() > 1 && topic.tables.iter().any(|it| it.key_parser.is_none());

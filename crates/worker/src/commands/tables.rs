@@ -168,8 +168,10 @@ impl StoredTables {
                     let (status, withheld) = (gap.status.name(), gap.withheld_deletes);
                     gaps.push(gap_json(id, status, &gap.cause, gap.up_to, withheld));
                 }
-                // Accepting gives up the deletes of its old keys.
-                (None, TableState::Repairing(repair)) if record.has_old_keys => {
+                // Here a difference is known before the comparison has found it.
+                (None, TableState::Repairing(repair))
+                    if record.has_old_keys || repair.cause.reason.is_loss() =>
+                {
                     let up_to = self.state.position_of(id).commit();
                     gaps.push(gap_json(id, "repairing", &repair.cause, up_to, 0));
                 }

@@ -14,9 +14,7 @@ use db2stream_db2::Connection;
 use db2stream_model::{Backoff, ChangeBatch, Code, Error, Key, Result, TableId};
 use db2stream_snapshot::Pace;
 use db2stream_state::{Event, Reason, RepairResult, TableRecord, TableState};
-use db2stream_verify::{
-    Counts, Difference, Differences, Fix, Outcome, REMOVED_BY_RETENTION, Subject, find_differences,
-};
+use db2stream_verify::{Counts, Difference, Differences, Fix, Outcome, Subject, find_differences};
 
 use super::Reader;
 use super::background::Waiter;
@@ -95,7 +93,6 @@ impl Reader {
                 None => subjects.push(Subject {
                     slot,
                     key_changed: record.has_old_keys,
-                    needs_all_records: is_for_alter(&record),
                 }),
             }
         }
@@ -185,14 +182,18 @@ impl Reader {
             )
             .of_table(id));
         }
-        if matches!(&record.state, TableState::Repairing(it) if it.cause.reason == Reason::ColumnDropped)
-        {
-            self.decline_repair(id, record, &why);
-            return Ok(());
-        }
-        if is_for_alter(record) {
+        if pending_reason(record) == Some(Reason::Altered) {
             tracing::info!("{id} was altered, and is not compared with its topic, because {why}.");
             self.out.state.apply(id, Event::RepairSkipped);
+            return Ok(());
+        }
+        // Consumers could not tell rows without a key from their copies.
+        let has_key = record
+            .key
+            .as_ref()
+            .is_none_or(|key| !key.columns.is_empty());
+        if is_for_alter(record) || !has_key && !is_wanted(record) {
+            self.decline_repair(id, record, &why);
             return Ok(());
         }
         tracing::warn!(
@@ -289,10 +290,10 @@ impl Reader {
                     }
                     continue;
                 }
-                Outcome::Compared(counts)
-                    if counts.topic_has_forgotten && is_for_alter(&record) =>
-                {
-                    REMOVED_BY_RETENTION.into()
+                // Rows that retention has removed are not sent again for a mere ALTER.
+                Outcome::Compared(counts) if is_for_alter(&record) && !shows_a_gap(counts) => {
+                    self.end_repair([(slot, RepairResult::default())].into())?;
+                    continue;
                 }
                 Outcome::Compared(counts) => {
                     tables.insert(slot, self.report_differences(&id, &record, counts));
@@ -316,6 +317,10 @@ impl Reader {
             unresolved,
             ..
         } = counts;
+        let may_lack_deletes = match pending_reason(record) {
+            Some(Reason::Requested) => false,
+            reason => reason.is_some_and(Reason::is_loss) || shows_a_gap(counts),
+        };
         let result = RepairResult {
             differences: rows + deletes + unresolved,
             withheld_deletes: if record.allows_deletes(deletes) {
@@ -323,7 +328,7 @@ impl Reader {
             } else {
                 deletes
             },
-            is_incomplete: unresolved > 0 || counts.topic_has_forgotten,
+            is_incomplete: unresolved > 0 || counts.topic_has_forgotten && may_lack_deletes,
         };
         if result.differences > 0 {
             self.monitor.count_gaps(1);
@@ -344,8 +349,9 @@ impl Reader {
         }
         if counts.topic_has_forgotten {
             tracing::warn!(
-                "The retention of the topic of {id} has removed records, so their rows are sent again, and deletes of \
-                 their keys could not be checked."
+                "The retention of the topic of {id} has removed records, so deletes of their keys could not be checked. \
+                 {} rows that it lacks are sent again.",
+                counts.forgotten_rows
             );
         }
         result
@@ -455,8 +461,20 @@ impl Reader {
     }
 }
 
+fn pending_reason(record: &TableRecord) -> Option<Reason> {
+    match &record.state {
+        TableState::Repairing(repair) => Some(repair.cause.reason),
+        _ => None,
+    }
+}
+
 fn is_for_alter(record: &TableRecord) -> bool {
-    matches!(&record.state, TableState::Repairing(it) if it.cause.reason.is_routine_ddl())
+    pending_reason(record).is_some_and(Reason::is_routine_ddl)
+}
+
+/// Whether anything differs that retention does not explain.
+fn shows_a_gap(counts: Counts) -> bool {
+    counts.rows + counts.deletes + counts.unresolved > counts.forgotten_rows
 }
 
 /// Whether somebody has asked for the repair, or `snapshot.mode` does.

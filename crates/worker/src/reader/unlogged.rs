@@ -35,7 +35,7 @@ pub(super) struct UnloggedChecks {
     unchecked: VecDeque<usize>,
     /// The slots that have no row to take a sample of. An insert brings one.
     empty: BTreeSet<usize>,
-    /// Samples that are gone, until Capture has had the time to show their delete.
+    /// Samples that are gone or whose key another row has taken, until Capture has had the time to show their delete.
     missing: BTreeMap<usize, Arc<SampleKey>>,
     barriers: Barriers<usize>,
 }
@@ -196,6 +196,20 @@ impl UnloggedChecks {
                 {
                     self.set_sample(entry, None, state);
                     self.restart(entry.slot);
+                }
+                // In a statement that shifts keys, the sample's own row leaves later.
+                (Some((sample, seen_ns)), Operation::Update { after, .. })
+                    if left.is_some()
+                        && has_commit_times
+                        && change.time_ns > *seen_ns
+                        && after.agrees(sample.row(0), key) =>
+                {
+                    let sample = state
+                        .tables
+                        .get(entry.id())
+                        .and_then(|it| it.sample_key.clone());
+                    self.missing.extend(sample.map(|it| (entry.slot, it)));
+                    self.barriers.add(entry.slot);
                 }
                 (None, _) if watched.takes_sample && present.is_some() => {
                     self.set_sample(entry, present.map(|row| (row, change.time_ns)), state);

@@ -22,7 +22,7 @@ pub fn random_record(random: &mut fastrand::Rng) -> TableRecord {
                 schema: random.u32(..),
             })
         }),
-        altered_ns: random.bool().then(|| random.i64(..)),
+        altered_ns: [(); 2].map(|()| random.bool().then(|| random.i64(..))),
         key_since_ns: random.bool().then(|| random.i64(..)),
         registered: random.bool(),
         change_table_created: random.bool().then(|| random.i64(..)),
