@@ -90,7 +90,12 @@ fn find(pipeline: &mut Pipeline, mut request: Request<'_>) -> Result<(Outcome, V
             };
             lines.push(format!("{} {fix}", difference.target));
         }
-        Ok((found.outcome(slot), lines))
+        let mut outcome = found.outcome(slot);
+        // The tests of TRUNCATE cover this.
+        if let Outcome::Compared(counts) = &mut outcome {
+            counts.has_lost_most_rows = false;
+        }
+        Ok((outcome, lines))
     };
     // The connector reads them on another thread than the one that found them.
     std::thread::spawn(read)

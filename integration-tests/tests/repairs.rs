@@ -392,8 +392,11 @@ fn rows_without_a_key_are_not_sent_again_unasked() -> Result<()> {
     open_account(&mut pipeline, 1)?;
     pipeline.run_to_end()?;
     write_unrecorded(&mut pipeline, &[])?;
-    pipeline.run_to_end()?;
-    assert_eq!(pipeline.events(ACCOUNTS)?.len(), 1);
+    let mut connector = pipeline.start()?;
+    wait_for_complaint(&mut connector, "It is not repaired")?;
+    open_account(&mut pipeline, 2)?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(pipeline.events(ACCOUNTS)?.len(), 2);
     assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open not_captured 0");
     Ok(())
 }

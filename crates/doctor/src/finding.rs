@@ -125,10 +125,11 @@ impl Finding {
     }
 
     pub(crate) fn sql(mut self, statements: impl IntoIterator<Item = String>) -> Self {
-        self.sql.extend(statements);
         let sets_oldest =
             |sql: &String| sql.contains("SET CD_OLD_SYNCHPOINT") || sql.contains("'CAPSTART'");
-        if self.sql.iter().any(sets_oldest) && !self.remedy.ends_with(DEBEZIUM_WARNING) {
+        let has_warned = self.sql.iter().any(sets_oldest);
+        self.sql.extend(statements);
+        if self.sql.iter().any(sets_oldest) && !has_warned {
             self.remedy = format!("{} {DEBEZIUM_WARNING}", self.remedy);
         }
         self

@@ -28,6 +28,8 @@ pub enum Outcome {
 /// Summed over the table's targets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
+    /// Whether more keys have no row than have one.
+    pub has_lost_most_rows: bool,
     pub rows: u64,
     /// Tombstones included.
     pub deletes: u64,
@@ -106,6 +108,13 @@ pub fn find_differences(
         let observation = Observation::from_bytes(entry)?;
         differences.add(&plan.topics[observation.topic], observation, &mut fixes)
     })?;
+    for topic in &plan.topics {
+        for table in &topic.tables {
+            if let Some(counts) = differences.counts(table.slot) {
+                counts.has_lost_most_rows |= topic.findings.count(Kind::Extra) > topic.totals.rows;
+            }
+        }
+    }
     differences.file = Some(fixes.into_file()?);
     Ok(differences)
 }

@@ -281,6 +281,14 @@ impl Reader {
         tables: &mut BTreeMap<usize, RepairResult>,
     ) -> Result<()> {
         for slot in std::mem::take(tables).into_keys() {
+            if let Outcome::Compared(counts) = differences.outcome(slot)
+                && let (entry, state) = (&self.tables.entries()[slot], &mut self.out.state)
+                && let Some(truncated) =
+                    (self.unlogged).decide(entry, counts.has_lost_most_rows, state)
+            {
+                self.respond(&[truncated], self.out.position().commit())?;
+                continue;
+            }
             let (id, record) = self.record(slot);
             let why = match differences.outcome(slot) {
                 Outcome::Impossible(why) => why,
@@ -468,7 +476,7 @@ fn pending_reason(record: &TableRecord) -> Option<Reason> {
     }
 }
 
-fn is_for_alter(record: &TableRecord) -> bool {
+pub(super) fn is_for_alter(record: &TableRecord) -> bool {
     pending_reason(record).is_some_and(Reason::is_routine_ddl)
 }
 

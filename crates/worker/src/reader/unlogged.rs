@@ -11,10 +11,10 @@ use db2stream_capture::{CapturedTable, CapturedTables, Finding};
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::replication::{Bound, ChangeTable};
 use db2stream_db2::{Connection, SourceTable, loads_since};
-use db2stream_model::{ChangeBatch, Code, Key, Operation, Result, Row, Rows, now_ns};
+use db2stream_model::{ChangeBatch, Code, Key, Lsn, Operation, Result, Row, Rows, TableId, now_ns};
 use db2stream_state::{Checkpoint, Reason, SampleKey, TableState};
 
-use super::repair::{LOCK_TIMEOUT, STEP_TIME};
+use super::repair::{LOCK_TIMEOUT, STEP_TIME, is_for_alter};
 use crate::barrier::Barriers;
 
 const ROUND_INTERVAL: Duration = Duration::from_secs(60);
@@ -38,6 +38,9 @@ pub(super) struct UnloggedChecks {
     /// Samples that are gone or whose key another row has taken, until Capture has had the time to show their delete.
     missing: BTreeMap<usize, Arc<SampleKey>>,
     barriers: Barriers<usize>,
+    /// The slots whose sample has gone beside an ALTER, for which Capture may have been stopped.
+    /// Their comparison tells a TRUNCATE from a missed delete.
+    undecided: BTreeSet<usize>,
 }
 
 struct Watched {
@@ -59,6 +62,7 @@ impl UnloggedChecks {
             empty: BTreeSet::new(),
             missing: BTreeMap::new(),
             barriers: Barriers::default(),
+            undecided: BTreeSet::new(),
         }
     }
 
@@ -75,6 +79,7 @@ impl UnloggedChecks {
     pub(super) fn restart(&mut self, slot: usize) {
         self.forget(slot);
         self.empty.remove(&slot);
+        self.undecided.remove(&slot);
         if !self.unchecked.contains(&slot) {
             self.unchecked.push_back(slot);
         }
@@ -233,16 +238,31 @@ impl UnloggedChecks {
                 state.update(id, |record| record.key_since_ns = None);
             }
         }
-        let truncated = self.barriers.release(bound).into_iter().filter_map(|slot| {
+        let findings = self.barriers.release(bound).into_iter().filter_map(|slot| {
             let (missing, id) = (self.missing.remove(&slot)?, tables.entries()[slot].id());
             let record = state.tables.get(id)?;
             let is_unexplained = record.sample_key.as_ref() == Some(&missing)
                 && record.behind.is_none()
                 && !matches!(record.state.last(), TableState::NotCaptured(_));
-            let detail = "a row has gone without a delete, as after TRUNCATE or LOAD REPLACE";
-            is_unexplained.then(|| Finding::new(id, Reason::Truncated, detail, bound.commit))
+            if is_unexplained && is_for_alter(record) {
+                self.undecided.insert(slot);
+                return None;
+            }
+            is_unexplained.then(|| truncated(id, bound.commit))
         });
-        truncated.collect()
+        findings.collect()
+    }
+
+    /// Takes the outcome of a table's comparison.
+    pub(super) fn decide(
+        &mut self,
+        entry: &CapturedTable,
+        has_lost_most_rows: bool,
+        state: &mut Checkpoint,
+    ) -> Option<Finding> {
+        self.undecided.take(&entry.slot)?;
+        self.set_sample(entry, None, state);
+        has_lost_most_rows.then(|| truncated(entry.id(), state.offset.position.commit()))
     }
 
     /// Does the next step of a round. A table that is locked or may not be read is left to the next.
@@ -384,6 +404,11 @@ impl UnloggedChecks {
         }
         Ok(findings)
     }
+}
+
+fn truncated(id: &TableId, after: Lsn) -> Finding {
+    let detail = "a row has gone without a delete, as after TRUNCATE or LOAD REPLACE";
+    Finding::new(id, Reason::Truncated, detail, after)
 }
 
 /// `None` if Db2 has turned down just this statement.
