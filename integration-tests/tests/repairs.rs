@@ -379,6 +379,9 @@ fn after_retention_an_alter_sends_nothing_unless_a_record_that_is_left_differs()
     run_repair(&mut pipeline)?;
     assert_topic_equals_accounts(&mut pipeline)?;
     assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open altered 0");
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER BALANCE DROP NOT NULL")?;
+    run_repair(&mut pipeline)?;
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open altered 0");
     command_on_files(&pipeline, &["gaps", "confirm"], 0)?;
     run_repair(&mut pipeline)?;
     assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "repaired requested 0");

@@ -300,7 +300,11 @@ impl Reader {
                 }
                 // Rows that retention has removed are not sent again for a mere ALTER.
                 Outcome::Compared(counts) if is_for_alter(&record) && !shows_a_gap(counts) => {
-                    self.end_repair([(slot, RepairResult::default())].into())?;
+                    let result = RepairResult {
+                        is_incomplete: counts.topic_has_forgotten && record.open_gap().is_some(),
+                        ..RepairResult::default()
+                    };
+                    self.end_repair([(slot, result)].into())?;
                     continue;
                 }
                 Outcome::Compared(counts) => {
