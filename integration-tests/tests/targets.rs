@@ -1,4 +1,4 @@
-//! Further targets, dead letters, and the sending side's faults that park a table.
+//! Further targets, dead letters, and the sending side's errors that quarantine a table.
 
 use anyhow::Result;
 use integration_tests::{Message, Pipeline, Process, Registry, Uncommitted};
@@ -311,7 +311,7 @@ fn dead_letters_name_the_row_and_share_its_transaction() -> Result<()> {
     Ok(())
 }
 
-/// Returns the complaint with which `table` is parked, once the accounts have gone on without it.
+/// Returns the complaint with which `table` is quarantined, once the accounts have gone on without it.
 fn expect_parked(pipeline: &mut Pipeline, table: &str, statement: &str) -> Result<String> {
     pipeline.connector.set("quarantine.enabled", true);
     let mut connector = pipeline.start()?;
@@ -319,8 +319,8 @@ fn expect_parked(pipeline: &mut Pipeline, table: &str, statement: &str) -> Resul
     pipeline
         .db2
         .transaction(&[statement, "INSERT INTO $S.ACCOUNTS VALUES (2, 0)"])?;
-    let parked = format!("{}.{table} goes into quarantine", pipeline.schema);
-    let complaint = wait_for_complaint(&mut connector, &parked)?;
+    let report = format!("{}.{table} goes into quarantine", pipeline.schema);
+    let complaint = wait_for_complaint(&mut connector, &report)?;
     pipeline.drain(&mut connector)?;
     assert_eq!(pipeline.applied(ACCOUNTS)?.len(), 2);
     assert_eq!(connector.log().matches("goes into quarantine").count(), 1);

@@ -258,3 +258,22 @@ fn a_truncate_is_noticed_when_the_sample_key_comes_back_by_an_update() -> Result
     wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
     assert_topic_equals_accounts(&mut pipeline)
 }
+
+#[test]
+fn a_delete_that_is_left_out_for_a_key_that_is_used_again_is_no_truncate() -> Result<()> {
+    let mut pipeline = stopped("initial")?;
+    assert_eq!(pipeline.table_record(ACCOUNTS)?["sample_key"], "i1");
+    let other = "UPDATE $S.OTHER SET BALANCE = BALANCE + 1";
+    pipeline.db2.transaction(&[
+        "DELETE FROM $S.ACCOUNTS WHERE ID = 1",
+        other,
+        "UPDATE $S.ACCOUNTS SET ID = 1 WHERE ID = 2",
+        other,
+        "DELETE FROM $S.ACCOUNTS WHERE ID = 1",
+    ])?;
+    open_account(&mut pipeline, 1)?;
+    let connector = pipeline.run_to_end()?;
+    assert_mentions(&connector.log(), &["No delete was sent"]);
+    assert_eq!(connector.complaints(), [""; 0]);
+    assert_topic_equals_accounts(&mut pipeline)
+}

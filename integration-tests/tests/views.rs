@@ -157,7 +157,7 @@ fn a_gap_in_a_table_beneath_a_view_is_a_gap_in_the_view() -> Result<()> {
         &mut pipeline,
         &["UPDATE $S.TIERS SET RATE = 20 WHERE TIER = 0"],
     )?;
-    // The newest row goes, and the other CD table keeps older ones. Nothing is owed, so that is no gap.
+    // The newest row goes, and the other CD table keeps older ones. Nothing is unread, so that is no gap.
     pipeline.execute("DELETE FROM ASNCDC.CDC_$S_TIERS")?;
     stream(&mut pipeline, &["INSERT INTO $S.ACCOUNTS VALUES (8, 9)"])?;
 

@@ -1,7 +1,7 @@
 //! Paired CD rows to finished changes: filters applied, taken keys resolved, large objects and
 //! commit times added. All parts of one change enter the batch together, so no checkpoint parts them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use db2stream_config::{ConnectorSettings, LeftOut, LeftOutBy};
@@ -30,6 +30,8 @@ pub(crate) struct Assembly {
     left_out: Arc<LeftOut>,
     start: Position,
     pub(super) times: CommitTimes,
+    /// For the batch that is being filled.
+    pub(super) kept_keys: BTreeSet<usize>,
     keys: KafkaKeys,
     taken: TakenKeys,
     judges_transactions: bool,
@@ -48,6 +50,7 @@ impl Assembly {
         Self {
             left_out: Arc::clone(&settings.filters.left_out),
             start: Position::AfterCommit(Lsn::ZERO),
+            kept_keys: BTreeSet::new(),
             times: CommitTimes::new(&settings.capture.control_schema, filter.is_some()),
             keys: KafkaKeys::new(settings),
             taken: TakenKeys::default(),
@@ -130,6 +133,9 @@ impl Assembly {
         }
         if was_sent {
             return Ok(last);
+        }
+        if !held.is_empty() {
+            self.kept_keys.insert(slot);
         }
         // The topic shows the row that leaves. The one that stays may be of a rejected transaction.
         for (holder, targets) in holders.iter().filter(|_| !self.judges_transactions) {

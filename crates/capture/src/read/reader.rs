@@ -18,6 +18,8 @@ use crate::gaps::NewestCommits;
 /// Changes, and the position that the window's tables have after them.
 pub struct Batch {
     pub changes: ChangeBatch,
+    /// The slots in which a row has left its key without a delete, since another row holds that.
+    pub kept_keys: BTreeSet<usize>,
     pub position: Position,
     /// The INTENTSEQ of the last change of the position's commit, and how many CD rows made it up.
     pub last_change: Option<(Lsn, u8)>,
@@ -163,6 +165,7 @@ impl ChangeReader {
             let last = last.filter(|last| last.commit == position.commit());
             let batch = Batch {
                 changes: std::mem::take(&mut self.batch),
+                kept_keys: std::mem::take(&mut self.assembly.kept_keys),
                 position,
                 last_change: last.map(|last| (last.intent, last.cd_rows)),
             };

@@ -329,7 +329,7 @@ impl Reader {
         bound: Bound,
         replayed: Option<&BTreeSet<usize>>,
     ) -> Result<()> {
-        let changes = (&batch.changes, self.changes.knows_commit_times());
+        let changes = (&batch, self.changes.knows_commit_times());
         let findings = (self.unlogged).observe(changes, &self.tables, &mut self.out.state);
         self.respond(&findings, bound.commit)?;
         for (slot, commit) in batch.changes.newest_commits() {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use db2stream_capture::{CapturedTable, CapturedTables, Finding};
+use db2stream_capture::{Batch, CapturedTable, CapturedTables, Finding};
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::replication::{Bound, ChangeTable};
 use db2stream_db2::{Connection, SourceTable, loads_since};
@@ -151,13 +151,17 @@ impl UnloggedChecks {
     /// Takes changes that are about to be sent.
     pub(super) fn observe(
         &mut self,
-        (changes, has_commit_times): (&ChangeBatch, bool),
+        (batch, has_commit_times): (&Batch, bool),
         tables: &CapturedTables,
         state: &mut Checkpoint,
     ) -> Vec<Finding> {
         self.watched.resize_with(tables.entries().len(), || None);
         let mut findings = Vec::new();
-        for change in changes.iter().filter(|change| change.targets.contains(0)) {
+        for change in batch
+            .changes
+            .iter()
+            .filter(|change| change.targets.contains(0))
+        {
             let entry = &tables.entries()[change.table];
             if self.watched[change.table].is_none() {
                 self.watched[change.table] = Some(self.watch(entry, state));
@@ -184,11 +188,14 @@ impl UnloggedChecks {
                     "a delete was replayed that may be older than its key",
                 );
             }
+            let is_after = |seen_ns: i64| {
+                has_commit_times
+                    && change.time_ns > seen_ns
+                    && !batch.kept_keys.contains(&entry.slot)
+            };
             match (&watched.sample, change.operation) {
                 (Some((sample, seen_ns)), Operation::Create { after })
-                    if has_commit_times
-                        && change.time_ns > *seen_ns
-                        && after.agrees(sample.row(0), key) =>
+                    if is_after(*seen_ns) && after.agrees(sample.row(0), key) =>
                 {
                     find(
                         Reason::Truncated,
@@ -204,10 +211,7 @@ impl UnloggedChecks {
                 }
                 // In a statement that shifts keys, the sample's own row leaves later.
                 (Some((sample, seen_ns)), Operation::Update { after, .. })
-                    if left.is_some()
-                        && has_commit_times
-                        && change.time_ns > *seen_ns
-                        && after.agrees(sample.row(0), key) =>
+                    if left.is_some() && is_after(*seen_ns) && after.agrees(sample.row(0), key) =>
                 {
                     let sample = state
                         .tables
@@ -221,6 +225,11 @@ impl UnloggedChecks {
                 }
                 _ => {}
             }
+        }
+        // The row that left may have been the sample.
+        for &slot in &batch.kept_keys {
+            self.set_sample(&tables.entries()[slot], None, state);
+            self.restart(slot);
         }
         findings
     }

@@ -401,7 +401,7 @@ impl Bank {
         if before.is_none() && after.is_none() {
             return;
         }
-        // Other tables' rows may not part it from an insert, since those may be parked or not captured.
+        // Other tables' rows may not part it from an insert, since those may be quarantined or not captured.
         self.table(table).last_delete = after.is_none().then_some(self.transaction);
         let keys = self.history.tables.entry(table).or_default();
         keys.entry(key).or_default().push(Change {

@@ -1,4 +1,4 @@
-//! A table is parked while the others flow, and is replayed afterwards.
+//! A table is quarantined while the others flow, and is replayed afterwards.
 
 use anyhow::{Result, ensure};
 use integration_tests::{Process, program, wait_for};
@@ -10,7 +10,7 @@ use super::run::Run;
 impl Run {
     /// Quarantine is on for this fault only, since it would also change what a gap does.
     pub fn quarantine_a_table(&mut self) -> Result<()> {
-        // A parked table takes no part in an incremental snapshot.
+        // A quarantined table takes no part in an incremental snapshot.
         self.wait_for_incremental_snapshot()?;
         self.settle()?;
         self.connector()?.terminate()?;
@@ -57,7 +57,7 @@ impl Run {
         self.drain()?;
         ensure!(
             self.is_parked(table)?,
-            "the offset has gone on, and {table} is not parked"
+            "the offset has gone on, and {table} is not quarantined"
         );
         Ok(())
     }
@@ -66,7 +66,7 @@ impl Run {
         Ok(self.pipeline.table_record(table)?["parked_position"].is_string())
     }
 
-    /// Leaves what a connector would leave that forgot where the table was parked.
+    /// Leaves what a connector would leave that forgot where the table was quarantined.
     fn skip_replay(&mut self, table: &str) -> Result<()> {
         let usual = self.pipeline.command("run")?;
         let mut command = program("db2stream")?;
