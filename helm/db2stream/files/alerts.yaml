@@ -158,3 +158,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Connector {{ $labels.connector }} has {{ $value }} tables that differ from their topics, or may.
+
+      # The connector keeps running, so nothing else tells of it. A schema update takes some minutes.
+      - alert: Db2streamTablesNotCaptured
+        expr: |
+          max by (namespace, job, connector) (
+            db2stream_tables{job="db2stream",state="not_captured"}
+            and ignoring (state) db2stream_connector_state{job="db2stream",state="running"} == 1
+          ) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Capture does not record {{ $value }} tables of connector {{ $labels.connector }}.

@@ -241,3 +241,21 @@ tests:
       - eval_time: 12m
         expr: *firing
         exp_samples: []
+
+  - name: a registration stays inactive for longer than a schema update
+    interval: 1m
+    input_series:
+      - {series: 'up{job="db2stream",instance="a"}', values: '1x30'}
+      - {series: 'db2stream_connector_state{job="db2stream",instance="a",connector="sick",state="running"}', values: '1x30'}
+      - {series: 'db2stream_connector_state{job="db2stream",instance="a",connector="well",state="running"}', values: '1x30'}
+      - {series: 'db2stream_tables{job="db2stream",instance="a",connector="sick",state="not_captured"}', values: '1x19 0x10'}
+      - {series: 'db2stream_tables{job="db2stream",instance="a",connector="well",state="not_captured"}', values: '1x9 0x20'}
+      - {series: 'db2stream_tables{job="db2stream",instance="a",connector="well",state="streaming"}', values: '3x30'}
+    promql_expr_test:
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamTablesNotCaptured",connector="sick"}', value: 1}
+      - eval_time: 22m
+        expr: *firing
+        exp_samples: []
