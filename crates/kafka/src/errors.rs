@@ -210,6 +210,23 @@ pub(crate) fn not_idempotent() -> Error {
     )
 }
 
+/// Errors about the unused group or a connection. Any other may mean that records were skipped.
+pub(crate) fn is_harmless(error: &KafkaError) -> bool {
+    matches!(
+        error.rdkafka_error_code(),
+        Some(
+            KafkaCode::GroupAuthorizationFailed
+                | KafkaCode::CoordinatorNotAvailable
+                | KafkaCode::NotCoordinator
+                | KafkaCode::BrokerTransportFailure
+                | KafkaCode::AllBrokersDown
+                | KafkaCode::Resolve
+                | KafkaCode::SSL
+                | KafkaCode::Authentication
+        )
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

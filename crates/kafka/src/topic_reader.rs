@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 use db2stream_config::KafkaSettings;
 use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
+use rdkafka::error::KafkaError;
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
-use crate::errors::read_error;
+use crate::errors::{is_harmless, read_error};
 use crate::properties::Properties;
 
 /// By default Kafka aborts the transaction of a dead producer after a minute.
@@ -136,21 +136,4 @@ impl TopicReader {
         }
         Ok(())
     }
-}
-
-/// Errors about the unused group or a connection. Any other may mean that records were skipped.
-fn is_harmless(error: &KafkaError) -> bool {
-    matches!(
-        error.rdkafka_error_code(),
-        Some(
-            KafkaCode::GroupAuthorizationFailed
-                | KafkaCode::CoordinatorNotAvailable
-                | KafkaCode::NotCoordinator
-                | KafkaCode::BrokerTransportFailure
-                | KafkaCode::AllBrokersDown
-                | KafkaCode::Resolve
-                | KafkaCode::SSL
-                | KafkaCode::Authentication
-        )
-    )
 }

@@ -170,7 +170,9 @@ impl<'a> Scan<'a> {
                     last_answer = Instant::now();
                     unread.remove(&partition);
                 }
-                Some(Err(error)) if !is_harmless(&error) => return Err(read_error(topic, &error)),
+                Some(Err(error)) if !errors::is_harmless(&error) => {
+                    return Err(read_error(topic, &error));
+                }
                 _ => self.committed.check_refusal()?,
             }
             if last_answer.elapsed() >= REQUEST_TIMEOUT {
@@ -182,23 +184,6 @@ impl<'a> Scan<'a> {
         }
         Ok(found)
     }
-}
-
-/// Errors about the unused group or a connection. Any other may mean that records were skipped.
-fn is_harmless(error: &KafkaError) -> bool {
-    matches!(
-        error.rdkafka_error_code(),
-        Some(
-            KafkaCode::GroupAuthorizationFailed
-                | KafkaCode::CoordinatorNotAvailable
-                | KafkaCode::NotCoordinator
-                | KafkaCode::BrokerTransportFailure
-                | KafkaCode::AllBrokersDown
-                | KafkaCode::Resolve
-                | KafkaCode::SSL
-                | KafkaCode::Authentication
-        )
-    )
 }
 
 fn read_error(topic: &str, error: &KafkaError) -> Error {
