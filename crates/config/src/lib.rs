@@ -10,7 +10,7 @@
 mod confinement;
 mod definitions;
 mod interpret;
-mod keys;
+pub mod keys;
 mod load;
 mod process;
 mod reader;
@@ -22,7 +22,6 @@ mod worker;
 
 pub use definitions::{KeyDefinition, KeyType, connector_keys, is_secret_key};
 pub use interpret::Purpose;
-pub use keys::{json_schema, reference_markdown};
 pub use load::{Loaded, load, validate};
 pub use report::{Finding, Place, Problems, Report, Verdict, shown_key};
 pub use settings::*;

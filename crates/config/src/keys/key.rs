@@ -1,7 +1,7 @@
 //! What the table says of one key.
 
 #[derive(Clone, Copy)]
-pub(crate) struct Key {
+pub struct Key {
     pub name: &'static str,
     pub kind: Kind,
     /// Empty when there is none.
@@ -12,7 +12,7 @@ pub(crate) struct Key {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kind {
+pub enum Kind {
     Text,
     Password,
     Boolean,
@@ -25,7 +25,7 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Support {
+pub enum Support {
     /// A reader takes it into the settings.
     Honoured,
     /// Passed on to librdkafka or the Db2 driver under this name.
@@ -45,7 +45,7 @@ pub(crate) enum Support {
 
 /// Where a key is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Scope {
+pub enum Scope {
     Connector,
     Worker,
     /// In a connector or a worker.
@@ -58,7 +58,7 @@ pub(crate) enum Scope {
     Jdbc,
 }
 
-pub(crate) struct Section {
+pub struct Section {
     pub title: &'static str,
     pub scope: Scope,
     pub keys: &'static [Key],
@@ -121,7 +121,7 @@ pub(super) const fn refused(name: &'static str, kind: Kind, instead: &'static st
 }
 
 /// Spells out each `{a,b}`.
-pub(crate) fn alternatives(name: &str) -> Vec<String> {
+pub fn alternatives(name: &str) -> Vec<String> {
     let parts = name.split_once('{').and_then(|(before, rest)| {
         let (options, after) = rest.split_once('}')?;
         Some((before, options, after))

@@ -10,18 +10,14 @@ mod filters;
 mod jdbc;
 mod key;
 mod records;
-mod reference;
 mod rest;
-mod schema;
 mod spelling;
 mod strict;
 mod table;
 mod targets;
 mod worker;
 
-pub use reference::reference_markdown;
-pub use schema::json_schema;
+pub use key::{Key, Kind, Scope, Support, alternatives};
 pub(crate) use spelling::{is_credential, is_protection, nearest};
-
-pub(crate) use key::{Key, Kind, Scope, Support, alternatives};
-pub(crate) use table::{JDBC_PREFIXES, SECTIONS, default_of, find, in_scope, names};
+pub(crate) use table::{JDBC_PREFIXES, default_of, find, in_scope};
+pub use table::{SECTIONS, names};

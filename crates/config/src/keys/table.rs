@@ -7,7 +7,7 @@ use super::{
     client, cluster, connector, controls, filters, jdbc, records, rest, strict, targets, worker,
 };
 
-pub(crate) const SECTIONS: &[Section] = &[
+pub const SECTIONS: &[Section] = &[
     connector::IDENTITY,
     connector::DATABASE,
     jdbc::PROPERTIES,
@@ -36,7 +36,7 @@ pub(crate) const SECTIONS: &[Section] = &[
 pub(crate) const JDBC_PREFIXES: [&str; 2] = ["database.", "driver."];
 
 /// A key under one of the whole names that it can have in a file.
-pub(crate) struct ExpandedKey {
+pub struct ExpandedKey {
     pub name: String,
     pub key: &'static Key,
     /// Whether a near miss of it is refused.
@@ -44,7 +44,7 @@ pub(crate) struct ExpandedKey {
 }
 
 /// Every name that a worker's file (for `Scope::Worker`) or a connector's can hold.
-pub(crate) fn names(file: Scope) -> &'static [ExpandedKey] {
+pub fn names(file: Scope) -> &'static [ExpandedKey] {
     static CONNECTOR: LazyLock<Vec<ExpandedKey>> = LazyLock::new(|| expand(Scope::Connector));
     static WORKER: LazyLock<Vec<ExpandedKey>> = LazyLock::new(|| expand(Scope::Worker));
     match file {

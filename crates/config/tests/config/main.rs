@@ -6,6 +6,7 @@ mod database;
 mod exactly_once;
 mod files;
 mod filters;
+mod generated;
 mod kafka;
 mod published;
 mod signals;

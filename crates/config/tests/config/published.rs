@@ -2,10 +2,9 @@
 
 use std::path::PathBuf;
 
-use db2stream_config::{
-    ConnectorSettings, Converter, Environment, Purpose, json_schema, load, reference_markdown,
-};
+use db2stream_config::{ConnectorSettings, Converter, Environment, Purpose, load};
 
+use crate::generated::{json_schema, reference_markdown};
 use crate::stores::{Party, STORE_PASSWORD};
 use crate::support::{Setup, property};
 

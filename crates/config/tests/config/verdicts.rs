@@ -1,5 +1,6 @@
-use db2stream_config::{Verdict, reference_markdown};
+use db2stream_config::Verdict;
 
+use crate::generated::reference_markdown;
 use crate::support::{PRUNING, Setup, assert_has, error, finding, settings, verdict};
 
 #[test]

@@ -1,10 +1,9 @@
 //! A JSON Schema for editors. `db2stream validate` checks far more than it can.
 
+use db2stream_config::keys::{Key, Kind, Scope, Support, names};
 use serde_json::{Map, Value, json};
 
-use super::key::{Key, Kind, Scope, Support};
 use super::reference::describe;
-use super::table::names;
 
 const PROVIDER: &str = r"\$\{[^}]*:[^}]*\}";
 

@@ -1,7 +1,6 @@
 //! The manual's page on configuration.
 
-use super::key::{Key, Kind, Scope, Support, alternatives};
-use super::table::SECTIONS;
+use db2stream_config::keys::{Key, Kind, SECTIONS, Scope, Support, alternatives};
 
 /// The text of `docs/configuration.md`.
 pub fn reference_markdown() -> String {
