@@ -22,7 +22,7 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run connectors: a snapshot, then live changes, into Kafka
-    Run(crate::run::Options),
+    Run(Files),
 
     /// Print a connector's records as lines of JSON, without Kafka; nothing is stored
     Tail {

@@ -14,7 +14,7 @@ use crate::signals::shutdown_on_signal;
 
 pub fn execute(command: Command) -> Outcome {
     match command {
-        Command::Run(options) => crate::run::execute(&options),
+        Command::Run(files) => crate::run::execute(&files),
         Command::Doctor(options) => crate::doctor::execute(&options),
         Command::SetupSql(options) => crate::setup_sql::execute(&options),
         Command::Verify(options) => crate::verify::execute(&options),

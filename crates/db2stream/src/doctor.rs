@@ -7,7 +7,7 @@ use db2stream_config::{ConnectorSettings, Environment, Purpose};
 use db2stream_doctor::{Check, Finding, Limits, Report};
 
 use crate::files::{Files, load, overrides};
-use crate::outcome::{Failure, Outcome, print};
+use crate::outcome::{Outcome, print, succeed_if};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]
@@ -50,11 +50,7 @@ pub fn execute(options: &Options) -> Outcome {
     if options.json {
         print(format_args!("{:#}", db2stream_doctor::to_json(&reports)))?;
     }
-    if reports.iter().all(Report::passed) {
-        Ok(())
-    } else {
-        Err(Failure::Reported)
-    }
+    succeed_if(reports.iter().all(Report::passed))
 }
 
 /// The connectors, and what `run` would miss besides. Db2 can be checked without a broker's address.
@@ -67,10 +63,8 @@ fn load_what_there_is(files: &Files) -> Outcome<(Vec<ConnectorSettings>, Vec<Str
     };
     let connectors = load(files, Purpose::Validate)?;
     if connectors.is_empty() {
-        return Err(Failure::Usage(problems.to_string()));
+        return Err(problems.into());
     }
-    Ok((
-        connectors,
-        problems.errors().iter().map(ToString::to_string).collect(),
-    ))
+    let lacks = problems.errors().iter().map(ToString::to_string);
+    Ok((connectors, lacks.collect()))
 }

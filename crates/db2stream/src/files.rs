@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use db2stream_config::{ConnectorSettings, Environment, Purpose};
+use db2stream_config::{ConnectorSettings, Environment, Purpose, Report, WorkerSettings};
 
 use crate::outcome::{Failure, Outcome};
 
@@ -19,18 +19,21 @@ pub struct Files {
 }
 
 pub fn load(files: &Files, purpose: Purpose) -> Outcome<Vec<ConnectorSettings>> {
-    let loaded = db2stream_config::load(
-        &files.paths,
-        &overrides(files)?,
-        &Environment::from_process(),
-        purpose,
-    )
-    .map_err(|problems| Failure::Usage(problems.to_string()))?;
-    loaded
-        .report
-        .warnings()
-        .for_each(|finding| tracing::warn!("{finding}"));
+    let environment = Environment::from_process();
+    let loaded = db2stream_config::load(&files.paths, &overrides(files)?, &environment, purpose)?;
+    log_warnings(&loaded.report);
     Ok(loaded.connectors)
+}
+
+pub fn load_worker(files: &Files) -> Outcome<(WorkerSettings, Report)> {
+    let (overrides, environment) = (overrides(files)?, Environment::from_process());
+    db2stream_config::load_worker(&files.paths, &overrides, &environment).map_err(Failure::from)
+}
+
+pub fn log_warnings(report: &Report) {
+    for finding in report.warnings() {
+        tracing::warn!("{finding}");
+    }
 }
 
 pub fn load_one(files: &Files, purpose: Purpose) -> Outcome<ConnectorSettings> {

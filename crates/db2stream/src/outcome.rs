@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::Write;
 
+use db2stream_config::Problems;
 use db2stream_model::Error;
 
 pub enum Failure {
@@ -19,7 +20,18 @@ impl From<Error> for Failure {
     }
 }
 
+impl From<Problems> for Failure {
+    fn from(problems: Problems) -> Self {
+        Self::Usage(problems.to_string())
+    }
+}
+
 pub type Outcome<T = ()> = Result<T, Failure>;
+
+/// The end of a command that has already said what is wrong, if anything is.
+pub fn succeed_if(has_passed: bool) -> Outcome {
+    has_passed.then_some(()).ok_or(Failure::Reported)
+}
 
 pub fn print(text: impl Display) -> Outcome {
     match writeln!(std::io::stdout(), "{}", text.to_string().trim_end()) {

@@ -1,30 +1,15 @@
 //! `db2stream run`.
 
-use clap::Args;
-use db2stream_config::Environment;
 use db2stream_herder::Herder;
 
-use crate::files::{Files, overrides};
-use crate::outcome::{Failure, Outcome};
+use crate::files::{Files, load_worker, log_warnings};
+use crate::outcome::{Failure, Outcome, succeed_if};
 use crate::signals::shutdown_on_signal;
 
-#[derive(Args)]
-pub struct Options {
-    #[command(flatten)]
-    pub files: Files,
-}
-
 /// Each connector has its own threads, and one that fails leaves the others running.
-pub fn execute(options: &Options) -> Outcome {
-    let (settings, report) = db2stream_config::load_worker(
-        &options.files.paths,
-        &overrides(&options.files)?,
-        &Environment::from_process(),
-    )
-    .map_err(|problems| Failure::Usage(problems.to_string()))?;
-    report
-        .warnings()
-        .for_each(|finding| tracing::warn!("{finding}"));
+pub fn execute(files: &Files) -> Outcome {
+    let (settings, report) = load_worker(files)?;
+    log_warnings(&report);
     // Connectors from files need no API, and have always run without one.
     let is_api_optional = settings.cluster.is_none() && !settings.files.is_empty();
     let listeners = db2stream_rest::bind(&settings.rest, is_api_optional).map_err(|error| {
@@ -38,8 +23,5 @@ pub fn execute(options: &Options) -> Outcome {
     let shutdown = shutdown_on_signal()?;
     let herder = Herder::start(settings, listeners.worker_id(), &shutdown)?;
     let _server = listeners.serve(herder.clone(), crate::logging::levels())?;
-    match herder.wait()? {
-        true => Ok(()),
-        false => Err(Failure::Reported),
-    }
+    succeed_if(herder.wait()?)
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use db2stream_config::Purpose;
 
 use crate::files::{Files, load_one};
-use crate::outcome::{Failure, Outcome, print};
+use crate::outcome::{Outcome, print, succeed_if};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]
@@ -29,9 +29,5 @@ pub fn execute(options: &Options) -> Outcome {
     for omission in &script.omissions {
         tracing::error!("The script leaves a table out: {omission}");
     }
-    if script.omissions.is_empty() {
-        Ok(())
-    } else {
-        Err(Failure::Reported)
-    }
+    succeed_if(script.omissions.is_empty())
 }

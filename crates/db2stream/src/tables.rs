@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use db2stream_config::{ConnectorSettings, Environment, Listener, Purpose, Routes};
+use db2stream_config::{ConnectorSettings, Listener, Purpose, Routes};
 use db2stream_model::Error;
 use db2stream_state::RequestKind;
 use db2stream_worker::{StoredTables, TableRequest, list_tables};
 use serde_json::{Value, json};
 
-use crate::files::{Files, load_one, overrides};
+use crate::files::{Files, load_one, load_worker};
 use crate::outcome::{Failure, Outcome, print};
 use crate::rest_client;
 use crate::signals::shutdown_on_signal;
@@ -177,12 +177,7 @@ fn load(settings: &ConnectorSettings) -> Outcome<StoredTables> {
 
 /// A running connector would miss a change of its stored checkpoint, and overwrite it.
 fn refuse_if_worker_runs(files: &Files, name: &str) -> Outcome {
-    let (worker, _) = db2stream_config::load_worker(
-        &files.paths,
-        &overrides(files)?,
-        &Environment::from_process(),
-    )
-    .map_err(|problems| Failure::Usage(problems.to_string()))?;
+    let (worker, _) = load_worker(files)?;
     for mut listener in worker.rest.listeners {
         if listener.host.is_empty() {
             listener.host = "localhost".into();

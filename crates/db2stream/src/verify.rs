@@ -7,7 +7,7 @@ use db2stream_config::{PatternList, Purpose};
 use serde_json::json;
 
 use crate::files::{Files, load};
-use crate::outcome::{Failure, Outcome, print};
+use crate::outcome::{Failure, Outcome, print, succeed_if};
 use crate::signals::shutdown_on_signal;
 
 #[derive(Args)]
@@ -80,5 +80,5 @@ pub fn execute(options: &Options) -> Outcome {
             json!({"clean": is_clean, "connectors": reports})
         ))?;
     }
-    is_clean.then_some(()).ok_or(Failure::Reported)
+    succeed_if(is_clean)
 }
