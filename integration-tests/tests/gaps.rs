@@ -550,34 +550,3 @@ fn harmless_pruning_raises_no_alarm() -> Result<()> {
     }
     Ok(())
 }
-
-#[test]
-fn offsets_can_be_shown_set_and_reset() -> Result<()> {
-    let mut pipeline = caught_up("initial")?;
-    let shown = |pipeline: &Pipeline| -> Result<serde_json::Value> {
-        let show = offsets(pipeline, &["show"], 0)?;
-        Ok(serde_json::from_str(&show.output())?)
-    };
-    let earlier = shown(&pipeline)?;
-    assert_eq!(earlier, pipeline.offset()?);
-
-    open_account(&mut pipeline, 3)?;
-    set_offset(&pipeline, &["--to", "tail"])?;
-    open_account(&mut pipeline, 4)?;
-    pipeline.run_to_end()?;
-    set_offset(
-        &pipeline,
-        &["--to", earlier["commit_lsn"].as_str().unwrap_or_default()],
-    )?;
-    pipeline.run_to_end()?;
-    assert_eq!(story(&pipeline)?[2..], ["c4", "c3", "c4"]);
-    set_offset(&pipeline, &["--to", "head"])?;
-    pipeline.run_to_end()?;
-    assert_eq!(story(&pipeline)?[5..], ["c1", "c2", "c3", "c4"]);
-
-    offsets(&pipeline, &["reset"], 0)?;
-    assert!(shown(&pipeline)?.is_null());
-    pipeline.run_to_end()?;
-    assert_eq!(story(&pipeline)?[9..], ["r1", "r2", "r3", "r4"]);
-    Ok(())
-}

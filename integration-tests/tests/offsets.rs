@@ -77,3 +77,39 @@ fn the_offset_follows_capture_while_only_other_tables_change() -> Result<()> {
     assert_eq!(pipeline.broker.count(&pipeline.topic("OTHER"))?, 0);
     Ok(())
 }
+
+#[test]
+fn offsets_can_be_shown_set_and_reset() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.captured_table("QUIET", "ID INTEGER NOT NULL PRIMARY KEY")?;
+    pipeline.execute("INSERT INTO $S.QUIET VALUES (1)")?;
+    expect_snapshot_and_change(&mut pipeline)?;
+    let move_to =
+        |pipeline: &Pipeline, position: &str| offsets(pipeline, &["set", "--to", position], 0);
+    let shown = |pipeline: &Pipeline| -> Result<serde_json::Value> {
+        let show = offsets(pipeline, &["show"], 0)?;
+        Ok(serde_json::from_str(&show.output())?)
+    };
+    let earlier = shown(&pipeline)?;
+    assert_eq!(earlier, pipeline.offset()?);
+
+    open_account(&mut pipeline, 3)?;
+    move_to(&pipeline, "tail")?;
+    open_account(&mut pipeline, 4)?;
+    pipeline.run_to_end()?;
+    move_to(
+        &pipeline,
+        earlier["commit_lsn"].as_str().unwrap_or_default(),
+    )?;
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?[2..], ["c4", "c3", "c4"]);
+    move_to(&pipeline, "head")?;
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?[5..], ["c1", "c2", "c3", "c4"]);
+
+    offsets(&pipeline, &["reset"], 0)?;
+    assert!(shown(&pipeline)?.is_null());
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?[9..], ["r1", "r2", "r3", "r4"]);
+    Ok(())
+}
