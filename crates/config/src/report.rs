@@ -3,8 +3,10 @@
 use std::fmt;
 
 /// In order of precedence, when several connectors judge the same key of a worker.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
+#[strum(serialize_all = "lowercase")]
 pub enum Verdict {
+    #[strum(to_string = "without effect")]
     NoEffect,
     Honoured,
     Refused,
@@ -163,16 +165,6 @@ impl Report {
 impl Problems {
     pub fn errors(&self) -> &[Finding] {
         &self.0
-    }
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::NoEffect => "without effect",
-            Self::Honoured => "honoured",
-            Self::Refused => "refused",
-        })
     }
 }
 

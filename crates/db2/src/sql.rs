@@ -1,7 +1,5 @@
 //! Pieces of SQL text, and reading the plain values of catalog and control queries.
 
-use std::fmt;
-
 use db2stream_model::{Error, Lsn, Result, Row, TableId, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -14,23 +12,15 @@ pub fn qualified(table: &TableId) -> String {
     format!("{}.{}", quoted(&table.schema), quoted(&table.name))
 }
 
-/// Db2's isolation levels, as far as they are used.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Db2's isolation levels, as far as they are used. They print as the clauses that end a query.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Isolation {
+    #[strum(to_string = "FOR READ ONLY WITH UR")]
     UncommittedRead,
+    #[strum(to_string = "FOR READ ONLY WITH CS")]
     CursorStability,
+    #[strum(to_string = "FOR READ ONLY WITH RS")]
     ReadStability,
-}
-
-/// The clauses that end a query.
-impl fmt::Display for Isolation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::UncommittedRead => "FOR READ ONLY WITH UR",
-            Self::CursorStability => "FOR READ ONLY WITH CS",
-            Self::ReadStability => "FOR READ ONLY WITH RS",
-        })
-    }
 }
 
 /// Everything but a snapshot reads committed data only, whatever the connection's default.

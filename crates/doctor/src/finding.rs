@@ -1,11 +1,13 @@
 //! One thing that is wrong, and what fixes it.
 
 use db2stream_model::{Action, Error, TableId};
+use strum::{Display, VariantArray};
 
 use crate::remedies::DEBEZIUM_WARNING;
 
-/// In the order of the report.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+/// In the order of the report. Scripts rely on the names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Check {
     Configuration,
     Driver,
@@ -27,31 +29,8 @@ pub enum Check {
     Registry,
 }
 
-impl Check {
-    /// Each check with its name, which scripts rely on.
-    pub(crate) const ALL: [(Self, &'static str); 18] = [
-        (Self::Configuration, "configuration"),
-        (Self::Driver, "driver"),
-        (Self::Login, "login"),
-        (Self::Privileges, "privileges"),
-        (Self::Capture, "capture"),
-        (Self::Patterns, "patterns"),
-        (Self::Registration, "registration"),
-        (Self::DataCapture, "data-capture"),
-        (Self::Key, "key"),
-        (Self::Columns, "columns"),
-        (Self::Statements, "statements"),
-        (Self::Pruning, "pruning"),
-        (Self::Offset, "offset"),
-        (Self::Tables, "tables"),
-        (Self::Kafka, "kafka"),
-        (Self::Topics, "topics"),
-        (Self::Records, "records"),
-        (Self::Registry, "registry"),
-    ];
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Display)]
+#[strum(serialize_all = "lowercase")]
 pub(crate) enum Severity {
     /// The connector runs, but misses something or is at risk.
     Warning,

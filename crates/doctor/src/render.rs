@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 use crate::finding::{Check, Finding, Severity};
 use crate::report::{Report, counted};
@@ -19,34 +20,25 @@ pub fn to_json(reports: &[Report]) -> Value {
     })
 }
 
-impl Severity {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Warning => "warning",
-            Self::Error => "error",
-        }
-    }
-}
-
 impl Report {
-    fn status(&self, check: Check) -> &'static str {
+    fn status(&self, check: Check) -> String {
         match self.findings_of(check).first() {
-            Some(worst) => worst.severity.name(),
-            None if self.completed.contains_key(&check) => "ok",
-            None => "skipped",
+            Some(worst) => worst.severity.to_string(),
+            None if self.completed.contains_key(&check) => "ok".into(),
+            None => "skipped".into(),
         }
     }
 
     fn to_json(&self) -> Value {
         let (mut checks, mut findings) = (Map::new(), Vec::new());
-        for (check, name) in Check::ALL {
+        for &check in Check::VARIANTS {
             let summary = json!({"status": self.status(check), "seen": self.completed.get(&check)});
-            checks.insert(name.into(), summary);
+            checks.insert(check.to_string(), summary);
             findings.extend(self.findings_of(check).into_iter().map(|finding| {
                 let settings = finding.settings.iter();
                 json!({
-                    "check": name,
-                    "severity": finding.severity.name(),
+                    "check": check.to_string(),
+                    "severity": finding.severity.to_string(),
                     "message": finding.message,
                     "subjects": finding.subjects,
                     "remedy": finding.remedy,
@@ -63,15 +55,15 @@ impl Report {
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Connector {}", one_line(&self.connector))?;
-        for (check, name) in Check::ALL {
+        for &check in Check::VARIANTS {
             let seen = one_line(self.completed.get(&check).map_or("", String::as_str));
-            let line = format!("  {:8} {name:14} {seen}", self.status(check));
+            let line = format!("  {:8} {check:14} {seen}", self.status(check));
             writeln!(f, "{}", line.trim_end())?;
         }
-        for (check, name) in Check::ALL {
+        for &check in Check::VARIANTS {
             let findings = self.findings_of(check);
             for finding in findings.iter().take(MOST_FINDINGS) {
-                write!(f, "\n{} ({name}): ", finding.severity.name())?;
+                write!(f, "\n{} ({check}): ", finding.severity)?;
                 write_finding(finding, f)?;
             }
             write_rest(f, findings.len(), MOST_FINDINGS, "finding")?;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use db2stream_model::TableId;
 
 use super::table_filter::{identifier, table_id};
-use crate::reader::Reader;
+use crate::reader::{Reader, variants};
 use crate::{
     CaptureSettings, HeartbeatSettings, PatternList, Platform, PruneSettings, Purpose,
-    RetrySettings, RowCountOrder, SnapshotIsolation, SnapshotMode, SnapshotSettings,
+    RetrySettings, RowCountOrder, SnapshotMode, SnapshotSettings,
 };
 
 const MAX_ROWS: usize = i32::MAX as usize;
@@ -90,13 +90,7 @@ fn procedure(text: &str, control_schema: &str) -> Option<TableId> {
 }
 
 pub(super) fn snapshot(reader: &mut Reader, platform: Platform) -> SnapshotSettings {
-    let isolations = [
-        ("repeatable_read", SnapshotIsolation::RepeatableRead),
-        ("read_committed", SnapshotIsolation::ReadCommitted),
-        ("read_uncommitted", SnapshotIsolation::ReadUncommitted),
-        ("exclusive", SnapshotIsolation::Exclusive),
-    ];
-    let isolation = reader.choice("snapshot.isolation.mode", &isolations);
+    let isolation = reader.choice("snapshot.isolation.mode", &variants());
     let include = reader.parsed("snapshot.include.collection.list", PatternList::parse);
     let fetch_size = reader.number("snapshot.fetch.size", 0..=MAX_ROWS);
     let rate = reader.number("snapshot.max.rows.per.second", 0..=MAX_ROWS);

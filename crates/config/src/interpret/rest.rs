@@ -6,7 +6,7 @@
 use super::layers::Side;
 use super::{Sources, stores};
 use crate::keys::Scope;
-use crate::reader::{Entry, Reader};
+use crate::reader::{Entry, Reader, variants};
 use crate::{
     Advertised, ClientCertificate, Listener, ResponseHeader, RestLimits, RestSettings, Routes,
     Secret, ServerTls, Verdict,
@@ -196,13 +196,8 @@ fn tls(sources: &mut Sources, prefix: &str) -> ServerTls {
 
 /// Connect overlooks the key without a prefix once any key has one, and lets everybody in.
 fn client_certificate(reader: &mut Reader, prefix: &str) -> ClientCertificate {
-    let options = [
-        ("none", ClientCertificate::Ignored),
-        ("requested", ClientCertificate::Requested),
-        ("required", ClientCertificate::Required),
-    ];
-    let own = reader.choice(&format!("{prefix}{CLIENT_AUTH}"), &options);
-    own.or_else(|| reader.choice(CLIENT_AUTH, &options))
+    let own = reader.choice(&format!("{prefix}{CLIENT_AUTH}"), &variants());
+    own.or_else(|| reader.choice(CLIENT_AUTH, &variants()))
         .unwrap_or(ClientCertificate::Ignored)
 }
 

@@ -4,10 +4,8 @@ use std::path::PathBuf;
 
 use super::names::topic_name;
 use super::{Sources, kafka};
-use crate::reader::{Reader, choose};
-use crate::{
-    KafkaSettings, NotificationSettings, Purpose, SignalSettings, SignalTopicSettings, Watermarking,
-};
+use crate::reader::{Reader, choose, variants};
+use crate::{KafkaSettings, NotificationSettings, Purpose, SignalSettings, SignalTopicSettings};
 
 pub(super) fn signals(
     sources: &mut Sources,
@@ -24,11 +22,7 @@ pub(super) fn signals(
     }
     let key = "signal.enabled.channels";
     let channels = channels(reader, key, &["source", "kafka", "file"]);
-    let strategies = [
-        ("insert_insert", Watermarking::InsertInsert),
-        ("insert_delete", Watermarking::InsertDelete),
-    ];
-    let watermarking = reader.choice("incremental.snapshot.watermarking.strategy", &strategies);
+    let watermarking = reader.choice("incremental.snapshot.watermarking.strategy", &variants());
     let chunk_size = reader.number("incremental.snapshot.chunk.size", 1..=i32::MAX as usize);
     let poll_interval = reader.millis("signal.poll.interval.ms", 1);
     let file = if channels.contains(&"file") {

@@ -16,6 +16,8 @@ use std::ops::RangeInclusive;
 use std::str::FromStr;
 use std::time::Duration;
 
+use strum::VariantArray;
+
 use crate::{Finding, JavaRegex, Place, Secret, Verdict, keys};
 
 /// One key's value, and what has been decided about it.
@@ -248,6 +250,11 @@ impl Reader {
                 .push(Finding::new(self.place.clone(), key, verdict, note)),
         }
     }
+}
+
+/// An enum's variants, as the options of a choice.
+pub(crate) fn variants<T: VariantArray + Copy + Into<&'static str>>() -> Vec<(&'static str, T)> {
+    T::VARIANTS.iter().map(|&it| (it.into(), it)).collect()
 }
 
 /// Finds `text` among `options` in any letter case; the error lists them.

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use db2stream_model::{Error, TableId};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::PatternList;
 
@@ -168,15 +169,16 @@ pub enum RowCountOrder {
 }
 
 /// `snapshot.isolation.mode`, in JDBC's terms.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum SnapshotIsolation {
-    /// Db2's UR.
-    ReadUncommitted,
-    /// Db2's CS.
-    ReadCommitted,
     /// Db2's RS.
     #[default]
     RepeatableRead,
+    /// Db2's CS.
+    ReadCommitted,
+    /// Db2's UR.
+    ReadUncommitted,
     /// Db2's RS, with the rows locked until the snapshot ends.
     Exclusive,
 }

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::time::Duration;
 
+use strum::{IntoStaticStr, VariantArray};
+
 use super::{Secret, TlsMaterial};
 
 /// A worker's HTTP listeners.
@@ -47,8 +49,10 @@ pub struct ServerTls {
     pub allows_1_3: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum ClientCertificate {
+    #[strum(serialize = "none")]
     Ignored,
     Requested,
     Required,

@@ -28,7 +28,8 @@ pub struct SignalTopicSettings {
 }
 
 /// How an incremental snapshot marks the end of a chunk in the signal table.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Watermarking {
     #[default]
     InsertInsert,

@@ -1,7 +1,10 @@
 //! The options of Debezium's own transforms.
 
+use strum::{IntoStaticStr, VariantArray};
+
 use super::options::{Options, Rewrite};
 use crate::NameAdjustment;
+use crate::reader::variants;
 
 /// The options of `ExtractNewRecordState`.
 #[derive(Clone, Debug)]
@@ -15,7 +18,8 @@ pub struct Unwrap {
 }
 
 /// `delete.tombstone.handling.mode`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "kebab-case")]
 pub enum DeleteHandling {
     Drop,
     Tombstone,
@@ -45,16 +49,6 @@ pub struct LogicalRouter {
 }
 
 pub(super) fn read_unwrap(options: &mut Options<'_>) -> Unwrap {
-    let modes = [
-        ("drop", DeleteHandling::Drop),
-        ("tombstone", DeleteHandling::Tombstone),
-        ("rewrite", DeleteHandling::Rewrite),
-        (
-            "rewrite-with-tombstone",
-            DeleteHandling::RewriteWithTombstone,
-        ),
-        ("delete-to-tombstone", DeleteHandling::DeleteToTombstone),
-    ];
     report_old_delete_options(options);
     options.no_effect(
         "add.source.fields",
@@ -68,7 +62,7 @@ pub(super) fn read_unwrap(options: &mut Options<'_>) -> Unwrap {
         let reason = "no transform of db2stream writes a header that lists fields";
         options.no_effect(&format!("drop.fields.{option}"), reason);
     }
-    let deletes = options.choice("delete.tombstone.handling.mode", &modes);
+    let deletes = options.choice("delete.tombstone.handling.mode", &variants());
     Unwrap {
         deletes: deletes.unwrap_or(DeleteHandling::Tombstone),
         add_fields: read_additions(options, "add.fields"),

@@ -1,8 +1,10 @@
 //! The options of Kafka's transforms that edit a key or a value.
 
+use strum::{IntoStaticStr, VariantArray};
+
 use super::date_pattern::DatePattern;
 use super::options::Options;
-use crate::reader::choose;
+use crate::reader::{choose, variants};
 
 #[derive(Clone, Debug)]
 pub enum FieldEdit {
@@ -49,7 +51,8 @@ pub enum InsertedValue {
     Static(String),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum CastType {
     Int8,
     Int16,
@@ -61,16 +64,19 @@ pub enum CastType {
     String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
 pub enum TimestampTarget {
+    #[strum(serialize = "string")]
     String,
+    #[strum(serialize = "unix")]
     Unix,
     Date,
     Time,
     Timestamp,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "lowercase")]
 pub enum UnixPrecision {
     Seconds,
     Milliseconds,
@@ -207,16 +213,7 @@ fn read_mask(options: &mut Options<'_>) -> Option<FieldEdit> {
 }
 
 fn read_cast(options: &mut Options<'_>) -> Option<FieldEdit> {
-    let types = [
-        ("int8", CastType::Int8),
-        ("int16", CastType::Int16),
-        ("int32", CastType::Int32),
-        ("int64", CastType::Int64),
-        ("float32", CastType::Float32),
-        ("float64", CastType::Float64),
-        ("boolean", CastType::Boolean),
-        ("string", CastType::String),
-    ];
+    let types = variants();
     let items = options.required_list("spec", "FIELD:TYPE pairs, or one TYPE");
     let edit = match items.as_slice() {
         [only] if !only.contains(':') => choose(only, &types).map(FieldEdit::CastWhole),
@@ -234,28 +231,15 @@ fn read_cast(options: &mut Options<'_>) -> Option<FieldEdit> {
 }
 
 fn read_timestamp(options: &mut Options<'_>) -> Option<FieldEdit> {
-    let targets = [
-        ("string", TimestampTarget::String),
-        ("unix", TimestampTarget::Unix),
-        ("Date", TimestampTarget::Date),
-        ("Time", TimestampTarget::Time),
-        ("Timestamp", TimestampTarget::Timestamp),
-    ];
-    let precisions = [
-        ("seconds", UnixPrecision::Seconds),
-        ("milliseconds", UnixPrecision::Milliseconds),
-        ("microseconds", UnixPrecision::Microseconds),
-        ("nanoseconds", UnixPrecision::Nanoseconds),
-    ];
     let target = options
         .required("target.type", "string, unix, Date, Time or Timestamp")
-        .and_then(|text| options.checked("target.type", choose(&text, &targets)));
+        .and_then(|text| options.checked("target.type", choose(&text, &variants())));
     let format = if target == Some(TimestampTarget::String) {
         options.required("format", "a pattern such as yyyy-MM-dd HH:mm:ss")
     } else {
         options.text("format")
     };
-    let precision = options.choice("unix.precision", &precisions);
+    let precision = options.choice("unix.precision", &variants());
     Some(FieldEdit::Timestamp {
         field: options.text("field"),
         format: format.and_then(|text| options.checked("format", DatePattern::parse(&text))),

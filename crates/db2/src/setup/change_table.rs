@@ -12,7 +12,8 @@ const LONGEST_NAME: usize = 128;
 const INDEX_PREFIX: &str = "IX";
 
 /// The encoding scheme of a table on z/OS. Its CD table must have the same.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum Encoding {
     Ebcdic,
     Ascii,
@@ -81,12 +82,7 @@ impl SetupSql {
             .iter()
             .map(|column| self.column(column))
             .collect();
-        let ccsid = match encoding {
-            Some(Encoding::Ebcdic) => " CCSID EBCDIC",
-            Some(Encoding::Ascii) => " CCSID ASCII",
-            Some(Encoding::Unicode) => " CCSID UNICODE",
-            None => "",
-        };
+        let ccsid = encoding.map_or_else(String::new, |encoding| format!(" CCSID {encoding}"));
         format!(
             "(
   IBMSNAP_COMMITSEQ {position} NOT NULL,
