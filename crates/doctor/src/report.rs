@@ -64,6 +64,11 @@ impl Report {
         }
     }
 
+    /// The value that further checks need, or else its error as a finding.
+    pub(crate) fn require<T>(&mut self, check: Check, outcome: Result<T>) -> Option<T> {
+        (outcome.map_err(|error| self.add(Finding::of(check, &error)))).ok()
+    }
+
     pub(crate) fn complete(&mut self, check: Check, seen: impl Into<String>) {
         self.completed.insert(check, seen.into());
     }

@@ -79,25 +79,13 @@ fn write(survey: &Survey<'_>) -> Script {
     }
     for table in survey.tables.iter() {
         let source = &table.source.table;
-        let missing = table
-            .change_table()
-            .filter(|_| {
-                !table
-                    .registration
-                    .as_ref()
-                    .is_some_and(Registration::is_view)
-            })
-            .into_iter()
-            .flat_map(|change_table| {
-                let columns = change_table.missing_columns.iter();
-                columns.map(|&column| sql.add_column(change_table.id(), &source.columns[column]))
-            });
-        set_up(
-            &mut script,
-            source,
-            table.registration.as_ref(),
-            missing.collect(),
-        );
+        let registration = table.registration.as_ref();
+        let mut steps = Vec::new();
+        if let Some(change_table) = table.change_table().filter(|it| !it.is_view) {
+            let add = |&column: &usize| sql.add_column(change_table.id(), &source.columns[column]);
+            steps.extend(change_table.missing_columns.iter().map(add));
+        }
+        set_up(&mut script, source, registration, steps);
     }
     keep_first(&mut privileges);
     script.comment("\nWhat the connector needs, and no more.");
@@ -142,15 +130,9 @@ impl Script {
         registration: Option<&Registration>,
         mut steps: Vec<String>,
     ) {
-        let id = &table.id;
+        let (id, prunes) = (&table.id, survey.settings.capture.prune.is_some());
         if let Some(view) = registration.filter(|registration| registration.is_view()) {
-            for base in survey
-                .settings
-                .capture
-                .prune
-                .iter()
-                .flat_map(|_| captured_through(view))
-            {
+            for base in captured_through(view).into_iter().filter(|_| prunes) {
                 steps.extend(survey.pruning(&base.source, Some(base)));
             }
         } else {
@@ -160,7 +142,7 @@ impl Script {
                 Some(registration) => registration.state == "A",
                 None => survey.register == Register::Forbidden,
             };
-            if may_be_active && survey.settings.capture.prune.is_some() {
+            if may_be_active && prunes {
                 steps.extend(survey.pruning(id, registration));
             }
         }

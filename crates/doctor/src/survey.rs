@@ -80,6 +80,12 @@ impl<'a> Survey<'a> {
         })
     }
 
+    /// The registrations that Capture acts on for the included tables.
+    pub fn base_registrations(&self) -> impl Iterator<Item = &Registration> {
+        let registrations = self.tables.iter().flat_map(|table| &table.registration);
+        registrations.flat_map(captured_through)
+    }
+
     /// The table's CD table, or the one that it is to get.
     pub fn change_table_of(
         &self,
@@ -160,13 +166,8 @@ pub(crate) fn without_logging<T>(work: impl FnOnce() -> T) -> T {
 
 /// The registrations that Capture acts on: a table's own, or those of the tables beneath a view.
 pub(crate) fn captured_through(registration: &Registration) -> Vec<&Registration> {
-    if registration.is_view() {
-        registration
-            .view_parts
-            .iter()
-            .map(|part| &part.base)
-            .collect()
-    } else {
-        vec![registration]
+    match registration.view_parts.as_slice() {
+        [] => vec![registration],
+        parts => parts.iter().map(|part| &part.base).collect(),
     }
 }

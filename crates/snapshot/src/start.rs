@@ -19,6 +19,10 @@ pub enum Start {
 }
 
 impl Start {
+    pub fn reads_rows(self) -> bool {
+        matches!(self, Self::Snapshot | Self::CatchUpThenSnapshot)
+    }
+
     pub fn choose(mode: SnapshotMode, stored: Option<&Offset>) -> Self {
         use SnapshotMode::*;
         let is_unfinished =
@@ -39,23 +43,11 @@ impl Start {
                 Self::Snapshot
             }
             (Recovery, _) => Self::Recover,
-            (
-                NoData
-                | ConfigurationBased {
-                    data: false,
-                    schema: true,
-                    ..
-                },
-                None,
-            ) => Self::SchemaOnly,
-            (
-                ConfigurationBased {
-                    data: false,
-                    schema: true,
-                    ..
-                },
-                Some(_),
-            ) => Self::Recover,
+            (NoData, None) => Self::SchemaOnly,
+            (ConfigurationBased { data, schema, .. }, _) if schema && !data => match stored {
+                None => Self::SchemaOnly,
+                Some(_) => Self::Recover,
+            },
             _ if !reads_rows => Self::NoSnapshot,
             (_, None) => Self::Snapshot,
             _ if is_unfinished => Self::Snapshot,

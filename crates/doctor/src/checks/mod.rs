@@ -58,9 +58,7 @@ pub fn examine(
         let connection = log_in(settings, limits.timeout, shutdown, &mut report);
         (kafka(), registries(), connection)
     });
-    let kafka = kafka
-        .map_err(|error| report.add(Finding::of(Check::Kafka, &error)))
-        .ok();
+    let kafka = report.require(Check::Kafka, kafka);
     let stored = kafka
         .as_ref()
         .and_then(|kafka| kafka.check(settings, &mut report));
@@ -71,13 +69,10 @@ pub fn examine(
         let stored = stored.as_ref().map(Option::as_ref);
         check_database(settings, &mut connection, stored, limits, &mut report)
     });
-    let topics = match registries {
-        Ok(registries) => records::check(settings, survey.as_ref(), &registries, &mut report),
-        Err(error) => {
-            report.add(Finding::of(Check::Registry, &error));
-            Default::default()
-        }
-    };
+    let topics = report
+        .require(Check::Registry, registries)
+        .map(|registries| records::check(settings, survey.as_ref(), &registries, &mut report))
+        .unwrap_or_default();
     if let Some(kafka) = &kafka {
         kafka.check_topics(settings, &topics, survey.is_some(), &mut report);
     }
@@ -109,9 +104,7 @@ fn log_in(
     shutdown: &Shutdown,
     report: &mut Report,
 ) -> Option<Connection> {
-    load_driver()
-        .map_err(|error| report.add(Finding::of(Check::Driver, &error)))
-        .ok()?;
+    report.require(Check::Driver, load_driver())?;
     report.complete(Check::Driver, "IBM's CLI driver is loaded");
     let mut database = settings.database.clone();
     // The first value of a keyword counts.
@@ -148,12 +141,13 @@ fn log_in(
 
 /// An error in logging in or in reading the catalog.
 fn refused(check: Check, settings: &ConnectorSettings, error: &Error) -> Finding {
-    let grants = SetupSql::new(settings, 0, &settings.database.user).grant_entry();
-    Finding::of(check, error).sql(
-        grants
-            .into_iter()
-            .filter(|_| error.code() == Code::NotGranted),
-    )
+    let finding = Finding::of(check, error);
+    match error.code() {
+        Code::NotGranted => {
+            finding.sql(SetupSql::new(settings, 0, &settings.database.user).grant_entry())
+        }
+        _ => finding,
+    }
 }
 
 /// `stored` is `None` if Kafka has not told whether there is a checkpoint.

@@ -17,10 +17,6 @@ use crate::survey::Survey;
 const REPAIRED: &str =
     "The connector goes on, and repairs or reports the tables as its snapshot.mode says.";
 
-pub(super) fn reads_rows(start: Start) -> bool {
-    matches!(start, Start::Snapshot | Start::CatchUpThenSnapshot)
-}
-
 pub(super) fn check(
     survey: &mut Survey<'_>,
     connection: &mut Connection,
@@ -41,7 +37,7 @@ pub(super) fn check(
             );
         }
         let position = forecast::first_position(settings, connection, bound)?;
-        let snapshot = if reads_rows(start) {
+        let snapshot = if start.reads_rows() {
             "a snapshot, then "
         } else {
             ""

@@ -70,7 +70,7 @@ fn control_needs(survey: &Survey<'_>) -> Vec<Need> {
         stops,
         can_be_quarantined: false,
     };
-    let needs = CONTROL_TABLES.iter().map(|&name| {
+    let reads = CONTROL_TABLES.iter().map(|&name| {
         let (consequence, stops) = match name {
             "REGISTER" => ("the connector cannot start", true),
             "UOW" if filters.reads_units_of_work() => {
@@ -86,21 +86,12 @@ fn control_needs(survey: &Survey<'_>) -> Vec<Need> {
                 false,
             ),
         };
-        need(
-            Privilege::Select(survey.sql.control_table(name)),
-            consequence,
-            stops,
-        )
+        let table = survey.sql.control_table(name);
+        need(Privilege::Select(table), consequence, stops)
     });
-    let pruning = survey.pruning_privilege();
-    let pruning = pruning.map(|privilege| {
-        need(
-            privilege,
-            "CD tables are not pruned behind the connector",
-            false,
-        )
-    });
-    needs.chain(pruning).collect()
+    let unpruned = "CD tables are not pruned behind the connector";
+    let pruning = (survey.pruning_privilege()).map(|privilege| need(privilege, unpruned, false));
+    reads.chain(pruning).collect()
 }
 
 fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
@@ -116,7 +107,7 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
     for table in survey.tables.iter() {
         let id = &table.source.table.id;
         let change_table = table.change_table().filter(|_| snapshot.mode.streams());
-        let (consequence, stops) = if super::offset::reads_rows(start) && snapshot.includes(id)? {
+        let (consequence, stops) = if start.reads_rows() && snapshot.includes(id)? {
             ("the snapshot cannot read the rows", true)
         } else if change_table.is_some_and(|it| !it.flagged_columns.is_empty()) {
             ("large objects cannot be looked up", true)

@@ -11,7 +11,7 @@ use db2stream_model::{Lsn, Result};
 use super::privileges::Denied;
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
-use crate::survey::{Survey, captured_through};
+use crate::survey::Survey;
 
 pub(super) fn check(
     survey: &Survey<'_>,
@@ -22,11 +22,7 @@ pub(super) fn check(
 ) -> Result<String> {
     let mut largest = None;
     let mut seen = HashSet::new();
-    let registrations = survey
-        .tables
-        .iter()
-        .filter_map(|table| table.registration.as_ref());
-    for registration in registrations.flat_map(captured_through) {
+    for registration in survey.base_registrations() {
         let change_table = &registration.change_table;
         if !registration.is_capturing() || !seen.insert(change_table) {
             continue;

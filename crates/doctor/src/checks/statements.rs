@@ -30,7 +30,7 @@ pub(super) fn check(
         if denied.contains(id) {
             continue;
         }
-        let is_read = super::offset::reads_rows(start) && settings.snapshot.includes(id)?;
+        let is_read = start.reads_rows() && settings.snapshot.includes(id)?;
         if let Some(select) = settings.snapshot.select_override(id) {
             let key = format!("snapshot.select.statement.overrides.{id}");
             statements.push((key, select.to_owned(), Some(id), is_read));

@@ -121,11 +121,7 @@ fn check_view(survey: &Survey<'_>, view: &Registration, report: &mut Report) {
 /// A table without a registration gets the attribute together with that.
 pub(super) fn check_logging(survey: &Survey<'_>, report: &mut Report) -> String {
     let mut logged = HashSet::new();
-    let registrations = survey
-        .tables
-        .iter()
-        .filter_map(|table| table.registration.as_ref());
-    for registration in registrations.flat_map(captured_through) {
+    for registration in survey.base_registrations() {
         if registration.is_logged {
             logged.insert(&registration.source);
             continue;

@@ -3,16 +3,17 @@
 use db2stream_capture::{CapturedTables, Finding, UnknownTable};
 use db2stream_config::{ConnectorSettings, StartPosition};
 use db2stream_db2::Connection;
-use db2stream_db2::replication::{Bound, Control};
+use db2stream_db2::replication::Bound;
 use db2stream_model::{Error, Position, Result, TableId};
 pub use db2stream_snapshot::Start;
 use db2stream_state::{Checkpoint, Response};
 
 use super::inspection;
+pub use super::inspection::bound;
 use crate::findings::{Policies, stop_error};
 use crate::plan::Plan;
 use crate::signals;
-use crate::start_position::{Locator, capture_has_not_run, check_not_ahead};
+use crate::start_position::{Locator, check_not_ahead};
 
 pub fn start(settings: &ConnectorSettings, stored: Option<&Checkpoint>) -> Start {
     let mut stored = stored.cloned();
@@ -20,12 +21,6 @@ pub fn start(settings: &ConnectorSettings, stored: Option<&Checkpoint>) -> Start
         signals::inherit(&mut stored.offset, settings);
     }
     Plan::new(settings, stored, false).start
-}
-
-/// Fails if Capture has never run.
-pub fn bound(settings: &ConnectorSettings, connection: &mut Connection) -> Result<Bound> {
-    let bound = Control::new(&settings.capture.control_schema).bound(connection)?;
-    bound.ok_or_else(|| capture_has_not_run(settings))
 }
 
 /// Where a connector without an offset would begin. Fails if that is no longer retained.
@@ -57,7 +52,7 @@ pub fn gaps(
 ) -> Result<[Option<Error>; 2]> {
     let policies = Policies {
         settings,
-        takes_snapshot: matches!(start, Start::Snapshot | Start::CatchUpThenSnapshot),
+        takes_snapshot: start.reads_rows(),
     };
     // Read after the bound, as in a poll.
     tables.read_control_tables(connection)?;

@@ -10,16 +10,18 @@ use db2stream_state::{Checkpoint, Reason, Response};
 use crate::findings::{Policies, rewind};
 use crate::start_position::capture_has_not_run;
 
+/// Fails if Capture has never run.
+pub fn bound(settings: &ConnectorSettings, connection: &mut Connection) -> Result<Bound> {
+    let bound = Control::new(&settings.capture.control_schema).bound(connection)?;
+    bound.ok_or_else(|| capture_has_not_run(settings))
+}
+
 pub(super) fn connect(
     settings: &ConnectorSettings,
     shutdown: &Shutdown,
 ) -> Result<(Connection, Bound)> {
     let mut connection = Connection::open(&settings.database, shutdown)?;
-    let bound = Control::new(&settings.capture.control_schema).bound(&mut connection)?;
-    Ok((
-        connection,
-        bound.ok_or_else(|| capture_has_not_run(settings))?,
-    ))
+    bound(settings, &mut connection).map(|bound| (connection, bound))
 }
 
 pub(super) struct Inspection {
