@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use db2stream_model::{ChangeBatch, Result, SnapshotNotice};
 
 use crate::limits::Limits;
-use crate::markers::{Next, RowPosition, marker};
+use crate::markers::{Next, marker};
 use crate::reader::SpareBatches;
 use crate::scan::{Chunk, Scan};
 use crate::snapshot::{Host, Snapshot};
@@ -128,13 +128,11 @@ impl<'a, H: Host> ChunkSender<'a, H> {
     /// All rows come marked as neither first nor last.
     fn mark(&self, scan: &Scan<'_>, batch: &mut ChangeBatch, next: Next) {
         let last = batch.len().saturating_sub(1);
+        let in_first_table = scan.index == 0 && !self.snapshot.is_resumed;
         for index in [0, last] {
-            let place = RowPosition {
-                in_first_table: scan.index == 0 && !self.snapshot.is_resumed,
-                first_of_table: index == 0 && scan.rows == 0,
-            };
+            let first_of_table = index == 0 && scan.rows == 0;
             let next = if index == last { next } else { Next::SameTable };
-            batch.set_marker(index, marker(place, next));
+            batch.set_marker(index, marker(in_first_table, first_of_table, next));
         }
     }
 

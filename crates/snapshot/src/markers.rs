@@ -2,13 +2,6 @@
 
 use db2stream_model::SnapshotMarker;
 
-/// What is known of a row once it is read.
-#[derive(Clone, Copy)]
-pub(crate) struct RowPosition {
-    pub in_first_table: bool,
-    pub first_of_table: bool,
-}
-
 /// What comes after a row.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Next {
@@ -17,12 +10,12 @@ pub(crate) enum Next {
     Nothing,
 }
 
-pub(crate) fn marker(place: RowPosition, next: Next) -> SnapshotMarker {
+pub(crate) fn marker(in_first_table: bool, first_of_table: bool, next: Next) -> SnapshotMarker {
     match next {
         Next::Nothing => SnapshotMarker::Last,
-        _ if place.first_of_table && place.in_first_table => SnapshotMarker::First,
+        _ if first_of_table && in_first_table => SnapshotMarker::First,
         Next::AnotherTable => SnapshotMarker::LastInDataCollection,
-        Next::SameTable if place.first_of_table => SnapshotMarker::FirstInDataCollection,
+        Next::SameTable if first_of_table => SnapshotMarker::FirstInDataCollection,
         Next::SameTable => SnapshotMarker::True,
     }
 }

@@ -62,10 +62,6 @@ impl Inspection {
         })
     }
 
-    pub(super) fn is_restored(&self) -> bool {
-        (self.findings.iter()).any(|finding| finding.cause.reason == Reason::Restored)
-    }
-
     /// Takes what the CD tables lack as known, and with `is_all` also what DDL has changed.
     pub(super) fn accept(&self, state: &mut Checkpoint, is_all: bool) {
         let is_of_capture = |it: &Finding| {

@@ -231,13 +231,10 @@ impl Editor<'_> {
         let unknown = UnknownTable::Baseline;
         Inspection::of(self.settings, &mut checkpoint, unknown, self.shutdown)?
             .accept(&mut checkpoint, self.accept_gaps);
-        for id in checkpoint
-            .tables
-            .clone()
-            .keys()
-            .filter(|_| self.accept_gaps)
-        {
-            checkpoint.apply(id, Event::Accepted);
+        if self.accept_gaps {
+            for id in checkpoint.tables.clone().keys() {
+                checkpoint.apply(id, Event::Accepted);
+            }
         }
         Ok(checkpoint)
     }

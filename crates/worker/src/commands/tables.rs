@@ -6,7 +6,7 @@ use db2stream_capture::{Finding, UnknownTable};
 use db2stream_config::ConnectorSettings;
 use db2stream_kafka::OffsetStore;
 use db2stream_model::{Error, Lsn, Result, Shutdown, TableId};
-use db2stream_state::{Cause, Checkpoint, GapStatus, Request, RequestKind, TableState};
+use db2stream_state::{Cause, Checkpoint, GapStatus, Reason, Request, RequestKind, TableState};
 use serde_json::{Value, json};
 
 use super::inspection::Inspection;
@@ -95,12 +95,8 @@ impl StoredTables {
                 "Choose another mode, or have all tables read again with `db2stream offsets reset`.",
             ));
         }
-        if !given.tables.is_empty()
-            && self
-                .inspection
-                .as_ref()
-                .is_some_and(Inspection::is_restored)
-        {
+        let is_restored = (self.findings().iter()).any(|it| it.cause.reason == Reason::Restored);
+        if is_restored && !given.tables.is_empty() {
             return Err(Error::permanent(
                 "the database is behind the offset, which is a gap in every table",
                 "Check database.hostname and database.dbname. Then confirm or accept the gaps, and name no table.",

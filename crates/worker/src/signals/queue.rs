@@ -71,15 +71,8 @@ impl SignalQueue {
     fn execute(&mut self, id: String, execute: &Execute, names: &Names, commit: Lsn) -> Parsed<()> {
         let tables = requested_tables(execute, names)?;
         let request = SnapshotRequest { id, tables };
-        let room = self.room();
+        self.check_room(size(&request), "tables")?;
         let progress = &mut self.progress;
-        if size(&request) > room {
-            return Err(
-                "the offset has no room for so many waiting tables; ask for fewer, \
-                        or again when others are done"
-                    .into(),
-            );
-        }
         let (kind, queue) = match execute.kind {
             SnapshotKind::Blocking => ("a blocking", &mut progress.blocking),
             SnapshotKind::Incremental => ("an incremental", &mut progress.incremental),
@@ -101,13 +94,7 @@ impl SignalQueue {
     }
 
     fn repair(&mut self, request: RepairRequest) -> Parsed<()> {
-        if repair_size(&request) > self.room() {
-            return Err(
-                "the offset has no room for so many waiting keys; ask for fewer, \
-                        or again when others are done"
-                    .into(),
-            );
-        }
+        self.check_room(repair_size(&request), "keys")?;
         let (id, count, table) = (
             &request.id,
             request.keys.len(),
@@ -118,12 +105,17 @@ impl SignalQueue {
         Ok(())
     }
 
-    /// The bytes that the offset has left.
-    fn room(&self) -> usize {
+    /// Whether the offset can take this many more bytes.
+    fn check_room(&self, bytes: usize, things: &str) -> Parsed<()> {
         let progress = &self.progress;
         let snapshots = progress.incremental.iter().chain(&progress.blocking);
         let sizes = (snapshots.map(size)).chain(progress.repairs.iter().map(repair_size));
-        MOST_BYTES.saturating_sub(sizes.sum())
+        match sizes.sum::<usize>() + bytes <= MOST_BYTES {
+            true => Ok(()),
+            false => Err(format!(
+                "the offset has no room for so many waiting {things}; ask for fewer, or again when others are done"
+            )),
+        }
     }
 
     fn stop(&mut self, kind: SnapshotKind, patterns: &[String], names: &Names) -> Parsed<()> {
