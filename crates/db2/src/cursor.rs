@@ -23,20 +23,14 @@ pub struct Cursor<'c> {
     layout: Layout,
     next_row: usize,
     finished: bool,
-    /// The current row's large objects, by result column.
-    large_values: Vec<LargeValue>,
+    /// The current row's large objects, by result column. `None` is NULL.
+    large_values: Vec<Option<Vec<u8>>>,
     piece: Vec<u8>,
 }
 
 struct ResultColumn {
     name: String,
     form: Form,
-}
-
-#[derive(Clone, Default)]
-struct LargeValue {
-    null: bool,
-    bytes: Vec<u8>,
 }
 
 impl<'c> Cursor<'c> {
@@ -82,10 +76,7 @@ impl<'c> Cursor<'c> {
                 .map_err(|error| diagnose(&error, shutdown))?,
             shutdown,
             layout: (0..columns.len()).map(Some).collect(),
-            large_values: vec![
-                LargeValue::default();
-                if has_large_objects { columns.len() } else { 0 }
-            ],
+            large_values: vec![None; if has_large_objects { columns.len() } else { 0 }],
             columns,
             next_row: 0,
             finished: false,
@@ -130,11 +121,7 @@ impl<'c> Cursor<'c> {
                 Some(values) => values
                     .value(self.next_row)
                     .map_err(|length| column.truncated(length))?,
-                None => self
-                    .large_values
-                    .get(index)
-                    .filter(|large| !large.null)
-                    .map(|large| &large.bytes[..]),
+                None => self.large_values.get(index).and_then(Option::as_deref),
             };
             match bytes {
                 Some(bytes) => rows.push_cell(
@@ -176,7 +163,7 @@ impl<'c> Cursor<'c> {
     }
 
     /// Text comes as UTF-16, in which a piece always ends on a whole unit.
-    fn read_large_value(&mut self, index: usize) -> Result<LargeValue> {
+    fn read_large_value(&mut self, index: usize) -> Result<Option<Vec<u8>>> {
         let column = &self.columns[index];
         let is_text = column.form == Form::LargeText;
         let terminator = if is_text {
@@ -192,7 +179,7 @@ impl<'c> Cursor<'c> {
                 .get_piece(index, is_text, &mut self.piece)
                 .map_err(|error| diagnose(&error, self.shutdown))?
             {
-                Piece::Null => return Ok(LargeValue { null: true, bytes }),
+                Piece::Null => return Ok(None),
                 Piece::More => bytes.extend_from_slice(&self.piece[..PIECE_BYTES - terminator]),
                 Piece::Last(size) => break bytes.extend_from_slice(&self.piece[..size]),
             }
@@ -202,7 +189,7 @@ impl<'c> Cursor<'c> {
             utf16_to_utf8(&bytes, &mut utf8).ok_or_else(|| column.malformed())?;
             bytes = utf8;
         }
-        Ok(LargeValue { null: false, bytes })
+        Ok(Some(bytes))
     }
 }
 

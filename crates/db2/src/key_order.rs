@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::ops::ControlFlow;
 
 use db2stream_config::Platform;
-use db2stream_model::{Key, KeyRange, Result, Row, Rows, Value};
+use db2stream_model::{Key, KeyRange, Result, Row, Rows};
 
 use crate::key_ranges::{IndexRange, KeyColumn, index_ranges};
 use crate::sql::{COMMITTED, name};
@@ -57,12 +57,8 @@ impl KeyOrder {
             Platform::Luw => LUW_INDEXES,
             Platform::Zos => ZOS_INDEXES,
         };
-        let names = [&table.id.schema, &table.id.name].map(|name| Value::Text(name.as_bytes()));
         let mut indexes = BTreeMap::<_, Vec<_>>::new();
-        for row in connection
-            .query(&format!("{indexes_of} {COMMITTED}"), &names)?
-            .iter()
-        {
+        for row in connection.query_catalog(indexes_of, &table.id)?.iter() {
             let (column_name, direction) = (name(row, 3), name(row, 4));
             let mut columns = table.columns.iter();
             let column = columns

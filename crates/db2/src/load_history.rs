@@ -7,7 +7,7 @@ use jiff::{SignedDuration, civil};
 
 use crate::Connection;
 use crate::replication::Bound;
-use crate::sql::{COMMITTED, name};
+use crate::sql::{COMMITTED, name, table_at};
 
 /// The history file has the server's local time, in whole seconds.
 const TIME_FORMAT: &str = "%Y%m%d%H%M%S";
@@ -42,7 +42,7 @@ pub fn loads_since(connection: &mut Connection, since_ns: i64, bound: Bound) -> 
         let ended = DateTime::strptime(TIME_FORMAT, name(row, 3)).ok()?;
         let local_ns = i64::try_from(ended.duration_since(EPOCH).as_nanos()).ok()?;
         Some(Load {
-            table: TableId::new(name(row, 0), name(row, 1)),
+            table: table_at(row, 0),
             replaces: name(row, 2) == "R",
             ended_ns: local_ns.saturating_sub(bound.utc_offset_ns),
         })

@@ -3,29 +3,23 @@
 use std::time::Duration;
 
 use db2stream_config::Platform;
-use db2stream_model::{Result, TableId, Value};
+use db2stream_model::{Result, TableId};
 
 use crate::catalog::Dialect;
-use crate::sql::{COMMITTED, integer};
+use crate::sql::integer;
 use crate::{Connection, Isolation, qualified};
 
 impl Connection {
     /// The number of rows at the last RUNSTATS; `None` if there has been none.
     pub fn estimate_rows(&mut self, id: &TableId) -> Result<Option<u64>> {
-        let Dialect {
-            tables,
-            schema,
-            name,
-            ..
-        } = Dialect::of(self);
+        let dialect = Dialect::of(self);
+        let (tables, schema, name) = (dialect.tables, dialect.schema, dialect.name);
         let rows = match self.platform() {
             Platform::Luw => "CARD",
             Platform::Zos => "BIGINT(CARDF)",
         };
-        let sql =
-            format!("SELECT {rows} FROM {tables} WHERE {schema} = ? AND {name} = ? {COMMITTED}");
-        let names = [&id.schema, &id.name].map(|name| Value::Text(name.as_bytes()));
-        let estimate = integer(self.query(&sql, &names)?.row(0), 0);
+        let sql = format!("SELECT {rows} FROM {tables} WHERE {schema} = ? AND {name} = ?");
+        let estimate = integer(self.query_catalog(&sql, id)?.row(0), 0);
         Ok(estimate.and_then(|rows| rows.try_into().ok()))
     }
 

@@ -42,6 +42,11 @@ pub(crate) fn name(row: Row<'_>, column: usize) -> String {
         .to_owned()
 }
 
+/// A table's schema and name, from this column and the next.
+pub(crate) fn table_at(row: Row<'_>, column: usize) -> TableId {
+    TableId::new(name(row, column), name(row, column + 1))
+}
+
 pub(crate) fn integer(row: Row<'_>, column: usize) -> Option<i64> {
     match row.get(column) {
         Value::Integer(number) => Some(number),

@@ -7,11 +7,11 @@ mod zos;
 use std::collections::BTreeMap;
 
 use db2stream_config::Platform;
-use db2stream_model::{Error, Result, Table, TableId, Value};
+use db2stream_model::{Error, Result, Rows, Table, TableId, Value};
 
 pub(crate) use self::dialect::Dialect;
 use crate::Connection;
-use crate::sql::{COMMITTED, integer, name};
+use crate::sql::{COMMITTED, integer, name, table_at};
 
 impl Dialect {
     pub(crate) fn of(connection: &Connection) -> &'static Self {
@@ -22,22 +22,26 @@ impl Dialect {
     }
 }
 
+impl Connection {
+    /// Queries the catalog, with the table's schema and name as the two parameters.
+    pub(crate) fn query_catalog(&mut self, sql: &str, id: &TableId) -> Result<Rows> {
+        let names = [&id.schema, &id.name].map(|name| Value::Text(name.as_bytes()));
+        self.query(&format!("{sql} {COMMITTED}"), &names)
+    }
+}
+
 /// Every ordinary table. Views, aliases, nicknames and materialized query tables are left out.
 pub fn tables(connection: &mut Connection) -> Result<Vec<TableId>> {
-    let Dialect {
-        tables,
-        schema,
-        name: table,
-        ..
-    } = Dialect::of(connection);
-    let sql = format!("SELECT {schema}, {table} FROM {tables} WHERE TYPE = 'T' {COMMITTED}");
-    let rows = connection
-        .query(&sql, &[])
-        .map_err(|error| error.context("cannot list the tables"))?;
-    Ok(rows
-        .iter()
-        .map(|row| TableId::new(name(row, 0), name(row, 1)))
-        .collect())
+    let rows = list_tables(connection, "")?;
+    Ok(rows.iter().map(|row| table_at(row, 0)).collect())
+}
+
+/// A row for each: its schema, its name and the columns in `more`, which starts with a comma.
+pub(crate) fn list_tables(connection: &mut Connection, more: &str) -> Result<Rows> {
+    let dialect = Dialect::of(connection);
+    let (tables, schema, name) = (dialect.tables, dialect.schema, dialect.name);
+    let sql = format!("SELECT {schema}, {name}{more} FROM {tables} WHERE TYPE = 'T' {COMMITTED}");
+    (connection.query(&sql, &[])).map_err(|error| error.context("cannot list the tables"))
 }
 
 /// A table with its columns and keys; `None` if it does not exist.
@@ -64,9 +68,8 @@ pub(crate) fn table_without(
 
 /// The columns that `SELECT *` leaves out.
 pub(crate) fn hidden_columns(connection: &mut Connection, id: &TableId) -> Result<Vec<String>> {
-    let sql = format!("{} {COMMITTED}", Dialect::of(connection).hidden_columns);
-    let names = [&id.schema, &id.name].map(|name| Value::Text(name.as_bytes()));
-    let rows = (connection.query(&sql, &names)).map_err(|error| unreadable(id, error))?;
+    let sql = Dialect::of(connection).hidden_columns;
+    let rows = (connection.query_catalog(sql, id)).map_err(|error| unreadable(id, error))?;
     Ok(rows.iter().map(|row| name(row, 0)).collect())
 }
 
@@ -81,16 +84,9 @@ fn read_table(
     is_wanted: impl Fn(&str) -> Result<bool>,
 ) -> Result<Option<Table>> {
     let dialect = Dialect::of(connection);
-    let names = [
-        Value::Text(id.schema.as_bytes()),
-        Value::Text(id.name.as_bytes()),
-    ];
     let mut columns = Vec::new();
     let mut primary_key = BTreeMap::new();
-    for row in connection
-        .query(&format!("{} {COMMITTED}", dialect.columns), &names)?
-        .iter()
-    {
+    for row in connection.query_catalog(dialect.columns, id)?.iter() {
         let place_in_key = integer(row, 1).filter(|place| *place > 0);
         match (dialect.column)(row) {
             _ if place_in_key.is_none() && omitted.contains(&name(row, 0)) => {}
@@ -116,10 +112,7 @@ fn read_table(
 
     // By name, as JDBC lists them to Debezium, which takes the first for a missing primary key.
     let mut indexes = BTreeMap::<_, Vec<_>>::new();
-    for row in connection
-        .query(&format!("{} {COMMITTED}", dialect.unique_indexes), &names)?
-        .iter()
-    {
+    for row in connection.query_catalog(dialect.unique_indexes, id)?.iter() {
         let column = columns
             .iter()
             .position(|column| column.name == name(row, 2));

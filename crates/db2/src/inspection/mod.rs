@@ -8,9 +8,9 @@ use std::time::Duration;
 use db2stream_config::Platform;
 use db2stream_model::{DataType, Result, TableId};
 
-use crate::catalog::{self, Dialect};
+use crate::catalog;
 use crate::setup::Encoding;
-use crate::sql::{COMMITTED, integer, name};
+use crate::sql::{COMMITTED, integer, name, table_at};
 use crate::{Connection, qualified};
 pub use pruning::{PruneSet, Subscription, count_up_to, subscriptions};
 
@@ -26,22 +26,12 @@ pub struct TableFacts {
 
 /// Every ordinary table, in one query.
 pub fn table_facts(connection: &mut Connection) -> Result<HashMap<TableId, TableFacts>> {
-    let Dialect {
-        tables,
-        schema,
-        name: table,
-        ..
-    } = Dialect::of(connection);
     let platform = connection.platform();
     let storage = match platform {
         Platform::Luw => "TABLEORG",
         Platform::Zos => "ENCODING_SCHEME",
     };
-    let sql = format!(
-        "SELECT {schema}, {table}, DATACAPTURE, {storage} FROM {tables} WHERE TYPE = 'T' {COMMITTED}"
-    );
-    let rows =
-        (connection.query(&sql, &[])).map_err(|error| error.context("cannot list the tables"))?;
+    let rows = catalog::list_tables(connection, &format!(", DATACAPTURE, {storage}"))?;
     let facts = rows.iter().map(|row| {
         let storage = name(row, 3);
         let facts = TableFacts {
@@ -54,7 +44,7 @@ pub fn table_facts(connection: &mut Connection) -> Result<HashMap<TableId, Table
                 _ => None,
             },
         };
-        (TableId::new(name(row, 0), name(row, 1)), facts)
+        (table_at(row, 0), facts)
     });
     Ok(facts.collect())
 }

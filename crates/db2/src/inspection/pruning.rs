@@ -6,8 +6,7 @@ use std::fmt;
 use db2stream_config::ConnectorSettings;
 use db2stream_model::{Lsn, Result, TableId};
 
-use crate::sql::with_digest;
-use crate::sql::{COMMITTED, integer, name, position};
+use crate::sql::{COMMITTED, integer, name, position, table_at, with_digest};
 use crate::{Connection, Isolation, qualified};
 
 /// The width of SET_NAME.
@@ -83,14 +82,14 @@ pub fn subscriptions(
     );
     let mut by_source = HashMap::<_, Vec<_>>::new();
     for row in connection.query(&sql, &[])?.iter() {
-        let source = TableId::new(name(row, 0), name(row, 1));
+        let source = table_at(row, 0);
         by_source.entry(source).or_default().push(Subscription {
             set: PruneSet {
                 target_server: name(row, 2),
                 apply_qual: name(row, 3),
                 name: name(row, 4),
             },
-            change_table: TableId::new(name(row, 5), name(row, 6)),
+            change_table: table_at(row, 5),
             allowed: position(row, 7)?,
         });
     }

@@ -1,7 +1,5 @@
 //! The commands that operate the Capture program, for a shell or the z/OS console.
 
-use std::fmt::Write;
-
 use db2stream_config::Platform;
 
 use super::SetupSql;
@@ -50,10 +48,7 @@ pub fn shell_word(text: &str) -> String {
     if !text.contains(char::is_control) {
         return format!("'{}'", text.replace('\'', r"'\''"));
     }
-    let escaped = text.bytes().fold(String::new(), |mut escaped, byte| {
-        let _ = write!(escaped, r"\x{byte:02x}");
-        escaped
-    });
+    let escaped: String = text.bytes().map(|byte| format!(r"\x{byte:02x}")).collect();
     format!("$'{escaped}'")
 }
 
