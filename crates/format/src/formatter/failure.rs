@@ -1,7 +1,7 @@
 //! What happens when a value cannot be written as Db2 holds it.
 
 use db2stream_config::{DecimalMode, FailureMode};
-use db2stream_model::{Change, Code, Error, Operation, Record, RecordSink, Result, Row, Value};
+use db2stream_model::{Change, Code, Error, Operation, Result, Row, Value};
 
 use super::{Formatter, defined, rows};
 use crate::java;
@@ -9,37 +9,6 @@ use crate::plan::EncodeError;
 use crate::value::{Conversion, Datum};
 
 const SKIP_HINT: &str = "To leave it out instead, set event.processing.failure.handling.mode to warn, or name a dead.letter.topic.";
-
-/// Holds back a sink's refusals of records that are too large, if the user lets those be skipped.
-pub(super) struct SizeGuard<'s, S> {
-    sink: &'s mut S,
-    may_leave_out: bool,
-    pub refusals: Vec<Error>,
-}
-
-impl<'s, S> SizeGuard<'s, S> {
-    pub fn new(sink: &'s mut S, may_leave_out: bool) -> Self {
-        let refusals = Vec::new();
-        Self {
-            sink,
-            may_leave_out,
-            refusals,
-        }
-    }
-}
-
-impl<S: RecordSink> RecordSink for SizeGuard<'_, S> {
-    #[inline]
-    fn send(&mut self, record: Record<'_>) -> Result<()> {
-        match self.sink.send(record) {
-            Err(error) if error.code() == Code::RecordTooLarge && self.may_leave_out => {
-                self.refusals.push(error);
-                Ok(())
-            }
-            result => result,
-        }
-    }
-}
 
 impl Formatter {
     /// Adds the row to a sink's error that is about one record.

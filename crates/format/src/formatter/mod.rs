@@ -4,6 +4,7 @@ mod dead_letters;
 mod dry_run;
 mod failure;
 mod notices;
+mod size_guard;
 
 use db2stream_config::{FailureMode, FormatSettings, TargetSettings};
 use db2stream_model::{
@@ -18,8 +19,8 @@ use crate::table::{TableShape, Variant};
 use crate::transaction::Transactions;
 use crate::value::{Event, LossCounts, Scratch, Stamps};
 use crate::{Counters, Notification, Registries};
-use failure::SizeGuard;
 use notices::Notices;
+use size_guard::SizeGuard;
 
 /// In the order of the cells of [`Change::unit_of_work`].
 const UNIT_OF_WORK_HEADERS: [&str; 2] = ["__db2.authid", "__db2.uowid"];
