@@ -63,13 +63,18 @@ fn find(pipeline: &mut Pipeline, mut request: Request<'_>) -> Result<(Outcome, V
             .and_then(|()| pipeline.execute(HOLD_CAPTURE))
             .map_err(|error| Error::permanent(format!("{error:#}"), ""))
     };
-    let (subjects, shutdown) = ([Subject { slot, key_changed }], Shutdown::default());
+    let subjects = [Subject {
+        slot,
+        key_changed,
+        remaining: None,
+    }];
+    let shutdown = Shutdown::default();
     let unloaded = request.unloaded;
     let mut found = find_differences(
         &settings,
         &tables,
         unloaded,
-        &subjects,
+        (&subjects, std::time::Duration::MAX),
         &mut catch_up,
         &shutdown,
     )?;
@@ -90,12 +95,7 @@ fn find(pipeline: &mut Pipeline, mut request: Request<'_>) -> Result<(Outcome, V
             };
             lines.push(format!("{} {fix}", difference.target));
         }
-        let mut outcome = found.outcome(slot);
-        // The tests of TRUNCATE cover this.
-        if let Outcome::Compared(counts) = &mut outcome {
-            counts.has_lost_most_rows = false;
-        }
-        Ok((outcome, lines))
+        Ok((found.outcome(slot), lines))
     };
     // The connector reads them on another thread than the one that found them.
     std::thread::spawn(read)

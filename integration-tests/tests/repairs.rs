@@ -1,5 +1,7 @@
 //! What a repair sends, what it withholds, and what it does where it cannot compare.
 
+mod resumed;
+
 use anyhow::Result;
 use integration_tests::{Pipeline, Process};
 use rdkafka::admin::{AdminClient, AdminOptions};

@@ -19,7 +19,7 @@ fn load(pipeline: &mut Pipeline, mode: &str, table: &str, rows: &str) -> Result<
 
 fn wait_for_sample(pipeline: &Pipeline, connector: &mut Process, table: &str) -> Result<()> {
     connector.wait_for("a sample key", |_| {
-        Ok((pipeline.table_record(table)?["sample_key"].is_string()).then_some(()))
+        Ok((pipeline.table_record(table)?["known_rows"].is_string()).then_some(()))
     })
 }
 
@@ -262,7 +262,10 @@ fn a_truncate_is_noticed_when_the_sample_key_comes_back_by_an_update() -> Result
 #[test]
 fn a_delete_that_is_left_out_for_a_key_that_is_used_again_is_no_truncate() -> Result<()> {
     let mut pipeline = stopped("initial")?;
-    assert_eq!(pipeline.table_record(ACCOUNTS)?["sample_key"], "i1");
+    assert_mentions(
+        &pipeline.table_record(ACCOUNTS)?["known_rows"].to_string(),
+        &["i1"],
+    );
     let other = "UPDATE $S.OTHER SET BALANCE = BALANCE + 1";
     pipeline.db2.transaction(&[
         "DELETE FROM $S.ACCOUNTS WHERE ID = 1",
@@ -275,5 +278,52 @@ fn a_delete_that_is_left_out_for_a_key_that_is_used_again_is_no_truncate() -> Re
     let connector = pipeline.run_to_end()?;
     assert_mentions(&connector.log(), &["No delete was sent"]);
     assert_eq!(connector.complaints(), [""; 0]);
+    assert_topic_equals_accounts(&mut pipeline)
+}
+
+#[test]
+fn a_truncate_is_noticed_after_deletes_of_some_or_all_sample_rows() -> Result<()> {
+    // The samples of ten rows are 1, 4, 7 and 10.
+    for (deleted, refill) in [("1, 2, 3, 4", 2000), ("1, 4, 7, 10", 20)] {
+        let mut pipeline = two_tables("initial", 10)?;
+        pipeline.run_to_end()?;
+        pipeline.execute(&format!("DELETE FROM $S.ACCOUNTS WHERE ID IN ({deleted})"))?;
+        pipeline.execute(TRUNCATE)?;
+        open_accounts(&mut pipeline, 11, refill, "0")?;
+        let mut connector = pipeline.start()?;
+        wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+        assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open truncated 6");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_truncate_of_a_table_without_a_key_is_reported_and_its_deletes_are_not() -> Result<()> {
+    let mut pipeline = two_tables("initial", 1)?;
+    for table in ["EMPTIED", "DELETED"] {
+        pipeline.captured_table(table, "N INTEGER")?;
+        pipeline.execute(&format!("INSERT INTO $S.{table} VALUES 1, 1, 2"))?;
+    }
+    pipeline.run_to_end()?;
+    pipeline.execute("DELETE FROM $S.DELETED")?;
+    pipeline.execute("TRUNCATE TABLE $S.EMPTIED IMMEDIATE")?;
+    pipeline.execute("INSERT INTO $S.EMPTIED VALUES 1")?;
+    let mut connector = pipeline.start()?;
+    wait_for_complaint(&mut connector, "It is not repaired")?;
+    pipeline.drain(&mut connector)?;
+
+    assert_eq!(gap_of(&pipeline, "EMPTIED")?, "open truncated 0");
+    assert_eq!(gap_of(&pipeline, "DELETED")?, "none");
+    Ok(())
+}
+
+#[test]
+fn a_key_shift_after_a_truncate_does_not_hide_it() -> Result<()> {
+    let mut pipeline = stopped("when_needed")?;
+    pipeline.execute(TRUNCATE)?;
+    open_accounts(&mut pipeline, 11, 15, "0")?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET ID = ID + 1")?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
     assert_topic_equals_accounts(&mut pipeline)
 }

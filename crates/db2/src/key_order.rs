@@ -97,6 +97,11 @@ impl KeyOrder {
         &self.columns
     }
 
+    /// For each column, whether it descends.
+    pub fn directions(&self) -> impl Iterator<Item = bool> {
+        self.key.iter().map(|column| column.descends)
+    }
+
     /// As ORDER BY lists it.
     pub fn sort_keys(&self) -> String {
         self.sorted(false, |_, column| column.name.clone())

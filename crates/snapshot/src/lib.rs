@@ -22,6 +22,7 @@ mod snapshot;
 mod start;
 
 pub use limits::{Pace, backoff_while_busy};
+pub use privacy::public_columns;
 pub use progress_bar::{above_progress_bars, show_progress_bars};
 pub use snapshot::{Host, Snapshot};
 pub use start::Start;

@@ -6,10 +6,7 @@ use db2stream_model::Result;
 
 /// Where a chunk ends is stored in Kafka, and can be notified and logged. So only columns that
 /// records show in clear may say it.
-pub(crate) fn public_columns(
-    settings: &ConnectorSettings,
-    source: &SourceTable,
-) -> Result<Vec<usize>> {
+pub fn public_columns(settings: &ConnectorSettings, source: &SourceTable) -> Result<Vec<usize>> {
     let table = &source.table;
     let mut public = source.record_key.clone();
     for (index, column) in table.columns.iter().enumerate() {

@@ -10,8 +10,10 @@
 mod checkpoint;
 mod definition;
 pub mod format;
+mod known_rows;
 mod offset;
 mod policy;
+mod repair;
 mod signals;
 mod table;
 #[cfg(test)]
@@ -20,13 +22,13 @@ mod transitions;
 
 pub use checkpoint::{Checkpoint, TableRecords};
 pub use definition::{ColumnDigest, Digest, RecordKey, SnapshotShape};
+pub use known_rows::{KnownRows, SampleKey};
 pub use offset::{Offset, SnapshotState};
 pub use policy::{Cause, Policy, Reason, Response};
+pub use repair::{MOST_UNCONFIRMED_DELETES, RemainingKeys, Repair, RepairProgress, RepairResult};
 pub use signals::{
     RepairRequest, Request, RequestKind, RequestedTable, ScanProgress, SignalProgress,
     SignalTopicPosition, SnapshotRequest,
 };
-pub use table::{
-    Gap, GapStatus, Repair, SampleKey, SnapshotCause, TableProgress, TableRecord, TableState,
-};
-pub use transitions::{Event, MOST_UNCONFIRMED_DELETES, RepairResult};
+pub use table::{Gap, GapStatus, SnapshotCause, TableProgress, TableRecord, TableState};
+pub use transitions::Event;

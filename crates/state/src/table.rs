@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use db2stream_model::{Key, KeyRange, Lsn, Position};
+use db2stream_model::{KeyRange, Lsn, Position};
 
-use crate::{Cause, ColumnDigest, Digest, RecordKey};
+use crate::{Cause, ColumnDigest, Digest, KnownRows, RecordKey, Repair};
 
 /// The two states that interrupt another hold the one that follows them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -87,13 +87,6 @@ impl TableState {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Repair {
-    pub cause: Cause,
-    /// Somebody asked for it, or `snapshot.mode` does. Otherwise deletes may be withheld.
-    pub sends_all_deletes: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum SnapshotCause {
     /// The snapshot that the connector started with, at this commit.
     Start(Lsn),
@@ -156,14 +149,6 @@ impl GapStatus {
     }
 }
 
-/// The record key of a row that existed at `seen_ns`, on Db2's clock in UTC. If the row goes
-/// without a delete, the table was truncated.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SampleKey {
-    pub key: Key,
-    pub seen_ns: i64,
-}
-
 /// All that is stored of a table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct TableRecord {
@@ -194,7 +179,7 @@ pub struct TableRecord {
     pub last_row: Option<Lsn>,
     /// Pruning up to here is no gap: a snapshot or a repair covers it, or it was accepted.
     pub floor: Option<Lsn>,
-    pub sample_key: Option<Arc<SampleKey>>,
+    pub known_rows: KnownRows,
     /// A LOAD that ended before this time, in UTC, is dealt with.
     pub loads_since_ns: Option<i64>,
 }

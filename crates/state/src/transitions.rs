@@ -5,12 +5,9 @@ use std::sync::Arc;
 use db2stream_model::{Lsn, Position};
 
 use crate::{
-    Cause, Gap, GapStatus, Reason, Repair, Response, SnapshotCause, TableProgress, TableRecord,
-    TableState,
+    Cause, Gap, GapStatus, KnownRows, MOST_UNCONFIRMED_DELETES, Reason, Repair, RepairProgress,
+    RepairResult, Response, SnapshotCause, TableProgress, TableRecord, TableState,
 };
-
-/// A repair that nobody asked for sends no delete if there would be more.
-pub const MOST_UNCONFIRMED_DELETES: u64 = 1000;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -31,6 +28,8 @@ pub enum Event {
     SnapshotEnded,
     /// Topic and table cannot be compared, for this reason, so all rows are sent.
     ComparisonFailed(String, Lsn),
+    /// A key range has been compared, and its differences have been sent.
+    RepairAdvanced(RepairProgress),
     RepairEnded(RepairResult, Lsn),
     /// A mere ALTER is not worth sending all rows for. Any other repair stays.
     RepairSkipped,
@@ -39,15 +38,6 @@ pub enum Event {
     Quarantined(Arc<str>, Position),
     /// Its waiting changes have been sent up to here; `None` when it has caught up.
     Replayed(Option<Position>),
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct RepairResult {
-    /// The keys that differed, those below included.
-    pub differences: u64,
-    pub withheld_deletes: u64,
-    /// Whether other keys may still differ.
-    pub is_incomplete: bool,
 }
 
 impl TableRecord {
@@ -98,6 +88,11 @@ impl TableRecord {
                 *self.state.last_mut() = Streaming;
                 self.begin_snapshot(SnapshotCause::Background(cause));
             }
+            Event::RepairAdvanced(progress) => {
+                if let Repairing(repair) = self.state.last_mut() {
+                    repair.progress = Arc::new(progress);
+                }
+            }
             Event::RepairEnded(result, up_to) => self.end_repair(result, up_to),
             Event::RepairSkipped => match self.state.last_mut() {
                 Repairing(repair) if repair.cause.reason != Reason::Altered => {}
@@ -122,9 +117,16 @@ impl TableRecord {
     fn respond(&mut self, cause: Cause, response: Response, up_to: Lsn) {
         self.has_old_keys |= matches!(cause.reason, Reason::KeyChanged | Reason::KeySchemaChanged);
         self.keeps_deleted_rows |= cause.reason == Reason::Truncated;
-        // Its delete may be among what was missed. DDL and LOAD must not hide a TRUNCATE before them.
+        // Their deletes may be among what was missed. DDL and LOAD must not hide a TRUNCATE before them.
         if !cause.reason.is_routine_ddl() && cause.reason != Reason::Loaded {
-            self.sample_key = None;
+            self.known_rows = KnownRows::default();
+        }
+        let mut progress = Arc::default();
+        if let TableState::Repairing(pending) = self.state.last_mut()
+            && matches!(response, Response::Repair { .. } | Response::Report)
+        {
+            progress = pending.progress.rewound();
+            pending.progress = Arc::clone(&progress);
         }
         match (response, self.state.last_mut()) {
             // The repair at the end of the interruption covers this too.
@@ -147,6 +149,7 @@ impl TableRecord {
                 *state = TableState::Repairing(Repair {
                     cause,
                     sends_all_deletes,
+                    progress,
                 });
             }
             (Response::Snapshot, _) => self.begin_snapshot(SnapshotCause::Background(cause)),
@@ -172,6 +175,7 @@ impl TableRecord {
             next = TableState::Repairing(Repair {
                 cause: earlier.clone(),
                 sends_all_deletes: false,
+                progress: Arc::default(),
             });
         }
         *self.state.resumed_mut() = TableState::Snapshotting {
@@ -204,6 +208,9 @@ impl TableRecord {
             return;
         };
         *self.state.last_mut() = TableState::Streaming;
+        if result.differences > 0 {
+            self.known_rows.forget_count();
+        }
         let withheld = result.withheld_deletes;
         self.keeps_deleted_rows = withheld > 0 || self.keeps_deleted_rows && result.is_incomplete;
         if withheld > 0 || result.is_incomplete {

@@ -1,11 +1,13 @@
 //! The comparison as the connector's repair uses it: what to send so that topics equal their tables.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_kafka::TopicReader;
 use db2stream_model::{Code, Error, Key, Result, Shutdown, TableId};
+use db2stream_state::RemainingKeys;
 
 use crate::compare::{
     Comparison, Detail, Fact, Kind, Observation, Owner, Plan, SortedFile, Sorter, Subject, Suspect,
@@ -28,8 +30,6 @@ pub enum Outcome {
 /// Summed over the table's targets.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
-    /// Whether more keys have no row than have one.
-    pub has_lost_most_rows: bool,
     pub rows: u64,
     /// Tombstones included.
     pub deletes: u64,
@@ -66,6 +66,10 @@ pub enum Fix {
 pub struct Differences {
     /// By slot.
     outcomes: BTreeMap<usize, Outcome>,
+    /// By slot, the keys of large tables that are left to a further comparison.
+    pub remaining: BTreeMap<usize, RemainingKeys>,
+    /// What a comparison has taken for each subject, apart from the scan.
+    pub overhead: Duration,
     topics: Vec<String>,
     file: Option<SortedFile>,
 }
@@ -74,26 +78,28 @@ pub struct Differences {
 ///
 /// `tables` are all captured tables, by slot, and `unloaded` those without a definition. `catch_up`
 /// returns once all that is committed by then is in Kafka; the caller has waited likewise just before.
+/// A large table's scan may stop after `min_scan_time`.
 /// A refusal by Kafka, the registry or a table is an [`Outcome::Impossible`], and no error.
 pub fn find_differences(
     settings: &ConnectorSettings,
     tables: &[SourceTable],
     unloaded: &[TableId],
-    subjects: &[Subject],
+    (subjects, min_scan_time): (&[Subject], Duration),
     catch_up: &mut dyn FnMut() -> Result<()>,
     shutdown: &Shutdown,
 ) -> Result<Differences> {
     let prepared = Plan::new(settings, tables, unloaded, subjects)
         .and_then(|plan| Ok((plan, TopicReader::open(&settings.kafka, shutdown)?)));
-    let (plan, kafka) = match prepared {
+    let (mut plan, kafka) = match prepared {
         Err(error) if error.is_permanent() => {
             let outcome = Outcome::Impossible(error.cause().into());
             return Ok(Differences::new(subjects, &outcome));
         }
         prepared => prepared?,
     };
+    plan.allow_slices(subjects, min_scan_time);
     let connection = Connection::open(&settings.database, shutdown)?;
-    let detail = Detail::default();
+    let (detail, started) = (Detail::default(), Instant::now());
     let mut comparison = Comparison::new(settings, plan, connection, kafka, detail, shutdown);
     comparison.compare(&mut |_, _| catch_up())?;
 
@@ -108,13 +114,10 @@ pub fn find_differences(
         let observation = Observation::from_bytes(entry)?;
         differences.add(&plan.topics[observation.topic], observation, &mut fixes)
     })?;
-    for topic in &plan.topics {
-        for table in &topic.tables {
-            if let Some(counts) = differences.counts(table.slot) {
-                counts.has_lost_most_rows |= topic.findings.count(Kind::Extra) > topic.totals.rows;
-            }
-        }
-    }
+    let remaining = (plan.slices.iter()).filter_map(|(&at, it)| Some((at, it.remaining.clone()?)));
+    differences.remaining = remaining.collect();
+    let overhead = started.elapsed().saturating_sub(comparison.scan_time);
+    differences.overhead = overhead / subjects.len().max(1) as u32;
     differences.file = Some(fixes.into_file()?);
     Ok(differences)
 }
@@ -128,7 +131,7 @@ pub fn with_records(
 ) -> Result<Vec<usize>> {
     let subjects = Vec::from_iter(slots.iter().map(|&slot| Subject {
         slot,
-        key_changed: false,
+        ..Subject::default()
     }));
     let plan = Plan::new(settings, tables, &[], &subjects)?;
     let (kafka, mut found) = (TopicReader::open(&settings.kafka, shutdown)?, Vec::new());
@@ -176,6 +179,8 @@ impl Differences {
                 .iter()
                 .map(|it| (it.slot, outcome.clone()))
                 .collect(),
+            remaining: BTreeMap::new(),
+            overhead: Duration::ZERO,
             topics: Vec::new(),
             file: None,
         }

@@ -91,7 +91,11 @@ impl SourceTable {
     }
 
     /// Keys are repeated up to a power of four, so that Db2 has few statements to compile.
-    fn key_condition<'r>(&self, key: &[usize], wanted: &[Row<'r>]) -> (String, Vec<Value<'r>>) {
+    pub(super) fn key_condition<'r>(
+        &self,
+        key: &[usize],
+        wanted: &[Row<'r>],
+    ) -> (String, Vec<Value<'r>>) {
         let count = 1 << (wanted.len().next_power_of_two().ilog2()).next_multiple_of(2);
         let rows = wanted.iter().cycle().take(count);
         let values = rows

@@ -9,8 +9,9 @@ use serde_json::{Map, Value, json};
 use super::members::Members;
 use super::offset::{AFTER_CHANGE, AFTER_COMMIT, BEFORE_COMMIT};
 use crate::{
-    Cause, ColumnDigest, Digest, Gap, GapStatus, Reason, RecordKey, Repair, SampleKey,
-    SnapshotCause, TableProgress, TableRecord, TableState,
+    Cause, ColumnDigest, Digest, Gap, GapStatus, KnownRows, Reason, RecordKey, RemainingKeys,
+    Repair, RepairProgress, RepairResult, SampleKey, SnapshotCause, TableProgress, TableRecord,
+    TableState,
 };
 
 pub(super) const FORMAT: &str = "db2stream_format";
@@ -26,14 +27,14 @@ pub(super) const REGISTERED: &str = "registered";
 pub(super) const CREATED: &str = "cd_table_created_ns";
 pub(super) const LAST_ROW: &str = "last_row_lsn";
 pub(super) const FLOOR: &str = "floor_lsn";
-pub(super) const SAMPLE_KEY: &str = "sample_key";
-pub(super) const SAMPLE_SEEN: &str = "sample_seen_ns";
+pub(super) const KNOWN_ROWS: &str = "known_rows";
 pub(super) const LOADS_SINCE: &str = "loads_since_ns";
 pub(super) const HAS_GAP: &str = "has_gap";
 pub(super) const REASON: &str = "reason";
 pub(super) const DETAIL: &str = "detail";
 pub(super) const AFTER: &str = "after_lsn";
 pub(super) const ALL_DELETES: &str = "sends_all_deletes";
+pub(super) const REPAIR_PROGRESS: &str = "repair_progress";
 pub(super) const KEEPS_DELETED: &str = "keeps_deleted_rows";
 pub(super) const OLD_KEYS: &str = "has_old_keys";
 pub(super) const GAP: &str = "gap";
@@ -79,6 +80,9 @@ impl Writer {
                 self.put(HAS_GAP, true);
                 self.cause(&repair.cause);
                 self.put(ALL_DELETES, repair.sends_all_deletes);
+                if *repair.progress != RepairProgress::default() {
+                    self.put(REPAIR_PROGRESS, text(|it| it.repair(&repair.progress)));
+                }
             }
             TableState::Snapshotting {
                 cause,
@@ -106,11 +110,30 @@ impl Writer {
         self.put(SHAPE, digest_text(progress.shape));
         self.put(ORDER, progress.order.as_str());
         self.put(ROWS, progress.rows);
-        let ends = |range: &KeyRange| {
-            json!([&range.after, &range.up_to].map(|end| end.as_ref().map(Key::to_string)))
-        };
-        let remaining = Value::from_iter(progress.remaining.iter().map(ends));
-        self.put(REMAINING, remaining.to_string());
+        self.put(REMAINING, ranges_text(&progress.remaining));
+    }
+
+    fn repair(&mut self, progress: &RepairProgress) {
+        if let Some(RemainingKeys { order, range }) = &progress.remaining {
+            self.put("key", order.as_str());
+            self.put("remaining", ranges_text(std::slice::from_ref(range)));
+        }
+        self.put("differences", progress.result.differences);
+        self.put("withheld_deletes", progress.result.withheld_deletes);
+        self.put("is_incomplete", progress.result.is_incomplete);
+        let pair = |(target, key): &(usize, Key)| json!([key.to_string(), target]);
+        self.put(
+            "deletes",
+            Value::from_iter(progress.deletes.iter().map(pair)),
+        );
+    }
+
+    fn known_rows(&mut self, known: &KnownRows) {
+        let pair = |it: &SampleKey| json!([it.key.to_string(), it.seen_ns]);
+        self.put("samples", Value::from_iter(known.samples.iter().map(pair)));
+        self.put("at_least", known.at_least);
+        self.put("counted_ns", known.counted_ns);
+        self.put("is_confirmed", known.is_confirmed);
     }
 
     fn behind(&mut self, position: Position) {
@@ -129,6 +152,13 @@ fn text(write: impl FnOnce(&mut Writer)) -> String {
     let mut writer = Writer::default();
     write(&mut writer);
     Value::Object(writer.0).to_string()
+}
+
+fn ranges_text(ranges: &[KeyRange]) -> String {
+    let ends = |range: &KeyRange| {
+        json!([&range.after, &range.up_to].map(|end| end.as_ref().map(Key::to_string)))
+    };
+    Value::from_iter(ranges.iter().map(ends)).to_string()
 }
 
 /// As a number it could exceed Java's long.
@@ -171,9 +201,8 @@ pub fn encode(record: &TableRecord) -> String {
         out.put(CREATED, record.change_table_created);
         out.put(LAST_ROW, record.last_row.map(|lsn| lsn.to_string()));
         out.put(FLOOR, record.floor.map(|lsn| lsn.to_string()));
-        if let Some(sample) = &record.sample_key {
-            out.put(SAMPLE_KEY, sample.key.to_string());
-            out.put(SAMPLE_SEEN, sample.seen_ns);
+        if record.known_rows != KnownRows::default() {
+            out.put(KNOWN_ROWS, text(|it| it.known_rows(&record.known_rows)));
         }
         out.put(LOADS_SINCE, record.loads_since_ns);
     })
@@ -201,8 +230,6 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
             schema,
         }))
     };
-    let sample = members.optional(SAMPLE_KEY, |key| Key::parse(key.as_str()?))?;
-    let sample = sample.zip(members.optional(SAMPLE_SEEN, Value::as_i64)?);
     Ok(TableRecord {
         state: reader.state()?,
         behind: reader.behind()?,
@@ -221,7 +248,7 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
         change_table_created: members.optional(CREATED, Value::as_i64)?,
         last_row: members.lsn(LAST_ROW)?,
         floor: members.lsn(FLOOR)?,
-        sample_key: sample.map(|(key, seen_ns)| Arc::new(SampleKey { key, seen_ns })),
+        known_rows: (members.optional(KNOWN_ROWS, known_rows)?).unwrap_or_default(),
         loads_since_ns: members.optional(LOADS_SINCE, Value::as_i64)?,
     })
 }
@@ -280,6 +307,7 @@ impl Reader<'_> {
             (false, true) => TableState::Repairing(Repair {
                 cause: cause(members)?,
                 sends_all_deletes: members.flag(ALL_DELETES)?,
+                progress: (members.optional(REPAIR_PROGRESS, repair)?).unwrap_or_default(),
             }),
             (false, false) if members.get(REASON).is_some() => {
                 TableState::NotCaptured(cause(members)?)
@@ -344,6 +372,44 @@ fn gap(value: &Value) -> Option<Gap> {
         status: statuses.find(|it| members.get("status").is_some_and(|name| name == it.name()))?,
         withheld_deletes: members.get("withheld_deletes")?.as_u64()?,
     })
+}
+
+fn repair(value: &Value) -> Option<Arc<RepairProgress>> {
+    let members = nested(value)?;
+    let remaining = match members.get("key") {
+        None => None,
+        Some(order) => Some(RemainingKeys {
+            order: order.as_str()?.to_owned(),
+            range: ranges(members.get("remaining")?.as_str()?)?.pop()?,
+        }),
+    };
+    let delete = |key, target: i64| Some((target.try_into().ok()?, key));
+    Some(Arc::new(RepairProgress {
+        remaining,
+        result: RepairResult {
+            differences: members.get("differences")?.as_u64()?,
+            withheld_deletes: members.get("withheld_deletes")?.as_u64()?,
+            is_incomplete: members.flag("is_incomplete").ok()?,
+        },
+        deletes: keys(members.get("deletes")?, delete)?,
+    }))
+}
+
+fn known_rows(value: &Value) -> Option<KnownRows> {
+    let members = nested(value)?;
+    let sample = |key, seen_ns| Some(SampleKey { key, seen_ns });
+    Some(KnownRows {
+        samples: keys(members.get("samples")?, sample)?.into(),
+        at_least: members.get("at_least")?.as_u64()?,
+        counted_ns: members.get("counted_ns")?.as_i64()?,
+        is_confirmed: members.flag("is_confirmed").ok()?,
+    })
+}
+
+/// Reads a list of `[key, number]` pairs.
+fn keys<T>(list: &Value, read: impl Fn(Key, i64) -> Option<T>) -> Option<Vec<T>> {
+    let pair = |it: &Value| read(Key::parse(it.get(0)?.as_str()?)?, it.get(1)?.as_i64()?);
+    list.as_array()?.iter().map(pair).collect()
 }
 
 fn columns(value: &Value) -> Option<Arc<[ColumnDigest]>> {

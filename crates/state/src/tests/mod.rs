@@ -23,7 +23,7 @@ pub fn random_event(random: &mut fastrand::Rng) -> Event {
     let (cause, commit) = (random_cause(random), Lsn::new(random.u128(..3)));
     let response = random_policy(random).response(cause.reason);
     let position = Position::AfterCommit(commit);
-    match random.u8(..14) {
+    match random.u8(..15) {
         0 => Event::CaptureStopped(cause),
         1 => Event::CaptureResumed(response, commit),
         2 => Event::Found(cause, response, commit),
@@ -55,6 +55,21 @@ pub fn random_event(random: &mut fastrand::Rng) -> Event {
         10 => Event::Held(position),
         11 => Event::Quarantined("an \"error\".\n".into(), position),
         12 => Event::RepairSkipped,
+        13 => Event::RepairAdvanced(RepairProgress {
+            remaining: Some(RemainingKeys {
+                order: r#""A" DESC"#.into(),
+                range: KeyRange {
+                    after: Key::parse("t\"ż"),
+                    up_to: Key::parse("ta").filter(|_| random.bool()),
+                },
+            }),
+            result: RepairResult {
+                differences: random.u64(1..3),
+                withheld_deletes: 1,
+                is_incomplete: random.bool(),
+            },
+            deletes: Vec::from_iter(Key::parse("t%2C").map(|key| (random.usize(..2), key))),
+        }),
         _ => Event::Replayed(random.bool().then_some(position)),
     }
 }

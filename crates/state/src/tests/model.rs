@@ -1,8 +1,9 @@
 //! The transitions against a model of one table, its CD table and its topic.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
-use db2stream_model::{Lsn, Position};
+use db2stream_model::{Key, KeyRange, Lsn, Position};
 
 use crate::format::table::{decode, encode};
 use crate::*;
@@ -69,24 +70,73 @@ impl World {
             TableState::Repairing(_) if self.random.u8(..4) == 0 => {
                 (self.record).apply(Event::ComparisonFailed(String::new(), AT));
             }
+            TableState::Repairing(it) if it.progress.remaining.is_none() && self.random.bool() => {
+                self.repair_first_range();
+            }
             TableState::Repairing(_) => self.repair(),
             _ => {}
         }
     }
 
+    fn progress(&self) -> RepairProgress {
+        match self.record.state.last() {
+            TableState::Repairing(repair) => RepairProgress::clone(&repair.progress),
+            _ => RepairProgress::default(),
+        }
+    }
+
+    /// Sends the rows of these keys, and notes their deletes.
+    fn compare(&mut self, keys: Range<u8>) -> RepairProgress {
+        let mut progress = self.progress();
+        for key in keys
+            .filter(|key| self.topic.get(key) != self.table.get(key))
+            .collect::<Vec<_>>()
+        {
+            progress.result.differences += 1;
+            match self.table.get(&key) {
+                Some(&value) => set(&mut self.topic, key, Some(value)),
+                None => {
+                    progress.result.withheld_deletes += 1;
+                    progress
+                        .deletes
+                        .extend(Key::parse(&format!("i{key}")).map(|key| (0, key)));
+                }
+            }
+        }
+        progress
+    }
+
+    fn repair_first_range(&mut self) {
+        let mut progress = self.compare(0..3);
+        progress.remaining = Some(RemainingKeys {
+            order: String::new(),
+            range: KeyRange::default(),
+        });
+        self.record.apply(Event::RepairAdvanced(progress));
+    }
+
     fn repair(&mut self) {
-        let before = self.topic.clone();
-        self.topic.extend(&self.table);
-        let mut result = RepairResult {
-            differences: u64::from(before != self.table),
-            withheld_deletes: (self.topic.len() - self.table.len()) as u64,
-            is_incomplete: false,
+        let first = if self.progress().remaining.is_some() {
+            3
+        } else {
+            0
         };
+        let RepairProgress {
+            mut result,
+            deletes,
+            ..
+        } = self.compare(first..6);
         if self.record.allows_deletes(result.withheld_deletes) {
-            (self.topic, result.withheld_deletes) = (self.table.clone(), 0);
+            let is_listed = |key: &u8| {
+                deletes
+                    .iter()
+                    .any(|it| it.1.to_string() == format!("i{key}"))
+            };
+            (self.topic).retain(|key, _| !is_listed(key) || self.table.contains_key(key));
+            result.withheld_deletes = 0;
         }
         self.record.apply(Event::RepairEnded(result, AT));
-        assert!(before == self.table || self.record.gap.is_some());
+        assert!(result.differences == 0 || self.record.gap.is_some());
     }
 
     fn step(&mut self) {

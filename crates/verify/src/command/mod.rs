@@ -102,8 +102,11 @@ fn plan<'a>(
 
     // A topic is reported with all its tables.
     let key_changed = false;
-    let subjects =
-        Vec::from_iter((0..tables.loaded.len()).map(|slot| Subject { slot, key_changed }));
+    let subjects = Vec::from_iter((0..tables.loaded.len()).map(|slot| Subject {
+        slot,
+        key_changed,
+        remaining: None,
+    }));
     let mut plan = Plan::new(settings, &tables.loaded, &unloaded, &subjects)?;
     (plan.topics).retain(|topic| topic.tables.iter().any(|table| is_wanted[table.slot]));
     if let Some(id) = unloaded.first() {

@@ -78,6 +78,10 @@ impl Judge<'_, '_> {
             (None, false) => Kind::OldKey,
             (Some(kind), _) => kind,
         };
+        if self.is_first_round && history.rows.is_empty() && self.plan.is_outside_slice(index, key)
+        {
+            return Ok(());
+        }
         let suspect = self.describe(index, key, &mut history, kind);
         let topic = &mut self.plan.topics[index];
         let is_wanted = match suspect.owner {

@@ -10,7 +10,10 @@ mod observation;
 mod observer;
 mod plan;
 mod rows;
+mod slice;
 mod sorter;
+
+use std::time::{Duration, Instant};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
@@ -40,6 +43,8 @@ pub(crate) struct Comparison<'a> {
     pub plan: Plan<'a>,
     /// What the last round has left.
     pub suspects: Sorter,
+    /// How long the first round has taken to read the rows.
+    pub scan_time: Duration,
     settings: &'a ConnectorSettings,
     detail: Detail,
     rows: RowReader,
@@ -59,6 +64,7 @@ impl<'a> Comparison<'a> {
         Self {
             rows: RowReader::new(connection, settings, shutdown),
             suspects: Sorter::default(),
+            scan_time: Duration::ZERO,
             plan,
             settings,
             detail,
@@ -92,7 +98,7 @@ impl<'a> Comparison<'a> {
     fn round(&mut self, is_first: bool, catch_up: CatchUp<'_>) -> Result<()> {
         let mut observations = Sorter::default();
         self.suspects.for_each(|entry| observations.push(entry))?;
-        let mut extents = Vec::new();
+        let (mut extents, started) = (Vec::new(), Instant::now());
         for index in 0..self.plan.topics.len() {
             let topic = &mut self.plan.topics[index];
             if !topic.is_compared() || !is_first && topic.findings.total() == 0 {
@@ -100,9 +106,13 @@ impl<'a> Comparison<'a> {
             }
             let extent = self.kafka.extent(&topic.name);
             topic.absorb(extent.map(|it| extents.push((index, it))), UNREADABLE_TOPIC)?;
-            if topic.is_compared() && (is_first || !uses_look_ups(topic)) {
-                Observer::new(&mut self.plan, index, &mut observations).scan(&mut self.rows)?;
+            if topic.is_compared() && (is_first || !uses_look_ups(&self.plan, index)) {
+                let mut observer = Observer::new(&mut self.plan, index, &mut observations);
+                observer.scan(&mut self.rows, is_first)?;
             }
+        }
+        if is_first {
+            self.scan_time = started.elapsed();
         }
         self.look_up_suspects(&mut observations)?;
         if self.plan.topics.iter().any(Topic::is_compared) {
@@ -144,7 +154,7 @@ impl<'a> Comparison<'a> {
                 index = next.topic;
             }
             let topic = &plan.topics[index];
-            if topic.is_compared() && uses_look_ups(topic) {
+            if topic.is_compared() && uses_look_ups(plan, index) {
                 let source = &plan.tables[topic.tables[0].slot];
                 // A value that does not fit its column has no row.
                 let row =
@@ -159,9 +169,11 @@ impl<'a> Comparison<'a> {
     }
 }
 
-/// Whether the topic's suspects are read by their keys, and not in another scan.
-fn uses_look_ups(topic: &Topic) -> bool {
+/// Whether the topic's suspects are read by their keys, and not in another scan of the whole table.
+fn uses_look_ups(plan: &Plan<'_>, index: usize) -> bool {
+    let topic = &plan.topics[index];
+    let are_few = topic.findings.total() <= MAX_LOOK_UPS.max(topic.totals.rows / 10);
     topic.allows_look_ups
         && !topic.findings.needs_scan
-        && topic.findings.total() <= MAX_LOOK_UPS.max(topic.totals.rows / 10)
+        && (are_few || plan.partial_slice(index).is_some())
 }

@@ -1,5 +1,6 @@
 //! Turns one topic's rows and records into observations.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
 use db2stream_db2::SourceTable;
@@ -9,6 +10,7 @@ use db2stream_model::{Key, Result, Row, Rows};
 use super::observation::{Fact, Observation, Owner, SeenRecord, SeenRow};
 use super::plan::{Plan, Topic};
 use super::rows::RowReader;
+use super::slice::Slice;
 use super::sorter::Sorter;
 use crate::records::{Codec, Content, Datum, Decoded, only_columns};
 
@@ -19,6 +21,7 @@ pub(crate) struct Observer<'a> {
     topic: &'a mut Topic,
     tables: &'a [SourceTable],
     codec: &'a mut Codec,
+    slices: &'a mut BTreeMap<usize, Slice>,
     observations: &'a mut Sorter,
 }
 
@@ -28,14 +31,15 @@ impl<'a> Observer<'a> {
         Self {
             codec: &mut plan.codecs[topic.target],
             tables: plan.tables,
+            slices: &mut plan.slices,
             index,
             topic,
             observations,
         }
     }
 
-    /// Reads the topic's tables whole.
-    pub(crate) fn scan(&mut self, reader: &mut RowReader) -> Result<()> {
+    /// Reads the topic's tables whole, or with `in_slices` a key range of those that have a slice.
+    pub(crate) fn scan(&mut self, reader: &mut RowReader, in_slices: bool) -> Result<()> {
         self.topic.totals.rows = 0;
         let scanned = (0..self.topic.tables.len()).try_for_each(|table| {
             let source = self.source(table).for_target(self.topic.target);
@@ -44,10 +48,14 @@ impl<'a> Observer<'a> {
                 source.table.id,
                 self.topic.name
             );
-            reader.scan(&source, &mut |row| {
+            let slot = self.topic.tables[table].slot;
+            let mut slice = in_slices.then(|| self.slices.remove(&slot)).flatten();
+            let scanned = reader.scan(&source, slice.as_mut(), &mut |row| {
                 self.topic.totals.rows += u64::from(self.add_row(table, row)?);
                 Ok(())
-            })
+            });
+            self.slices.extend(slice.map(|slice| (slot, slice)));
+            scanned
         });
         self.topic.absorb(scanned, UNREADABLE_ROWS)
     }

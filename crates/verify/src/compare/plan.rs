@@ -1,22 +1,27 @@
 //! Which tables write to which topics.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use db2stream_config::transforms::TransformKind;
 use db2stream_config::{ConnectorSettings, FormatSettings};
 use db2stream_db2::SourceTable;
 use db2stream_model::{Code, Error, Result, TableId};
+use db2stream_state::RemainingKeys;
 
 use super::findings::Findings;
+use super::slice::Slice;
 use crate::records::{Codec, JsonParser, KeyParser, ParsedKey, Probe, Shape};
 
 /// A table whose differences are wanted.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Subject {
     /// Its index in the list of captured tables.
     pub slot: usize,
     /// Whether DDL has changed the columns or the bytes of its record key.
     pub key_changed: bool,
+    /// What an earlier comparison has left. `None` for all keys.
+    pub remaining: Option<RemainingKeys>,
 }
 
 pub(crate) struct Plan<'a> {
@@ -28,6 +33,8 @@ pub(crate) struct Plan<'a> {
     pub topics: Vec<Topic>,
     /// The slots of the tables for which some topic is not known, and why.
     pub left_out: Vec<(usize, Error)>,
+    /// By slot, the subjects of which a key range may be compared.
+    pub slices: BTreeMap<usize, Slice>,
 }
 
 #[derive(Default)]
@@ -91,6 +98,7 @@ impl<'a> Plan<'a> {
             codecs: Vec::new(),
             topics: Vec::new(),
             left_out: Vec::new(),
+            slices: BTreeMap::new(),
         };
         let further = settings.routing.targets.iter();
         let further = further.map(|target| (&target.format, Some(&target.tables)));
@@ -186,6 +194,43 @@ impl<'a> Plan<'a> {
             });
         }
         Ok(())
+    }
+
+    /// Lets the scan of each subject end after `min_time`, if the keys in its topics lead back to its rows.
+    pub(crate) fn allow_slices(&mut self, subjects: &[Subject], min_time: Duration) {
+        for subject in subjects.iter().filter(|it| !it.key_changed) {
+            let is_its = |topic: &&Topic| topic.tables.iter().any(|it| it.slot == subject.slot);
+            let leads_back = |topic: &Topic| {
+                let (parser, codec) = (&topic.tables[0].key_parser, &mut self.codecs[topic.target]);
+                let source = &self.tables[subject.slot];
+                topic.allows_look_ups
+                    && (parser.as_ref()).is_some_and(|it| it.can_parse(codec, subject.slot, source))
+            };
+            if self.topics.iter().filter(is_its).all(leads_back) {
+                let slice = Slice {
+                    remaining: subject.remaining.clone(),
+                    min_time,
+                    read: None,
+                };
+                self.slices.insert(subject.slot, slice);
+            }
+        }
+    }
+
+    /// `None` if all of the topic's rows have been read.
+    pub(crate) fn partial_slice(&self, topic: usize) -> Option<&Slice> {
+        let slice = self.slices.get(&self.topics[topic].tables[0].slot);
+        slice.filter(|slice| slice.is_partial())
+    }
+
+    /// Whether a key for which no row was read is left to the comparison of another key range.
+    pub(crate) fn is_outside_slice(&mut self, topic: usize, key: &str) -> bool {
+        if self.partial_slice(topic).is_none() {
+            return false;
+        }
+        let values = self.parse_key(topic, key).map(|(_, parsed)| parsed.key);
+        let source = &self.tables[self.topics[topic].tables[0].slot];
+        (self.partial_slice(topic)).is_some_and(|slice| !slice.takes(source, values.as_ref()))
     }
 
     /// The row that a key of the topic would be of, with its table's index. `None` unless that is certain.

@@ -1,12 +1,18 @@
 //! Reads rows from Db2, at the rate that snapshots keep to.
 
 use std::ops::ControlFlow;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, Isolation, KeyOrder, Selection, SourceTable};
 use db2stream_model::{Key, KeyRange, Result, Row, Rows, Shutdown};
 use db2stream_snapshot::Pace;
+use db2stream_state::RemainingKeys;
+
+use super::slice::Slice;
+
+/// Each slice costs a read of the whole topic, and a restart loses at most one.
+const MIN_CHUNKS_PER_SLICE: usize = 50;
 
 pub(crate) struct RowReader {
     pub connection: Connection,
@@ -35,14 +41,53 @@ impl RowReader {
         }
     }
 
-    /// Hands on every row. Where an index allows, no cursor stays open for longer than a chunk.
-    pub(crate) fn scan(&mut self, source: &SourceTable, take: Take<'_>) -> Result<()> {
-        let is_read = |column| source.read_columns.contains(&column);
-        let scanned = match KeyOrder::find(&mut self.connection, source, is_read)? {
-            Some(order) => self.scan_in_chunks(&order, take),
-            None => self.scan_at_once(source, take),
-        };
+    /// Hands on every row, or a slice's. Where an index allows, no cursor stays open for longer than a chunk.
+    pub(crate) fn scan(
+        &mut self,
+        source: &SourceTable,
+        slice: Option<&mut Slice>,
+        take: Take<'_>,
+    ) -> Result<()> {
+        let scanned = self.scan_by_any_means(source, slice, take);
         scanned.map_err(|error| source.row_filter.explain(error))
+    }
+
+    fn scan_by_any_means(
+        &mut self,
+        source: &SourceTable,
+        slice: Option<&mut Slice>,
+        take: Take<'_>,
+    ) -> Result<()> {
+        if let Some(slice) = slice {
+            let is_key = |column| source.record_key.contains(&column);
+            if let Some(order) = KeyOrder::find(&mut self.connection, source, is_key)? {
+                return self.scan_slice(order, slice, take);
+            }
+            slice.remaining = None;
+        }
+        let is_read = |column| source.read_columns.contains(&column);
+        match KeyOrder::find(&mut self.connection, source, is_read)? {
+            Some(order) => (self.scan_in_chunks(&order, KeyRange::default(), None, take)).map(drop),
+            None => self.scan_at_once(source, take),
+        }
+    }
+
+    fn scan_slice(&mut self, order: KeyOrder, slice: &mut Slice, take: Take<'_>) -> Result<()> {
+        if let Some((_, range)) = &slice.read {
+            return (self.scan_in_chunks(&order, range.clone(), None, take)).map(drop);
+        }
+        let stored = slice.remaining.take();
+        let stored = stored.filter(|stored| stored.order == order.sort_keys());
+        let range = stored.map(|stored| stored.range).unwrap_or_default();
+        let after = range.after.clone();
+        let rest = self.scan_in_chunks(&order, range, Some(slice.min_time), take)?;
+        let up_to = rest.as_ref().and_then(|rest| rest.after.clone());
+        slice.remaining = rest.map(|range| RemainingKeys {
+            order: order.sort_keys(),
+            range,
+        });
+        slice.read = Some((order, KeyRange { after, up_to }));
+        Ok(())
     }
 
     fn scan_at_once(&mut self, source: &SourceTable, take: Take<'_>) -> Result<()> {
@@ -59,13 +104,19 @@ impl RowReader {
         Ok(())
     }
 
-    fn scan_in_chunks(&mut self, order: &KeyOrder, take: Take<'_>) -> Result<()> {
-        let mut range = KeyRange {
-            after: None,
-            // Without an end, a paced scan might never overtake the inserts.
-            up_to: order.end(&mut self.connection, None)?,
-        };
-        let mut limit = self.chunk_rows;
+    /// With `min_time` it may stop early, and then returns what it has not read.
+    fn scan_in_chunks(
+        &mut self,
+        order: &KeyOrder,
+        mut range: KeyRange,
+        min_time: Option<Duration>,
+        take: Take<'_>,
+    ) -> Result<Option<KeyRange>> {
+        // Without an end, a paced scan might never overtake the inserts.
+        if range.up_to.is_none() {
+            range.up_to = order.end(&mut self.connection, None)?;
+        }
+        let (mut limit, mut chunks, started) = (self.chunk_rows, 0, Instant::now());
         loop {
             let selection = Selection {
                 range: &range,
@@ -94,11 +145,16 @@ impl RowReader {
             taken?;
             self.pause(count)?;
             if count < limit || last.is_some() && last == range.up_to {
-                return waiting.iter().try_for_each(take);
+                return waiting.iter().try_for_each(take).map(|()| None);
             }
             match last.filter(|last| range.after.as_ref() != Some(last)) {
                 Some(last) => (range.after, limit) = (Some(last), self.chunk_rows),
                 None => limit = limit.saturating_mul(2),
+            }
+            chunks += usize::from(limit == self.chunk_rows);
+            if chunks >= MIN_CHUNKS_PER_SLICE && min_time.is_some_and(|it| started.elapsed() >= it)
+            {
+                return Ok(Some(range));
             }
         }
     }

@@ -47,6 +47,13 @@ impl KeyParser {
         Ok((!paths.is_empty()).then_some(Self(paths)))
     }
 
+    /// False for a type whose values cannot be told from the key, such as DECFLOAT.
+    pub(crate) fn can_parse(&self, codec: &mut Codec, slot: usize, source: &SourceTable) -> bool {
+        let sample = samples::row(&source.table, |_| false);
+        let record = codec.record_of(slot, sample.row(0)).ok().flatten();
+        record.is_some_and(|record| self.parse(codec, slot, source, &record.key).is_some())
+    }
+
     pub(crate) fn parse(
         &self,
         codec: &mut Codec,

@@ -2,8 +2,8 @@
 //! up the keys that differ, and sends their rows or deletes.
 //!
 //! A row is read between commits and sent at once, so it is no older than any change before it, and
-//! each later change of its key follows it. After a restart the comparison begins again, and finds
-//! only what has not been sent.
+//! each later change of its key follows it. A large table goes in key ranges, each compared and sent
+//! before the next. After a restart the last range begins again, and finds only what has not been sent.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::mpsc::{self, Sender};
@@ -13,7 +13,9 @@ use db2stream_config::RetrySettings;
 use db2stream_db2::Connection;
 use db2stream_model::{Backoff, ChangeBatch, Code, Error, Key, Result, TableId};
 use db2stream_snapshot::Pace;
-use db2stream_state::{Event, Reason, RepairResult, TableRecord, TableState};
+use db2stream_state::{
+    Event, MOST_UNCONFIRMED_DELETES, Reason, RepairProgress, RepairResult, TableRecord, TableState,
+};
 use db2stream_verify::{Counts, Difference, Differences, Fix, Outcome, Subject, find_differences};
 
 use super::Reader;
@@ -26,14 +28,20 @@ use crate::signals::repair_change;
 /// Changes wait for about this long for each kind of other work.
 pub(super) const STEP_TIME: Duration = Duration::from_millis(100);
 const KEYS_PER_LOOK_UP: usize = 256;
+/// So that reading a topic again for each key range takes at most a fifth of a repair's time.
+const SCAN_TIME_PER_OVERHEAD: u32 = 4;
+/// Of the keys whose deletes wait in a table's record. With more, they need confirming.
+const MAX_STORED_KEY_BYTES: usize = 128 << 10;
 /// A table that a utility has locked must not hold up the others.
 pub(super) const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct RepairJob {
-    /// The tables that are still part of it, by slot.
-    tables: BTreeMap<usize, RepairResult>,
+    tables: Tables,
     stage: Stage,
 }
+
+/// The tables that are still part of a job, by slot. Once compared, each with its progress after the job.
+type Tables = BTreeMap<usize, RepairProgress>;
 
 enum Stage {
     Comparing {
@@ -93,16 +101,18 @@ impl Reader {
                 None => subjects.push(Subject {
                     slot,
                     key_changed: record.has_old_keys,
+                    remaining: stored_progress(&record).remaining,
                 }),
             }
         }
         if subjects.is_empty() {
             return Ok(());
         }
-        let tables = (subjects.iter().map(|it| (it.slot, RepairResult::default()))).collect();
+        let tables = (subjects.iter().map(|it| (it.slot, Default::default()))).collect();
         let sources = self.tables.all_sources();
         let unloaded = Vec::from_iter(self.tables.unloaded().iter().cloned());
         let (settings, monitor) = (self.settings.clone(), self.monitor.clone());
+        let min_scan_time = self.background.comparison_overhead * SCAN_TIME_PER_OVERHEAD;
         let job = Job::spawn("repair", &self.shutdown, move |reporter| {
             let mut catch_up = || {
                 let (done, answer) = mpsc::channel();
@@ -120,7 +130,7 @@ impl Reader {
                     &settings,
                     &sources,
                     &unloaded,
-                    &subjects,
+                    (&subjects, min_scan_time),
                     &mut catch_up,
                     stop,
                 )
@@ -241,10 +251,11 @@ impl Reader {
                         self.abandon_poll();
                         return Ok(());
                     }
+                    self.background.comparison_overhead = differences.overhead;
                     self.take_outcomes(&differences, &mut repair.tables)?;
                     repair.stage = Stage::Sending(Box::new(Sending {
                         differences,
-                        next: VecDeque::new(),
+                        next: released_deletes(&mut repair.tables),
                         pace: Pace::new(self.settings.snapshot.rows_per_second, Instant::now()),
                         backoff: Backoff::new(LOCK_TIMEOUT, Duration::from_secs(60)),
                         due: Instant::now(),
@@ -253,7 +264,7 @@ impl Reader {
             },
             Stage::Sending(sending) if sending.due > Instant::now() => {}
             Stage::Sending(sending) => {
-                match self.send_differences(connection, sending, &repair.tables) {
+                match self.send_differences(connection, sending, &mut repair.tables) {
                     Ok(true) => return self.end_repair(repair.tables),
                     Ok(false) => sending.backoff.reset(),
                     Err(error) if error.code() == Code::Db2Busy => {
@@ -275,21 +286,11 @@ impl Reader {
     }
 
     /// Reports what was found, and leaves out the tables that could not be compared.
-    fn take_outcomes(
-        &mut self,
-        differences: &Differences,
-        tables: &mut BTreeMap<usize, RepairResult>,
-    ) -> Result<()> {
+    fn take_outcomes(&mut self, differences: &Differences, tables: &mut Tables) -> Result<()> {
         for slot in std::mem::take(tables).into_keys() {
-            if let Outcome::Compared(counts) = differences.outcome(slot)
-                && let (entry, state) = (&self.tables.entries()[slot], &mut self.out.state)
-                && let Some(truncated) =
-                    (self.unlogged).decide(entry, counts.has_lost_most_rows, state)
-            {
-                self.respond(&[truncated], self.out.position().commit())?;
-                continue;
-            }
             let (id, record) = self.record(slot);
+            let mut progress = stored_progress(&record);
+            progress.remaining = differences.remaining.get(&slot).cloned();
             let why = match differences.outcome(slot) {
                 Outcome::Impossible(why) => why,
                 Outcome::Busy(error) => {
@@ -299,16 +300,19 @@ impl Reader {
                     continue;
                 }
                 // Rows that retention has removed are not sent again for a mere ALTER.
-                Outcome::Compared(counts) if is_for_alter(&record) && !shows_a_gap(counts) => {
-                    let result = RepairResult {
-                        is_incomplete: counts.topic_has_forgotten && record.open_gap().is_some(),
-                        ..RepairResult::default()
-                    };
-                    self.end_repair([(slot, result)].into())?;
+                Outcome::Compared(counts)
+                    if is_for_alter(&record)
+                        && !shows_a_gap(counts)
+                        && progress.result.differences == 0 =>
+                {
+                    progress.result.is_incomplete =
+                        counts.topic_has_forgotten && record.open_gap().is_some();
+                    self.end_repair([(slot, progress)].into())?;
                     continue;
                 }
                 Outcome::Compared(counts) => {
-                    tables.insert(slot, self.report_differences(&id, &record, counts));
+                    self.report_differences(&id, &record, counts, &mut progress);
+                    tables.insert(slot, progress);
                     continue;
                 }
             };
@@ -317,12 +321,14 @@ impl Reader {
         Ok(())
     }
 
+    /// Adds the counts to the progress, and decides whether deletes are sent now.
     fn report_differences(
         &self,
         id: &TableId,
         record: &TableRecord,
         counts: Counts,
-    ) -> RepairResult {
+        progress: &mut RepairProgress,
+    ) {
         let Counts {
             rows,
             deletes,
@@ -333,25 +339,29 @@ impl Reader {
             Some(Reason::Requested) => false,
             reason => reason.is_some_and(Reason::is_loss) || shows_a_gap(counts),
         };
-        let result = RepairResult {
-            differences: rows + deletes + unresolved,
-            withheld_deletes: if record.allows_deletes(deletes) {
-                0
-            } else {
-                deletes
-            },
-            is_incomplete: unresolved > 0 || counts.topic_has_forgotten && may_lack_deletes,
-        };
-        if result.differences > 0 {
-            self.monitor.count_gaps(1);
+        let (result, is_last) = (&mut progress.result, progress.remaining.is_none());
+        if rows + deletes + unresolved > 0 {
+            self.monitor
+                .count_gaps(usize::from(result.differences == 0));
             tracing::warn!(
                 "Gap in {id}: {rows} rows are missing from its topic or out of date there, and {deletes} keys have no row."
             );
         }
-        if result.withheld_deletes > 0 {
+        result.differences += rows + deletes + unresolved;
+        result.is_incomplete |= unresolved > 0 || counts.topic_has_forgotten && may_lack_deletes;
+        let are_all_stored = progress.deletes.len() as u64 == result.withheld_deletes;
+        result.withheld_deletes += deletes;
+        let is_allowed = are_all_stored && record.allows_deletes(result.withheld_deletes);
+        if is_allowed && (is_last || is_wanted(record)) {
+            result.withheld_deletes = 0;
+        } else if !is_allowed {
+            progress.deletes.clear();
+        }
+        if is_last && result.withheld_deletes > 0 {
             tracing::warn!(
-                "The {deletes} deletes for {id} are withheld, since its topic may be meant to keep those rows. Send them \
-                 with `db2stream gaps confirm`, or keep the rows with `db2stream gaps accept`."
+                "The {} deletes for {id} are withheld, since its topic may be meant to keep those rows. Send them \
+                 with `db2stream gaps confirm`, or keep the rows with `db2stream gaps accept`.",
+                result.withheld_deletes
             );
         }
         if unresolved > 0 {
@@ -366,7 +376,6 @@ impl Reader {
                 counts.forgotten_rows
             );
         }
-        result
     }
 
     /// Returns whether all have been sent.
@@ -374,13 +383,9 @@ impl Reader {
         &mut self,
         connection: &mut Connection,
         sending: &mut Sending,
-        tables: &BTreeMap<usize, RepairResult>,
+        tables: &mut Tables,
     ) -> Result<bool> {
-        let is_sent = |it: &Difference| match (tables.get(&it.slot), &it.fix) {
-            (Some(result), Fix::Delete(_) | Fix::Tombstone { .. }) => result.withheld_deletes == 0,
-            (result, _) => result.is_some(),
-        };
-        sending.next.retain(is_sent);
+        sending.next.retain(|it| tables.contains_key(&it.slot));
         let per_second = self.settings.snapshot.rows_per_second;
         let lot = KEYS_PER_LOOK_UP.min(per_second.unwrap_or(usize::MAX));
         let (started, mut batch) = (Instant::now(), ChangeBatch::default());
@@ -388,13 +393,14 @@ impl Reader {
             if sending.next.len() < lot
                 && let Some(difference) = sending.differences.next_difference()?
             {
-                sending.next.extend(Some(difference).filter(is_sent));
+                sending.next.extend(unless_withheld(difference, tables));
                 continue;
             }
             if sending.next.is_empty() {
                 return Ok(true);
             }
-            let done = self.fix(connection, sending.next.make_contiguous(), &mut batch)?;
+            let next = sending.next.make_contiguous();
+            let done = self.fix(connection, &next[..next.len().min(lot)], &mut batch)?;
             sending.next.drain(..done);
             // A chunk that waits for its watermark may hold an older row.
             self.signals.drop_chunk();
@@ -457,19 +463,62 @@ impl Reader {
         Ok(found.len())
     }
 
-    fn end_repair(&mut self, tables: BTreeMap<usize, RepairResult>) -> Result<()> {
-        for (slot, result) in tables {
-            let id = self.tables.entries()[slot].id();
-            tracing::info!(
-                "The repair of {id} has ended: {} keys differed.",
-                result.differences
-            );
-            let event = Event::RepairEnded(result, self.out.position().commit());
-            self.out.state.apply(id, event);
-            self.unlogged.restart(slot);
+    fn end_repair(&mut self, tables: Tables) -> Result<()> {
+        for (slot, mut progress) in tables {
+            let (id, record) = self.record(slot);
+            let differences = progress.result.differences;
+            let event = if progress.remaining.is_some() {
+                tracing::info!("The repair of {id} goes on: {differences} keys differed so far.");
+                let bytes = progress.deletes.iter().map(|it| it.1.to_string().len());
+                if bytes.sum::<usize>() > MAX_STORED_KEY_BYTES
+                    || !record.allows_deletes(progress.result.withheld_deletes)
+                {
+                    progress.deletes.clear();
+                }
+                Event::RepairAdvanced(progress)
+            } else {
+                tracing::info!("The repair of {id} has ended: {differences} keys differed.");
+                self.unlogged.restart(slot);
+                Event::RepairEnded(progress.result, self.out.position().commit())
+            };
+            self.out.state.apply(&id, event);
             self.background.restart(slot);
         }
         self.out.store()
+    }
+}
+
+/// The deletes of earlier key ranges that are now to be sent.
+fn released_deletes(tables: &mut Tables) -> VecDeque<Difference> {
+    let released = (tables.iter_mut()).filter(|(_, it)| it.result.withheld_deletes == 0);
+    let deletes = released.flat_map(|(&slot, progress)| {
+        let deletes = progress.deletes.drain(..);
+        deletes.map(move |(target, key)| Difference {
+            slot,
+            target,
+            fix: Fix::Delete(key),
+        })
+    });
+    deletes.collect()
+}
+
+/// A withheld delete goes into its table's progress, as long as the total could be within the limit.
+fn unless_withheld(difference: Difference, tables: &mut Tables) -> Option<Difference> {
+    let progress = tables.get_mut(&difference.slot)?;
+    match (&difference.fix, progress.result.withheld_deletes) {
+        (Fix::Row(_), _) | (_, 0) => return Some(difference),
+        (Fix::Delete(key), ..=MOST_UNCONFIRMED_DELETES) => {
+            progress.deletes.push((difference.target, key.clone()));
+        }
+        _ => {}
+    }
+    None
+}
+
+fn stored_progress(record: &TableRecord) -> RepairProgress {
+    match &record.state {
+        TableState::Repairing(repair) => RepairProgress::clone(&repair.progress),
+        _ => RepairProgress::default(),
     }
 }
 

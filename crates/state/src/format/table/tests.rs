@@ -33,8 +33,12 @@ pub fn random_record(random: &mut fastrand::Rng) -> TableRecord {
         ..TableRecord::default()
     };
     (0..random.u8(..8)).for_each(|_| record.apply(random_event(random)));
-    let seen_ns = random.i64(..);
-    record.sample_key = random.bool().then(|| Arc::new(SampleKey { key, seen_ns }));
+    if random.bool() {
+        record.known_rows.add_sample(key, random.i64(..));
+        record.known_rows.at_least = random.u64(..);
+        record.known_rows.counted_ns = random.i64(..);
+        record.known_rows.is_confirmed = random.bool();
+    }
     record
 }
 
