@@ -31,8 +31,7 @@ pub(crate) fn read(path: &Path) -> Result<Vec<Document>, Finding> {
 
 fn parse(path: &Path, source: &str) -> Result<Vec<Document>, Unreadable> {
     let bytes = text::read_bytes(path).map_err(Unreadable::new)?;
-    let decoded = text::decode(&bytes)?;
-    let text = decoded.text.as_str();
+    let text = &text::decode(&bytes)?;
     let extension = path.extension().unwrap_or_default().to_ascii_lowercase();
     let is_manifest = text.lines().any(|line| line.starts_with("apiVersion:"));
     let is_yaml = extension == "yaml" || extension == "yml" || is_manifest;
@@ -41,9 +40,7 @@ fn parse(path: &Path, source: &str) -> Result<Vec<Document>, Unreadable> {
         return Err(Unreadable::new("the file is empty"));
     }
     if is_json || is_yaml {
-        if let Some(error) = decoded.not_unicode {
-            return Err(error);
-        }
+        text::require_unicode(&bytes)?;
         let roots = if is_json {
             vec![json::parse(text)?]
         } else {
