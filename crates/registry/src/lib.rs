@@ -7,6 +7,7 @@
 mod difference;
 mod http;
 mod refusal;
+mod rules;
 mod tls;
 
 use std::time::Duration;
@@ -73,7 +74,7 @@ impl HttpRegistry {
     pub fn check_compatibility(&mut self, subject: &str, schema: &str) -> Result<()> {
         let known = self.post(subject, "", schema)?;
         if !refusal::is_not_found(&known) {
-            return id_of(subject, &known).map(drop);
+            return writable_id(subject, &known).map(drop);
         }
         if known.error_code() != Some(refusal::SCHEMA_NOT_FOUND) {
             return Ok(());
@@ -82,7 +83,8 @@ impl HttpRegistry {
         let body = json!({ "schema": schema }).to_string();
         let answer = self.servers.call(&path, Some(&body))?;
         match answer.json["is_compatible"].as_bool() {
-            Some(true) => Ok(()),
+            // A new version inherits the rules of the latest.
+            Some(true) => self.latest(subject).map(drop),
             Some(false) => Err(refusal::incompatible(
                 subject,
                 None,
@@ -121,7 +123,18 @@ impl SchemaRegistry for HttpRegistry {
             let changes = self.changes(subject, schema);
             return Err(refusal::incompatible(subject, Some(&answer), &changes));
         }
-        id_of(subject, &answer)
+        let id = writable_id(subject, &answer)?;
+        // The registry adds the subject's rules to a schema, and may answer with the id alone.
+        if answer.json["schema"].is_null() {
+            let subject_query = utf8_percent_encode(subject, RESERVED);
+            let path = format!("/schemas/ids/{id}?subject={subject_query}");
+            let stored = self.servers.call(&path, None)?;
+            if !stored.is_success() && stored.status != 404 {
+                return Err(refusal::of(subject, &stored));
+            }
+            rules::check(subject, &stored.json)?;
+        }
+        Ok(id)
     }
 
     fn lookup(&mut self, subject: &str, schema: &str) -> Result<u32> {
@@ -134,14 +147,14 @@ impl SchemaRegistry for HttpRegistry {
                 &difference::between(&latest, schema),
             ));
         }
-        id_of(subject, &answer)
+        writable_id(subject, &answer)
     }
 
     fn latest(&mut self, subject: &str) -> Result<(u32, String)> {
         let answer = self
             .servers
             .call(&format!("{}/versions/latest", path(subject)), None)?;
-        let id = id_of(subject, &answer)?;
+        let id = writable_id(subject, &answer)?;
         let schema = answer.json["schema"]
             .as_str()
             .ok_or_else(|| refusal::of(subject, &answer))?;
@@ -151,6 +164,11 @@ impl SchemaRegistry for HttpRegistry {
 
 fn path(subject: &str) -> String {
     format!("/subjects/{}", utf8_percent_encode(subject, RESERVED))
+}
+
+fn writable_id(subject: &str, answer: &Answer) -> Result<u32> {
+    let id = id_of(subject, answer)?;
+    rules::check(subject, &answer.json).map(|()| id)
 }
 
 fn id_of(subject: &str, answer: &Answer) -> Result<u32> {

@@ -19,7 +19,11 @@ fn latest() -> String {
 
 #[test]
 fn schemas_pass_verbatim_under_an_encoded_subject() {
-    let mock = Mock::plain(&[(200, r#"{"id":7}"#), (200, r#"{"id":8}"#), (200, &latest())]);
+    let mock = Mock::plain(&[
+        (200, r#"{"id":7,"schema":""}"#),
+        (200, r#"{"id":8}"#),
+        (200, &latest()),
+    ]);
     let settings = RegistrySettings {
         urls: vec![format!("{}/base", mock.url)],
         ..mock.settings()
@@ -124,7 +128,7 @@ fn the_next_url_takes_over_and_stays_in_use() {
     let mocks = [
         Mock::plain(&[(HANG_UP, "")]),
         Mock::plain(&[(503, "")]),
-        Mock::plain(&[(200, r#"{"id":1}"#), (403, ""), (500, "")]),
+        Mock::plain(&[(200, r#"{"id":1,"schema":""}"#), (403, ""), (500, "")]),
     ];
     let urls: Vec<_> = mocks.iter().map(|mock| mock.url.clone()).collect();
     let mut registry = HttpRegistry::new(&RegistrySettings {
@@ -182,4 +186,36 @@ fn a_schema_that_is_not_registered_says_how_it_differs() {
         Action::Stop,
         &words,
     );
+}
+
+#[test]
+fn a_schema_with_an_active_write_rule_is_refused_however_it_is_found() {
+    let with_rule = |list: &str, mode: &str, disabled: bool| {
+        let rule = json!({"name": "pii", "type": "ENCRYPT", "mode": mode, "disabled": disabled});
+        json!({"id": 3, "schema": OLD, "ruleSet": {list: [rule]}}).to_string()
+    };
+    let words = ["bank-value", "pii", "ENCRYPT", "column.exclude.list"];
+    for (list, mode) in [("domainRules", "WRITEREAD"), ("encodingRules", "WRITE")] {
+        let ruled = with_rule(list, mode, false);
+        let mut registry = client(&Mock::plain(&[(200, &ruled)]));
+        assert_error(registry.latest("bank-value"), Action::Stop, &words);
+        assert_error(registry.lookup("bank-value", OLD), Action::Stop, &words);
+        assert_error(registry.register("bank-value", OLD), Action::Stop, &words);
+        let checked = registry.check_compatibility("bank-value", OLD);
+        assert_error(checked, Action::Stop, &words);
+
+        let terse = Mock::plain(&[(200, r#"{"id":3}"#), (200, &ruled)]);
+        let registered = client(&terse).register("bank-value", NEW);
+        assert_error(registered, Action::Stop, &words);
+        let asked = terse.requests.try_iter().last().unwrap();
+        assert_eq!(asked.line, "GET /schemas/ids/3?subject=bank-value");
+    }
+    for harmless in [
+        with_rule("domainRules", "WRITE", true),
+        with_rule("domainRules", "READ", false),
+        with_rule("migrationRules", "UPGRADE", false),
+    ] {
+        let latest = client(&Mock::plain(&[(200, &harmless)])).latest("s");
+        assert_eq!(latest, Ok((3, OLD.to_owned())));
+    }
 }
