@@ -464,3 +464,64 @@ fn a_driver_with_wide_lengths_is_refused() -> Result<()> {
     assert_one_complaint(&connector, &["64-bit SQLLEN", "db2stream driver install"]);
     Ok(())
 }
+
+#[test]
+fn the_drivers_files_for_other_programs_change_nothing_or_are_refused() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    let samples = samples();
+    let samples = samples.iter().filter(|sample| !sample.0.starts_with('$'));
+    let columns = (0..)
+        .zip(samples.clone())
+        .map(|(n, it)| format!("C{n} {}", it.0));
+    pipeline.captured_table("TYPES", &Vec::from_iter(columns).join(", "))?;
+    let constants = Vec::from_iter(samples.clone().map(|sample| sample.1)).join(", ");
+    pipeline.execute(&format!("INSERT INTO $S.TYPES VALUES ({constants})"))?;
+    (pipeline.connector)
+        .set("decimal.handling.mode", "string")
+        .set("include.schema.changes", false);
+    let tail = |variable: &str, file: &str, text: &str, code| -> Result<Process> {
+        let folder = pipeline.path(variable);
+        std::fs::create_dir_all(&folder)?;
+        std::fs::write(folder.join(file), text)?;
+        let mut command = pipeline.command("tail")?;
+        let mut tail = Process::spawn(command.arg("--until-idle").env(variable, folder))?;
+        tail.expect_exit(code).map(|()| tail)
+    };
+    let ini = |lines: &str, code| {
+        tail(
+            "DB2CLIINIPATH",
+            "db2cli.ini",
+            &format!("[COMMON]\n{lines}\n"),
+            code,
+        )
+    };
+    let cfg = |section: &str, parameters: &[(&str, &str)], code| {
+        let line = |(name, value): &(&str, &str)| {
+            format!("<parameter name=\"{name}\" value=\"{value}\"/>\n")
+        };
+        let lines = section.replace("LINES", &String::from_iter(parameters.iter().map(line)));
+        let text =
+            format!("<configuration>\n<parameters>\n{lines}</parameters>\n</configuration>\n");
+        tail("DB2DSDRIVER_CFG_PATH", "db2dsdriver.cfg", &text, code)
+    };
+
+    let keywords = "MapDateDescribe=1\nMapTimeDescribe=1\nMapTimestampDescribe=1\nBitData=0\n\
+        MapDecimalFloatDescribe=1\nNoMultiByteToGraphicConv=1\nMaxConn=1\nConnectType=2";
+    let parameters = [
+        ("DateDefaultDescribeMapping", "1"),
+        ("MapTimestampDescribe", "1"),
+        ("DisableBinaryDataSupport", "true"),
+    ];
+    for tail in [ini(keywords, 0)?, cfg("LINES", &parameters, 0)?] {
+        let record: Json = tail.output().lines().next().unwrap_or_default().parse()?;
+        let event: Json = record["value"].as_str().unwrap_or_default().parse()?;
+        for (n, (data_type, _, value)) in samples.clone().enumerate() {
+            assert_eq!(event["after"][format!("C{n}")], *value, "{data_type}");
+        }
+    }
+    let past = [("CURRENT TEMPORAL SYSTEM_TIME", "'2020-01-01'")];
+    let refused = cfg("<specialregisters>\nLINES</specialregisters>\n", &past, 1)?;
+    assert_mentions(&refused.log(), &[past[0].0, "DB2DSDRIVER_CFG_PATH"]);
+    assert_mentions(&ini("CurrentRefreshAge=ANY", 1)?.log(), &["db2cli.ini"]);
+    Ok(())
+}

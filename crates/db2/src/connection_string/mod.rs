@@ -1,5 +1,7 @@
 //! The driver's connection string. It has no quoting, so a `;` in a value is refused.
 
+mod driver_files;
+
 use std::path::Path;
 
 use db2stream_config::{DatabaseSettings, Secret};
@@ -12,6 +14,32 @@ const FIXED: [(&str, &str); 3] = [
     ("XMLDeclaration", "0"),
 ];
 
+/// The driver's defaults for what decides the rows, types and values that are read. Written here,
+/// they outweigh a `db2cli.ini` or `db2dsdriver.cfg` that was made for other programs.
+const PINNED: [(&str, &str); 21] = [
+    ("TxnIsolation", "2"),
+    ("ConcurrentAccessResolution", "0"),
+    ("AutoCommit", "1"),
+    ("CursorHold", "1"),
+    ("ConnectType", "1"),
+    ("MaxConn", "0"),
+    ("Patch1", "0"),
+    ("BitData", "1"),
+    ("Graphic", "0"),
+    ("NoMultiByteToGraphicConv", "0"),
+    ("LongDataCompat", "0"),
+    ("MapCharToWChar", "0"),
+    ("MapDateDescribe", "0"),
+    ("MapDecimalFloatDescribe", "0"),
+    ("MapGraphicDescribe", "0"),
+    ("MapTimeDescribe", "0"),
+    ("MapTimestampDescribe", "0"),
+    ("MapXMLDescribe", "-370"),
+    ("DescribeOutputLevel", "2"),
+    ("ConvertMetaDataToUpperCase", "0"),
+    ("TimestampTruncErrToWarning", "0"),
+];
+
 /// What the user's own keywords may replace. A large fetch buffer saves round trips.
 const DEFAULTS: [(&str, &str); 3] = [
     ("ConnectTimeout", "15"),
@@ -20,6 +48,7 @@ const DEFAULTS: [(&str, &str); 3] = [
 ];
 
 pub(crate) fn build(settings: &DatabaseSettings, certificates: Option<&Path>) -> Result<Secret> {
+    driver_files::check(&settings.name)?;
     let port = settings.port.to_string();
     let certificates = certificates.map(Path::to_string_lossy);
     let address = [
@@ -42,6 +71,7 @@ pub(crate) fn build(settings: &DatabaseSettings, certificates: Option<&Path>) ->
     for (keyword, value) in address
         .into_iter()
         .chain(FIXED)
+        .chain(PINNED)
         .chain(users)
         .chain(DEFAULTS)
     {
@@ -87,10 +117,15 @@ mod tests {
 
     #[test]
     fn a_users_keyword_replaces_a_default_but_not_what_reading_depends_on() {
+        let pinned = PINNED.map(|(keyword, value)| format!("{keyword}={value};"));
         assert_eq!(
             build(&settings("{pä}=ss"), None).unwrap().expose(),
-            "Database=LEDGER;Hostname=db.example;Port=50001;UID=reader;PWD={pä}=ss;Protocol=TCPIP;\
-             Patch2=15;XMLDeclaration=0;connecttimeout=3;FET_BUF_SIZE=256K;ProgramName=db2stream;"
+            format!(
+                "Database=LEDGER;Hostname=db.example;Port=50001;UID=reader;PWD={{pä}}=ss;\
+                 Protocol=TCPIP;Patch2=15;XMLDeclaration=0;{}connecttimeout=3;FET_BUF_SIZE=256K;\
+                 ProgramName=db2stream;",
+                pinned.concat()
+            )
         );
     }
 
