@@ -14,7 +14,7 @@ use crate::error::{Answer, ApiError};
 use crate::listen::Socket;
 
 /// Kubelets and load balancers have no login, and these tell nothing about the connectors.
-const PROBES: [&str; 3] = ["/livez", "/readyz", "/health"];
+pub(crate) const PROBES: [&str; 3] = ["/livez", "/readyz", "/health"];
 
 pub(crate) struct Guard {
     settings: RestSettings,

@@ -1,5 +1,6 @@
 //! The thread that accepts connections, and the bounds on them.
 
+use std::collections::VecDeque;
 use std::io;
 use std::net::IpAddr;
 use std::pin::{Pin, pin};
@@ -11,16 +12,21 @@ use axum::Router;
 use db2stream_config::{Listener, RestLimits, RestSettings, Routes};
 use db2stream_herder::Herder;
 use db2stream_model::{Error, Result};
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use openssl::ssl::{Ssl, SslContext};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OnceCell, OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::task::{self, AbortHandle};
 use tokio::time::{sleep, timeout};
 use tokio_openssl::SslStream;
 
+use crate::guard::PROBES;
 use crate::listen::{Bound, Socket};
 use crate::loggers::Loggers;
 use crate::routes;
@@ -29,6 +35,8 @@ use crate::worker::Worker;
 const LARGEST_HEADERS: usize = 64 << 10;
 /// This also frees the place of a client that never reads its replies.
 const CONNECTION_LIFETIME: Duration = Duration::from_secs(600);
+/// The connections that are open without a [`Place`]. For one more, the oldest is closed.
+const MOST_WAITING: usize = 128;
 /// After a failed `accept`, as when the process is out of file descriptors.
 const ACCEPT_PAUSE: Duration = Duration::from_secs(1);
 
@@ -77,6 +85,7 @@ fn start(
             router: routes::router(&socket, settings, worker),
             tls: socket.tls,
             limits: settings.limits,
+            places: Arc::new(Semaphore::new(settings.limits.connections)),
         };
         runtime.spawn(Arc::new(port).accept(TcpListener::from_std(socket.tcp)?));
     }
@@ -121,21 +130,36 @@ struct Port {
     router: Router,
     tls: Option<SslContext>,
     limits: RestLimits,
+    places: Arc<Semaphore>,
 }
+
+/// A connection's share of `rest.max.connections`, which it takes at its first request to the API.
+/// Probes and scrapes need none, so no other client can keep them waiting.
+type Place = Arc<OnceCell<Option<OwnedSemaphorePermit>>>;
 
 impl Port {
     async fn accept(self: Arc<Self>, listener: TcpListener) {
-        let places = Arc::new(Semaphore::new(self.limits.connections));
-        while let Ok(place) = Arc::clone(&places).acquire_owned().await {
+        let mut waiting = VecDeque::<(std::sync::Weak<_>, AbortHandle)>::new();
+        loop {
             match listener.accept().await {
                 Ok((stream, peer)) => {
-                    let port = Arc::clone(&self);
-                    tokio::spawn(async move {
-                        if let Err(error) = port.serve_connection(stream).await {
+                    let (port, place) = (Arc::clone(&self), Place::default());
+                    let watched = Arc::downgrade(&place);
+                    let task = tokio::spawn(async move {
+                        if let Err(error) = port.serve_connection(stream, place).await {
                             tracing::debug!("the connection from {peer} ended: {error}");
                         }
-                        drop(place);
                     });
+                    waiting.push_back((watched, task.abort_handle()));
+                    waiting
+                        .retain(|(it, _)| it.upgrade().is_some_and(|it: Place| !it.initialized()));
+                    if waiting.len() > MOST_WAITING
+                        && let Some((_, oldest)) = waiting.pop_front()
+                    {
+                        oldest.abort();
+                    }
+                    // Lets a probe be answered before a burst of connections makes it the oldest.
+                    task::yield_now().await;
                 }
                 Err(error) if error.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(error) => {
@@ -146,19 +170,35 @@ impl Port {
         }
     }
 
-    async fn serve_connection(&self, stream: TcpStream) -> io::Result<()> {
+    async fn serve_connection(&self, stream: TcpStream, place: Place) -> io::Result<()> {
         stream.set_nodelay(true)?;
         let Some(context) = &self.tls else {
-            return self.answer(stream).await;
+            return self.answer(stream, place).await;
         };
         let mut stream = SslStream::new(Ssl::new(context)?, stream)?;
         let handshake = timeout(self.limits.read_timeout, Pin::new(&mut stream).accept());
         handshake.await?.map_err(io::Error::other)?;
-        self.answer(stream).await
+        self.answer(stream, place).await
     }
 
-    async fn answer(&self, stream: impl AsyncRead + AsyncWrite + Unpin) -> io::Result<()> {
-        let service = TowerToHyperService::new(self.router.clone());
+    async fn answer(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin,
+        place: Place,
+    ) -> io::Result<()> {
+        let routes = TowerToHyperService::new(self.router.clone());
+        let places = Arc::clone(&self.places);
+        let service = service_fn(move |request: Request<Incoming>| {
+            let (routes, places, place) = (routes.clone(), Arc::clone(&places), Arc::clone(&place));
+            async move {
+                let path = request.uri().path().trim_end_matches('/');
+                if !PROBES.contains(&path) && path != "/metrics" {
+                    let take = async move { places.acquire_owned().await.ok() };
+                    place.get_or_init(|| take).await;
+                }
+                routes.call(request).await
+            }
+        });
         let connection = http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(self.limits.read_timeout)

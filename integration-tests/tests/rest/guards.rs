@@ -212,13 +212,42 @@ fn bodies_slow_clients_and_connections_are_bounded() -> Result<()> {
     let mut without_headers = begin("GET / HTTP/1.1\r\n")?;
     let mut without_body = begin("POST /connectors HTTP/1.1\r\nContent-Length: 9\r\n\r\n{")?;
     api.get("/")?.expect(200)?;
-    // That had to wait for the one place, so both of the others have ended by now.
+    // That had to wait for the one place, so the request without a body has ended by now.
     let mut reply = String::new();
-    for stream in [&mut without_headers, &mut without_body] {
-        stream.set_nonblocking(true)?;
-        stream.read_to_string(&mut reply)?;
-    }
+    without_body.set_nonblocking(true)?;
+    without_body.read_to_string(&mut reply)?;
     assert!(reply.contains("rest.read.timeout.ms"), "{reply}");
+    without_headers.read_to_string(&mut reply)?;
+    Ok(())
+}
+
+#[test]
+fn slow_clients_do_not_delay_the_probes() -> Result<()> {
+    let mut pipeline = pipeline()?;
+    (pipeline.worker)
+        .set("rest.max.connections", 2)
+        .set("rest.read.timeout.ms", 600_000);
+    let (_worker, api) = empty_worker(&pipeline)?;
+    let mut slow = Vec::new();
+    for request in [
+        "POST /connectors HTTP/1.1\r\nContent-Length: 9\r\n\r\n{",
+        "",
+    ]
+    .repeat(70)
+    {
+        let mut stream = TcpStream::connect(api.url().trim_start_matches("http://"))?;
+        stream.write_all(request.as_bytes())?;
+        slow.push(stream);
+    }
+    for path in ["/livez", "/readyz", "/health", "/metrics"] {
+        assert_eq!(api.get(path)?.status, 200, "{path}");
+    }
+    slow[1].set_read_timeout(Some(DEADLINE))?;
+    assert_eq!(
+        slow[1].read(&mut [0])?,
+        0,
+        "the oldest silent one is closed"
+    );
     Ok(())
 }
 

@@ -16,7 +16,7 @@ pub(super) const REST: Section = Section { title: "REST API", scope: Scope::Work
     honoured("rest.extension.classes", List, "", "No Java class is run, so the API stays closed. Debezium's extensions are ignored, and Connect's for basic auth once `rest.auth.*` stands in for it."),
     honoured("rest.allowed.hosts", List, "", "Further host names under which a loopback listener without TLS or a login answers."),
     honoured("rest.max.request.bytes", Number, "1048576", "The size of the largest body."),
-    honoured("rest.max.connections", Number, "128", "For each listener. Further clients wait."),
+    honoured("rest.max.connections", Number, "128", "For each listener. Further clients wait, except for the probes and `/metrics`."),
     honoured("rest.read.timeout.ms", Number, "30000", "The time that a client gets for each of the TLS handshake, the headers and the body. It also ends idle connections."),
     honoured("rest.request.timeout.ms", Number, "90000", "How long a request may wait for its outcome."),
     honoured("{,admin.}listeners.https.ssl.{keystore,truststore}.location", Path, "", "A JKS, PKCS#12 or PEM file. If no key has this prefix, the worker's own `ssl.*` keys apply, as in Connect."),
