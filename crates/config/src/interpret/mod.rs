@@ -17,6 +17,7 @@ pub(crate) mod rest;
 mod signals;
 mod sources;
 mod stores;
+mod stricter;
 mod table_filter;
 mod targets;
 
@@ -28,6 +29,14 @@ use crate::ConnectorSettings;
 use crate::reader::{Reader, choose};
 
 pub(crate) fn connector(sources: &mut Sources, purpose: Purpose) -> ConnectorSettings {
+    let settings = crate::JavaRegex::within_budget(|| read(sources, purpose));
+    if purpose == Purpose::Validate {
+        stricter::note(sources, &settings);
+    }
+    settings
+}
+
+fn read(sources: &mut Sources, purpose: Purpose) -> ConnectorSettings {
     let reader = &mut sources.connector;
     reader.parsed("connector.class", |class| {
         let names = [

@@ -21,6 +21,9 @@ pub(super) fn read(reader: &mut Reader, database: &str) -> TableFilter {
         key_rules: reader
             .parsed("message.key.columns", key_rules)
             .unwrap_or_default(),
+        allows_key_collisions: reader
+            .boolean("message.key.collisions.allowed")
+            .unwrap_or_default(),
         rows: RowFilters::default(),
         includes_views: reader
             .boolean("capture.registered.views")

@@ -9,6 +9,7 @@ pub(super) const FILTERS: Section = Section { title: "Filters and views", scope:
     honoured("row.filter.tables.<table>", Text, "", "That table's SQL predicate. Only rows for which it is true are sent, in snapshots and as changes."),
     honoured("capture.registered.views", Boolean, "false", "Capture the views that are registered as sources, as far as the table lists include them. Each needs `message.key.columns`."),
     honoured("column.exclude.hidden", Boolean, "false", "Leave out IMPLICITLY HIDDEN columns that are not part of a key, as `SELECT *` does."),
+    honoured("message.key.collisions.allowed", Boolean, "false", "As in Debezium, let a mode or a transform round or mask keys, and two tables' names fall on one topic. Rows can then [replace each other](events.md#collisions)."),
     honoured("transaction.authid.include.list", Patterns, "", "Send only the changes of transactions with such an authorization ID."),
     honoured("transaction.authid.exclude.list", Patterns, "", "Leave out the changes of transactions with such an authorization ID."),
     honoured("transaction.token.include.list", Patterns, "", "Send only the changes of transactions with such a token, which on z/OS is the correlation ID."),

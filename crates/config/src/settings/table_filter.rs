@@ -24,13 +24,9 @@ impl PatternList {
                 _ => pattern.push(c),
             }
         }
-        patterns
-            .iter()
-            .map(|pattern| pattern.trim())
-            .filter(|pattern| !pattern.is_empty())
-            .map(JavaRegex::case_insensitive)
-            .collect::<Result<_, _>>()
-            .map(Self)
+        let patterns = patterns.iter().map(|pattern| pattern.trim());
+        let patterns = Vec::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
+        JavaRegex::all_case_insensitive(&patterns).map(Self)
     }
 
     pub fn matches(&self, name: &str) -> Result<bool, Error> {
@@ -103,6 +99,8 @@ pub struct TableFilter {
     pub signal_tables: Vec<TableId>,
     /// `message.key.columns`, in the order of the key's fields.
     pub key_rules: Vec<KeyRule>,
+    /// `message.key.collisions.allowed`.
+    pub allows_key_collisions: bool,
     pub rows: RowFilters,
     /// `capture.registered.views`.
     pub includes_views: bool,

@@ -1,15 +1,23 @@
 //! The captured tables as signals name them.
 
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
 use db2stream_config::{ConnectorSettings, JavaRegex, TableFilter};
 use db2stream_model::TableId;
 
 use super::payload::Parsed;
+
+/// For all patterns of one signal. No change is read meanwhile.
+const MATCHING_TIME: Duration = Duration::from_secs(1);
 
 pub(super) struct Names {
     filter: TableFilter,
     database: String,
     /// By slot.
     tables: Vec<TableId>,
+    /// The slots of the tables that each spelling names.
+    by_spelling: HashMap<String, Vec<usize>>,
     /// Tables in quarantine have no slot. Patterns match them, so that they are reported in their turn.
     pub quarantined: Vec<TableId>,
     pub signal_slots: Vec<usize>,
@@ -21,6 +29,7 @@ impl Names {
             filter: settings.tables.clone(),
             database: settings.database.name.clone(),
             tables: Vec::new(),
+            by_spelling: HashMap::new(),
             quarantined: Vec::new(),
             signal_slots: Vec::new(),
         }
@@ -30,6 +39,9 @@ impl Names {
     pub(super) fn learn(&mut self, slot: usize, id: &TableId) {
         if slot == self.tables.len() {
             self.tables.push(id.clone());
+            for spelling in self.spellings(id) {
+                self.by_spelling.entry(spelling).or_default().push(slot);
+            }
             if self.filter.is_signal_table(id) {
                 self.signal_slots.push(slot);
             }
@@ -53,35 +65,56 @@ impl Names {
         self.slot(name).is_none() && self.quarantined.iter().any(is_named)
     }
 
-    /// The tables that a name or a pattern stands for, sorted. Letter case counts unless nothing
-    /// matches that way, and a signal table is matched only by its name.
-    pub(super) fn expand(&self, pattern: &str) -> Parsed<Vec<String>> {
-        let named = self.select(|id| Ok(self.spellings(id).contains(&pattern.to_owned())))?;
-        if !named.is_empty() {
-            return Ok(named);
-        }
-        let matching = |regex: JavaRegex| {
-            self.select(|id| {
-                let matches = |name: String| regex.matches(&name).map_err(|f| f.cause().to_owned());
-                let is_match = matches(id.to_string())? || matches(quoted(id))?;
-                Ok(is_match && !self.filter.is_signal_table(id))
-            })
-        };
-        match matching(JavaRegex::new(pattern)?)? {
-            none if none.is_empty() => matching(JavaRegex::case_insensitive(pattern)?),
-            tables => Ok(tables),
-        }
+    /// When the matching of a signal's patterns, if it begins now, is given up.
+    pub(super) fn deadline() -> Instant {
+        Instant::now() + MATCHING_TIME
     }
 
-    fn select(&self, is_wanted: impl Fn(&TableId) -> Parsed<bool>) -> Parsed<Vec<String>> {
-        let mut names = Vec::new();
-        for id in self.tables.iter().chain(&self.quarantined) {
-            if is_wanted(id)? {
-                names.push(spelled(id));
+    /// [`Self::expand_until`], for a signal's only pattern.
+    pub(super) fn expand(&self, pattern: &str) -> Parsed<Vec<String>> {
+        self.expand_until(pattern, Self::deadline())
+    }
+
+    /// The tables that a name or a pattern stands for, sorted. Letter case counts unless nothing
+    /// matches that way, and a signal table is matched only by its name.
+    pub(super) fn expand_until(&self, pattern: &str, deadline: Instant) -> Parsed<Vec<String>> {
+        let slots = self.by_spelling.get(pattern).into_iter().flatten();
+        let is_named = |id: &&TableId| self.spellings(id).iter().any(|name| name == pattern);
+        let mut found = Vec::from_iter(slots.map(|&slot| &self.tables[slot]));
+        found.extend(self.quarantined.iter().filter(is_named));
+        for ignore_case in [false, true] {
+            if found.is_empty() {
+                found = self.matching(pattern, ignore_case, deadline)?;
             }
         }
+        let mut names = Vec::from_iter(found.into_iter().map(spelled));
         names.sort();
+        names.dedup();
         Ok(names)
+    }
+
+    fn matching(
+        &self,
+        pattern: &str,
+        ignore_case: bool,
+        deadline: Instant,
+    ) -> Parsed<Vec<&TableId>> {
+        let regex = JavaRegex::with_short_backtracking(pattern, ignore_case)?;
+        let matches = |name: String| regex.matches(&name).map_err(|it| it.cause().to_owned());
+        let mut found = Vec::new();
+        for id in self.tables.iter().chain(&self.quarantined) {
+            if Instant::now() >= deadline {
+                let cause = "its patterns take too long to match; send fewer or simpler ones, or \
+                             the tables' names";
+                return Err(cause.into());
+            }
+            if (matches(id.to_string())? || matches(quoted(id))?)
+                && !self.filter.is_signal_table(id)
+            {
+                found.push(id);
+            }
+        }
+        Ok(found)
     }
 
     fn spellings(&self, id: &TableId) -> [String; 4] {

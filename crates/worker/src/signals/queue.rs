@@ -120,8 +120,9 @@ impl SignalQueue {
 
     fn stop(&mut self, kind: SnapshotKind, patterns: &[String], names: &Names) -> Parsed<()> {
         let mut chosen: HashSet<String> = patterns.iter().cloned().collect();
+        let deadline = Names::deadline();
         for pattern in patterns {
-            chosen.extend(names.expand(pattern)?);
+            chosen.extend(names.expand_until(pattern, deadline)?);
         }
         let is_chosen = |table: &RequestedTable| chosen.is_empty() || chosen.contains(&table.name);
         let is_incremental = kind == SnapshotKind::Incremental;
@@ -195,8 +196,9 @@ impl SignalQueue {
 
 fn requested_tables(execute: &Execute, names: &Names) -> Parsed<Vec<RequestedTable>> {
     let (mut tables, mut seen) = (Vec::new(), BTreeSet::new());
+    let deadline = Names::deadline();
     for pattern in &execute.patterns {
-        let mut found = names.expand(pattern)?;
+        let mut found = names.expand_until(pattern, deadline)?;
         // It stays, to be reported in its turn.
         if found.is_empty() {
             found.push(pattern.clone());
@@ -209,7 +211,7 @@ fn requested_tables(execute: &Execute, names: &Names) -> Parsed<Vec<RequestedTab
         }));
     }
     for (pattern, sql) in &execute.conditions {
-        let mut concerned = names.expand(pattern)?;
+        let mut concerned = names.expand_until(pattern, deadline)?;
         concerned.push(pattern.clone());
         if !concerned.iter().any(|name| seen.contains(name)) {
             tracing::warn!(

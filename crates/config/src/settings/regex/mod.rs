@@ -1,17 +1,24 @@
 //! Java's regular expressions, translated for `fancy-regex`.
 
+mod size;
 mod translate;
 
 #[cfg(test)]
 mod tests;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use db2stream_model::Error;
 use fancy_regex::{Captures, Regex, RegexBuilder};
 
+use translate::Translated;
+
 const BACKTRACK_LIMIT: usize = 10_000_000;
+/// A few milliseconds.
+const SHORT_BACKTRACK_LIMIT: usize = 100_000;
+/// In bytes. Longer text is not even parsed.
+const MAX_LENGTH: usize = 64 << 10;
 
 /// A pattern with the syntax and meaning of `java.util.regex`. Clones share the compiled form.
 #[derive(Clone)]
@@ -20,8 +27,9 @@ pub struct JavaRegex(Arc<Compiled>);
 struct Compiled {
     source: String,
     whole: Regex,
-    anywhere: Regex,
-    group_names: Vec<(String, usize)>,
+    /// Only replacements need it.
+    anywhere: OnceLock<Result<Regex, String>>,
+    translated: Translated,
 }
 
 /// A replacement text such as `$1.${name}`, checked against the groups of its pattern.
@@ -37,32 +45,43 @@ enum Piece {
 impl JavaRegex {
     /// The error is a sentence for the user that quotes the pattern.
     pub fn new(pattern: &str) -> Result<Self, String> {
-        Self::compile(pattern, false)
+        Self::compile(pattern, checked(pattern, false)?, BACKTRACK_LIMIT)
     }
 
     /// With Java's `CASE_INSENSITIVE`, which folds ASCII letters only.
     pub fn case_insensitive(pattern: &str) -> Result<Self, String> {
-        Self::compile(pattern, true)
+        Self::compile(pattern, checked(pattern, true)?, BACKTRACK_LIMIT)
     }
 
-    fn compile(pattern: &str, ignore_case: bool) -> Result<Self, String> {
-        let invalid = |cause| format!("`{pattern}` is not a usable regular expression: {cause}");
-        let translated = translate::translate(pattern, ignore_case).map_err(invalid)?;
-        let build = |text: &str| {
-            RegexBuilder::new(text)
-                .backtrack_limit(BACKTRACK_LIMIT)
-                .build()
-                .map_err(|error| match error {
-                    // The position counts in the translation, which the user never sees.
-                    fancy_regex::Error::ParseError(_, cause) => invalid(cause.to_string()),
-                    other => invalid(other.to_string()),
-                })
-        };
+    /// One that gives a match up soon, for a caller that must not wait.
+    pub fn with_short_backtracking(pattern: &str, ignore_case: bool) -> Result<Self, String> {
+        Self::compile(
+            pattern,
+            checked(pattern, ignore_case)?,
+            SHORT_BACKTRACK_LIMIT,
+        )
+    }
+
+    /// Limits the size of all patterns that `read` compiles, whichever keys they come from.
+    pub(crate) fn within_budget<T>(read: impl FnOnce() -> T) -> T {
+        size::within_budget(read)
+    }
+
+    /// Compiles none of them unless all are within the limits of size.
+    pub(super) fn all_case_insensitive(patterns: &[&str]) -> Result<Vec<Self>, String> {
+        let all: Result<Vec<_>, _> = patterns.iter().map(|it| checked(it, true)).collect();
+        (patterns.iter().zip(all?))
+            .map(|(pattern, translated)| Self::compile(pattern, translated, BACKTRACK_LIMIT))
+            .collect()
+    }
+
+    fn compile(pattern: &str, translated: Translated, limit: usize) -> Result<Self, String> {
+        let whole = build(&format!(r"\A(?:{})\z", translated.pattern), limit);
         Ok(Self(Arc::new(Compiled {
             source: pattern.to_owned(),
-            anywhere: build(&translated.pattern)?,
-            whole: build(&format!(r"\A(?:{})\z", translated.pattern))?,
-            group_names: translated.group_names,
+            whole: whole.map_err(|cause| invalid(pattern, &cause))?,
+            anywhere: OnceLock::new(),
+            translated,
         })))
     }
 
@@ -78,7 +97,7 @@ impl JavaRegex {
 
     /// Reads `$1`, `${name}` and backslash escapes as `Matcher.appendReplacement` does.
     pub fn replacement(&self, text: &str) -> Result<Replacement, String> {
-        let groups = self.0.anywhere.captures_len();
+        let groups = self.0.whole.captures_len();
         let no_group = |group: &str| {
             let pattern = self.as_str();
             format!("`{text}` refers to group {group}, which `{pattern}` does not have")
@@ -91,7 +110,8 @@ impl JavaRegex {
                 ('\\', None) => return Err(format!("`{text}` ends in a lone backslash")),
                 ('$', Some('{')) if chars.clone().any(|c| c == '}') => {
                     let name: String = chars.by_ref().take_while(|&c| c != '}').collect();
-                    let group = self.0.group_names.iter().find(|(known, _)| *known == name);
+                    let mut groups = self.0.translated.group_names.iter();
+                    let group = groups.find(|(known, _)| *known == name);
                     Piece::Group(group.ok_or_else(|| no_group(&name))?.1)
                 }
                 ('$', Some(digit @ '0'..='9')) => {
@@ -122,7 +142,9 @@ impl JavaRegex {
 
     /// `Matcher.replaceFirst`: replaces the first match anywhere in the text.
     pub fn replace_first(&self, text: &str, replacement: &Replacement) -> Result<String, Error> {
-        let captures = self.0.anywhere.captures(text);
+        let compile = || build(&self.0.translated.pattern, BACKTRACK_LIMIT);
+        let anywhere = self.0.anywhere.get_or_init(compile).as_ref();
+        let captures = anywhere.map_err(|e| self.gave_up(e))?.captures(text);
         Ok(match captures.map_err(|e| self.gave_up(&e))? {
             Some(captures) => replacement.splice(text, &captures),
             None => text.to_owned(),
@@ -142,7 +164,7 @@ impl JavaRegex {
         }
     }
 
-    fn gave_up(&self, error: &fancy_regex::Error) -> Error {
+    fn gave_up(&self, error: &impl fmt::Display) -> Error {
         Error::permanent(
             format!(
                 "the pattern `{}` could not be matched: {error}",
@@ -151,6 +173,30 @@ impl JavaRegex {
             "Simplify it, above all where a repeated group holds another repetition.",
         )
     }
+}
+
+fn checked(pattern: &str, ignore_case: bool) -> Result<Translated, String> {
+    if pattern.len() > MAX_LENGTH {
+        return Err("a pattern is too large: it has over 64 KiB; split it into several".into());
+    }
+    translate::translate(pattern, ignore_case)
+        .and_then(|translated| size::reserve(&translated.pattern).map(|()| translated))
+        .map_err(|cause| invalid(pattern, &cause))
+}
+
+fn build(text: &str, backtrack_limit: usize) -> Result<Regex, String> {
+    let built = RegexBuilder::new(text)
+        .backtrack_limit(backtrack_limit)
+        .build();
+    built.map_err(|error| match error {
+        // The position counts in the translation, which the user never sees.
+        fancy_regex::Error::ParseError(_, cause) => cause.to_string(),
+        other => other.to_string(),
+    })
+}
+
+fn invalid(pattern: &str, cause: &str) -> String {
+    format!("`{pattern}` is not a usable regular expression: {cause}")
 }
 
 impl Replacement {

@@ -64,7 +64,7 @@ fn patterns_mean_what_they_mean_in_java() {
 
 #[test]
 fn invalid_patterns_are_refused_by_name() {
-    let deep = "(".repeat(100_000);
+    let deep = "(".repeat(50_000);
     let faulty = [
         "*",
         "A.**",
@@ -113,4 +113,25 @@ fn endless_backtracking_is_an_error_and_no_mismatch() {
     let regex = JavaRegex::new(r"((?=a)a|a)*\1[bc]").unwrap();
     let error = regex.matches(&format!("{}!b", "a".repeat(60))).unwrap_err();
     assert!(error.cause().contains(regex.as_str()), "{error}");
+}
+
+#[test]
+fn large_patterns_are_refused_alone_and_together_and_long_lists_are_not() {
+    let long = "a".repeat(70_000);
+    for pattern in [r"\p{L}{200}", "((a{99}){99}){99}", "(?U)\\w{1,200}", &long] {
+        assert!(JavaRegex::new(pattern).unwrap_err().contains("too large"));
+    }
+    let list = |pattern: &str, count| {
+        let patterns = (0..count).map(|number| format!("{pattern}{number}"));
+        let text = Vec::from_iter(patterns).join(",");
+        crate::ConnectorSettings::from_pairs(&[("table.include.list", &text)])
+    };
+    let problems = list(r"\p{L}{100}X", 100).unwrap_err().to_string();
+    assert!(problems.contains("too large together"), "{problems}");
+    list(r"LEDGER\.POSTINGS_", 500).unwrap();
+    JavaRegex::within_budget(|| {
+        (0..10_000)
+            .try_for_each(|_| super::checked(r"LEDGER\.POSTINGS_OF_2024_12345", true).map(drop))
+    })
+    .unwrap();
 }

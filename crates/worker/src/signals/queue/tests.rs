@@ -119,3 +119,16 @@ fn repairs_wait_as_far_as_the_offset_has_room_and_can_be_stopped() {
     assert_eq!(queue.progress.last_repair.as_deref(), Some("id"));
     assert!(send(&mut queue, "stop-repairs", Value::Null).is_err());
 }
+
+#[test]
+fn a_pattern_that_is_large_or_slow_is_given_up_and_a_name_never_is() {
+    let refusal = |pattern| execute(&mut SignalQueue::default(), &[pattern]).unwrap_err();
+    assert!(refusal(r"\p{L}{200}").contains("too large"));
+    let slow = r"((?=.).|.|.|.|.|.)*\1\1[!?]";
+    assert!(refusal(slow).contains("could not be matched"));
+
+    let (names, now) = (names(), std::time::Instant::now());
+    let late = names.expand_until("BANK.*", now).unwrap_err();
+    assert!(late.contains("too long"), "{late}");
+    assert_eq!(names.expand_until("BANK.LOANS", now).unwrap().len(), 1);
+}
