@@ -153,13 +153,16 @@ fn a_configuration_that_is_whole_without_the_url_runs_as_it_always_has() -> Resu
     let keys = "database.hostname=db2.test\ndatabase.dbname=LEDGER\ndatabase.user=reader\n";
     let url = "database.url=jdbc:db2://other.test:50001/LEDGER:sslConnection=true;password=s3cret;";
     let (loaded, report) = read(&format!("{keys}{url}"))?;
+    assert!(loaded.is_err());
+    assert_mentions(&report, &["refused", "asks for TLS"]);
+    let (loaded, report) = read(&format!("{keys}database.sslConnection=false\n{url}"))?;
     let got = loaded.map_err(anyhow::Error::msg)?;
     assert_eq!(
         (&*got.host, got.port, got.keywords.len()),
         ("db2.test", 50_000, 0)
     );
     let words = "disagrees with database.hostname, database.port, database.sslConnection";
-    assert_mentions(&report, &["without effect", words, "NOT ENCRYPTED"]);
+    assert_mentions(&report, &["without effect", words]);
     assert_eq!(
         settings(&format!("{keys}database.url=jdbc:h2:s3cret"))?.host,
         "db2.test"

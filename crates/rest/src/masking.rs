@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use db2stream_config::{KeyMap, is_secret_key, shown_key};
+use db2stream_config::{IN_WORKER_FILE, KeyMap, is_secret_key, shown_key, steers_a_connection};
 
 use crate::body::Patch;
 use crate::error::{Answer, ApiError};
@@ -61,7 +61,9 @@ pub(crate) fn apply(patch: Patch, stored: &KeyMap) -> Answer<KeyMap> {
 
 fn shown_value<'a>(key: &str, value: &'a str) -> &'a str {
     let is_bare_url = key.ends_with("registry.url") && !value.contains(['@', '?']);
-    if !is_secret_key(key) || value.is_empty() || is_reference(value) || is_bare_url {
+    if let Some(rest) = value.strip_suffix(IN_WORKER_FILE) {
+        if rest.is_empty() { MASK } else { rest }
+    } else if !is_secret_key(key) || value.is_empty() || is_reference(value) || is_bare_url {
         value
     } else {
         MASK
@@ -106,23 +108,6 @@ fn nothing_behind(key: &str) -> ApiError {
          itself.",
         shown_key(key)
     ))
-}
-
-/// Whether the key has a say in where a connection goes, or in how it is protected.
-fn steers_a_connection(key: &str) -> bool {
-    const WORDS: [&str; 7] = [
-        "url",
-        "servers",
-        "security",
-        "ssl",
-        "sasl",
-        "proxy",
-        "providers",
-    ];
-    let key = key.trim().to_lowercase();
-    let mut parts = key.split(['.', '_', '-']);
-    let is_databases = key.starts_with("database.") || key.starts_with("driver.");
-    !key.ends_with("password") && (is_databases || parts.any(|part| WORDS.contains(&part)))
 }
 
 #[cfg(test)]

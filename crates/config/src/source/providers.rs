@@ -7,6 +7,7 @@ use super::environment::Environment;
 use super::paths::is_within;
 use super::{properties, text};
 use crate::reader::{Entry, Reader};
+use crate::secrets::is_placeholder;
 use crate::{JavaRegex, Secret};
 
 /// References may not blow a value up beyond the size of a file.
@@ -101,6 +102,11 @@ impl<'a> Providers<'a> {
         let mut found = Vec::new();
         for entry in reader.entries_mut().filter(|entry| wanted(entry)) {
             match self.expand(&entry.value, &mut found) {
+                Ok(value) if is_placeholder(&entry.written, &value) => entry.give_up(
+                    "holds [hidden], which the REST API shows in place of a secret; write the \
+                     secret itself, or a reference such as ${env:NAME}"
+                        .into(),
+                ),
                 Ok(value) => {
                     entry.secret |= value != entry.value;
                     entry.value = value;

@@ -1,6 +1,8 @@
 use db2stream_config::{Converter, Purpose, Verdict};
 
-use crate::support::{CONNECTOR, Setup, WORKER, assert_has, finding, property, verdict};
+use crate::support::{
+    CONNECTOR, Setup, WORKER, assert_has, error, finding, property, settings, verdict,
+};
 
 fn brokers(setup: &Setup) -> String {
     let kafka = setup.run().kafka;
@@ -214,4 +216,33 @@ fn debezium_1_names_work_with_a_warning() {
         both.problems(),
         "table.blacklist: line 8 gives it another value",
     );
+}
+
+#[test]
+fn the_mask_of_a_reply_is_never_taken_for_a_secret() {
+    for (key, value) in [
+        ("database.password", "[hidden]"),
+        ("database.sslTrustStorePassword", "[hidden]"),
+        ("column.mask.hash.MD5.with.salt.[hidden]", "A.B.C"),
+    ] {
+        assert_has(error(&[(key, value)]), "in place of a secret");
+    }
+    let setup = Setup::with("", "")
+        .set("database.password", "${env:P}")
+        .variable("P", "[hidden]");
+    assert_has(setup.problems(), "in place of a secret");
+    settings(&[("unavailable.value.placeholder", "[hidden]")]);
+}
+
+#[test]
+fn validate_names_the_settings_that_a_table_can_make_refused() {
+    let keys = "decimal.handling.mode=double\ncolumn.mask.with.3.chars=A.B.C\n";
+    let report = Setup::with("", keys).report();
+    assert_has(&finding(&report, "decimal.handling.mode").note, "round");
+    assert_has(
+        &finding(&report, "column.mask.with.3.chars").note,
+        "not text",
+    );
+    let allowed = Setup::with("", keys).set("message.key.collisions.allowed", "true");
+    assert_eq!(finding(&allowed.report(), "decimal.handling.mode").note, "");
 }

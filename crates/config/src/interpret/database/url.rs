@@ -42,8 +42,14 @@ pub(super) fn expand_into_keys(reader: &mut Reader) -> bool {
     };
     let parts = parse(&text);
     if REQUIRED.iter().all(|key| reader.is_set(key)) {
-        let note = why_unused(reader, &parts.unwrap_or_default());
-        reader.no_effect(KEY, note);
+        let parts = parts.unwrap_or_default();
+        let note = why_unused(reader, &parts);
+        if loses_tls(reader, &parts) {
+            let note = format!("asks for TLS, but database.sslConnection is not set, and {note}");
+            reader.refuse(KEY, note);
+        } else {
+            reader.no_effect(KEY, note);
+        }
         return true;
     }
     let Some(parts) = reader.checked(KEY, parts) else {
@@ -111,16 +117,16 @@ fn why_unused(reader: &Reader, parts: &[Part]) -> String {
     if !named.is_empty() {
         note += &format!("; the URL disagrees with {}", named.join(", "));
     }
+    note
+}
+
+/// Whether the URL asks for TLS, and no key says whether to use it.
+fn loses_tls(reader: &Reader, parts: &[Part]) -> bool {
     let asks_for_tls = |part: &Part| {
         let name = part.name.to_lowercase();
         (name.contains("ssl") || name.contains("tls")) && !part.agrees_with("false")
     };
-    let switch = reader.peek(&property(reader, "sslConnection"));
-    if parts.iter().any(asks_for_tls) && !switch.is_some_and(|on| on.eq_ignore_ascii_case("true")) {
-        note += "; THE CONNECTION IS NOT ENCRYPTED although the URL asks for TLS, until \
-                 database.sslConnection is true";
-    }
-    note
+    parts.iter().any(asks_for_tls) && !reader.is_set(&property(reader, "sslConnection"))
 }
 
 impl Part {
