@@ -15,7 +15,8 @@ pub struct KeyDefinition {
     pub about: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "UPPERCASE")]
 pub enum KeyType {
     String,
     Password,

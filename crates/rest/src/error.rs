@@ -41,26 +41,23 @@ impl ApiError {
 
 impl From<RequestError> for ApiError {
     fn from(error: RequestError) -> Self {
-        match error {
-            RequestError::NotFound(name) => Self::not_found(format!("Connector {name} not found")),
-            RequestError::Exists(name) => Self::new(
-                StatusCode::CONFLICT,
-                format!("Connector {name} already exists"),
-            ),
-            RequestError::Conflict(text) => Self::new(StatusCode::CONFLICT, text),
-            RequestError::BadRequest(text) => Self::bad_request(text),
-            RequestError::Unavailable(error) => Self::internal(error.to_string()),
+        let status = match &error {
+            RequestError::NotFound(_) => StatusCode::NOT_FOUND,
+            RequestError::Exists(_) | RequestError::Conflict(_) => StatusCode::CONFLICT,
+            RequestError::BadRequest(_) => StatusCode::BAD_REQUEST,
+            RequestError::Unavailable(_) => StatusCode::INTERNAL_SERVER_ERROR,
             RequestError::Invalid(problems) => {
                 let lines: Vec<_> = problems.errors().iter().map(describe).collect();
-                Self::bad_request(format!(
+                return Self::bad_request(format!(
                     "Connector configuration is invalid and contains the following {} error(s):\n\
                      {}\nYou can also find the above list of errors at the endpoint \
                      `/connector-plugins/{{connectorType}}/config/validate`",
                     lines.len(),
                     lines.join("\n")
-                ))
+                ));
             }
-        }
+        };
+        Self::new(status, error.to_string())
     }
 }
 

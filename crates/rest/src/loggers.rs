@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{SystemTime, UNIX_EPOCH};
 
+use db2stream_model::now_ns;
 use tracing::level_filters::LevelFilter;
 
 const ROOT: &str = "root";
@@ -42,7 +42,7 @@ pub struct Loggers {
 pub(crate) struct Logger {
     pub level: Level,
     /// Milliseconds since 1970.
-    pub last_modified: Option<u64>,
+    pub last_modified: Option<i64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -102,10 +102,9 @@ impl Loggers {
         if !by_name.contains_key(name) && by_name.len() >= MOST_LOGGERS {
             return None;
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).ok();
         let changed = Logger {
             level,
-            last_modified: now.and_then(|now| now.as_millis().try_into().ok()),
+            last_modified: Some(now_ns() / 1_000_000),
         };
         by_name.entry(name.to_owned()).or_insert(changed);
         let mut covered = Vec::new();

@@ -19,6 +19,7 @@ use axum::middleware::{from_fn_with_state, map_request, map_response};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post, put};
 use db2stream_config::{RestSettings, Routes};
+use db2stream_state::RequestKind;
 
 use crate::error::ApiError;
 use crate::guard::{self, Guard};
@@ -69,11 +70,11 @@ fn api() -> Router<Arc<Worker>> {
         .route("/connectors/{name}/tasks/{task}/restart", post(lifecycle::restart_task))
         .route("/connectors/{name}/offsets", get(offsets::list).patch(offsets::alter).delete(offsets::reset))
         .route("/connectors/{name}/tables", get(tables::list))
-        .route("/connectors/{name}/tables/snapshot", post(tables::snapshot))
-        .route("/connectors/{name}/tables/repair", post(tables::repair))
+        .route("/connectors/{name}/tables/snapshot", tables::request(RequestKind::Snapshot))
+        .route("/connectors/{name}/tables/repair", tables::request(RequestKind::Repair))
         .route("/connectors/{name}/gaps", get(tables::gaps))
-        .route("/connectors/{name}/gaps/confirm", post(tables::confirm))
-        .route("/connectors/{name}/gaps/accept", post(tables::accept))
+        .route("/connectors/{name}/gaps/confirm", tables::request(RequestKind::Confirm))
+        .route("/connectors/{name}/gaps/accept", tables::request(RequestKind::Accept))
         .route("/connector-plugins", get(plugins::list))
         .route("/connector-plugins/{class}/config", get(plugins::definitions))
         .route("/connector-plugins/{class}/config/validate", put(plugins::validate))

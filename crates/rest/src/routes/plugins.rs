@@ -126,17 +126,9 @@ fn undeclared(name: &str) -> KeyDefinition {
 }
 
 fn definition((order, key): (usize, &KeyDefinition)) -> Value {
-    let kind = match key.kind {
-        KeyType::String => "STRING",
-        KeyType::Password => "PASSWORD",
-        KeyType::Boolean => "BOOLEAN",
-        KeyType::Long => "LONG",
-        KeyType::List => "LIST",
-        KeyType::Class => "CLASS",
-    };
     json!({
         "name": key.name,
-        "type": kind,
+        "type": key.kind.to_string(),
         "required": key.required,
         "default_value": key.default,
         "importance": if key.required { "HIGH" } else { "MEDIUM" },

@@ -1,7 +1,10 @@
 //! Tables' states and gaps, and the requests that change them.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::extract::Path;
+use axum::routing::{MethodRouter, post};
 use db2stream_state::RequestKind;
 use db2stream_worker::TableRequest;
 use serde_json::Value;
@@ -9,6 +12,7 @@ use serde_json::Value;
 use super::extract::{Parameters, Shared};
 use crate::body::Object;
 use crate::error::{Answer, ApiError};
+use crate::worker::Worker;
 
 type Reply = Answer<Json<Value>>;
 
@@ -22,45 +26,14 @@ pub(super) async fn gaps(worker: Shared, Path(name): Path<String>) -> Reply {
     gaps.await.map(Json)
 }
 
-pub(super) async fn snapshot(
-    worker: Shared,
-    name: Path<String>,
-    query: Parameters,
-    body: Object,
-) -> Reply {
-    send(worker, name, parse(RequestKind::Snapshot, &query, body)?).await
-}
-
-pub(super) async fn repair(
-    worker: Shared,
-    name: Path<String>,
-    query: Parameters,
-    body: Object,
-) -> Reply {
-    send(worker, name, parse(RequestKind::Repair, &query, body)?).await
-}
-
-pub(super) async fn confirm(
-    worker: Shared,
-    name: Path<String>,
-    query: Parameters,
-    body: Object,
-) -> Reply {
-    send(worker, name, parse(RequestKind::Confirm, &query, body)?).await
-}
-
-pub(super) async fn accept(
-    worker: Shared,
-    name: Path<String>,
-    query: Parameters,
-    body: Object,
-) -> Reply {
-    send(worker, name, parse(RequestKind::Accept, &query, body)?).await
-}
-
-async fn send(worker: Shared, Path(name): Path<String>, request: TableRequest) -> Reply {
-    let outcome = worker.command(move |herder| Ok(herder.request(&name, &request)?));
-    outcome.await.map(Json)
+pub(super) fn request(kind: RequestKind) -> MethodRouter<Arc<Worker>> {
+    post(
+        async move |worker: Shared, Path(name): Path<String>, query: Parameters, body: Object| {
+            let request = parse(kind, &query, body)?;
+            let outcome = worker.command(move |herder| Ok(herder.request(&name, &request)?));
+            outcome.await.map(Json)
+        },
+    )
 }
 
 /// Strict, since a misspelt `dry_run` or `tables` would accept every gap.
