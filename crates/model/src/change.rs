@@ -101,23 +101,14 @@ pub struct Change<R> {
 impl<R> Change<R> {
     #[inline]
     pub fn map<S>(self, mut convert: impl FnMut(R) -> S) -> Change<S> {
-        let Self {
-            table,
-            commit,
-            intent,
-            time_ns,
-            operation,
-            targets,
-            unit_of_work,
-        } = self;
         Change {
-            table,
-            commit,
-            intent,
-            time_ns,
-            operation: operation.map(&mut convert),
-            targets,
-            unit_of_work: unit_of_work.map(convert),
+            table: self.table,
+            commit: self.commit,
+            intent: self.intent,
+            time_ns: self.time_ns,
+            operation: self.operation.map(&mut convert),
+            targets: self.targets,
+            unit_of_work: self.unit_of_work.map(convert),
         }
     }
 }

@@ -10,7 +10,7 @@ use db2stream_model::{Error, Lsn, Result, Row, Rows, TableId, Value};
 pub use self::views::ViewPart;
 use super::at_width;
 use crate::catalog::Dialect;
-use crate::sql::{COMMITTED, integer, name, nanoseconds, position, text};
+use crate::sql::{COMMITTED, integer, name, nanoseconds, position, table_at, text};
 use crate::{Connection, qualified};
 
 /// The commit up to which every CD table is complete.
@@ -185,7 +185,7 @@ impl Control {
         let sql = format!("{select} JOIN {register} R ON {condition} {COMMITTED}");
         let mut tables = HashMap::<_, HashMap<_, Vec<_>>>::new();
         for row in self.query_register(connection, &sql)?.iter() {
-            let indexes = tables.entry(TableId::new(name(row, 0), name(row, 1)));
+            let indexes = tables.entry(table_at(row, 0));
             let index = TableId::new(name(row, 3), name(row, 2));
             indexes
                 .or_default()
@@ -226,9 +226,7 @@ impl Control {
         let mut lowest = HashMap::new();
         for row in rows.iter() {
             let point = position(row, 2)?.unwrap_or(Lsn::ZERO);
-            let entry = lowest
-                .entry(TableId::new(name(row, 0), name(row, 1)))
-                .or_insert(point);
+            let entry = lowest.entry(table_at(row, 0)).or_insert(point);
             *entry = point.min(*entry);
         }
         if self.includes_views {
@@ -321,8 +319,8 @@ impl Control {
 
 fn registration(row: Row<'_>) -> Result<Registration> {
     Ok(Registration {
-        source: TableId::new(name(row, 0), name(row, 1)),
-        change_table: TableId::new(name(row, 2), name(row, 3)),
+        source: table_at(row, 0),
+        change_table: table_at(row, 2),
         state: name(row, 4),
         state_info: name(row, 5),
         before_image_prefix: Some(name(row, 6)).filter(|prefix| !prefix.is_empty()),

@@ -56,8 +56,7 @@ impl Registries {
             answers: Arc::default(),
             timeout,
         };
-        let targets = settings.routing.targets.iter().map(|target| &target.format);
-        let formats = [&settings.format].into_iter().chain(targets);
+        let formats = settings.formats();
         for converter in formats.flat_map(|format| [&format.key_converter, &format.value_converter])
         {
             let Converter::Avro(avro) = converter else {

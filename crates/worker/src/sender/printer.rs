@@ -26,16 +26,10 @@ impl<W: Write> Printer<W> {
             [&format.key_converter, &format.value_converter]
                 .map(|it| matches!(it, Converter::Avro(_)))
         };
-        let routing = &settings.routing;
-        let further = routing.targets.iter().map(|target| &target.format);
-        let dead_letters = routing.dead_letter_topic.iter().cloned();
+        let dead_letters = settings.routing.dead_letter_topic.iter().cloned();
         Self {
             out: BufWriter::new(out),
-            targets: [&settings.format]
-                .into_iter()
-                .chain(further)
-                .map(are_binary)
-                .collect(),
+            targets: settings.formats().map(are_binary).collect(),
             topics: dead_letters.map(|topic| (topic, [false; 2])).collect(),
         }
     }

@@ -10,7 +10,7 @@ use db2stream_model::{Lsn, Result, Row, TableId};
 
 use super::{Control, Registration};
 use crate::catalog::Dialect;
-use crate::sql::{COMMITTED, name, nanoseconds, position};
+use crate::sql::{COMMITTED, nanoseconds, position, table_at};
 use crate::{Connection, qualified};
 
 /// One of the tables beneath a registered view.
@@ -137,8 +137,4 @@ fn unregistered(change_table: TableId) -> Registration {
         altered: [None; 2],
         view_parts: Vec::new(),
     }
-}
-
-fn table_at(row: Row<'_>, column: usize) -> TableId {
-    TableId::new(name(row, column), name(row, column + 1))
 }
