@@ -416,3 +416,39 @@ fn a_stalled_capture_is_told_from_an_idle_database() -> Result<()> {
     assert_eq!(story(&pipeline)?, ["r1", "c2"]);
     Ok(())
 }
+
+#[test]
+fn what_an_override_or_a_change_table_lacks_is_left_out_and_hides_no_update() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    replace_change_table(
+        &mut pipeline,
+        ACCOUNTS,
+        "ID INT, BALANCE BIGINT, XBALANCE BIGINT",
+    )?;
+    let assignments = "CHG_UPD_TO_DEL_INS = 'N', BEFORE_IMG_PREFIX = 'X'";
+    change_registration(&mut pipeline, ACCOUNTS, assignments)?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN FEE INT NOT NULL DEFAULT 3")?;
+    let (table, key) = (
+        format!("{}.{ACCOUNTS}", pipeline.schema),
+        "snapshot.select.statement.overrides",
+    );
+    (pipeline.connector)
+        .set("skip.messages.without.change", true)
+        .set(key, &table)
+        .set(
+            &format!("{key}.{table}"),
+            format!("SELECT ID, FEE FROM {table}"),
+        );
+    let mut connector = pipeline.start()?;
+    pipeline.drain(&mut connector)?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET ID = 2")?;
+    pipeline.drain(&mut connector)?;
+
+    assert_eq!(story(&pipeline)?, ["r1", "u2"]);
+    let events = pipeline.events(ACCOUNTS)?;
+    assert_eq!(
+        json!([events[0]["after"], events[1]["before"], events[1]["after"]]),
+        json!([{"ID": 1, "FEE": 3}, {"BALANCE": 100}, {"ID": 2, "BALANCE": 100}])
+    );
+    Ok(())
+}

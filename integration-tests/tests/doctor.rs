@@ -2,6 +2,7 @@
 
 mod database;
 mod services;
+mod values;
 
 use anyhow::{Context, Result};
 use integration_tests::{Pipeline, Process};
@@ -36,6 +37,10 @@ pub fn diagnose(pipeline: &Pipeline, arguments: &[&str], code: i32) -> Result<Di
 impl Diagnosis {
     pub fn findings(&self) -> Vec<Json> {
         self.0["findings"].as_array().cloned().unwrap_or_default()
+    }
+
+    fn seen(&self, check: &str) -> &str {
+        self.0["checks"][check]["seen"].as_str().unwrap_or_default()
     }
 
     fn status(&self, check: &str) -> &Json {

@@ -106,7 +106,8 @@ fn rows_captured_before_a_change_made_while_stopped_still_encode() -> Result<()>
     let connector = pipeline.run_to_end()?;
 
     // 2500 and 3500, at the new scale. The repair sends the first row at that scale too.
-    let expected = json!([{"ID": 2, "BALANCE": "CcQ=", "RATING": 7}, {"ID": 3, "BALANCE": "Daw=", "RATING": 8},
+    // The second was captured before it had a RATING.
+    let expected = json!([{"ID": 2, "BALANCE": "CcQ="}, {"ID": 3, "BALANCE": "Daw=", "RATING": 8},
         {"ID": 1, "BALANCE": "A+g=", "RATING": 7}]);
     assert_eq!(
         json!(afters(&pipeline)?),

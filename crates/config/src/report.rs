@@ -29,6 +29,8 @@ pub struct Finding {
     pub verdict: Verdict,
     /// The reason, and what to use. Empty for a key that is simply honoured.
     pub note: String,
+    /// `validate` shows it, and no command logs it.
+    pub(crate) is_advice: bool,
 }
 
 /// The findings of all files. `Display` prints what `db2stream validate` shows.
@@ -57,6 +59,7 @@ impl Finding {
             key: printable(&shown_key(&hide_joined_value(key))),
             verdict,
             note: printable(&note.into()),
+            is_advice: false,
         }
     }
 
@@ -116,7 +119,7 @@ impl Report {
     /// What a starting connector logs, one line each: keys without effect, old names and defaults
     /// that were assumed.
     pub fn warnings(&self) -> impl Iterator<Item = &Finding> {
-        let findings = self.findings.iter();
+        let findings = self.findings.iter().filter(|finding| !finding.is_advice);
         findings.filter(|finding| finding.verdict != Verdict::Refused && !finding.note.is_empty())
     }
 

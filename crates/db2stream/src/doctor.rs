@@ -26,6 +26,10 @@ pub struct Options {
     /// Warn about a CD table with this many rows; no more are counted
     #[arg(long, value_name = "ROWS", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..=2_000_000_000))]
     cd_rows: u32,
+
+    /// Look for values that cannot be written in this many rows of each table
+    #[arg(long, value_name = "ROWS", default_value_t = 1_000_000, value_parser = value_parser!(u32).range(1..=2_000_000_000))]
+    value_rows: u32,
 }
 
 pub fn execute(options: &Options) -> Outcome {
@@ -33,6 +37,7 @@ pub fn execute(options: &Options) -> Outcome {
     let limits = Limits {
         timeout: Duration::from_secs(options.timeout.into()),
         change_table_rows: options.cd_rows,
+        value_rows: options.value_rows,
     };
     let (shutdown, mut reports) = (shutdown_on_signal()?, Vec::new());
     for settings in &connectors {

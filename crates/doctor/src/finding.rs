@@ -19,6 +19,7 @@ pub enum Check {
     DataCapture,
     Key,
     Columns,
+    Values,
     Statements,
     Pruning,
     Offset,

@@ -3,7 +3,6 @@
 use db2stream_config::{Converter, DecimalFormat, FormatSettings, JsonSettings};
 use db2stream_model::{Row, Table};
 
-use crate::connect::Expr;
 use crate::encode::{Encoder, Program};
 use crate::records::Origin;
 use crate::table::{TableShape, Variant};
@@ -48,15 +47,14 @@ impl KeyEncoder {
         let mut routes = Vec::new();
         let node = loop {
             let topics = vec![String::new(); routes.len()];
-            let chain = &settings.transforms;
+            let chain = &settings.chain();
             match transform::apply(chain, create.clone(), None, &topics, warnings) {
                 Ok(Outcome::Kept(draft)) => break draft.key?,
                 Ok(Outcome::RoutedBy(route)) => routes.push(route),
                 Ok(Outcome::Dropped) | Err(_) => break create.key?,
             }
         };
-        let mut fields = Vec::new();
-        scalars(&node.expr, &mut fields);
+        let fields = node.expr.scalars();
         let columns = fields.iter().copied().chain(&routes).map(Scalar::column);
         let mut columns: Vec<usize> = columns.collect::<Option<_>>()?;
         columns.sort_unstable();
@@ -119,24 +117,14 @@ fn write_with_length(bytes: &[u8], out: &mut Vec<u8>) {
     out.extend(bytes);
 }
 
-fn scalars<'e>(expr: &'e Expr, found: &mut Vec<&'e Scalar>) {
-    match expr {
-        Expr::Scalar(scalar) => found.push(scalar),
-        Expr::Struct(parts) | Expr::Array(parts) => parts.iter().for_each(|it| scalars(it, found)),
-        Expr::Constant(_) | Expr::EachTable(_) | Expr::TextMap(_) => {}
-    }
-}
-
 /// JSON tells the same values apart as Avro does, and a schema is the same in every key.
 fn encoder(settings: &FormatSettings) -> Encoder {
-    let replace_null_with_default = match &settings.key_converter {
-        Converter::Json(json) => json.replace_null_with_default,
-        Converter::Avro(avro) => !avro.ignore_default_for_nullables,
-        Converter::String => return Encoder::String,
-    };
+    if matches!(settings.key_converter, Converter::String) {
+        return Encoder::String;
+    }
     Encoder::Json(JsonSettings {
         schemas: false,
         decimal_format: DecimalFormat::Base64,
-        replace_null_with_default,
+        replace_null_with_default: settings.key_converter.replaces_null(),
     })
 }

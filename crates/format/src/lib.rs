@@ -30,7 +30,7 @@ mod tests;
 
 pub use counters::Counters;
 pub use encode::Registries;
-pub use formatter::Formatter;
+pub use formatter::{Formatter, Misfit, ValueCheck};
 pub use key_encoder::KeyEncoder;
 pub use records::Notification;
 pub use router::Router;

@@ -7,9 +7,9 @@ use db2stream_config::FormatSettings;
 use db2stream_config::transforms::Transform;
 use db2stream_model::{Error, Result};
 
-use crate::connect::Draft;
+use crate::connect::{Draft, Unknown};
 use crate::encode::{self, Encoder, Failure, Program, Registries};
-use crate::table::MAX_TOPIC_LENGTH;
+use crate::table::{MAX_TOPIC_LENGTH, NEW_KEY_HEADER, OLD_KEY_HEADER};
 use crate::transform::{self, Outcome};
 use crate::value::{Datum, Event, Scalar, Scratch};
 use crate::warnings::Warnings;
@@ -38,6 +38,8 @@ pub(crate) struct Compiler {
     transforms: Vec<Transform>,
     key: Encoder,
     value: Encoder,
+    /// Headers replace NULL only if the converter of what they show is told to: keys, and values.
+    headers_replace_null: [Option<bool>; 2],
 }
 
 /// The plans of one table, or of the connector's own records, by a small number for each kind.
@@ -85,7 +87,9 @@ impl Compiler {
         let [key, value] = Encoder::for_key_and_value(settings, registries)?;
         Ok(Self {
             warnings: Warnings::default(),
-            transforms: settings.transforms.clone(),
+            transforms: settings.chain(),
+            headers_replace_null: [&settings.key_converter, &settings.value_converter]
+                .map(|converter| converter.replaces_null().filter(|replaces| *replaces)),
             key,
             value,
         })
@@ -121,13 +125,18 @@ impl Compiler {
 
     fn lower(&mut self, draft: Draft) -> Result<RecordPlan> {
         check_topic(&draft.topic)?;
-        let headers = draft.headers.into_iter().map(|(name, node)| {
-            let program = encode::header(&name, &node)?;
+        let value = draft.value.and_then(|value| self.value.known_part(value));
+        let [in_keys, in_values] = self.headers_replace_null;
+        let known = (draft.headers.into_iter()).filter(|(_, node)| node.schema.unknown.is_none());
+        let headers = known.map(|(name, node)| {
+            let is_key = [OLD_KEY_HEADER, NEW_KEY_HEADER].contains(&name.as_str());
+            let node = node.without(Unknown::Column).without(Unknown::OldValue);
+            let program = encode::header(&name, &node, if is_key { in_keys } else { in_values })?;
             Ok((name, program))
         });
         Ok(RecordPlan {
             key: self.key.compile(&draft.topic, draft.key.as_ref())?,
-            value: self.value.compile(&draft.topic, draft.value.as_ref())?,
+            value: self.value.compile(&draft.topic, value.as_ref())?,
             headers: headers.collect::<Result<_>>()?,
             topic: draft.topic,
             partition: draft.partition,

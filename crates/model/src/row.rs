@@ -192,6 +192,21 @@ impl<'a> Row<'a> {
             .all(|&column| self.raw(column) == other.raw(column))
     }
 
+    /// Whether none of these cells is absent.
+    #[inline]
+    pub fn has_values(self, columns: &[usize]) -> bool {
+        columns.iter().all(|&column| self.raw(column) != [ABSENT])
+    }
+
+    /// Whether one of these columns is known to have another value in `other`.
+    #[inline]
+    pub fn differs(self, other: Row<'_>, columns: &[usize]) -> bool {
+        columns.iter().any(|&column| {
+            let (own, others) = (self.raw(column), other.raw(column));
+            own != others && own != [ABSENT] && others != [ABSENT]
+        })
+    }
+
     /// A view of `count` cells from `first` on, as far as the row has them.
     #[inline]
     pub fn cells(self, first: usize, count: usize) -> Self {

@@ -55,7 +55,7 @@ impl Time {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
     Null,
-    /// The column was not read: it is excluded, or the CD table lacks it.
+    /// The value is unknown: the column is excluded, or a CD table or a select override lacks it.
     Absent,
     /// A large object that changed, or may hold a value, but whose content can no longer be read.
     Unavailable,

@@ -83,7 +83,7 @@ pub(super) fn about(entry: &CapturedTable) {
         .map(|&column| &table.columns[column])
     {
         tracing::warn!(
-            "Column {} of {id} is not in its CD table, so changes carry null or its default in its place. Run \
+            "Column {} of {id} is not in its CD table, so changes go out without it. Run \
              ALTER TABLE {} ADD COLUMN {} {} and reinit Capture, or leave it out with column.exclude.list.",
             column.name,
             qualified(cd),

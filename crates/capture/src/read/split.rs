@@ -32,9 +32,11 @@ pub(super) fn split(
     let (sure, unsure) = (!reach.unsure, reach.unsure);
 
     // Where the old image is not known to meet a filter, only its key may be shown.
+    // Without the old key, a row that leaves is deleted under its present one.
+    let keyed = before.filter(|before| before.has_values(key) || before.differs(after, key));
     scratch.clear();
-    if !(reach.before & unsure).is_empty() || before.is_none() && !left.is_empty() {
-        let cells = before.unwrap_or(after).values().enumerate();
+    if !(reach.before & unsure).is_empty() || keyed.is_none() && !left.is_empty() {
+        let cells = keyed.unwrap_or(after).values().enumerate();
         let shown = |(column, value)| {
             if key.contains(&column) {
                 value
@@ -46,10 +48,10 @@ pub(super) fn split(
     }
     let old_key = scratch.row(0);
     let changed_key = before
-        .filter(|before| !before.agrees(after, key))
+        .filter(|before| before.differs(after, key))
         .map(|_| old_key);
 
-    for (before, targets) in [(before.unwrap_or(old_key), sure), (old_key, unsure)] {
+    for (before, targets) in [(keyed.unwrap_or(old_key), sure), (old_key, unsure)] {
         part(Operation::Delete { before }, left & targets);
     }
     for (before, targets) in [(before, sure), (changed_key, unsure)] {

@@ -43,7 +43,7 @@ impl TakenKeys {
             Operation::Delete { before } => (Some(before), None),
         };
         let may_move =
-            (before.zip(after)).is_some_and(|(old, new)| !old.agrees(new, &key.encoder.columns));
+            (before.zip(after)).is_some_and(|(old, new)| old.differs(new, &key.encoder.columns));
         if !may_move && !key.is_shared && self.images.is_empty() {
             return Ok(false);
         }

@@ -84,7 +84,7 @@ impl TransactionFilter {
                 before: Some(before),
                 after,
                 ..
-            } if !before.agrees(after, key) => (skipped.delete, skipped.create),
+            } if before.differs(after, key) => (skipped.delete, skipped.create),
             Operation::Update { .. } => (skipped.update, skipped.update),
             Operation::Delete { .. } => (skipped.delete, false),
             Operation::Create { .. } | Operation::Read { .. } => (false, skipped.create),

@@ -117,13 +117,9 @@ fn json(reader: &mut Reader, prefix: &str) -> JsonSettings {
         ("NUMERIC", DecimalFormat::Numeric),
     ];
     let decimal_format = reader.choice(&format!("{prefix}decimal.format"), &formats);
-    let mut flag = |name| {
-        reader
-            .boolean(&format!("{prefix}{name}"))
-            .unwrap_or_default()
-    };
+    let mut flag = |name| reader.boolean(&format!("{prefix}{name}"));
     JsonSettings {
-        schemas: flag("schemas.enable"),
+        schemas: flag("schemas.enable").unwrap_or_default(),
         decimal_format: decimal_format.unwrap_or_default(),
         replace_null_with_default: flag("replace.null.with.default"),
     }
@@ -161,7 +157,8 @@ fn avro(sources: &mut Sources, side: Side, part: &str, purpose: Purpose) -> Avro
         normalize: flag("normalize.schemas"),
         scrub_invalid_names: flag("scrub.invalid.names"),
         connect_meta_data: flag("connect.meta.data"),
-        ignore_default_for_nullables: flag("ignore.default.for.nullables"),
+        ignore_default_for_nullables: reader
+            .boolean(&format!("{prefix}ignore.default.for.nullables")),
     };
     if settings.auto_register && settings.use_latest {
         let reason = "as with Confluent's converter, it needs auto.register.schemas=false";

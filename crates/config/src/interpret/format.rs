@@ -8,6 +8,7 @@ use crate::{
     SkippedOperations, TableFilter, TimeMode, TopicNaming, TopicSettings, transforms,
 };
 
+const CONVERTING_FAILURE: &str = "event.converting.failure.handling.mode";
 const DECIMAL_MODES: [(&str, DecimalMode); 3] = [
     ("precise", DecimalMode::Precise),
     ("double", DecimalMode::Double),
@@ -47,7 +48,7 @@ pub(super) fn read(
     let reader = &mut sources.connector;
     let names_avro = names_avro(reader, &key_converter, &value_converter);
     let placeholder = reader.verbatim("unavailable.value.placeholder");
-    FormatSettings {
+    let settings = FormatSettings {
         topics: topics(reader),
         database_name: database.to_owned(),
         key_converter,
@@ -71,12 +72,53 @@ pub(super) fn read(
             "event.processing.failure.handling.mode",
             &FAILURE_MODES,
         ),
-        converting_failure: mode(
-            reader,
-            "event.converting.failure.handling.mode",
-            &FAILURE_MODES[..3],
-        ),
+        converting_failure: mode(reader, CONVERTING_FAILURE, &FAILURE_MODES[..3]),
         transforms: transforms::read(reader),
+        fills_absent_cells: false,
+    };
+    if purpose == Purpose::Validate {
+        note_changed_defaults(reader, &settings);
+    }
+    settings
+}
+
+/// Names the keys whose absence means something else to Debezium.
+fn note_changed_defaults(reader: &mut Reader, settings: &FormatSettings) {
+    let converters = [
+        ("key", &settings.key_converter),
+        ("value", &settings.value_converter),
+    ];
+    let of_converters = converters.into_iter().filter_map(|(part, converter)| {
+        let option = match converter {
+            Converter::Json(_) => "replace.null.with.default=true",
+            Converter::Avro(_) => "ignore.default.for.nullables=false",
+            Converter::String => return None,
+        };
+        (converter.replaces_null().is_none()).then(|| format!("{part}.converter.{option}"))
+    });
+    let mut chain = settings.chain();
+    chain.retain(|transform| transform.keeps_null_unasked());
+    let of_transforms =
+        (chain.iter()).map(|it| format!("transforms.{}.replace.null.with.default=true", it.name));
+    let keys = Vec::from_iter(of_converters.chain(of_transforms));
+    if !keys.is_empty() {
+        reader.advise(format!(
+            "NULL stays NULL in a column that has a default, where Debezium writes the default; \
+             `doctor` names such columns, and for Debezium's records set {}",
+            keys.join(", ")
+        ));
+    }
+    if !reader.is_set(CONVERTING_FAILURE) {
+        reader.advise(format!(
+            "a value that does not fit its field stops the connector, where Debezium writes null; \
+             `doctor` looks for such values, and for Debezium's records set {CONVERTING_FAILURE}=warn"
+        ));
+    }
+    if reader.is_set("snapshot.select.statement.overrides") {
+        reader.advise(
+            "a column that a select override lacks is left out of its records, where Debezium \
+             writes null, zero or its default",
+        );
     }
 }
 

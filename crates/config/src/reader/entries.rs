@@ -95,6 +95,14 @@ impl Reader {
         ));
     }
 
+    /// A note for `validate` alone.
+    pub fn advise(&mut self, note: impl Into<String>) {
+        self.report(Finding {
+            is_advice: true,
+            ..Finding::new(self.place.clone(), "", Verdict::Honoured, note)
+        });
+    }
+
     /// Drops keys, with whatever has been said of them.
     pub fn forget(&mut self, is_irrelevant: impl Fn(&str) -> bool) {
         self.entries.retain(|key, _| !is_irrelevant(key));

@@ -9,12 +9,33 @@ pub enum Converter {
     String,
 }
 
+impl Converter {
+    /// Whether a default takes the place of NULL. `None` unless the user has written the option.
+    pub fn replaces_null(&self) -> Option<bool> {
+        match self {
+            Self::Json(json) => json.replace_null_with_default,
+            Self::Avro(avro) => avro.ignore_default_for_nullables.map(|ignores| !ignores),
+            Self::String => None,
+        }
+    }
+
+    /// Whether each record has a schema, which its values must fit.
+    pub fn has_schema(&self) -> bool {
+        match self {
+            Self::Json(json) => json.schemas,
+            Self::Avro(_) => true,
+            Self::String => false,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct JsonSettings {
     /// `schemas.enable`.
     pub schemas: bool,
     pub decimal_format: DecimalFormat,
-    pub replace_null_with_default: bool,
+    /// `None` if it is not written. A column's NULL then stays, and `source.snapshot` has its default.
+    pub replace_null_with_default: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -38,8 +59,8 @@ pub struct AvroSettings {
     pub scrub_invalid_names: bool,
     /// `connect.meta.data`: keep the `connect.*` attributes in schemas.
     pub connect_meta_data: bool,
-    /// `ignore.default.for.nullables`: write NULL, and not the column's default.
-    pub ignore_default_for_nullables: bool,
+    /// `ignore.default.for.nullables`: write NULL, and not the column's default. `None` as for JSON.
+    pub ignore_default_for_nullables: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -2,7 +2,7 @@ use db2stream_model::{Error, TableId};
 
 use super::table_filter::column_name;
 use super::{Converter, PatternList, Secret, Selection, TableFilter};
-use crate::transforms::Transform;
+use crate::transforms::{Side, Transform, TransformKind};
 
 /// Everything that shapes records.
 #[derive(Clone, Debug)]
@@ -37,9 +37,40 @@ pub struct FormatSettings {
     /// `event.converting.failure.handling.mode`.
     pub converting_failure: FailureMode,
     pub transforms: Vec<Transform>,
+    /// For the sample rows of a comparison, and never for a topic: an absent cell is what ADD COLUMN
+    /// gives an older row.
+    pub fills_absent_cells: bool,
 }
 
 impl FormatSettings {
+    /// The transforms. One that does not say whether it replaces NULL does so if its converter does.
+    pub fn chain(&self) -> Vec<Transform> {
+        let mut chain = self.transforms.clone();
+        for transform in &mut chain {
+            let (replaces, side) = match &mut transform.kind {
+                TransformKind::Unwrap(unwrap) => {
+                    (&mut unwrap.replace_null_with_default, Side::Value)
+                }
+                TransformKind::ValueToKey {
+                    replace_null_with_default,
+                    ..
+                } => (replace_null_with_default, Side::Key),
+                TransformKind::Edit {
+                    replace_null_with_default,
+                    side,
+                    ..
+                } => (replace_null_with_default, *side),
+                _ => continue,
+            };
+            let converter = match side {
+                Side::Key => &self.key_converter,
+                Side::Value => &self.value_converter,
+            };
+            *replaces = replaces.or(converter.replaces_null().filter(|replaces| *replaces));
+        }
+        chain
+    }
+
     /// Whether the column is part of a record's value. Keys hold their columns regardless.
     pub fn includes_column(&self, table: &TableId, column: &str) -> Result<bool, Error> {
         Ok(self.filter.includes_column(table, column)?

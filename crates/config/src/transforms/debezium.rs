@@ -14,7 +14,7 @@ pub struct Unwrap {
     pub add_headers: Vec<EnvelopeField>,
     pub route_by_field: Option<String>,
     /// Concerns the two rewriting modes only.
-    pub replace_null_with_default: bool,
+    pub replace_null_with_default: Option<bool>,
 }
 
 /// `delete.tombstone.handling.mode`.
@@ -68,7 +68,7 @@ pub(super) fn read_unwrap(options: &mut Options<'_>) -> Unwrap {
         add_fields: read_additions(options, "add.fields"),
         add_headers: read_additions(options, "add.headers"),
         route_by_field: options.text("route.by.field"),
-        replace_null_with_default: options.flag("replace.null.with.default", true),
+        replace_null_with_default: super::replaces_null(options),
     }
 }
 

@@ -28,6 +28,26 @@ pub struct Transform {
 }
 
 impl Transform {
+    /// Whether it lets NULL through where, with the same options, Connect's puts in a default.
+    pub(crate) fn keeps_null_unasked(&self) -> bool {
+        match &self.kind {
+            TransformKind::Unwrap(unwrap) => {
+                use DeleteHandling::{Rewrite, RewriteWithTombstone};
+                matches!(unwrap.deletes, Rewrite | RewriteWithTombstone)
+                    && unwrap.replace_null_with_default.is_none()
+            }
+            TransformKind::ValueToKey {
+                replace_null_with_default,
+                ..
+            }
+            | TransformKind::Edit {
+                replace_null_with_default,
+                ..
+            } => replace_null_with_default.is_none(),
+            _ => false,
+        }
+    }
+
     /// The side of which it masks or removes fields, if it does.
     pub fn hides_fields(&self) -> Option<Side> {
         let TransformKind::Edit { side, edit, .. } = &self.kind else {
@@ -67,13 +87,13 @@ pub enum TransformKind {
     Filter,
     ValueToKey {
         fields: Vec<String>,
-        replace_null_with_default: bool,
+        replace_null_with_default: Option<bool>,
     },
     /// One of Kafka's transforms that come as `$Key` and `$Value`.
     Edit {
         side: Side,
         edit: FieldEdit,
-        replace_null_with_default: bool,
+        replace_null_with_default: Option<bool>,
     },
 }
 
@@ -172,6 +192,11 @@ fn read_condition(
     })
 }
 
+fn replaces_null(options: &mut Options<'_>) -> Option<bool> {
+    let key = options.key("replace.null.with.default");
+    options.reader.boolean(&key)
+}
+
 fn read_kind(options: &mut Options<'_>) -> Option<TransformKind> {
     let Some(class) = options.required("type", "the transform's class") else {
         return options.give_up();
@@ -203,11 +228,11 @@ fn read_kind(options: &mut Options<'_>) -> Option<TransformKind> {
         ("Filter", _, None) => Some(TransformKind::Filter),
         ("ValueToKey", _, None) => Some(TransformKind::ValueToKey {
             fields: options.required_list("fields", "the fields that make the key"),
-            replace_null_with_default: options.flag("replace.null.with.default", true),
+            replace_null_with_default: replaces_null(options),
         }),
         (_, Some(read_edit), Some(side)) => Some(TransformKind::Edit {
             side,
-            replace_null_with_default: options.flag("replace.null.with.default", true),
+            replace_null_with_default: replaces_null(options),
             edit: read_edit(options)?,
         }),
         (_, Some(_), None) => {

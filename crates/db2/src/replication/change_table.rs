@@ -1,6 +1,6 @@
 //! One CD table: how its columns map to the source table's, and reading it page by page.
 
-use db2stream_model::{Column, DataType, Error, Result, Table, TableId, Value};
+use db2stream_model::{Column, DataType, Error, Lsn, Result, Table, TableId, Value};
 
 use super::filtered_changes::{FilteredSelect, check_predicates};
 use super::page::{CONTROL_COLUMNS, RowForm};
@@ -201,12 +201,6 @@ impl ChangeTable {
             .collect();
         if before.iter().all(Option::is_none) {
             before.clear();
-        } else {
-            // A key column without an image is taken as unchanged; absent, it would look changed.
-            source
-                .record_key
-                .iter()
-                .for_each(|&column| before[column] = before[column].or(values[column]));
         }
         let names: Vec<String> = selected.iter().copied().map(quoted).collect();
         let mut mapped = Self {
@@ -276,6 +270,10 @@ impl ChangeTable {
     /// A column can be declared wider than the positions that Capture writes to it.
     pub(super) fn width(&self, bound: Bound) -> usize {
         self.position_width.min(bound.commit.as_bytes().len())
+    }
+
+    pub(crate) fn at_own_width(&self, position: Lsn, bound: Bound) -> Result<Lsn> {
+        at_width(position, self.width(bound))
     }
 
     pub(super) fn unreadable(&self, error: Error) -> Error {

@@ -8,6 +8,7 @@ mod filtered_changes;
 mod newest_rows;
 mod page;
 mod prune_set;
+mod samples;
 
 pub use change_table::ChangeTable;
 pub use commit_search::CommitSearch;
@@ -15,6 +16,7 @@ pub use control::{Bound, CommitTime, Control, Registration, ViewPart};
 pub use filtered_changes::Reach;
 pub use page::{CdOperation, CdRow, Page, PageLimit, PageStart};
 pub use prune_set::allow_pruning;
+pub use samples::Sample;
 
 use db2stream_model::{Error, Lsn, Result};
 

@@ -87,7 +87,7 @@ pub(super) fn check(
             .map(|&index| &source.columns[index])
         {
             warn(
-                "the CD table lacks the column, so changes carry null or its default in its place",
+                "the CD table lacks the column, so changes go out without it",
                 if is_table {
                     "Have a DBA run the SQL and then the command, or leave it out with column.exclude.list."
                 } else {
@@ -143,7 +143,7 @@ pub(super) fn check(
 }
 
 /// Whether a column of the first type takes every value of the second.
-fn holds(copy: DataType, original: DataType) -> bool {
+pub(super) fn holds(copy: DataType, original: DataType) -> bool {
     use DataType::*;
     // A large object may have a change flag for its copy.
     if copy == original || (original.is_large_object() && !copy.is_large_object()) {

@@ -12,6 +12,7 @@ mod statements;
 mod table_states;
 mod tables;
 mod transactions;
+mod values;
 
 use std::time::Duration;
 
@@ -37,6 +38,8 @@ pub struct Limits {
     pub timeout: Duration,
     /// The rows from which a CD table counts as large.
     pub change_table_rows: u32,
+    /// The rows of each table whose values are checked.
+    pub value_rows: u32,
 }
 
 /// Makes every check that can be made. Only a request to `shutdown` is an error.
@@ -200,6 +203,15 @@ fn check_database<'a>(
             pruning::check(&survey, connection, rows, &denied, report)
         });
     }
+    let scope = values::Scope {
+        takes_snapshot: start.reads_rows(),
+        stored: stored.flatten(),
+        bound,
+        most_rows: limits.value_rows,
+    };
+    report.run(Check::Values, |report| {
+        values::check(&survey, connection, scope, report)
+    });
     if let (Some(stored), Some(bound)) = (stored, bound) {
         report.run(Check::Offset, |report| {
             without_logging(|| {

@@ -2,9 +2,10 @@
 
 mod node;
 mod schema;
+mod unknown;
 
 pub(crate) use node::{Expr, Node};
-pub(crate) use schema::{Kind, Logical, Schema};
+pub(crate) use schema::{Kind, Logical, SNAPSHOT_MARKER, Schema, Unknown};
 
 /// Every record of one kind, before it is encoded.
 #[derive(Clone, Debug)]

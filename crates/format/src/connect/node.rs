@@ -28,6 +28,17 @@ impl Expr {
         matches!(self, Self::Constant(Constant::Null))
     }
 
+    /// The values in it that differ from record to record.
+    pub fn scalars(&self) -> Vec<&Scalar> {
+        match self {
+            Self::Scalar(scalar) => vec![scalar],
+            Self::Struct(parts) | Self::Array(parts) => {
+                parts.iter().flat_map(Self::scalars).collect()
+            }
+            Self::Constant(_) | Self::EachTable(_) | Self::TextMap(_) => Vec::new(),
+        }
+    }
+
     /// This value after one more operation. A constant is worked out at once.
     pub fn then(self, op: Op) -> Result<Self, ValueError> {
         match self {
@@ -143,9 +154,9 @@ impl Node {
         }
     }
 
-    /// With `replace`, the schema's default takes the place of null, as in Connect's `Struct.get`.
-    pub fn or_default(mut self, replace: bool) -> Self {
-        if let Some(default) = self.schema.default.clone().filter(|_| replace) {
+    /// Connect's `Struct.get`, as far as [`Schema::null_replacement`] has it.
+    pub fn or_default(mut self, replaces: Option<bool>) -> Self {
+        if let Some(default) = self.schema.null_replacement(replaces).cloned() {
             self.expr = match self.expr {
                 Expr::Constant(Constant::Null) => Expr::Constant(default),
                 Expr::Scalar(scalar) => Expr::Scalar(scalar.then(Op::OrElse(default))),

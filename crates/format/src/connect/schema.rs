@@ -9,6 +9,16 @@ pub(crate) struct Schema {
     pub doc: Option<&'static str>,
     pub parameters: Vec<(&'static str, String)>,
     pub default: Option<Constant>,
+    /// Set for a field whose value is not known. Transforms carry it along, and encoding leaves it out.
+    pub unknown: Option<Unknown>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Unknown {
+    /// The record does without the column, in `before` and in `after`.
+    Column,
+    /// Only `before` lacks it, so the row's schema keeps the field.
+    OldValue,
 }
 
 #[derive(Clone, Debug)]
@@ -38,6 +48,8 @@ pub(crate) enum Logical {
     Timestamp,
 }
 
+/// The name of `source.snapshot`, the one field with a default that is not a column's.
+pub(crate) const SNAPSHOT_MARKER: &str = "io.debezium.data.Enum";
 const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 const VARIABLE_SCALE_DECIMAL: &str = "io.debezium.data.VariableScaleDecimal";
 const DATE: &str = "org.apache.kafka.connect.data.Date";
@@ -107,6 +119,7 @@ impl Schema {
             doc: None,
             parameters: Vec::new(),
             default: None,
+            unknown: None,
         }
     }
 
@@ -126,6 +139,12 @@ impl Schema {
     pub fn with_parameter(mut self, name: &'static str, value: impl ToString) -> Self {
         self.parameters.push((name, value.to_string()));
         self
+    }
+
+    /// What stands for null under a `replace.null.with.default` that is written so, or not at all.
+    pub fn null_replacement(&self, replaces: Option<bool>) -> Option<&Constant> {
+        let is_marker = || self.name.as_deref() == Some(SNAPSHOT_MARKER);
+        (self.default.as_ref()).filter(|_| replaces.unwrap_or_else(is_marker))
     }
 
     pub fn parameter(&self, name: &str) -> Option<&str> {

@@ -172,11 +172,10 @@ impl<'a> Layout<'a> {
             }
             _ => {
                 let raw = target.field.is_none() && selector.is_empty();
-                let keeps_null =
-                    target.field.is_none() || (self.options.keep_nulls && schema.optional);
+                let default = schema.null_replacement(self.options.replaces_null);
                 let slot = Slot::new(target.label(), writer(branch, schema, raw), on_null)
                     .led_by(selector)
-                    .or_default(schema.default.as_ref().filter(|_| !keeps_null))?;
+                    .or_default(default.filter(|_| target.field.is_some()))?;
                 program.value(expr, slot)
             }
         }

@@ -12,8 +12,8 @@ use crate::value::{Constant, Datum};
 pub(crate) struct AvroOptions {
     pub scrub_names: bool,
     pub without_metadata: bool,
-    /// A nullable field's null is not replaced by its default.
-    pub keep_nulls: bool,
+    /// See [`Schema::null_replacement`].
+    pub replaces_null: Option<bool>,
 }
 
 impl AvroOptions {

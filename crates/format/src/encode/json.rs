@@ -31,9 +31,8 @@ impl Dialect for JsonSettings {
         } else {
             OnNull::Fail
         };
-        let default = schema.default.as_ref();
         Slot::new(field, writer, on_null)
-            .or_default(default.filter(|_| self.replace_null_with_default))
+            .or_default(schema.null_replacement(self.replace_null_with_default))
     }
 }
 

@@ -14,7 +14,7 @@ use db2stream_model::{Error, Result, SchemaRegistry};
 pub(crate) use program::{Failure, Program};
 pub(crate) use text::header;
 
-use crate::connect::Node;
+use crate::connect::{Node, Unknown};
 use subjects::Subjects;
 
 /// The registries of the key's and the value's converter. Only Avro needs one.
@@ -57,6 +57,17 @@ impl Encoder {
                 format!("the {side} converter is Avro, but has no schema registry"),
                 format!("Set {side}.converter.schema.registry.url."),
             )),
+        }
+    }
+
+    /// A value without what is unknown of it. `None` is a tombstone.
+    pub fn known_part(&self, value: Node) -> Option<Node> {
+        match self {
+            _ if value.is_unknown_old_value() => None,
+            // Such a schema would give a column that is left out its default.
+            Self::Avro(subjects) if subjects.has_fixed_schemas() => value.without_incomplete_rows(),
+            Self::Avro(_) => value.without(Unknown::Column).without_incomplete_rows(),
+            _ => Some(value.without(Unknown::Column).without(Unknown::OldValue)),
         }
     }
 

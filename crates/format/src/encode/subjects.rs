@@ -34,7 +34,9 @@ impl Subjects {
             options: AvroOptions {
                 scrub_names: settings.scrub_invalid_names,
                 without_metadata: !settings.connect_meta_data,
-                keep_nulls: settings.ignore_default_for_nullables,
+                replaces_null: settings
+                    .ignore_default_for_nullables
+                    .map(|ignores| !ignores),
             },
             side,
             strategy: settings.subject_strategy,
@@ -43,6 +45,11 @@ impl Subjects {
             registry,
             known: HashMap::new(),
         }
+    }
+
+    /// Whether records are written in the subject's latest schema, whatever their own is.
+    pub(super) fn has_fixed_schemas(&self) -> bool {
+        self.use_latest && !self.auto_register
     }
 
     pub(super) fn name(&self, topic: &str, schema: &Schema) -> Result<String> {

@@ -9,7 +9,9 @@ use crate::connect::{Expr, Kind, Logical, Node, Schema};
 use crate::value::Constant;
 
 #[derive(Clone, Copy)]
-struct HeaderStruct;
+struct HeaderStruct {
+    replaces_null: Option<bool>,
+}
 
 impl Dialect for HeaderStruct {
     fn name(self, name: &str, out: &mut Vec<u8>) -> Result<()> {
@@ -20,7 +22,7 @@ impl Dialect for HeaderStruct {
     fn slot(self, field: &str, schema: &Schema) -> Result<Slot> {
         let writer = header_writer(schema, Writer::HeaderMember);
         Slot::new(field, writer, OnNull::Write(b"null".to_vec()))
-            .or_default(schema.default.as_ref())
+            .or_default(schema.null_replacement(self.replaces_null))
     }
 }
 
@@ -33,7 +35,11 @@ fn header_writer(schema: &Schema, otherwise: Writer) -> Writer {
 }
 
 /// `None` when the header is null in every record.
-pub(crate) fn header(name: &str, node: &Node) -> Result<Option<Program>> {
+pub(crate) fn header(
+    name: &str,
+    node: &Node,
+    replaces_null: Option<bool>,
+) -> Result<Option<Program>> {
     let mut program = Program::default();
     match &node.expr {
         Expr::Constant(Constant::Null) => return Ok(None),
@@ -41,7 +47,13 @@ pub(crate) fn header(name: &str, node: &Node) -> Result<Option<Program>> {
             let writer = header_writer(&node.schema, Writer::Plain);
             program.value(&node.expr, Slot::new(name, writer, OnNull::NoPayload))?;
         }
-        expr => json::lower(&mut program, HeaderStruct, name, &node.schema, expr)?,
+        expr => json::lower(
+            &mut program,
+            HeaderStruct { replaces_null },
+            name,
+            &node.schema,
+            expr,
+        )?,
     }
     Ok(Some(program))
 }

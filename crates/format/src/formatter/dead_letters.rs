@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::failure::{cell_text, keyed_row};
 use super::{Formatter, undefined};
+use crate::table::TableShape;
 
 /// A key may be what made the record too large.
 const MAX_CELL_LENGTH: usize = 1024;
@@ -25,18 +26,8 @@ impl Formatter {
             return Err(undefined(change.table));
         };
         let (settings, table) = (&self.origin.settings, &defined.shape.table);
-        let mut key = Map::new();
-        for &index in &defined.shape.key_columns {
-            let name = &table.columns[index].name;
-            let text = match is_public(settings, &table.id, name)? {
-                true => cell_text(keyed_row(change).get(index))
-                    .chars()
-                    .take(MAX_CELL_LENGTH)
-                    .collect(),
-                false => HIDDEN.to_owned(),
-            };
-            key.insert(name.clone(), Value::String(text));
-        }
+        let cells = key_cells(settings, &defined.shape, keyed_row(change))?.into_iter();
+        let key = Map::from_iter(cells.map(|(name, text)| (name, Value::String(text))));
         let letter = json!({
             "name": settings.topics.prefix,
             "target": self.target,
@@ -80,6 +71,25 @@ impl Formatter {
         }
         Ok(())
     }
+}
+
+/// Each column of the row's key, with its value or a mark that it is hidden.
+pub(super) fn key_cells(
+    settings: &FormatSettings,
+    shape: &TableShape,
+    row: Row<'_>,
+) -> Result<Vec<(String, String)>> {
+    let cell = |&index: &usize| {
+        let name = &shape.table.columns[index].name;
+        let text = match is_public(settings, &shape.table.id, name)? {
+            true => (cell_text(row.get(index)).chars())
+                .take(MAX_CELL_LENGTH)
+                .collect(),
+            false => HIDDEN.to_owned(),
+        };
+        Ok((name.clone(), text))
+    };
+    shape.key_columns.iter().map(cell).collect()
 }
 
 /// Whether nothing in the settings asks to hide this column of the key.

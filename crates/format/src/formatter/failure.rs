@@ -150,7 +150,8 @@ pub(super) fn keyed_row<'a>(change: &Change<Row<'a>>) -> Row<'a> {
 /// A key's cell for an operator to find the row by. Text is quoted and escaped.
 pub(super) fn cell_text(value: Value<'_>) -> String {
     let conversion = match value {
-        Value::Null | Value::Absent | Value::Unavailable => return "NULL".to_owned(),
+        Value::Null => return "NULL".to_owned(),
+        Value::Absent | Value::Unavailable => return "unknown".to_owned(),
         Value::Text(text) => return format!("{:?}", String::from_utf8_lossy(text)),
         Value::DecFloat(text) => return text.escape_ascii().to_string(),
         Value::Bytes(bytes) => {

@@ -3,8 +3,10 @@
 mod dead_letters;
 mod dry_run;
 mod failure;
+mod incomplete;
 mod notices;
 mod size_guard;
+mod value_check;
 
 use db2stream_config::{FailureMode, FormatSettings, TargetSettings};
 use db2stream_model::{
@@ -15,12 +17,13 @@ use db2stream_model::{
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, EncodeError, Plans};
 use crate::records::{Notice, Origin, history_document, now_ns};
-use crate::table::{TableShape, Variant};
+use crate::table::{Incomplete, TableShape, Variant};
 use crate::transaction::Transactions;
 use crate::value::{Event, LossCounts, Scratch, Stamps};
 use crate::{Counters, Notification, Registries};
 use notices::Notices;
 use size_guard::SizeGuard;
+pub use value_check::{Misfit, ValueCheck};
 
 /// In the order of the cells of [`Change::unit_of_work`].
 const UNIT_OF_WORK_HEADERS: [&str; 2] = ["__db2.authid", "__db2.uowid"];
@@ -52,6 +55,8 @@ pub struct Formatter {
 struct DefinedTable {
     shape: TableShape,
     plans: Plans,
+    /// The ways in which changes have departed from the shape. Each has plans of its own.
+    incomplete: Vec<Incomplete>,
     /// Its number in [`Transactions`].
     counter: usize,
 }
@@ -139,6 +144,7 @@ impl Formatter {
         self.tables[slot] = Some(DefinedTable {
             shape,
             plans: Plans::default(),
+            incomplete: Vec::new(),
             counter: self.transactions.table(&table.id.to_string()),
         });
         Ok(())
@@ -183,7 +189,12 @@ impl Formatter {
             self.patterns_checked = true;
         }
         self.dead_letters.clear();
-        self.events = match self.encode(change) {
+        let skipped = self.counters.skipped_operations;
+        let mut encoded = self.encode(change, None);
+        if let Err(EncodeError::Value(failure)) = encoded {
+            encoded = self.encode_incomplete(change, failure, skipped);
+        }
+        self.events = match encoded {
             Ok(events) => events,
             Err(stop) => {
                 (self.fail(change, stop))
@@ -253,8 +264,13 @@ impl Formatter {
         Ok(())
     }
 
-    /// Fills the outbox, and returns the number of events in it.
-    fn encode(&mut self, change: &Change<Row<'_>>) -> Result<u64, EncodeError> {
+    /// Fills the outbox, and returns the number of events in it. `incomplete` is an index into [`DefinedTable::incomplete`].
+    #[inline]
+    fn encode(
+        &mut self,
+        change: &Change<Row<'_>>,
+        incomplete: Option<usize>,
+    ) -> Result<u64, EncodeError> {
         let Some(Some(table)) = self.tables.get_mut(change.table) else {
             return Err(undefined(change.table).into());
         };
@@ -308,9 +324,13 @@ impl Formatter {
                 event.total_order = event.total_order.saturating_add(1);
                 event.table_order = event.table_order.saturating_add(1);
             }
-            let drafts = || shape.drafts(origin, variant);
+            let drafts = || match incomplete {
+                None => shape.drafts(origin, variant),
+                Some(at) => shape.adapted(&table.incomplete[at]).drafts(origin, variant),
+            };
+            let kind = variant as usize + incomplete.map_or(0, |at| (at + 1) * Variant::COUNT);
             let (compiler, scratch) = (&mut self.compiler, &mut self.scratch);
-            let plan = (table.plans).find(variant as usize, drafts, compiler, &event, scratch)?;
+            let plan = (table.plans).find(kind, drafts, compiler, &event, scratch)?;
             self.outbox.add(&table.plans, plan, &event, scratch)?;
         }
         Ok(events)

@@ -23,7 +23,7 @@ fn convert(conversion: Conversion, value: Value<'_>) -> Option<Constant> {
     datum.ok().map(Datum::to_constant)
 }
 
-/// What stands for a missing value in a NOT NULL column without a default.
+/// The zero or the empty value of a type.
 pub(super) fn zero(data_type: DataType, conversion: Conversion) -> Constant {
     let value = match (data_type, conversion) {
         (DataType::Decimal { scale, .. }, _) => Value::Decimal { unscaled: 0, scale },

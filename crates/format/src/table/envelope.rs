@@ -1,13 +1,17 @@
 //! The drafts of a table's records.
 
+use db2stream_config::Converter;
 use db2stream_model::TableId;
 
 use super::{Field, TableShape, adjust_schema_name};
-use crate::connect::{Draft, Kind, Node};
+use crate::connect::{Draft, Kind, Node, SNAPSHOT_MARKER, Unknown};
 use crate::plan::Drafts;
 use crate::records::Origin;
 use crate::value::TimeUnit::{Micros, Millis, Nanos};
 use crate::value::{Constant, Image, Source};
+
+pub(crate) const OLD_KEY_HEADER: &str = "__debezium.oldkey";
+pub(crate) const NEW_KEY_HEADER: &str = "__debezium.newkey";
 
 /// The kinds of record that a table has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,6 +29,8 @@ pub(crate) enum Variant {
 }
 
 impl Variant {
+    pub const COUNT: usize = Self::NewKeyCreate as usize + 1;
+
     /// For a tombstone, the delete that it follows.
     pub fn delete(self) -> Option<Self> {
         match self {
@@ -41,11 +47,17 @@ impl TableShape {
         (self.draft(origin, variant), delete)
     }
 
+    /// In Avro, `before` has all the fields of `after`.
+    fn can_show_before(&self, origin: &Origin) -> bool {
+        !matches!(origin.settings.value_converter, Converter::Avro(_))
+            || (self.row.iter()).all(|field| field.unknown != Some(Unknown::OldValue))
+    }
+
     pub fn draft(&self, origin: &Origin, variant: Variant) -> Draft {
         let (op, has_before, has_after) = match variant.delete().unwrap_or(variant) {
             Variant::Read => ("r", false, true),
             Variant::Create | Variant::NewKeyCreate => ("c", false, true),
-            Variant::Update => ("u", true, true),
+            Variant::Update => ("u", self.can_show_before(origin), true),
             Variant::UpdateWithoutBefore => ("u", false, true),
             _ => ("d", true, false),
         };
@@ -53,11 +65,12 @@ impl TableShape {
             let mode = origin.settings.schema_name_adjustment;
             adjust_schema_name(&format!("{}.{suffix}", self.name), mode)
         };
-        let record = |fields: &[Field], image, suffix| {
-            Node::record(fields.iter().map(|field| field.node(image))).named(name(suffix), None)
+        let record = |fields: &[Field], image, suffix, is_shown| {
+            let fields = fields.iter().map(|field| field.node(image, is_shown));
+            Node::record(fields).named(name(suffix), None)
         };
-        let key = |image| (!self.key.is_empty()).then(|| record(&self.key, image, "Key"));
-        let row = |image, present| record(&self.row, image, "Value").only_if(present);
+        let key = |image| (!self.key.is_empty()).then(|| record(&self.key, image, "Key", true));
+        let row = |image, present| record(&self.row, image, "Value", present).only_if(present);
         let now = |unit| Node::from_source(Kind::Int64, Source::Now(unit)).optional();
 
         let streaming = variant != Variant::Read;
@@ -73,10 +86,8 @@ impl TableShape {
             ("ts_ns", now(Nanos)),
         ]);
         let other_key = match variant.delete().unwrap_or(variant) {
-            Variant::OldKeyDelete => key(Image::After).map(|key| ("__debezium.newkey".into(), key)),
-            Variant::NewKeyCreate => {
-                key(Image::Before).map(|key| ("__debezium.oldkey".into(), key))
-            }
+            Variant::OldKeyDelete => key(Image::After).map(|key| (NEW_KEY_HEADER.into(), key)),
+            Variant::NewKeyCreate => key(Image::Before).map(|key| (OLD_KEY_HEADER.into(), key)),
             _ => None,
         };
         let only_topic = origin.settings.topics.only_topic.as_ref();
@@ -99,7 +110,7 @@ pub(crate) fn source(origin: &Origin, table: &TableId, streaming: bool) -> Node 
     const MARKERS: &str =
         "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental";
     let mut snapshot = Node::from_source(Kind::String, Source::SnapshotMarker)
-        .named("io.debezium.data.Enum", Some(1))
+        .named(SNAPSHOT_MARKER, Some(1))
         .only_if(!streaming);
     snapshot.schema = snapshot.schema.with_parameter("allowed", MARKERS);
     snapshot.schema.default = Some(Constant::Text("false".into()));

@@ -2,6 +2,7 @@
 
 mod defaults;
 mod envelope;
+mod incomplete;
 mod jdbc;
 mod names;
 mod rules;
@@ -11,11 +12,12 @@ mod unmatched;
 use db2stream_config::FormatSettings;
 use db2stream_model::{Error, Result, Table, Value};
 
-pub(crate) use envelope::{Variant, source};
+pub(crate) use envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER, Variant, source};
+pub(crate) use incomplete::Incomplete;
 pub(crate) use jdbc::Jdbc;
 pub(crate) use names::adjust_schema_name;
 
-use crate::connect::{Expr, Node, Schema};
+use crate::connect::{Expr, Node, Schema, Unknown};
 use crate::value::{Cell, Event, Image, Scalar, Scratch, Source};
 use crate::warnings::Warnings;
 pub(crate) use names::MAX_TOPIC_LENGTH;
@@ -23,6 +25,7 @@ use rules::{ColumnNotes, Redaction};
 pub(crate) use unmatched::unmatched_patterns;
 
 /// What the drafts of a table's records are made from.
+#[derive(Clone)]
 pub(crate) struct TableShape {
     pub table: Table,
     pub key_columns: Vec<usize>,
@@ -33,8 +36,11 @@ pub(crate) struct TableShape {
 }
 
 /// A column as a field of a key or a row.
+#[derive(Clone)]
 struct Field {
     name: String,
+    column: usize,
+    unknown: Option<Unknown>,
     schema: Schema,
     before: Expr,
     after: Expr,
@@ -56,14 +62,19 @@ impl Field {
         };
         Self {
             name,
+            column: cell.column,
+            unknown: None,
             schema,
             before: expr(Image::Before),
             after: expr(Image::After),
         }
     }
 
-    fn node(&self, image: Image) -> (&str, Node) {
-        let schema = self.schema.clone();
+    /// `is_shown` is whether the record has this image.
+    fn node(&self, image: Image, is_shown: bool) -> (&str, Node) {
+        let mut schema = self.schema.clone();
+        let shows_old_value = is_shown && image == Image::Before;
+        schema.unknown = (self.unknown).filter(|it| *it == Unknown::Column || shows_old_value);
         let expr = match image {
             Image::Before => self.before.clone(),
             Image::After => self.after.clone(),
@@ -77,10 +88,12 @@ impl Field {
         let (Expr::Scalar(before), Expr::Scalar(after)) = (&self.before, &self.after) else {
             return true;
         };
-        let column = after.column().unwrap_or_default();
-
+        let column = self.column;
+        if matches!(event.before.get(column), Value::Absent | Value::Unavailable) {
+            return false;
+        }
         if event.before.raw(column) == event.after.raw(column) {
-            return event.after.get(column) != Value::Unavailable;
+            return true;
         }
         let [first, second] = scratches;
         match (before.evaluate(event, first), after.evaluate(event, second)) {
@@ -112,8 +125,14 @@ impl TableShape {
                 table: &table.id,
                 column,
             };
-            notes.of_conversion(cell.conversion);
+            notes.of_precision();
             if let Some(place) = key_columns.iter().position(|column| *column == index) {
+                // Keys that became null would be one key.
+                let tolerant = false;
+                let cell = Cell {
+                    tolerant,
+                    ..cell.clone()
+                };
                 let field = Field::new(name.clone(), schema.clone(), &cell, &Redaction::None);
                 key[place] = Some(field);
             }
@@ -139,15 +158,25 @@ impl TableShape {
         })
     }
 
-    /// Compares the keys as they are written, in which different cells can be the same.
+    /// Whether the column's field has a default in its schema.
+    pub fn has_default(&self, column: usize) -> bool {
+        let mut fields = self.key.iter().chain(&self.row);
+        fields.any(|field| field.column == column && field.schema.default.is_some())
+    }
+
+    /// Compares the keys as they are written, in which different cells can be the same. A column
+    /// without an old value shows no change.
     #[inline]
     pub fn keeps_key(&self, event: &Event<'_>, scratches: &mut [Scratch; 2]) -> bool {
         event.before.agrees(event.after, &self.key_columns)
-            || self.key.iter().all(|f| f.is_unchanged(event, scratches))
+            || self.key.iter().all(|f| {
+                event.before.get(f.column) == Value::Absent || f.is_unchanged(event, scratches)
+            })
     }
 
     pub fn keeps_row(&self, event: &Event<'_>, scratches: &mut [Scratch; 2]) -> bool {
-        self.row.iter().all(|f| f.is_unchanged(event, scratches))
+        event.before.has_values(&self.key_columns)
+            && self.row.iter().all(|f| f.is_unchanged(event, scratches))
     }
 }
 

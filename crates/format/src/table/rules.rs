@@ -5,7 +5,7 @@ use db2stream_model::{Column, DataType, Error, Result, TableId};
 
 use super::Jdbc;
 use crate::connect::{Kind, Schema};
-use crate::value::{Cell, Constant, Conversion, Digest, Op, TimeUnit};
+use crate::value::{Cell, Constant, Conversion, Digest, Op};
 use crate::warnings::Warnings;
 
 /// What a column rule does to a field's values.
@@ -28,13 +28,7 @@ impl ColumnNotes<'_> {
         self.warnings.once(warning);
     }
 
-    pub fn of_conversion(&mut self, conversion: Conversion) {
-        if conversion == Conversion::SinceEpoch(TimeUnit::Nanos) && self.column.nullable {
-            self.warn(
-                "as in Debezium, a timestamp outside 1677 to 2262 is written as null; \
-                 time.precision.mode=isostring keeps it",
-            );
-        }
+    pub fn of_precision(&mut self) {
         if let DataType::Timestamp { precision: 10.. } = self.column.data_type {
             self.warn("as in Debezium, fractional digits past the ninth are cut");
         }

@@ -6,7 +6,7 @@ use db2stream_model::{Column, DataType};
 use super::defaults;
 use crate::connect::{Kind, Logical, Schema};
 use crate::value::TimeUnit::{Micros, Millis, Nanos};
-use crate::value::{Cell, Constant, Conversion, Image};
+use crate::value::{Cell, Constant, Conversion, Image, Limits};
 
 /// The column's schema, and what reads its cells.
 pub(super) fn map_column(
@@ -17,11 +17,6 @@ pub(super) fn map_column(
     let (mut schema, conversion) = map_type(settings, column.data_type);
     schema.optional = column.nullable;
     schema.default = defaults::declared(column, conversion);
-    let missing = match &schema.default {
-        _ if column.nullable => Constant::Null,
-        Some(default) => default.clone(),
-        None => defaults::zero(column.data_type, conversion),
-    };
     let placeholder = settings.unavailable_value_placeholder.clone();
     let cell = Cell {
         image: Image::After,
@@ -30,12 +25,37 @@ pub(super) fn map_column(
         placeholder: match conversion {
             Conversion::Text => Constant::Text(placeholder),
             Conversion::Bytes => Constant::Bytes(placeholder.into_bytes()),
-            _ => missing.clone(),
+            _ => Constant::Null,
         },
-        missing,
+        nullable: column.nullable,
+        limits: limits(settings, column.data_type),
+        absent: settings.fills_absent_cells.then(|| match &schema.default {
+            Some(default) => default.clone(),
+            None if column.nullable => Constant::Null,
+            None => defaults::zero(column.data_type, conversion),
+        }),
         tolerant: settings.converting_failure != FailureMode::Fail,
     };
     (schema, cell)
+}
+
+/// Without a schema, a number of any size is written right.
+fn limits(settings: &FormatSettings, data_type: DataType) -> Limits {
+    let has_schema = settings.key_converter.has_schema() || settings.value_converter.has_schema();
+    Limits {
+        bits: match data_type {
+            DataType::SmallInt if has_schema => 16,
+            DataType::Integer if has_schema => 32,
+            _ => 64,
+        },
+        decimal: match data_type {
+            DataType::Decimal { precision, scale } if has_schema => {
+                Some((scale.into(), 10_u128.saturating_pow(precision.into())))
+            }
+            DataType::Decimal { scale, .. } => Some((scale.into(), u128::MAX)),
+            _ => None,
+        },
+    }
 }
 
 fn map_type(settings: &FormatSettings, data_type: DataType) -> (Schema, Conversion) {

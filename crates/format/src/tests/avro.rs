@@ -16,7 +16,7 @@ fn shop_with(pairs: &[&[(&str, &str)]], table: &Table) -> Shop {
     Shop::new(&[&AVRO[..], &pairs.concat()].concat(), table)
 }
 
-fn decoded(shop: &Shop, payload: &Option<Vec<u8>>) -> Json {
+pub(super) fn decoded(shop: &Shop, payload: &Option<Vec<u8>>) -> Json {
     shop.registry.decode(payload).try_into().unwrap()
 }
 
@@ -34,8 +34,9 @@ fn the_schema_text_has_connects_metadata_in_confluents_order() {
     table.columns.push(with_default(price, "3.1"));
     let mut shop = shop_with(&[&UNWRAP], &table);
     assert!(shop.registry.schemas().is_empty());
-    shop.create(&item(1, "pen"));
-    shop.update(&item(1, "pen"), &item(1, "ink"));
+    let row = |name| [&item(1, name)[..], &[Value::Integer(3)]].concat();
+    shop.create(&row("pen"));
+    shop.update(&row("pen"), &row("ink"));
     let expected = concat!(
         r#"{"type":"record","name":"Value","namespace":"shop.SALES.ITEMS","fields":["#,
         r#"{"name":"ID","type":"int"},{"name":"NAME","type":["null","string"],"default":null},"#,
@@ -72,7 +73,7 @@ fn every_kind_of_record_decodes() {
     assert_eq!(value(0)["status"], "BEGIN");
     assert_eq!(
         value(1)["before"],
-        json!({"ID": 1, "NAME": "pen", "STOCK": 5})
+        json!({"ID": 1, "NAME": "pen", "STOCK": null})
     );
     assert_eq!(value(1)["source"]["snapshot"], "false");
     assert_eq!(
@@ -158,7 +159,7 @@ fn the_latest_version_decides_the_layout() {
     ]);
     let mut shop = shop_with_latest(&fields);
     let sent = shop.create(&item(1, "pen"));
-    let expected = json!({"STOCK": 5, "UNIT": "box", "NAME": "pen", "ID": 1, "NOTE": null});
+    let expected = json!({"STOCK": null, "UNIT": "box", "NAME": "pen", "ID": 1, "NOTE": null});
     assert_eq!(decoded(&shop, &sent.value), expected);
 
     fields[3]["type"] = json!("string");

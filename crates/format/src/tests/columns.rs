@@ -67,7 +67,7 @@ fn a_column_that_stays_in_clear_gets_a_warning() {
     let sent = shop.create(&item(1, "pen"));
     assert_eq!(
         (sent.key(), sent.after()),
-        (r#"{"NAME":"pen"}"#, r#"{"ID":1,"NAME":"**","STOCK":5}"#)
+        (r#"{"NAME":"pen"}"#, r#"{"ID":1,"NAME":"**","STOCK":null}"#)
     );
     assert!(shop.warned(&["SALES.ITEMS.NAME", "keys hold it in clear"]));
     assert!(shop.warned(&["SALES.ITEMS.STOCK", "only character columns"]));
@@ -98,7 +98,10 @@ fn no_other_rule_switches_a_hash_off() {
     for other in ["column.propagate.source.type", "column.truncate.to.3.chars"] {
         let mut shop = Shop::new(&[(other, ".*\\.NAME"), hash], &stock());
         let after = shop.create(&item(1, "pé")).after().to_owned();
-        assert_eq!(after, r#"{"ID":1,"NAME":"946925e456c171372bed","STOCK":5}"#);
+        assert_eq!(
+            after,
+            r#"{"ID":1,"NAME":"946925e456c171372bed","STOCK":null}"#
+        );
         assert!(shop.warned(&["SALES.ITEMS.NAME", "Debezium left it in clear"]));
     }
     assert!(!Shop::new(&[hash], &stock()).warned(&[]));
@@ -145,7 +148,8 @@ fn names_are_adjusted() {
         "topic.naming.strategy",
         "io.debezium.schema.DefaultUnicodeTopicNamingStrategy",
     );
-    let sent = Shop::new(&[strategy, ("topic.delimiter", "-")], &table).create(&[]);
+    let sent = Shop::new(&[strategy, ("topic.delimiter", "-")], &table)
+        .create(&[Value::Integer(1), Value::Null]);
     assert_eq!(sent.topic, "shop-BY-DAY_u0024");
 }
 

@@ -24,7 +24,7 @@ fn a_create_has_debeziums_envelope_and_the_commit_time() {
     let now = sent.json()["ts_ns"].as_i64().unwrap();
     let expected = json!({
         "before": null,
-        "after": {"ID": 7, "NAME": "pen", "STOCK": 5},
+        "after": {"ID": 7, "NAME": "pen", "STOCK": null},
         "source": {
             "version": env!("CARGO_PKG_VERSION"), "connector": "db2", "name": "shop",
             "ts_ms": 1_700_000_000_123_i64, "snapshot": "false", "db": "SHOPDB", "sequence": null,
@@ -213,7 +213,7 @@ fn a_bad_value_stops_the_whole_change_unless_the_user_says_otherwise() {
         );
         assert_eq!(
             shop.create(&broken).after(),
-            r#"{"ID":2,"NAME":null,"STOCK":5}"#
+            r#"{"ID":2,"NAME":null,"STOCK":null}"#
         );
         assert_eq!(shop.formatter.counters().failed_values, 1);
     }

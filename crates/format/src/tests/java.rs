@@ -123,14 +123,18 @@ fn dates_are_read_leniently() {
 }
 
 #[test]
-fn casts_narrow_and_parse_as_java_does() {
+fn casts_cut_fractions_and_parse_as_java_does_but_never_wrap() {
     let text = |text: &str| Constant::Text(text.into());
     for (value, target, expected) in [
-        (Constant::Int(300), CastType::Int8, Ok(Constant::Int(44))),
+        (
+            Constant::Int(300),
+            CastType::Int8,
+            Err(ValueError::OutOfRange),
+        ),
         (
             Constant::Double(1e10),
             CastType::Int16,
-            Ok(Constant::Int(-1)),
+            Err(ValueError::OutOfRange),
         ),
         (
             Constant::Decimal(decimal("-7.9")),
@@ -145,7 +149,12 @@ fn casts_narrow_and_parse_as_java_does() {
         (text("TRUE"), CastType::Boolean, Ok(Constant::Boolean(true))),
         (text(" 1.5f "), CastType::Float64, Ok(Constant::Double(1.5))),
         (text("inf"), CastType::Float64, Err(ValueError::NotANumber)),
-        (text("300"), CastType::Int8, Err(ValueError::NotANumber)),
+        (text("300"), CastType::Int8, Err(ValueError::OutOfRange)),
+        (
+            text("1e999"),
+            CastType::Float64,
+            Err(ValueError::OutOfRange),
+        ),
         (
             Constant::Bytes(vec![0xFF]),
             CastType::String,

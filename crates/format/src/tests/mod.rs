@@ -9,6 +9,7 @@ mod published;
 mod transactions;
 mod transforms;
 mod types;
+mod values;
 
 use std::sync::{Arc, Mutex};
 

@@ -41,7 +41,7 @@ fn value_after(step: &str) -> String {
 
 #[test]
 fn unwrapping_handles_deletes_in_each_mode() {
-    let rewritten = r#"{"ID":1,"NAME":"pen","STOCK":5,"__deleted":"true"}"#;
+    let rewritten = r#"{"ID":1,"NAME":"pen","STOCK":null,"__deleted":"true"}"#;
     for (mode, expected) in [
         ("drop", &[][..]),
         ("tombstone", &["null"]),
@@ -68,7 +68,7 @@ fn unwrapping_adds_fields_and_headers() {
     ]);
     let sent = shop.create(&item(1, "pen"));
     let expected = json!({
-        "ID": 1, "NAME": "pen", "STOCK": 5, "__deleted": "false",
+        "ID": 1, "NAME": "pen", "STOCK": null, "__deleted": "false",
         "_op": "c", "_source_table": "ITEMS", "_base": "SHOPDB", "_id": null, "_before_NAME": null,
     });
     assert_eq!(sent.value(), expected.to_string());
@@ -131,19 +131,19 @@ fn fields_are_replaced_inserted_extracted_masked_and_cast() {
         ("ReplaceField$Value; whitelist=NAME", r#"{"NAME":"pen"}"#),
         (
             "InsertField$Value; static.field=s!; static.value=x; topic.field=t; timestamp.field=at",
-            r#"{"ID":1,"NAME":"pen","STOCK":5,"t":"shop.SALES.ITEMS","at":null,"s":"x"}"#,
+            r#"{"ID":1,"NAME":"pen","STOCK":null,"t":"shop.SALES.ITEMS","at":null,"s":"x"}"#,
         ),
         ("ExtractField$Value; field=NAME", r#""pen""#),
         (
             "MaskField$Value; fields=NAME,STOCK",
-            r#"{"ID":1,"NAME":"","STOCK":0}"#,
+            r#"{"ID":1,"NAME":"","STOCK":null}"#,
         ),
         (
             "MaskField$Value; fields=ID,NAME; replacement=9",
-            r#"{"ID":9,"NAME":"9","STOCK":5}"#,
+            r#"{"ID":9,"NAME":"9","STOCK":null}"#,
         ),
         (
-            "Cast$Value; spec=ID:string,STOCK:float64",
+            "Cast$Value; spec=ID:string,STOCK:float64; replace.null.with.default=true",
             r#"{"ID":"1","NAME":"pen","STOCK":5.0}"#,
         ),
     ] {
@@ -156,14 +156,23 @@ fn fields_are_replaced_inserted_extracted_masked_and_cast() {
 }
 
 #[test]
-fn a_transform_replaces_null_by_the_default_unless_told_not_to() {
-    let step =
-        "ReplaceField$Value; include=STOCK; /value.converter.replace.null.with.default=false";
-    assert_eq!(value_after(step), r#"{"STOCK":5}"#);
-    assert_eq!(
-        value_after(&format!("{step}; replace.null.with.default=false")),
-        r#"{"STOCK":null}"#
+fn a_transform_replaces_null_by_the_default_if_it_or_its_converter_is_told_to() {
+    let (own, converters) = (
+        "replace.null.with.default",
+        "/value.converter.replace.null.with.default",
     );
+    for (options, expected) in [
+        (String::new(), "null"),
+        (format!("; {own}=true"), "0"),
+        (format!("; {converters}=true"), "0"),
+        (format!("; {converters}=true; {own}=false"), "5"),
+    ] {
+        let value = value_after(&format!("MaskField$Value; fields=STOCK{options}"));
+        assert_eq!(
+            value,
+            format!(r#"{{"ID":1,"NAME":"pen","STOCK":{expected}}}"#)
+        );
+    }
 }
 
 #[test]

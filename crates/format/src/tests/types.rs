@@ -162,17 +162,12 @@ fn hour_24_is_the_end_of_the_day() {
 }
 
 #[test]
-fn a_timestamp_beyond_nanoseconds_is_null_or_an_error() {
+fn a_timestamp_beyond_nanoseconds_names_the_mode_that_holds_it() {
     let row = [
         Value::Integer(1),
         Value::Timestamp(date(9999, 12, 31), time(0, 0, 0, 0)),
     ];
-    let mut shop = Shop::new(&[], &items([nullable(timestamp(9))]));
-    assert!(shop.warned(&["SALES.ITEMS.C", "null"]));
-    assert_eq!(shop.create(&row).after(), r#"{"ID":1,"C":null}"#);
-    assert_eq!(shop.formatter.counters().overflowed_timestamps, 1);
-
-    let refusal = Shop::new(&[], &items([Column::new("C", timestamp(9), false)])).refusal(&row);
+    let refusal = Shop::new(&[], &items([nullable(timestamp(9))])).refusal(&row);
     assert!(refusal.contains("column C") && refusal.contains("time.precision.mode to isostring"));
 }
 
@@ -220,31 +215,6 @@ fn large_objects_have_their_content_or_the_placeholder() {
 }
 
 #[test]
-fn a_missing_value_of_a_required_column_is_its_default_or_zero() {
-    for (data_type, expected) in [
-        (DataType::BigInt, "0"),
-        (DataType::Real, "0.0"),
-        (DataType::Boolean, "false"),
-        (MONEY, r#""AA==""#),
-        (DECFLOAT, r#"{"scale":0,"value":"AA=="}"#),
-        (DataType::Char(3), r#""""#),
-        (DataType::Binary(3), r#""""#),
-        (timestamp(6), "0"),
-    ] {
-        for missing in [Value::Absent, Value::Null] {
-            assert_eq!(
-                written(&[], Column::new("C", data_type, false), missing),
-                expected
-            );
-        }
-    }
-    let keep = [("value.converter.replace.null.with.default", "false")];
-    let column = |nullable| with_default(Column::new("C", DataType::Integer, nullable), "3");
-    assert_eq!(written(&keep, column(false), Value::Absent), "3");
-    assert_eq!(written(&keep, column(true), Value::Absent), "null");
-}
-
-#[test]
 fn defaults_are_read_as_debezium_reads_them() {
     for (data_type, default, expected) in [
         (DataType::SmallInt, "-7", "-7"),
@@ -274,7 +244,8 @@ fn defaults_are_read_as_debezium_reads_them() {
         (timestamp(0), "'19700101000002'", "2000"),
     ] {
         let column = with_default(nullable(data_type), default);
-        assert_eq!(written(&[], column, Value::Null), expected, "{default}");
+        let asked = [("value.converter.replace.null.with.default", "true")];
+        assert_eq!(written(&asked, column, Value::Null), expected, "{default}");
     }
 }
 

@@ -12,10 +12,13 @@ pub(super) struct Context<'a> {
     pub topic: &'a str,
     pub partition: Option<i32>,
     /// The transform's `replace.null.with.default`.
-    pub defaults: bool,
+    pub defaults: Option<bool>,
 }
 
-pub(super) fn fields_with_defaults(node: &Node, defaults: bool) -> Result<Vec<(String, Node)>> {
+pub(super) fn fields_with_defaults(
+    node: &Node,
+    defaults: Option<bool>,
+) -> Result<Vec<(String, Node)>> {
     let fields = fields_of(node)?.into_iter();
     Ok(fields
         .map(|(name, field)| (name, field.or_default(defaults)))
@@ -27,7 +30,13 @@ pub(super) fn edit(edit: &FieldEdit, context: &Context<'_>, node: &Node) -> Resu
     match edit {
         FieldEdit::Extract(path) => path.iter().try_fold(node.clone(), |parent, name| {
             let present = !parent.is_null();
-            field_of(&parent, name).map(|field| field.or_default(present && context.defaults))
+            field_of(&parent, name).map(|field| {
+                field.or_default(if present {
+                    context.defaults
+                } else {
+                    Some(false)
+                })
+            })
         }),
         FieldEdit::Timestamp {
             field,
@@ -159,7 +168,11 @@ fn mask_value(schema: &Schema, replacement: Option<&str>) -> Option<Constant> {
     }
 }
 
-pub(super) fn value_to_key(names: &[String], defaults: bool, draft: &mut Draft) -> Result<Effect> {
+pub(super) fn value_to_key(
+    names: &[String],
+    defaults: Option<bool>,
+    draft: &mut Draft,
+) -> Result<Effect> {
     let Some(value) = draft.value.as_ref().filter(|value| !value.is_null()) else {
         return Err(Error::permanent(
             "a tombstone has no value to take a key from",

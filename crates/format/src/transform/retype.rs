@@ -37,11 +37,11 @@ pub(super) fn cast(name: &str, field: Node, target: CastType) -> Result<Node> {
         _ => Op::Cast(target),
     };
     let failed = |error| Failure::new(error, name, None).error();
-    let default = schema.default.map(|default| default.after(&op));
     Ok(Node {
         schema: Schema {
             optional: schema.optional,
-            default: default.transpose().map_err(failed)?,
+            default: schema.default.and_then(|default| default.after(&op).ok()),
+            unknown: schema.unknown,
             ..Schema::of(kind)
         },
         expr: expr.then(op).map_err(failed)?,
@@ -81,7 +81,8 @@ pub(super) fn timestamp(
         TimestampTarget::Time => (Logical::Time.schema(), Instant::Time),
         TimestampTarget::Timestamp => (Logical::Timestamp.schema(), Instant::Timestamp),
     };
-    let schema = schema.with_optional(field.schema.optional);
+    let mut schema = schema.with_optional(field.schema.optional);
+    schema.unknown = field.schema.unknown;
     let from = match (field.schema.logical(), &field.schema.kind) {
         _ if field.is_null() => {
             let expr = Expr::NULL;

@@ -50,7 +50,7 @@ pub(super) fn route_logically(options: &LogicalRouter, draft: &mut Draft) -> Res
             if name == "before" || name == "after" {
                 rename(&mut field, "Value");
             }
-            (name, field.or_default(true))
+            (name, field)
         });
         *envelope = envelope.with_fields(fields.collect());
         rename(envelope, "Envelope");

@@ -42,9 +42,9 @@ pub(super) fn apply(
         options.deletes,
         DeleteHandling::Rewrite | DeleteHandling::RewriteWithTombstone
     );
-    let defaults = rewrites && options.replace_null_with_default;
+    let defaults = options.replace_null_with_default.filter(|_| rewrites);
     if let Some(name) = &options.route_by_field {
-        match route_field(&row, name, defaults && !deleted)? {
+        match route_field(&row, name, defaults.filter(|_| !deleted))? {
             Expr::Scalar(scalar) => match routes.next() {
                 Some(topic) => set_topic(draft, topic),
                 None => return Ok(Effect::RoutedBy(scalar)),
@@ -87,7 +87,7 @@ fn on_tombstone(options: &Unwrap, draft: &mut Draft) -> Effect {
     Effect::None
 }
 
-fn route_field(row: &Node, name: &str, defaults: bool) -> Result<Expr> {
+fn route_field(row: &Node, name: &str, defaults: Option<bool>) -> Result<Expr> {
     let field = field_of(row, name)?.or_default(defaults);
     match field.schema.kind {
         Kind::String => Ok(field.expr),

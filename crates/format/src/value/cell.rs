@@ -1,6 +1,7 @@
 use db2stream_config::DecimalMode;
 use db2stream_model::{DataType, Value};
 
+use super::cast::{fits, to_float};
 use super::temporal::write_iso;
 use super::{Constant, Datum, Decimal, Event, LossCounts, Simple, TimeUnit, ValueError};
 
@@ -34,12 +35,38 @@ pub(crate) struct Cell {
     pub image: Image,
     pub column: usize,
     pub conversion: Conversion,
-    /// Stands for a null or absent cell. It is null exactly when the column is nullable.
-    pub missing: Constant,
+    pub nullable: bool,
+    pub limits: Limits,
+    /// Stands for an absent cell, under `FormatSettings::fills_absent_cells`.
+    pub absent: Option<Constant>,
     /// Stands for an unavailable large object.
     pub placeholder: Constant,
     /// Whether the user lets a value that cannot be converted become null.
     pub tolerant: bool,
+}
+
+/// The numbers that a field holds. A CD table can have others, from before its column was narrowed.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// The size of an integer.
+    pub bits: u32,
+    /// A precise DECIMAL's scale, and the least unscaled value that is too large.
+    pub decimal: Option<(i32, u128)>,
+}
+
+impl Limits {
+    #[inline(always)]
+    fn check(self, datum: Datum<'_>) -> Result<Datum<'_>, ValueError> {
+        let is_within = match (datum, self.decimal) {
+            (Datum::Int(number), _) => fits(number, self.bits),
+            (Datum::Decimal(number), Some((scale, beyond))) => {
+                let number = number.exactly_at(scale).ok_or(ValueError::WrongScale)?;
+                number.unscaled.unsigned_abs() < beyond
+            }
+            _ => true,
+        };
+        is_within.then_some(datum).ok_or(ValueError::OutOfRange)
+    }
 }
 
 impl Conversion {
@@ -90,6 +117,15 @@ impl Conversion {
         }
     }
 
+    /// Whether some values of the column's own type cannot be converted. Invalid text is not counted.
+    pub fn can_fail(self) -> bool {
+        matches!(
+            self,
+            Self::SinceEpoch(TimeUnit::Nanos)
+                | Self::DecFloat(DecimalMode::Precise | DecimalMode::Double)
+        )
+    }
+
     /// A user's SELECT can give a number of another type than its column's.
     #[cold]
     fn other_number<'a>(
@@ -99,7 +135,7 @@ impl Conversion {
     ) -> Result<Datum<'a>, ValueError> {
         let (unscaled, scale) = match (self, value) {
             (Self::Double, Value::Real(number)) => return Ok(Datum::Double(number.into())),
-            (Self::Real, Value::Double(number)) => return Ok(Datum::Float(number as f32)),
+            (Self::Real, Value::Double(number)) => return to_float(number).map(Datum::Float),
             (_, Value::Integer(number)) => (number.into(), 0),
             (_, Value::Decimal { unscaled, scale }) => (unscaled, scale.into()),
             _ => return Err(ValueError::WrongType),
@@ -122,7 +158,9 @@ fn in_mode(
 ) -> Result<Datum<'_>, ValueError> {
     match mode {
         DecimalMode::Precise => Ok(Datum::Decimal(number)),
-        DecimalMode::Double => Ok(Datum::Double(number.nearest())),
+        DecimalMode::Double => {
+            (number.to_double().map(Datum::Double)).ok_or(ValueError::BeyondDouble)
+        }
         DecimalMode::String => Datum::written(buffer, |out| number.write_plain(out)),
     }
 }
@@ -182,7 +220,9 @@ impl Cell {
     pub fn simple<'a>(&self, event: &Event<'a>) -> Option<Simple<'a>> {
         match (self.value(event), self.conversion) {
             (Value::Text(text), Conversion::Text) => Some(Simple::Text(text)),
-            (Value::Integer(number), Conversion::Integer) => Some(Simple::Int(number)),
+            (Value::Integer(number), Conversion::Integer) => {
+                fits(number, self.limits.bits).then_some(Simple::Int(number))
+            }
             (Value::Date(date), Conversion::EpochDays) => {
                 Some(Simple::Int(date.epoch_days().into()))
             }
@@ -201,28 +241,33 @@ impl Cell {
         losses: &mut LossCounts,
     ) -> Result<Datum<'a>, ValueError> {
         match self.value(event) {
-            Value::Null | Value::Absent => Ok(self.missing.datum()),
+            Value::Null if self.nullable => Ok(Datum::Null),
+            Value::Null => Err(ValueError::RequiredIsNull),
+            Value::Absent => (self.absent.as_ref().map(Constant::datum)).ok_or(ValueError::Unknown),
             Value::Unavailable => {
                 losses.unavailable += 1;
                 Ok(self.placeholder.datum())
             }
-            value => match self.conversion.apply(value, buffer) {
-                Ok(datum) => Ok(datum),
-                Err(error) => self.on_error(error, losses).map(|()| Datum::Null),
-            },
+            value => {
+                match (self.conversion.apply(value, buffer)).and_then(|it| self.limits.check(it)) {
+                    Ok(datum) => Ok(datum),
+                    Err(error) => self.on_error(error, losses).map(|()| Datum::Null),
+                }
+            }
         }
     }
 
+    /// Lets the value become null, if the user has asked for that.
     #[cold]
-    fn on_error(&self, error: ValueError, losses: &mut LossCounts) -> Result<(), ValueError> {
-        match (&self.missing, error) {
-            (Constant::Null, ValueError::BeyondNanoseconds) => losses.overflowed += 1,
-            (Constant::Null, _) if self.tolerant => {
-                losses.failed += 1;
-                losses.last_failure = Some((self.column, error));
-            }
-            _ => return Err(error),
+    pub fn on_error(&self, error: ValueError, losses: &mut LossCounts) -> Result<(), ValueError> {
+        if !(self.tolerant && self.nullable) {
+            return Err(error);
         }
+        match error {
+            ValueError::BeyondNanoseconds => losses.overflowed += 1,
+            _ => losses.failed += 1,
+        }
+        losses.last_failure = Some((self.column, error));
         Ok(())
     }
 }

@@ -32,6 +32,9 @@ pub(crate) enum ValueError {
     InvalidUtf8,
     BeyondNanoseconds,
     NotFinite,
+    BeyondDouble,
+    OutOfRange,
+    Unknown,
     WrongType,
     WrongScale,
     RequiredIsNull,
@@ -106,6 +109,9 @@ impl ValueError {
                 "holds a timestamp outside 1677 to 2262, the range of 64-bit nanoseconds"
             }
             Self::NotFinite => "holds NaN or Infinity, which a precise decimal cannot express",
+            Self::BeyondDouble => "holds a number that is too large or too small for a double",
+            Self::OutOfRange => "holds a number outside the range of its field",
+            Self::Unknown => "has no known value, and the record cannot do without it",
             Self::WrongType => "holds a value of another type than its schema has",
             Self::WrongScale => "holds a decimal with more fractional digits than its schema has",
             Self::RequiredIsNull => "is null, but its schema requires a value",
@@ -123,6 +129,16 @@ impl ValueError {
                  fractional digits, or to microseconds."
             }
             Self::NotFinite => "Set decimal.handling.mode to string or double.",
+            Self::BeyondDouble => "Set decimal.handling.mode to string or precise.",
+            Self::OutOfRange => {
+                "Give a Cast or a TimestampConverter of this field a wider type. If the column was \
+                 narrowed after this change, set event.converting.failure.handling.mode to warn \
+                 until the connector has passed it."
+            }
+            Self::Unknown => {
+                "Add the column to the CD table or the select override. For its old values, set \
+                 CHG_UPD_TO_DEL_INS to 'Y' in IBMSNAP_REGISTER and reinit Capture."
+            }
             Self::WrongType | Self::WrongScale => {
                 "If the table was altered, give its CD table the same column types; otherwise \
                  check the transforms of this field."

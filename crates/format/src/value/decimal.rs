@@ -84,15 +84,21 @@ impl Decimal {
             .filter(|rounded| rounded.without_trailing_zeros() == self.without_trailing_zeros())
     }
 
-    /// The low 64 bits of the whole part, as `BigDecimal.longValue` gives them.
-    pub fn wrapped_whole(self) -> i64 {
-        let exponent = self.scale.unsigned_abs();
-        if self.scale < 0 {
-            (self.unscaled as i64).wrapping_mul(10_i64.wrapping_pow(exponent))
-        } else {
-            let factor = 10_i128.checked_pow(exponent);
-            factor.map_or(0, |factor| (self.unscaled / factor) as i64)
-        }
+    /// Without its fraction; `None` beyond 64 bits.
+    pub fn whole(self) -> Option<i64> {
+        let factor = 10_i128.checked_pow(self.scale.unsigned_abs());
+        let whole = match self.scale {
+            _ if self.unscaled == 0 => 0,
+            ..0 => self.unscaled.checked_mul(factor?)?,
+            _ => factor.map_or(0, |factor| self.unscaled / factor),
+        };
+        whole.try_into().ok()
+    }
+
+    /// The nearest double; `None` if that is infinite, or zero for a number that is not.
+    pub fn to_double(self) -> Option<f64> {
+        let number: f64 = self.nearest();
+        (number.is_finite() && (number != 0.0 || self.unscaled == 0)).then_some(number)
     }
 
     /// The nearest `f32` or `f64`.

@@ -10,7 +10,7 @@ mod redact;
 mod scalar;
 mod temporal;
 
-pub(crate) use cell::{Cell, Conversion, Image};
+pub(crate) use cell::{Cell, Conversion, Image, Limits};
 pub(crate) use datum::{Constant, Datum, ValueError};
 pub(crate) use decimal::Decimal;
 pub(crate) use event::{Event, LossCounts, Simple, Stamps, TableCount};

@@ -59,7 +59,11 @@ impl Op {
     }
 }
 
-// Java's `TimeUnit` rounds towards zero, and saturates.
+fn times(number: i64, factor: i64) -> Result<i64, ValueError> {
+    number.checked_mul(factor).ok_or(ValueError::OutOfRange)
+}
+
+// Java's `TimeUnit` rounds towards zero. Where it would saturate, this gives an error.
 impl Instant {
     fn read(&self, datum: Datum<'_>) -> Result<i64, ValueError> {
         Ok(match (self, datum) {
@@ -67,7 +71,7 @@ impl Instant {
                 java::parse_date(pattern, text).ok_or(ValueError::NotATimestamp)?
             }
             (Self::Unix(precision), Datum::Int(number)) => match precision {
-                UnixPrecision::Seconds => number.saturating_mul(1_000),
+                UnixPrecision::Seconds => times(number, 1_000)?,
                 UnixPrecision::Milliseconds => number,
                 UnixPrecision::Microseconds => number / 1_000,
                 UnixPrecision::Nanoseconds => number / 1_000_000,
@@ -85,9 +89,11 @@ impl Instant {
             }
             Self::Unix(UnixPrecision::Seconds) => millis / 1_000,
             Self::Unix(UnixPrecision::Milliseconds) | Self::Timestamp => millis,
-            Self::Unix(UnixPrecision::Microseconds) => millis.saturating_mul(1_000),
-            Self::Unix(UnixPrecision::Nanoseconds) => millis.saturating_mul(1_000_000),
-            Self::Date => (millis.div_euclid(MILLIS_PER_DAY) as i32).into(),
+            Self::Unix(UnixPrecision::Microseconds) => times(millis, 1_000)?,
+            Self::Unix(UnixPrecision::Nanoseconds) => times(millis, 1_000_000)?,
+            Self::Date => i32::try_from(millis.div_euclid(MILLIS_PER_DAY))
+                .map_err(|_| ValueError::OutOfRange)?
+                .into(),
             Self::Time => millis.rem_euclid(MILLIS_PER_DAY),
         }))
     }

@@ -61,6 +61,25 @@ impl Scalar {
         }
     }
 
+    pub fn cell_mut(&mut self) -> Option<&mut Cell> {
+        match &mut self.source {
+            Source::Cell(cell) => Some(cell),
+            _ => None,
+        }
+    }
+
+    /// Whether some values of its column cannot be written.
+    pub fn can_fail(&self) -> bool {
+        let converts = |op: &Op| matches!(op, Op::Cast(_) | Op::Timestamp { .. });
+        matches!(&self.source, Source::Cell(cell) if cell.conversion.can_fail())
+            || self.ops.iter().any(converts)
+    }
+
+    /// Whether no rule or transform changes the value.
+    pub fn is_plain(&self) -> bool {
+        self.ops.iter().all(|op| matches!(op, Op::OrElse(_)))
+    }
+
     /// Whether it is a column of the table, and differs wherever that does. In doubt, it is not.
     pub fn is_lossless(&self, table: &Table) -> bool {
         let Source::Cell(cell) = &self.source else {
@@ -68,9 +87,7 @@ impl Scalar {
         };
         let column = &table.columns[cell.column];
         // A null can become the default, and a value that does not fit can become null.
-        !column.nullable
-            && self.ops.iter().all(|op| matches!(op, Op::OrElse(_)))
-            && cell.conversion.is_lossless(column.data_type)
+        !column.nullable && self.is_plain() && cell.conversion.is_lossless(column.data_type)
     }
 
     /// A shortcut to what [`Self::evaluate`] gives, where there is one.
@@ -113,9 +130,13 @@ impl Scalar {
             Source::CountedEvents => Datum::Int(counted.map_or(0, |table| table.events as i64)),
         };
         if self.ops.is_empty() {
-            Ok(datum)
-        } else {
-            self.apply_ops(datum, &mut scratch.by_op)
+            return Ok(datum);
+        }
+        match (self.apply_ops(datum, &mut scratch.by_op), &self.source) {
+            (Err(error), Source::Cell(cell)) => {
+                (cell.on_error(error, &mut scratch.losses)).map(|()| Datum::Null)
+            }
+            (outcome, _) => outcome,
         }
     }
 

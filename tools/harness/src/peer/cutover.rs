@@ -86,6 +86,7 @@ pub fn run(route: Route) -> Result<String> {
     (pipeline.connector)
         .set("poll.interval.ms", 100)
         .set("provide.transaction.metadata", true)
+        .set("value.converter.ignore.default.for.nullables", false)
         .set("topic.creation.default.partitions", 3)
         .set("topic.creation.default.replication.factor", 1);
     // While the column moves, Debezium reads the table from the catalog and would not need the history.

@@ -83,6 +83,8 @@ pub fn set_some(
 impl Choices {
     pub fn random(random: &mut Rng) -> Self {
         let mut properties = Properties::default();
+        // This, and the converters' and transforms' options for NULL, spell Debezium's defaults out.
+        properties.set("event.converting.failure.handling.mode", "warn");
         set_some(random, &mut properties, "", OPTIONAL);
         properties
             .set(
@@ -112,9 +114,14 @@ impl Choices {
             );
             let options: [(_, &[_]); 1] = [("connect.meta.data", &["false"])];
             set_some(random, &mut properties, "value.converter.", &options);
+            for side in ["key.converter.", "value.converter."] {
+                properties.set(&format!("{side}ignore.default.for.nullables"), false);
+            }
         } else {
             for side in ["key.converter.", "value.converter."] {
-                properties.set(&format!("{side}schemas.enable"), random.bool());
+                properties
+                    .set(&format!("{side}schemas.enable"), random.bool())
+                    .set(&format!("{side}replace.null.with.default"), true);
                 let options: [(_, &[_]); 2] = [
                     ("decimal.format", &["NUMERIC"]),
                     ("replace.null.with.default", &["false"]),

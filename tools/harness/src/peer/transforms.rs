@@ -83,6 +83,7 @@ fn append_for_rows(properties: &mut Properties, (class, options): Step) {
         properties,
         &format!("org.apache.kafka.connect.transforms.{class}"),
     );
+    properties.set(&format!("{prefix}replace.null.with.default"), true);
     for (key, value) in options.iter().chain(&[("predicate", "rows")]) {
         properties.set(&format!("{prefix}{key}"), value);
     }
@@ -98,6 +99,7 @@ fn append_for_rows(properties: &mut Properties, (class, options): Step) {
 pub fn choose(random: &mut Rng, properties: &mut Properties) {
     if random.u8(..3) == 0 {
         let prefix = append(properties, "io.debezium.transforms.ExtractNewRecordState");
+        properties.set(&format!("{prefix}replace.null.with.default"), true);
         set_some(random, properties, &prefix, UNWRAP);
         if random.u8(..3) > 0 {
             for &step in pick(random, ON_ROWS) {

@@ -125,7 +125,7 @@ impl Watch {
             Operation::Update { before, after, .. } => {
                 // A scan can miss a row that an update moves.
                 self.suspicion.iter_mut().for_each(|it| it.explain_a_row());
-                (before.filter(|it| !it.agrees(after, key)), Some(after))
+                (before.filter(|it| it.differs(after, key)), Some(after))
             }
             Operation::Delete { before } => {
                 self.suspicion.iter_mut().for_each(|it| it.explain_a_row());
