@@ -14,6 +14,7 @@ pub struct Proxy {
     advertised_port: Option<u16>,
     /// How many more bytes the server may send.
     allowance: Arc<AtomicUsize>,
+    connections: Arc<AtomicUsize>,
     running: Option<(Arc<AtomicBool>, JoinHandle<()>)>,
 }
 
@@ -25,6 +26,7 @@ impl Proxy {
             target: target.into(),
             advertised_port: None,
             allowance: Arc::new(AtomicUsize::new(usize::MAX)),
+            connections: Arc::default(),
             running: None,
         })
     }
@@ -55,12 +57,14 @@ impl Proxy {
             Some(real) => Flow::KafkaAnswers(real, self.port),
             None => Flow::Limited(Arc::clone(&self.allowance)),
         };
+        let connections = Arc::clone(&self.connections);
         let thread = thread::spawn(move || {
             let mut open = Vec::new();
             for client in listener.incoming().flatten() {
                 if stopped.load(Ordering::SeqCst) {
                     break;
                 }
+                connections.fetch_add(1, Ordering::SeqCst);
                 // A server that cannot be reached shows as a closed connection.
                 open.extend(
                     relay(client, &target, answers.clone())
@@ -74,6 +78,11 @@ impl Proxy {
         });
         self.running = Some((stop, thread));
         Ok(())
+    }
+
+    /// How many it has accepted in all.
+    pub fn connections(&self) -> usize {
+        self.connections.load(Ordering::SeqCst)
     }
 
     /// Lets this many more bytes of a plain proxy's server through, after which it seems to hang.

@@ -10,13 +10,13 @@ use integration_tests::{Pipeline, Process, from_script};
 use crate::common::*;
 
 /// The series of one connector.
-struct Scraper {
-    api: Api,
-    connector: String,
+pub struct Scraper {
+    pub api: Api,
+    pub connector: String,
 }
 
 impl Scraper {
-    fn of(pipeline: &Pipeline, worker: &mut Process) -> Result<Self> {
+    pub fn of(pipeline: &Pipeline, worker: &mut Process) -> Result<Self> {
         Ok(Self {
             api: Api::of(worker)?,
             connector: pipeline.name.clone(),
@@ -28,7 +28,7 @@ impl Scraper {
     }
 
     /// `series` is a name without `db2stream_`, then the values of its labels, with spaces between.
-    fn value(&self, series: &str) -> Result<f64> {
+    pub fn value(&self, series: &str) -> Result<f64> {
         let mut words = series.split(' ');
         let name = format!("db2stream_{}{{", words.next().unwrap_or_default());
         let labels: Vec<_> = words.chain([&*self.connector]).collect();
@@ -43,7 +43,7 @@ impl Scraper {
         Ok(value.parse()?)
     }
 
-    fn wait_until(
+    pub fn wait_until(
         &self,
         worker: &mut Process,
         series: &str,
@@ -52,7 +52,7 @@ impl Scraper {
         worker.wait_for(series, |_| Ok(holds(self.value(series)?).then_some(())))
     }
 
-    fn expect(&self, worker: &mut Process, expected: &[(&str, f64)]) -> Result<()> {
+    pub fn expect(&self, worker: &mut Process, expected: &[(&str, f64)]) -> Result<()> {
         for &(series, value) in expected {
             (self.wait_until(worker, series, |found| found == value))
                 .with_context(|| format!("it is {:?}, not {value}", self.value(series).ok()))?;

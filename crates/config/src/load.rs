@@ -76,7 +76,7 @@ impl ConnectorSettings {
     }
 }
 
-fn sample() -> Reader {
+pub(crate) fn sample() -> Reader {
     let mut reader = Reader::default();
     for (key, value) in SAMPLE {
         reader.insert(key, Entry::new(key, value, Place::default()));

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use crate::confinement::confine;
 use crate::interpret::{self, Sources};
 
-use crate::load::{Read, examine, read_resolved, read_trusted};
+use crate::load::{Read, examine, read_resolved, read_trusted, sample};
 
 use crate::reader::{Entry, Reader};
 use crate::source::providers::Providers;
@@ -129,6 +129,23 @@ impl From<Read> for FileConnector {
     }
 }
 
+impl FileConnector {
+    /// Whether a value comes from a key store or a `${PROVIDER:PATH:KEY}`, and so can change while
+    /// the process runs.
+    pub fn has_secret_files(&self) -> bool {
+        let names_a_file = |reference: &str| {
+            (reference.split_once('}')).is_some_and(|(inner, _)| inner.matches(':').count() > 1)
+        };
+        self.unresolved.iter().any(|reader| {
+            reader.keys_under("").iter().any(|key| {
+                let value = reader.entry(key).map_or("", |entry| &entry.value);
+                key.ends_with("ssl.keystore.location")
+                    || value.split("${").skip(1).any(names_a_file)
+            })
+        })
+    }
+}
+
 impl WorkerSettings {
     /// Resolves a connector's references afresh, and reads it.
     pub fn connector(&self, keys: &KeyMap, origin: Origin) -> Result<Prepared, Problems> {
@@ -139,6 +156,17 @@ impl WorkerSettings {
             resolved,
         };
         report.problems().map_or(Ok(prepared), Err)
+    }
+
+    /// Whether the files that the worker's own Kafka clients log in with hold other secrets by now.
+    pub fn have_kafka_secrets_changed(&self) -> bool {
+        let sources = Sources {
+            worker: self.keys.clone(),
+            connector: sample(),
+        };
+        let mut report = Report::default();
+        let read = read_trusted(sources, &self.environment, Purpose::Run, &mut report);
+        report.passed() && read.settings.kafka.secrets() != self.kafka.secrets()
     }
 
     /// The verdict on each key of a connector from the API.

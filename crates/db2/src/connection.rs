@@ -10,7 +10,7 @@ use tempfile::NamedTempFile;
 use crate::cli::{Canceller, Driver, Parameter, Session, Statement};
 use crate::diagnosis::diagnose;
 use crate::parameter::{integer_output, parameter};
-use crate::{Cursor, connection_string};
+use crate::{Cursor, accounts, connection_string};
 
 /// A connection in autocommit mode. After a transient error it must be replaced, not reused:
 /// the driver may have reconnected on its own and lost the session's state.
@@ -36,7 +36,7 @@ impl Connection {
             .transpose()?;
         let text =
             connection_string::build(settings, certificates.as_ref().map(NamedTempFile::path))?;
-        let session = Session::connect(driver, text.expose()).map_err(|error| {
+        let explain = |error| {
             let DatabaseSettings {
                 name,
                 host,
@@ -47,6 +47,9 @@ impl Connection {
             diagnose(&error, shutdown).context(format!(
                 "cannot connect to Db2 database {name} at {host}:{port} as {user}"
             ))
+        };
+        let session = accounts::log_in(settings, shutdown, || {
+            Session::connect(driver, text.expose()).map_err(explain)
         })?;
         if let Some(timeout) = settings.query_timeout {
             session.watchdog.warn_after(timeout);

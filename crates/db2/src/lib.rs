@@ -7,6 +7,7 @@
 //! - Names reach SQL only as delimited identifiers, and values only as parameters. The exception is
 //!   `setup`, whose statements are printed and never run.
 
+mod accounts;
 pub mod catalog;
 #[allow(unsafe_code)]
 mod cli;
@@ -29,6 +30,7 @@ mod source_table;
 mod sql;
 mod watchdog;
 
+pub use accounts::forget_refused_login;
 pub use connection::Connection;
 pub use cursor::{Cursor, Layout};
 

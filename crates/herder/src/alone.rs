@@ -41,10 +41,10 @@ pub(crate) fn supervise(shared: &Arc<Shared>) -> bool {
         (worker.reports, worker.last_round) = (reports, Instant::now());
         drop(worker);
 
-        let outcomes = || definitions.keys().map(|name| runners.success(name));
-        let is_done = has_files && exits.by_itself && outcomes().all(|ended| ended.is_some());
+        let names = || definitions.keys();
+        let is_done = has_files && exits.by_itself && names().all(|name| runners.is_over(name));
         if (is_stopping || is_done) && runners.busy().next().is_none() {
-            return is_clean_exit && !(has_files && outcomes().any(|ended| ended == Some(false)));
+            return is_clean_exit && !(has_files && names().any(|name| runners.has_failed(name)));
         }
         shared.wait_for_work(ROUND);
     }

@@ -1,5 +1,6 @@
 //! The requests that a worker answers.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -21,6 +22,9 @@ const STUCK_AFTER: Duration = Duration::from_secs(600);
 const JOIN_TIMEOUT: Duration = Duration::from_secs(15);
 /// How often a change of a configuration yields to other requests.
 const MOST_TRIES: usize = 20;
+const OUTDATED_SECRETS: &str = "the worker is cut off from its cluster, and its secrets for Kafka have \
+                                changed since it started";
+const SECRETS_INTERVAL: Duration = Duration::from_secs(5);
 
 type Supervisor = JoinHandle<Result<bool, Error>>;
 
@@ -30,6 +34,7 @@ pub struct Herder {
     pub(crate) shared: Arc<Shared>,
     topics: JoinedTopics,
     supervisor: Arc<Mutex<Option<Supervisor>>>,
+    has_outdated_secrets: Arc<AtomicBool>,
 }
 
 impl Herder {
@@ -51,8 +56,14 @@ impl Herder {
         })?;
         let own = Arc::clone(&shared);
         spawn("kafka-id", move || learn_cluster_id(&own))?;
+        let has_outdated_secrets = Arc::<AtomicBool>::default();
+        if shared.settings.cluster.is_some() {
+            let (own, outdated) = (Arc::clone(&shared), Arc::clone(&has_outdated_secrets));
+            spawn("kafka-secrets", move || watch_secrets(&own, &outdated))?;
+        }
         Ok(Self {
             shared,
+            has_outdated_secrets,
             topics,
             supervisor: Arc::new(Mutex::new(Some(supervisor))),
         })
@@ -200,6 +211,9 @@ impl Herder {
 
     /// Fails only if a restart would help, so never for an outage of Db2 or Kafka.
     pub fn liveness(&self) -> Result<(), String> {
+        if self.has_outdated_secrets.load(Ordering::Relaxed) {
+            return Err(OUTDATED_SECRETS.into());
+        }
         match self.shared.state().last_round.elapsed() < STUCK_AFTER {
             true => Ok(()),
             false => Err("the thread that supervises the connectors is stuck".into()),
@@ -272,6 +286,17 @@ impl Herder {
 pub(crate) fn find<'a>(all: &'a mut Definitions, name: &str) -> Result<&'a mut Definition> {
     all.get_mut(name)
         .ok_or_else(|| RequestError::NotFound(name.to_owned()))
+}
+
+/// The cluster's own clients keep their secrets for life, so only a restart gives them new ones.
+fn watch_secrets(shared: &Shared, outdated: &AtomicBool) {
+    while shared.shutdown.sleep(SECRETS_INTERVAL).is_ok() {
+        let is_cut_off = shared.state().unready.is_some();
+        let is_outdated = is_cut_off && shared.settings.have_kafka_secrets_changed();
+        if !outdated.swap(is_outdated, Ordering::Relaxed) && is_outdated {
+            tracing::error!("/livez fails, because {OUTDATED_SECRETS}. Restart the worker.");
+        }
+    }
 }
 
 /// Whatever keeps it from an answer keeps the connectors from Kafka too, and they report it.

@@ -12,6 +12,7 @@ mod cluster;
 mod herder;
 mod offsets;
 mod records;
+mod restart;
 mod runner;
 mod shared;
 mod stored;

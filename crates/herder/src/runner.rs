@@ -2,14 +2,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use db2stream_config::{Origin, Prepared};
+use db2stream_config::{FileConnector, Origin, Prepared};
 use db2stream_model::{Code, Error, Shutdown};
 use db2stream_worker::Monitor;
 
 use crate::records::{Definition, Definitions, PendingRequest, Report, State, Target, shortened};
+use crate::restart::{Failure, PendingRestart, Restarts, STABLE_RUN};
 use crate::shared::Shared;
 use crate::threads::spawn;
 
@@ -45,11 +47,14 @@ struct Runner {
     /// The ids of the definition's requests that the monitor was given.
     submitted: Vec<String>,
     run: Option<Run>,
+    /// Those that have led to the present run, or lead to the next.
+    automatic_restarts: Restarts,
 }
 
 /// One start of a connector.
 struct Run {
     restarts: u64,
+    started: Instant,
     stop: Shutdown,
     stopping_since: Option<Instant>,
     progress: Arc<Progress>,
@@ -60,7 +65,10 @@ struct Run {
 #[derive(Default)]
 struct Progress {
     prepared: OnceLock<Prepared>,
+    /// Is set before the outcome.
+    restart: OnceLock<PendingRestart>,
     outcome: OnceLock<Result<(), Error>>,
+    is_restart_due: AtomicBool,
 }
 
 impl Runners {
@@ -138,10 +146,23 @@ impl Runners {
         busy.map(|(name, runner)| (name, &runner.definition))
     }
 
-    /// Whether the connector has ended by itself and stays so, and if so whether it succeeded.
-    pub fn success(&self, name: &str) -> Option<bool> {
-        let run = self.by_name.get(name)?.run.as_ref()?;
-        run.ended.and(run.progress.outcome.get()).map(Result::is_ok)
+    /// Whether the connector has ended by itself, and the worker need not stay up for it.
+    pub fn is_over(&self, name: &str) -> bool {
+        let is_awaited = |run: &Run| {
+            run.progress
+                .restart
+                .get()
+                .is_some_and(|it| it.keeps_worker_up)
+        };
+        self.ended_run(name).is_some_and(|run| !is_awaited(run))
+    }
+
+    pub fn has_failed(&self, name: &str) -> bool {
+        (self.ended_run(name)).is_some_and(|run| matches!(run.progress.outcome.get(), Some(Err(_))))
+    }
+
+    fn ended_run(&self, name: &str) -> Option<&Run> {
+        (self.by_name.get(name)?.run.as_ref()).filter(|run| run.ended.is_some())
     }
 }
 
@@ -160,6 +181,7 @@ impl Runner {
                 .unwrap_or_default(),
             submitted: Vec::new(),
             run: None,
+            automatic_restarts: Restarts::default(),
         }
     }
 
@@ -184,11 +206,19 @@ impl Runner {
             run.stopping_since.get_or_insert_with(Instant::now);
             run.stop.request();
         }
+        let is_automatic =
+            run.stopping_since.is_none() && run.progress.is_restart_due.load(Ordering::Acquire);
         let is_due = |ended: Instant| {
             run.stopping_since.is_some()
+                || is_automatic
                 || is_clustered && run.was_fenced() && ended.elapsed() >= WAIT_AFTER_FENCING
         };
         if run.ended.is_some_and(is_due) {
+            let restart = run.progress.restart.get().filter(|_| is_automatic);
+            self.automatic_restarts = restart.map(|it| it.restarts.clone()).unwrap_or_default();
+            if is_automatic {
+                self.monitor.count_restart();
+            }
             self.run = None;
             self.withdraw_requests(Monitor::is_pending);
         }
@@ -215,6 +245,7 @@ impl Runner {
     fn start(&mut self, name: &str, is_first: bool, shared: &Arc<Shared>) {
         let run = Run {
             restarts: self.definition.restarts,
+            started: Instant::now(),
             stop: Shutdown::default(),
             stopping_since: None,
             progress: Arc::default(),
@@ -223,6 +254,7 @@ impl Runner {
         let (name, definition) = (name.to_owned(), self.definition.clone());
         let (shared, monitor) = (Arc::clone(shared), self.monitor.clone());
         let (stop, progress) = (run.stop.clone(), Arc::clone(&run.progress));
+        let (restarts, started) = (self.automatic_restarts.clone(), run.started);
         let spawned = spawn("connector", move || {
             // At the error level, so that no choice of log level drops the name.
             let _span = tracing::error_span!("connector", name = %name).entered();
@@ -233,6 +265,13 @@ impl Runner {
             let outcome = catch_panic(|| {
                 let prepared = prepare(&definition, is_first, &shared)?;
                 let prepared = progress.prepared.get_or_init(|| prepared);
+                if restarts.count() == 0 {
+                    // Somebody may have unlocked the account. A stop shows again in the run.
+                    let database = &prepared.settings.database;
+                    drop(db2stream_worker::forget_refused_login(
+                        database, started, &stop,
+                    ));
+                }
                 db2stream_worker::run(&prepared.settings, &monitor, &stop)
             });
             match &outcome {
@@ -245,8 +284,35 @@ impl Runner {
                 Err(error) if definition.files.is_some() => tracing::error!("{error}"),
                 Err(error) => tracing::error!("{}", progress.scrub(&error.to_string())),
             }
+            let failed = outcome.as_ref().err().filter(|_| !stop.is_requested());
+            let restart = failed.and_then(|error| {
+                let file = own_file(&definition, &shared);
+                restarts.after(&Failure {
+                    error,
+                    lasted: started.elapsed(),
+                    keys: &definition.config,
+                    settings: progress.prepared.get().map(|it| &it.settings),
+                    has_secret_files: file.is_some_and(FileConnector::has_secret_files),
+                })
+            });
+            let restart = restart.map(|restart| progress.restart.get_or_init(|| restart));
             progress.outcome.get_or_init(|| outcome);
             shared.wake();
+
+            let read_secrets = || {
+                let read = (shared.settings).connector(&definition.config, origin(&definition));
+                Some(read.ok()?.settings.secrets())
+            };
+            if let Some(restart) = restart {
+                if restart.keeps_worker_up {
+                    tracing::info!("{}", restart.announcement());
+                }
+                if restart.wait(&stop, read_secrets).is_ok() {
+                    tracing::info!("Starting again (restart {}).", restart.restarts.count());
+                    progress.is_restart_due.store(true, Ordering::Release);
+                    shared.wake();
+                }
+            }
         });
         if let Err(error) = spawned {
             tracing::error!("{error}");
@@ -274,11 +340,19 @@ impl Runner {
             (Some(_), _) if target == Target::Running => (State::Restarting, None),
             (None, Some(Err(_))) if is_clustered && run.was_fenced() => (State::Restarting, None),
             (None, Some(Err(error))) => {
-                let trace = shortened(run.progress.scrub(&error.to_string()));
-                (State::Failed, Some(trace))
+                let error = shortened(run.progress.scrub(&error.to_string()));
+                let next = run.progress.restart.get().map(PendingRestart::announcement);
+                let lines = [error].into_iter().chain(self.restarts_line()).chain(next);
+                (State::Failed, Some(Vec::from_iter(lines).join("\n")))
             }
+            _ if run.started.elapsed() < STABLE_RUN => (State::Running, self.restarts_line()),
             _ => (State::Running, None),
         }
+    }
+
+    fn restarts_line(&self) -> Option<String> {
+        let count = self.automatic_restarts.count();
+        (count > 0).then(|| format!("Automatic restarts: {count}"))
     }
 
     fn report(&self, shared: &Shared) -> Report {
@@ -336,10 +410,14 @@ pub(crate) fn origin(definition: &Definition) -> Origin {
     }
 }
 
+fn own_file<'a>(definition: &Definition, shared: &'a Shared) -> Option<&'a FileConnector> {
+    let mut files = shared.settings.files.iter();
+    files.find(|file| definition.files.is_some() && file.keys == *definition.config)
+}
+
 fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<Prepared, Error> {
     let (settings, origin) = (&shared.settings, origin(definition));
-    let mut files = settings.files.iter();
-    let own = files.find(|file| origin == Origin::Files && file.keys == *definition.config);
+    let own = own_file(definition, shared);
     if let Some(file) = own.filter(|_| is_first) {
         return Ok(file.prepared.clone());
     }

@@ -68,8 +68,7 @@ impl Connector {
         let task = Status {
             state,
             worker_id: report.map_or(own_id, |report| &report.worker_id).to_owned(),
-            trace: report
-                .and_then(|report| report.trace.clone().filter(|_| state == State::Failed)),
+            trace: (report.filter(|report| report.state == state)).and_then(|it| it.trace.clone()),
         };
         let since_reset = report.filter(|report| report.topic_resets == definition.topic_resets);
         let is_taskless = state == State::Stopped

@@ -7,6 +7,7 @@ use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry};
 
 use crate::series::Series;
+use crate::staleness::Staleness;
 use crate::tables::TableMetrics;
 
 /// Capture commits every 30 s by default, and a backlog can take hours.
@@ -41,6 +42,11 @@ pub struct ConnectorMetrics {
     pub kafka_up: Gauge,
     pub retrying: Gauge,
     pub retries: IntCounter,
+    pub restarts: IntCounter,
+    pub staleness: Staleness,
+    pub change_tables_span: Gauge,
+    pub pruning_enabled: Gauge,
+    pub pruning_failing: Gauge,
     pub records: IntCounter,
     pub record_bytes: IntCounter,
     pub acknowledgement_lag: Histogram,
@@ -89,6 +95,11 @@ impl ConnectorMetrics {
             kafka_up: series.gauge("kafka_up", "Whether Kafka answers."),
             retrying: series.gauge("retrying", "Whether a transient error is being retried or waited out."),
             retries: series.counter("retries_total", "Tries that failed and were repeated."),
+            restarts: series.counter("restarts_total", "Automatic restarts after a failure."),
+            staleness: Staleness::new(series.gauge("staleness_seconds", "The time since every table's topic was last known to be current.")),
+            change_tables_span: series.gauge("change_tables_span_seconds", "From the oldest commit that a CD table holds to the newest commit."),
+            pruning_enabled: series.gauge("pruning_enabled", "Whether the connector is to move its row in IBMSNAP_PRUNE_SET."),
+            pruning_failing: series.gauge("pruning_failing", "Whether its last try to do so has failed."),
             records: series.counter("records_total", "Records handed to Kafka's producer."),
             record_bytes: series.counter("record_bytes_total", "Their keys and values, before compression."),
             acknowledgement_lag: series.histogram("acknowledgement_lag_seconds", "From the oldest Db2 commit of a batch to Kafka's acknowledgement of the batch.", &LAG_BUCKETS),
@@ -163,6 +174,7 @@ impl ConnectorMetrics {
     pub(crate) fn gather(&self) -> Vec<MetricFamily> {
         let lag_ns = now_ns().saturating_sub(self.oldest_pending_ns.load(Relaxed));
         self.lag.set(lag_ns.max(0) as f64 / 1e9);
+        self.staleness.measure();
         let _updates = self.tables.hold_updates();
         self.registry.gather()
     }

@@ -6,6 +6,7 @@
 
 mod connector;
 mod series;
+mod staleness;
 mod tables;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use prometheus::{Gauge, Registry, TextEncoder};
 
 pub use connector::{ConnectorMetrics, SnapshotMetrics, State};
 pub use prometheus::IntCounter;
+pub use staleness::Staleness;
 pub use tables::{TableLabels, TableMetrics};
 
 /// The media type of what [`render`] returns.

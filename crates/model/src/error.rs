@@ -33,6 +33,8 @@ pub enum Code {
     Gap,
     /// A transient error has outlasted `errors.max.retries`.
     RetriesExhausted,
+    /// A scan without chunks keeps being cut off, and each try sends its rows again.
+    ScanCutOff,
     /// Any other fact about the data or the setup that a retry would meet again.
     Failed,
 }
@@ -57,20 +59,31 @@ pub enum Action {
     Stop,
 }
 
-fn policy(code: Code, scope: Scope) -> Action {
-    use Code::{
-        Db2Busy, Failed, Fenced, Gap, Interrupted, LoginRefused, NoKey, NotFound, NotGranted,
-        RecordTooLarge, RetriesExhausted, RowFilter, Unavailable,
-    };
-    match (code, scope) {
-        (Unavailable | Db2Busy, _) => Action::Retry,
-        (Interrupted | LoginRefused | Fenced | RetriesExhausted, _) | (_, Scope::Connector) => {
-            Action::Stop
+/// When a connector that an error has stopped starts again by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Restart {
+    /// The cause can be removed outside the connector, as by a GRANT.
+    WithBackoff,
+    /// Each further try with the same secrets would bring the account nearer to being locked.
+    WithNewSecrets,
+    /// Only with `auto.restart.enabled=true`: it takes a decision, or the user has set a limit.
+    IfEnabled,
+    Never,
+}
+
+/// An error that is of no table stops the connector where this says quarantine.
+fn policy(code: Code) -> (Action, Restart) {
+    use Code::*;
+    match code {
+        Unavailable | Db2Busy => (Action::Retry, Restart::WithBackoff),
+        NotGranted | NotFound | RecordTooLarge | RowFilter | NoKey | Failed => {
+            (Action::Quarantine, Restart::WithBackoff)
         }
-        (
-            NotGranted | NotFound | RecordTooLarge | RowFilter | NoKey | Gap | Failed,
-            Scope::Row | Scope::Table,
-        ) => Action::Quarantine,
+        Gap | ScanCutOff => (Action::Quarantine, Restart::IfEnabled),
+        RetriesExhausted => (Action::Stop, Restart::IfEnabled),
+        LoginRefused => (Action::Stop, Restart::WithNewSecrets),
+        // Two instances would fence each other in turn.
+        Fenced | Interrupted => (Action::Stop, Restart::Never),
     }
 }
 
@@ -145,7 +158,7 @@ impl Error {
     #[must_use]
     pub fn of_tables(mut self, tables: impl IntoIterator<Item = TableId>) -> Self {
         let is_open = self.0.tables.is_empty() && !self.0.is_widened;
-        if is_open && policy(self.0.code, Scope::Table) == Action::Quarantine {
+        if is_open && policy(self.0.code).0 == Action::Quarantine {
             self.0.tables.extend(tables);
         }
         self
@@ -173,7 +186,14 @@ impl Error {
     }
 
     pub fn action(&self) -> Action {
-        policy(self.code(), self.scope())
+        match policy(self.code()).0 {
+            Action::Quarantine if self.scope() == Scope::Connector => Action::Stop,
+            action => action,
+        }
+    }
+
+    pub fn restart(&self) -> Restart {
+        policy(self.code()).1
     }
 
     pub fn is_transient(&self) -> bool {
@@ -187,6 +207,11 @@ impl Error {
 
     pub fn is_interrupted(&self) -> bool {
         self.0.code == Code::Interrupted
+    }
+
+    /// Such an error says nothing of the work in hand, so it is no reason to give that work up.
+    pub fn is_login_refused(&self) -> bool {
+        self.0.code == Code::LoginRefused
     }
 
     /// Whether a statement failed because its table does not exist or may not be read.

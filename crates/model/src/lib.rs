@@ -21,7 +21,7 @@ mod value;
 
 pub use backoff::Backoff;
 pub use change::{Change, ChangeBatch, Operation, SnapshotMarker};
-pub use error::{Action, Code, Error, Result, Scope};
+pub use error::{Action, Code, Error, Restart, Result, Scope};
 pub use key::{Key, KeyRange};
 pub use lsn::Lsn;
 pub use notice::{ScanStatus, SnapshotNotice};

@@ -216,7 +216,7 @@ impl<'a, H: Host> Dispatcher<'a, H> {
                 return self.shutdown.sleep(pause);
             }
         }
-        if is_busy || scan.table.may_fail && error.is_permanent() {
+        if is_busy || scan.table.may_fail && error.is_permanent() && !error.is_login_refused() {
             if std::mem::replace(&mut scan.status, ScanStatus::SqlException)
                 == ScanStatus::Succeeded
             {
@@ -233,7 +233,9 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             );
             let remedy = "Ask the DBA what ends the statement, such as a governor. With a unique NOT NULL key and \
                           no select override, a table is read in short chunks.";
-            return Err(Error::permanent(cause, remedy).of_table(&scan.table.source.table.id));
+            return Err(
+                Error::new(Code::ScanCutOff, cause, remedy).of_table(&scan.table.source.table.id)
+            );
         }
         // An outage fails the jobs of all threads, and counts once.
         if job.round == self.round || !error.is_transient() {

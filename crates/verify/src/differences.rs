@@ -79,7 +79,8 @@ pub struct Differences {
 /// `tables` are all captured tables, by slot, and `unloaded` those without a definition. `catch_up`
 /// returns once all that is committed by then is in Kafka; the caller has waited likewise just before.
 /// A large table's scan may stop after `min_scan_time`.
-/// A refusal by Kafka, the registry or a table is an [`Outcome::Impossible`], and no error.
+/// A refusal by Kafka, the registry or a table is an [`Outcome::Impossible`], and no error. A refused
+/// login is one.
 pub fn find_differences(
     settings: &ConnectorSettings,
     tables: &[SourceTable],
@@ -91,7 +92,7 @@ pub fn find_differences(
     let prepared = Plan::new(settings, tables, unloaded, subjects)
         .and_then(|plan| Ok((plan, TopicReader::open(&settings.kafka, shutdown)?)));
     let (mut plan, kafka) = match prepared {
-        Err(error) if error.is_permanent() => {
+        Err(error) if error.is_permanent() && !error.is_login_refused() => {
             let outcome = Outcome::Impossible(error.cause().into());
             return Ok(Differences::new(subjects, &outcome));
         }

@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, PoisonError};
 use db2stream_model::{ChangeBatch, Error, Position, Result, SchemaChange, SnapshotNotice, Table};
 use db2stream_state::Checkpoint;
 
+use crate::monitor::CaughtUp;
+
 pub(crate) enum Message {
     /// Says which table the changes numbered `slot` belong to from now on, and what its record key is.
     Define {
@@ -32,6 +34,7 @@ pub(crate) enum Message {
     /// Makes the last checkpoint durable before anything more is sent, and then answers if asked to.
     Store(Option<Sender<()>>),
     Heartbeat,
+    CaughtUp(CaughtUp),
     /// The last message.
     End(Result<()>),
 }

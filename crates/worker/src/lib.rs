@@ -27,6 +27,7 @@ pub use commands::forecast;
 pub use commands::offsets::{OffsetChange, put_offset, set_offset};
 pub use commands::tables::{Outcome, StoredTables, TableRequest, list_tables};
 pub use connector::{run, tail};
+pub use db2stream_db2::forget_refused_login;
 pub use db2stream_snapshot::{above_progress_bars, show_progress_bars};
 pub use monitor::{Monitor, RunStatus, table_json};
 pub use reader::STALLED_AFTER;

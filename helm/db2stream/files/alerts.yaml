@@ -29,6 +29,31 @@ groups:
         annotations:
           summary: Connector {{ $labels.connector }} has stopped on an error.
 
+      # A connector that fails soon after each restart may never be failed for a whole minute.
+      - alert: Db2streamRestarting
+        expr: |
+          max by (namespace, job, connector) (increase(db2stream_restarts_total{job="db2stream"}[1h])) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: Connector {{ $labels.connector }} keeps failing and starting again.
+
+      # Whatever the cause. A pause is meant, and the first snapshot is left alone while it sends rows.
+      - alert: Db2streamTopicsStale
+        expr: |
+          max by (namespace, job, connector) (
+            db2stream_staleness_seconds{job="db2stream"}
+            unless ignoring (state) db2stream_connector_state{job="db2stream",state=~"paused|stopped"} == 1
+            unless ignoring (kind) (
+              db2stream_snapshot_running{job="db2stream",kind="initial"} == 1
+              and ignoring (kind, outcome) db2stream_snapshots_total{job="db2stream",kind="initial",outcome="completed"} == 0
+              and ignoring (kind) increase(db2stream_records_total{job="db2stream"}[10m]) > 0
+            )
+          ) > 600
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The topics of connector {{ $labels.connector }} may be {{ $value | humanizeDuration }} old.
+
       - alert: Db2streamConnectorIdle
         expr: |
           max by (namespace, job, connector) (db2stream_connector_state{job="db2stream",state=~"running|failed"}) == 0
@@ -170,3 +195,23 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Capture does not record {{ $value }} tables of connector {{ $labels.connector }}.
+
+      - alert: Db2streamPruningFails
+        expr: |
+          max by (namespace, job, connector) (db2stream_pruning_failing{job="db2stream"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Connector {{ $labels.connector }} cannot tell Capture how far to prune.
+
+      # Six hours where the connector drives the pruning. Otherwise a day beyond Capture's default retention limit.
+      - alert: Db2streamChangeTablesGrowing
+        expr: |
+          max by (namespace, job, connector) (
+            (db2stream_change_tables_span_seconds{job="db2stream"} > 6 * 3600 and db2stream_pruning_enabled{job="db2stream"} == 1)
+            or db2stream_change_tables_span_seconds{job="db2stream"} > 8 * 86400
+          )
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The CD tables of connector {{ $labels.connector }} hold {{ $value | humanizeDuration }} of changes.

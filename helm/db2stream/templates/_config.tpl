@@ -96,6 +96,8 @@
 {{- range $name, $keys := .Values.connectors -}}
   {{- if not (kindIs "invalid" $keys) -}}
     {{- $config := dict "connector.class" "io.debezium.connector.db2.Db2Connector" -}}
+    {{- /* A pod that ends is started again, and would try a refused password each time. */ -}}
+    {{- if not $.Values.cluster.enabled }}{{ $_ := set $config "auto.restart.enabled" "true" }}{{ end -}}
     {{- range $key, $value := $keys -}}
       {{- $owner := printf "connectors.%s" $name -}}
       {{- if kindIs "slice" $value -}}

@@ -259,3 +259,94 @@ tests:
       - eval_time: 22m
         expr: *firing
         exp_samples: []
+
+  - name: topics grow stale, unless the connector is paused or its first snapshot sends rows
+    interval: 1m
+    input_series:
+      - {series: 'up{job="db2stream",instance="a"}', values: '1x30'}
+      - {series: 'db2stream_staleness_seconds{job="db2stream",instance="a",connector="sick"}', values: '0+60x20 5x9'}
+      - {series: 'db2stream_staleness_seconds{job="db2stream",instance="a",connector="well"}', values: '35x30'}
+      - {series: 'db2stream_staleness_seconds{job="db2stream",instance="a",connector="paused"}', values: '0+60x30'}
+      - {series: 'db2stream_connector_state{job="db2stream",instance="a",connector="paused",state="paused"}', values: '1x30'}
+      - {series: 'db2stream_staleness_seconds{job="db2stream",instance="a",connector="first"}', values: '0+60x30'}
+      - {series: 'db2stream_snapshot_running{job="db2stream",instance="a",connector="first",kind="initial"}', values: '1x30'}
+      - {series: 'db2stream_snapshots_total{job="db2stream",instance="a",connector="first",kind="initial",outcome="completed"}', values: '0x30'}
+      - {series: 'db2stream_records_total{job="db2stream",instance="a",connector="first"}', values: '0+100x30'}
+      - {series: 'db2stream_staleness_seconds{job="db2stream",instance="a",connector="blocking"}', values: '0+60x30'}
+      - {series: 'db2stream_snapshot_running{job="db2stream",instance="a",connector="blocking",kind="initial"}', values: '1x30'}
+      - {series: 'db2stream_snapshots_total{job="db2stream",instance="a",connector="blocking",kind="initial",outcome="completed"}', values: '1x30'}
+      - {series: 'db2stream_records_total{job="db2stream",instance="a",connector="blocking"}', values: '0+100x30'}
+      - {series: 'db2stream_staleness_seconds{job="db2stream",instance="a",connector="hung"}', values: '0+60x30'}
+      - {series: 'db2stream_snapshot_running{job="db2stream",instance="a",connector="hung",kind="initial"}', values: '1x30'}
+      - {series: 'db2stream_snapshots_total{job="db2stream",instance="a",connector="hung",kind="initial",outcome="completed"}', values: '0x30'}
+      - {series: 'db2stream_records_total{job="db2stream",instance="a",connector="hung"}', values: '7x30'}
+    promql_expr_test:
+      - eval_time: 14m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 17m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamTopicsStale",connector="blocking"}', value: 1}
+          - {labels: '{alertname="Db2streamTopicsStale",connector="hung"}', value: 1}
+          - {labels: '{alertname="Db2streamTopicsStale",connector="sick"}', value: 1}
+      - eval_time: 23m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamTopicsStale",connector="blocking"}', value: 1}
+          - {labels: '{alertname="Db2streamTopicsStale",connector="hung"}', value: 1}
+
+  - name: a connector is restarted again and again
+    interval: 1m
+    input_series:
+      - {series: 'up{job="db2stream",instance="a"}', values: '1x90'}
+      - {series: 'db2stream_restarts_total{job="db2stream",instance="a",connector="sick"}', values: '0x9 1x4 2x4 3x70'}
+      - {series: 'db2stream_restarts_total{job="db2stream",instance="a",connector="well"}', values: '0x9 1x80'}
+    promql_expr_test:
+      - eval_time: 17m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 25m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamRestarting",connector="sick"}', value: 1}
+      - eval_time: 85m
+        expr: *firing
+        exp_samples: []
+
+  - name: the prune point cannot be moved
+    interval: 1m
+    input_series:
+      - {series: 'up{job="db2stream",instance="a"}', values: '1x30'}
+      - {series: 'db2stream_pruning_failing{job="db2stream",instance="a",connector="sick"}', values: '1x19 0x10'}
+      - {series: 'db2stream_pruning_failing{job="db2stream",instance="a",connector="well"}', values: '1x9 0x20'}
+    promql_expr_test:
+      - eval_time: 16m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamPruningFails",connector="sick"}', value: 1}
+      - eval_time: 22m
+        expr: *firing
+        exp_samples: []
+
+  - name: CD tables hold more than their pruning should leave
+    interval: 1m
+    input_series:
+      - {series: 'up{job="db2stream",instance="a"}', values: '1x70'}
+      - {series: 'db2stream_change_tables_span_seconds{job="db2stream",instance="a",connector="pruned"}', values: '30000x70'}
+      - {series: 'db2stream_pruning_enabled{job="db2stream",instance="a",connector="pruned"}', values: '1x70'}
+      - {series: 'db2stream_change_tables_span_seconds{job="db2stream",instance="a",connector="well"}', values: '600x70'}
+      - {series: 'db2stream_pruning_enabled{job="db2stream",instance="a",connector="well"}', values: '1x70'}
+      - {series: 'db2stream_change_tables_span_seconds{job="db2stream",instance="a",connector="retained"}', values: '604800x70'}
+      - {series: 'db2stream_pruning_enabled{job="db2stream",instance="a",connector="retained"}', values: '0x70'}
+      - {series: 'db2stream_change_tables_span_seconds{job="db2stream",instance="a",connector="never"}', values: '800000x70'}
+      - {series: 'db2stream_pruning_enabled{job="db2stream",instance="a",connector="never"}', values: '0x70'}
+    promql_expr_test:
+      - eval_time: 50m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 62m
+        expr: *firing
+        exp_samples:
+          - {labels: '{alertname="Db2streamChangeTablesGrowing",connector="never"}', value: 1}
+          - {labels: '{alertname="Db2streamChangeTablesGrowing",connector="pruned"}', value: 1}

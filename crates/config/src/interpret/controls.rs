@@ -1,7 +1,7 @@
-//! The start position and quarantine.
+//! The start position, quarantine and restarts.
 
 use crate::reader::Reader;
-use crate::{ControlSettings, QuarantineSettings, SnapshotMode, StartPosition};
+use crate::{ControlSettings, QuarantineSettings, RestartSettings, SnapshotMode, StartPosition};
 
 const START: &str = "start.position";
 const QUARANTINE: &str = "quarantine.enabled";
@@ -32,5 +32,21 @@ pub(crate) fn read(reader: &mut Reader, mode: SnapshotMode) -> ControlSettings {
         quarantine: (is_enabled && mode.streams()).then_some(QuarantineSettings {
             retry_interval: retry_interval.filter(|interval| !interval.is_zero()),
         }),
+        restart: restart(reader),
+        change_tables_interval: (reader.millis("metrics.change.tables.interval.ms", 0))
+            .filter(|interval| !interval.is_zero()),
+    }
+}
+
+fn restart(reader: &mut Reader) -> RestartSettings {
+    const LIMIT: &str = "auto.restart.max.restarts";
+    let enabled = reader.boolean("auto.restart.enabled");
+    let limit = reader.number(LIMIT, -1..=i32::MAX);
+    if enabled == Some(false) {
+        reader.no_effect(LIMIT, "`auto.restart.enabled` is off");
+    }
+    RestartSettings {
+        enabled,
+        limit: limit.and_then(|limit| limit.try_into().ok()),
     }
 }

@@ -11,6 +11,17 @@ pub struct ControlSettings {
     pub start: Option<StartPosition>,
     /// `None` lets any permanent error stop the connector.
     pub quarantine: Option<QuarantineSettings>,
+    pub restart: RestartSettings,
+    /// `metrics.change.tables.interval.ms`; `None` never measures them.
+    pub change_tables_interval: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RestartSettings {
+    /// `auto.restart.enabled`; with `None` the error decides.
+    pub enabled: Option<bool>,
+    /// `auto.restart.max.restarts`.
+    pub limit: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug)]

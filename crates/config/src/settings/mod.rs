@@ -8,6 +8,7 @@ mod converter;
 mod database;
 mod format;
 mod kafka;
+mod logins;
 mod regex;
 mod rest;
 mod secret;

@@ -151,8 +151,8 @@ impl Builder<'_> {
                 ("class", _) => self.set("connector.class", &written, node),
                 ("tasksMax", _) => self.set("tasks.max", &written, node),
                 ("state", _) => self.set("initial_state", &written, node),
-                ("pause", Some("false"))
-                | ("autoRestart" | "listOffsets" | "alterOffsets" | "version", _) => {
+                ("autoRestart", None) => self.auto_restart(node),
+                ("pause", Some("false")) | ("listOffsets" | "alterOffsets" | "version", _) => {
                     self.judge(
                         &written,
                         node,
@@ -180,6 +180,26 @@ impl Builder<'_> {
             self.set_name("metadata.name", name);
         }
         Ok(())
+    }
+
+    fn auto_restart(&mut self, policy: &Node) {
+        const ENABLED: &str = "auto.restart.enabled";
+        // As in Strimzi, the section alone turns restarts on.
+        if matches!(policy.value, Value::Map(_)) && policy.get("enabled").is_none() {
+            let place = Place::new(self.source, Some(policy.line));
+            (self.reader).insert(ENABLED, Entry::new("spec.autoRestart", "true", place));
+        }
+        for (member, node) in policy.members() {
+            let written = format!("spec.autoRestart.{member}");
+            match member.as_str() {
+                "enabled" => self.set(ENABLED, &written, node),
+                "maxRestarts" => self.set("auto.restart.max.restarts", &written, node),
+                _ => {
+                    let note = "db2stream has a back-off of its own";
+                    self.judge(&written, node, Verdict::NoEffect, note);
+                }
+            }
+        }
     }
 
     fn set_name(&mut self, written: &str, node: &Node) {

@@ -193,6 +193,19 @@ fn a_key_beside_the_rest_bodys_config_is_refused() {
 }
 
 #[test]
+fn strimzis_auto_restart_is_on_unless_it_says_otherwise() {
+    for (section, enabled, limit) in [
+        ("{ maxRestarts: 3 }", true, Some(3)),
+        ("{ enabled: false }", false, None),
+    ] {
+        let text = STRIMZI.replace("{ enabled: true }", section);
+        let loaded = alone("c.yaml", text).load(Purpose::Run).unwrap();
+        let restart = loaded.connectors[0].controls.restart;
+        assert_eq!((restart.enabled, restart.limit), (Some(enabled), limit));
+    }
+}
+
+#[test]
 fn a_manifest_may_hold_several_connectors_and_other_resources() {
     let second = STRIMZI.replace("name: ledger", "name: cards");
     let text = format!("{STRIMZI}---\napiVersion: v1\nkind: Secret\n---\n{second}---\n");
@@ -201,8 +214,8 @@ fn a_manifest_may_hold_several_connectors_and_other_resources() {
     assert_eq!(names, ["ledger", "cards"]);
     assert_has(&loaded.report, "kind is not KafkaConnector");
     assert_eq!(
-        verdict(&loaded.report, "spec.autoRestart"),
-        Verdict::NoEffect
+        verdict(&loaded.report, "spec.autoRestart.enabled"),
+        Verdict::Honoured
     );
     assert_eq!(
         finding(&loaded.report, "database.port").place.line,

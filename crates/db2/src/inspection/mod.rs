@@ -1,5 +1,6 @@
-//! Queries about the state of replication that a running connector has no need for. All only read.
+//! Queries about the state of replication that reading changes does not need. All only read.
 
+mod growth;
 mod pruning;
 
 use std::collections::HashMap;
@@ -12,6 +13,7 @@ use crate::catalog;
 use crate::setup::Encoding;
 use crate::sql::{COMMITTED, integer, name, table_at};
 use crate::{Connection, qualified};
+pub use growth::change_tables_span_ns;
 pub use pruning::{PruneSet, Subscription, count_up_to, subscriptions};
 
 /// What the catalog says of a table, as far as capturing it goes.

@@ -1,6 +1,6 @@
 //! A connector in the forms that Connect's replies have.
 
-use db2stream_herder::{Connector, Status, TableStatus};
+use db2stream_herder::{Connector, State, Status, TableStatus};
 use serde_json::{Value as Json, json};
 
 use crate::masking::mask;
@@ -41,10 +41,7 @@ pub(super) fn status(connector: &Connector) -> Json {
 /// Retries and tables' states go in `trace`: strict clients fail on a member that Connect lacks.
 pub(super) fn task_status(connector: &Connector) -> Option<Json> {
     let task = connector.task.as_ref()?;
-    let retried = connector
-        .retried_error
-        .iter()
-        .filter(|_| task.trace.is_none());
+    let retried = (connector.retried_error.iter()).filter(|_| task.state == State::Running);
     let retried = retried.map(|error| format!("Retrying: {error}"));
     let quarantined = (connector.quarantined.iter())
         .map(|it| format!("Parked: {}.{}: {}", it.schema, it.table, it.cause));

@@ -265,6 +265,7 @@ impl Topic {
     /// A permanent error, or a table that is locked or being loaded, ends only this topic's comparison.
     pub(crate) fn absorb(&mut self, result: Result<()>, context: &str) -> Result<()> {
         match result {
+            Err(error) if error.is_login_refused() => return Err(error),
             Err(error) if error.is_permanent() || error.code() == Code::Db2Busy => {
                 self.fail(error.context(context));
             }

@@ -100,6 +100,7 @@ impl EventCounters {
     }
 
     pub fn note_positions(&self, sent: Option<Position>, stored: Option<Position>) {
+        self.monitor.note_stored(stored);
         let metrics = &self.monitor.metrics;
         for (gauge, position) in [
             (&metrics.sent_position, sent),

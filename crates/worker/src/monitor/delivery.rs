@@ -25,6 +25,7 @@ impl Monitor {
     pub(crate) fn begin_batch(&self, oldest_ns: i64) {
         let mut observed = self.lock();
         let oldest_ns = oldest_ns.saturating_sub(observed.clock_skew_ns);
+        self.note_unsent(oldest_ns);
         let batch = Batch {
             oldest_ns,
             newest_ns: oldest_ns,
@@ -80,7 +81,8 @@ impl Monitor {
             metrics.last_event.set(seconds(batch.newest_ns));
         }
         metrics.kafka_up.set(silence.is_none().into());
-        observed.silence = silence;
+        (observed.silence, observed.delivery.acknowledged) = (silence, records);
+        self.confirm_delivered(&mut observed);
         self.show_lag(&observed);
         self.show_retrying(&observed);
     }

@@ -7,10 +7,10 @@ use std::time::Duration;
 use db2stream_db2::replication::Bound;
 use db2stream_format::Counters;
 use db2stream_metrics::ConnectorMetrics;
-use db2stream_model::{Error, Lsn, now_ns};
+use db2stream_model::{Error, Lsn, Position, now_ns};
 use db2stream_state::{Checkpoint, Request, TableRecords};
 
-use super::tables;
+use super::{CaughtUp, tables};
 
 /// Shared by a connector's threads and whoever supervises it. It outlives restarts.
 #[derive(Clone)]
@@ -48,6 +48,12 @@ pub(super) struct Delivery {
     pub records: u64,
     pub bytes: u64,
     pub waited: Duration,
+    pub acknowledged: u64,
+    /// How many of the oldest records consumers are known to see.
+    pub visible: u64,
+    pub stored: Option<Position>,
+    /// Each with the producer's count of records at that time.
+    pub caught_up: VecDeque<(CaughtUp, u64)>,
 }
 
 pub(super) struct Batch {
@@ -117,6 +123,19 @@ impl Monitor {
         self.metrics.gaps.inc_by(tables as u64);
     }
 
+    pub fn count_restart(&self) {
+        self.metrics.restarts.inc();
+    }
+
+    pub(crate) fn show_pruning(&self, is_enabled: bool, is_failing: bool) {
+        self.metrics.pruning_enabled.set(is_enabled.into());
+        self.metrics.pruning_failing.set(is_failing.into());
+    }
+
+    pub(crate) fn show_change_tables(&self, span_ns: i64) {
+        self.metrics.change_tables_span.set(seconds(span_ns));
+    }
+
     pub fn set_db2_up(&self, is_up: bool) {
         self.metrics.db2_up.set(is_up.into());
     }
@@ -127,7 +146,11 @@ impl Monitor {
         metrics.last_poll.set(seconds(now_ns));
         metrics.captured_position.set(as_float(bound.commit));
         (metrics.capture_lag).set(bound.capture_lag().unwrap_or_default().as_secs_f64());
-        self.lock().clock_skew_ns = bound.read_at_ns.saturating_sub(now_ns);
+        let skew_ns = bound.read_at_ns.saturating_sub(now_ns);
+        self.lock().clock_skew_ns = skew_ns;
+        if let Some(captured_to_ns) = bound.captured_to_ns {
+            self.note_unsent(captured_to_ns.saturating_sub(skew_ns));
+        }
     }
 
     pub(crate) fn note_retry(&self, error: &Error) {

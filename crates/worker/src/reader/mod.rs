@@ -107,7 +107,7 @@ impl Reader {
             signals: Signals::new(settings, &state.offset),
             heartbeat: Heartbeat::new(&settings.heartbeat),
             liveness: Liveness::new(monitor),
-            pruner: Pruner::new(&settings.capture),
+            pruner: Pruner::new(&settings.capture, monitor),
             out: Checkpointer::new(state, channel),
         }
     }

@@ -35,7 +35,10 @@ impl Reader {
         outcome: Result<T>,
     ) -> Result<T> {
         match outcome {
-            Err(error) if error.is_permanent() && error.code() != Code::Gap => {
+            Err(error)
+                if error.is_permanent()
+                    && !matches!(error.code(), Code::Gap | Code::LoginRefused) =>
+            {
                 self.abandon_poll();
                 match self.tables.has_changed(connection) {
                     Ok(true) => Ok(T::default()),
@@ -85,7 +88,7 @@ impl Reader {
     }
 
     fn note_bound(&mut self, bound: Bound) {
-        self.liveness.observe(bound);
+        self.liveness.begin_poll(bound);
         self.background.barriers.note_bound(bound);
         self.unlogged.note_bound(bound);
         self.signals.note_bound(bound);
@@ -225,7 +228,7 @@ impl Reader {
         // A new table is found only once, so an error must not end this. A repair is right for any.
         let sources = self.tables.all_sources();
         let old = match with_records(&self.settings, &sources, &new, &self.shutdown) {
-            Err(error) if error.is_permanent() => Vec::new(),
+            Err(error) if error.is_permanent() && !error.is_login_refused() => Vec::new(),
             old => old.unwrap_or(new),
         };
         for finding in &mut findings {

@@ -1,26 +1,37 @@
-//! Opt-in pruning: tells Capture how far Kafka has durably got.
+//! Opt-in pruning: tells Capture how far Kafka has durably got. Also measures what is not pruned.
 
 use std::time::Instant;
 
 use db2stream_config::CaptureSettings;
 use db2stream_db2::Connection;
-use db2stream_db2::replication::{Bound, allow_pruning};
-use db2stream_model::{Error, Lsn, Position, Result};
+use db2stream_db2::inspection::change_tables_span_ns;
+use db2stream_db2::replication::{Bound, Registration, allow_pruning};
+use db2stream_model::{Code, Error, Lsn, Position, Result};
+
+use super::Reader;
+use crate::monitor::Monitor;
 
 pub(crate) struct Pruner {
     settings: CaptureSettings,
     last_try: Option<Instant>,
     allowed: Option<Lsn>,
     last_error: Option<Error>,
+    monitor: Monitor,
+    last_measured: Instant,
+    is_measuring_failing: bool,
 }
 
 impl Pruner {
-    pub(crate) fn new(settings: &CaptureSettings) -> Self {
+    pub(crate) fn new(settings: &CaptureSettings, monitor: &Monitor) -> Self {
+        monitor.show_pruning(settings.prune.is_some(), false);
         Self {
             settings: settings.clone(),
             last_try: None,
             allowed: None,
             last_error: None,
+            monitor: monitor.clone(),
+            last_measured: Instant::now(),
+            is_measuring_failing: false,
         }
     }
 
@@ -45,13 +56,9 @@ impl Pruner {
             return Ok(());
         };
         self.last_try = Some(Instant::now());
-        let error = match allow_pruning(
-            connection,
-            &self.settings.control_schema,
-            set,
-            point,
-            bound,
-        ) {
+        let moved = allow_pruning(connection, &self.settings.control_schema, set, point, bound);
+        self.monitor.show_pruning(true, moved != Ok(true));
+        let error = match moved {
             Ok(true) => {
                 (self.allowed, self.last_error) = (Some(point), None);
                 return Ok(());
@@ -70,6 +77,36 @@ impl Pruner {
             tracing::warn!("CD tables are not pruned behind this connector: {error}");
         }
         self.last_error = Some(error);
+        Ok(())
+    }
+}
+
+impl Reader {
+    /// A metric is no reason to stop, so only a lost connection is passed on.
+    pub(super) fn measure_change_tables_if_due(
+        &mut self,
+        connection: &mut Connection,
+        bound: Bound,
+    ) -> Result<()> {
+        let interval = self.settings.controls.change_tables_interval;
+        if interval.is_none_or(|interval| self.pruner.last_measured.elapsed() < interval) {
+            return Ok(());
+        }
+        self.pruner.last_measured = Instant::now();
+        let registrations = self.tables.iter().filter_map(|it| it.registration.as_ref());
+        let is_plain = |it: &&Registration| it.is_capturing() && !it.is_view();
+        let tables = Vec::from_iter(registrations.filter(is_plain).map(|it| &it.change_table));
+        let schema = &self.settings.capture.control_schema;
+        let span = change_tables_span_ns(connection, schema, &tables, bound);
+        let was_failing = std::mem::replace(&mut self.pruner.is_measuring_failing, span.is_err());
+        match span {
+            Ok(span_ns) => self.monitor.show_change_tables(span_ns),
+            Err(error) if !error.is_permanent() && error.code() != Code::Db2Busy => {
+                return Err(error);
+            }
+            Err(_) if was_failing => {}
+            Err(error) => tracing::warn!("The growth of the CD tables is not measured: {error}"),
+        }
         Ok(())
     }
 }

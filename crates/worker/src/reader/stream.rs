@@ -40,6 +40,7 @@ impl Reader {
             if let Some(bound) = bound {
                 let stored = self.out.channel.stored_position();
                 self.pruner.advance_if_due(connection, stored, bound)?;
+                self.measure_change_tables_if_due(connection, bound)?;
                 self.retry.succeeded();
             }
             self.heartbeat.beat_if_due(connection, &self.out.channel)?;
@@ -89,6 +90,7 @@ impl Reader {
         let loaded = (self.unlogged).check(connection, bound, &self.tables, &mut self.out.state)?;
         self.respond(&loaded, bound.commit)?;
         if is_reached {
+            self.report_caught_up()?;
             self.start_background_work(bound)?;
         }
         self.advance_repair(connection)?;

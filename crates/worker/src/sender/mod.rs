@@ -131,6 +131,9 @@ impl<'d, D: Destination> Sender<'d, D> {
                     self.router.own().heartbeat(self.destination)?;
                     self.repeat_checkpoint();
                 }
+                Ok(Message::CaughtUp(caught_up)) => {
+                    (self.monitor).note_caught_up(caught_up, self.destination.records_sent());
+                }
                 Ok(Message::End(outcome)) => return outcome,
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => {

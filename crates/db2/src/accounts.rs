@@ -1,0 +1,119 @@
+//! Keeps the process from locking a Db2 account: its logins to one account take turns, and the
+//! secrets that Db2 has refused are not sent again.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::time::{Duration, Instant};
+
+use db2stream_config::{DatabaseSettings, Secret};
+use db2stream_model::{Error, Result, Shutdown};
+
+const TURN_POLL_INTERVAL: Duration = Duration::from_millis(2);
+
+/// Host, port and user.
+type Account = (String, u16, String);
+/// The refusal of the last login, if it was refused.
+type LastLogin = Arc<Mutex<Option<Refusal>>>;
+
+static ACCOUNTS: Mutex<BTreeMap<Account, LastLogin>> = Mutex::new(BTreeMap::new());
+
+struct Refusal {
+    secrets: Vec<Secret>,
+    error: Error,
+    at: Instant,
+}
+
+/// Calls `connect`, unless the account's last login was refused and had the same secrets.
+pub(crate) fn log_in<T>(
+    settings: &DatabaseSettings,
+    shutdown: &Shutdown,
+    connect: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    in_turn(settings, shutdown, |last| {
+        let secrets = settings.secrets();
+        if let Some(refusal) = last.as_ref().filter(|it| it.secrets == secrets) {
+            return Err(refusal.error.clone());
+        }
+        let outcome = connect();
+        match &outcome {
+            Ok(_) => *last = None,
+            Err(error) if error.is_login_refused() => {
+                let (error, at) = (error.clone(), Instant::now());
+                *last = Some(Refusal { secrets, error, at });
+            }
+            Err(_) => {}
+        }
+        outcome
+    })?
+}
+
+/// Allows one more try of a login that was refused before an operator `asked` for a start.
+pub fn forget_refused_login(
+    settings: &DatabaseSettings,
+    asked: Instant,
+    shutdown: &Shutdown,
+) -> Result<()> {
+    in_turn(settings, shutdown, |last| {
+        last.take_if(|refusal| refusal.at < asked);
+    })
+}
+
+fn in_turn<T>(
+    settings: &DatabaseSettings,
+    shutdown: &Shutdown,
+    work: impl FnOnce(&mut Option<Refusal>) -> T,
+) -> Result<T> {
+    let (host, user) = (settings.host.to_lowercase(), settings.user.to_uppercase());
+    let mut accounts = ACCOUNTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let account = Arc::clone(accounts.entry((host, settings.port, user)).or_default());
+    drop(accounts);
+    loop {
+        // A stop must not wait for the logins of other connectors.
+        match account.try_lock() {
+            Ok(mut last) => return Ok(work(&mut last)),
+            Err(TryLockError::Poisoned(last)) => return Ok(work(&mut last.into_inner())),
+            Err(TryLockError::WouldBlock) => shutdown.sleep(TURN_POLL_INTERVAL)?,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+
+    use db2stream_config::ConnectorSettings;
+    use db2stream_model::Code;
+
+    use super::*;
+
+    #[test]
+    fn refused_secrets_are_sent_once_by_all_threads_until_an_operator_asks() {
+        let (tries, shutdown) = (AtomicU32::new(0), Shutdown::default());
+        let settings = |password| {
+            let pairs = [("database.user", "once"), ("database.password", password)];
+            ConnectorSettings::from_pairs(&pairs).unwrap().database
+        };
+        let is_let_in = |password| {
+            let connect = || {
+                tries.fetch_add(1, SeqCst);
+                (password == "new")
+                    .then_some(())
+                    .ok_or_else(|| Error::new(Code::LoginRefused, "", ""))
+            };
+            log_in(&settings(password), &shutdown, connect).is_ok()
+        };
+        let before = Instant::now();
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(|| assert!(!is_let_in("old")));
+            }
+        });
+        forget_refused_login(&settings("old"), before, &shutdown).unwrap();
+        assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 1));
+        forget_refused_login(&settings("old"), Instant::now(), &shutdown).unwrap();
+        assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 2));
+        assert_eq!((is_let_in("new"), tries.load(SeqCst)), (true, 3));
+        // A later rotation may bring an earlier password back.
+        assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 4));
+    }
+}
