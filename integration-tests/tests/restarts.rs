@@ -19,7 +19,7 @@ fn impatient() -> Result<Pipeline> {
 }
 
 /// Replaces the file at once, as a kubelet does, and returns the reference to it.
-fn write_secret(pipeline: &Pipeline, text: &str) -> Result<String> {
+pub fn write_secret(pipeline: &Pipeline, text: &str) -> Result<String> {
     fs::write(pipeline.path("next"), text)?;
     fs::rename(pipeline.path("next"), pipeline.path("secret"))?;
     Ok(format!(

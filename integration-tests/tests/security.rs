@@ -4,6 +4,7 @@ use anyhow::Result;
 use integration_tests::{Broker, Database, Pipeline, from_script, store};
 
 use crate::common::*;
+use crate::restarts::write_secret;
 
 const SECRETS: [&str; 3] = ["store-secret", "key-secret", "sasl-secret"];
 
@@ -149,6 +150,20 @@ fn a_wrong_scram_password_is_reported_but_not_shown() -> Result<()> {
     let log = expect_refusal(&pipeline, &["Kafka", "sasl.jaas.config"])?;
     assert!(!log.contains("not-the-one"), "{log}");
     Ok(())
+}
+
+#[test]
+fn a_refused_scram_password_is_read_again_from_its_file() -> Result<()> {
+    let secrets = Pipeline::new()?;
+    let reference = write_secret(&secrets, "not-the-one")?;
+    let mut pipeline = sasl("SASL_PLAINTEXT", "SCRAM-SHA-512", &reference)?;
+    (pipeline.connector).set("retriable.restart.connector.wait.ms", 10);
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for_log("when its secrets have changed")?;
+    write_secret(&secrets, "sasl-secret")?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?, ["r1"]);
+    connector.terminate()
 }
 
 /// A simulator that speaks only TLS, so a connector that gets through has used it.

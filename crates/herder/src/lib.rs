@@ -9,6 +9,7 @@
 
 mod alone;
 mod cluster;
+mod connector_thread;
 mod herder;
 mod offsets;
 mod records;

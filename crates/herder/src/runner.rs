@@ -1,17 +1,17 @@
 //! Makes connectors' threads follow their definitions. Nothing here waits for a connector.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use db2stream_config::{FileConnector, Origin, Prepared};
-use db2stream_model::{Code, Error, Shutdown};
+use db2stream_config::Origin;
+use db2stream_model::{Code, Shutdown};
 use db2stream_worker::Monitor;
 
+use crate::connector_thread::{ConnectorThread, Progress};
 use crate::records::{Definition, Definitions, PendingRequest, Report, State, Target, shortened};
-use crate::restart::{Failure, PendingRestart, Restarts, STABLE_RUN};
+use crate::restart::{PendingRestart, Restarts, STABLE_RUN};
 use crate::shared::Shared;
 use crate::threads::spawn;
 
@@ -60,15 +60,6 @@ struct Run {
     progress: Arc<Progress>,
     /// When its end was noticed.
     ended: Option<Instant>,
-}
-
-#[derive(Default)]
-struct Progress {
-    prepared: OnceLock<Prepared>,
-    /// Is set before the outcome.
-    restart: OnceLock<PendingRestart>,
-    outcome: OnceLock<Result<(), Error>>,
-    is_restart_due: AtomicBool,
 }
 
 impl Runners {
@@ -251,70 +242,18 @@ impl Runner {
             progress: Arc::default(),
             ended: None,
         };
-        let (name, definition) = (name.to_owned(), self.definition.clone());
-        let (shared, monitor) = (Arc::clone(shared), self.monitor.clone());
-        let (stop, progress) = (run.stop.clone(), Arc::clone(&run.progress));
-        let (restarts, started) = (self.automatic_restarts.clone(), run.started);
-        let spawned = spawn("connector", move || {
-            // At the error level, so that no choice of log level drops the name.
-            let _span = tracing::error_span!("connector", name = %name).entered();
-            let with_the_worker = stop.clone();
-            let _hook = shared
-                .shutdown
-                .on_request(move || with_the_worker.request());
-            let outcome = catch_panic(|| {
-                let prepared = prepare(&definition, is_first, &shared)?;
-                let prepared = progress.prepared.get_or_init(|| prepared);
-                if restarts.count() == 0 {
-                    // Somebody may have unlocked the account. A stop shows again in the run.
-                    let database = &prepared.settings.database;
-                    drop(db2stream_worker::forget_refused_login(
-                        database, started, &stop,
-                    ));
-                }
-                db2stream_worker::run(&prepared.settings, &monitor, &stop)
-            });
-            match &outcome {
-                Ok(()) => tracing::info!("Stopped."),
-                Err(error) if shared.settings.cluster.is_some() && error.code() == Code::Fenced => {
-                    tracing::warn!(
-                        "Fenced by another instance. The connector starts again if it is still this worker's."
-                    );
-                }
-                Err(error) if definition.files.is_some() => tracing::error!("{error}"),
-                Err(error) => tracing::error!("{}", progress.scrub(&error.to_string())),
-            }
-            let failed = outcome.as_ref().err().filter(|_| !stop.is_requested());
-            let restart = failed.and_then(|error| {
-                let file = own_file(&definition, &shared);
-                restarts.after(&Failure {
-                    error,
-                    lasted: started.elapsed(),
-                    keys: &definition.config,
-                    settings: progress.prepared.get().map(|it| &it.settings),
-                    has_secret_files: file.is_some_and(FileConnector::has_secret_files),
-                })
-            });
-            let restart = restart.map(|restart| progress.restart.get_or_init(|| restart));
-            progress.outcome.get_or_init(|| outcome);
-            shared.wake();
-
-            let read_secrets = || {
-                let read = (shared.settings).connector(&definition.config, origin(&definition));
-                Some(read.ok()?.settings.secrets())
-            };
-            if let Some(restart) = restart {
-                if restart.keeps_worker_up {
-                    tracing::info!("{}", restart.announcement());
-                }
-                if restart.wait(&stop, read_secrets).is_ok() {
-                    tracing::info!("Starting again (restart {}).", restart.restarts.count());
-                    progress.is_restart_due.store(true, Ordering::Release);
-                    shared.wake();
-                }
-            }
-        });
-        if let Err(error) = spawned {
+        let thread = ConnectorThread {
+            name: name.to_owned(),
+            definition: self.definition.clone(),
+            is_first,
+            restarts: self.automatic_restarts.clone(),
+            started: run.started,
+            shared: Arc::clone(shared),
+            monitor: self.monitor.clone(),
+            stop: run.stop.clone(),
+            progress: Arc::clone(&run.progress),
+        };
+        if let Err(error) = spawn("connector", move || thread.run()) {
             tracing::error!("{error}");
             run.progress.outcome.get_or_init(|| Err(error));
         }
@@ -396,50 +335,11 @@ impl Run {
     }
 }
 
-impl Progress {
-    fn scrub(&self, text: &str) -> String {
-        let prepared = self.prepared.get();
-        prepared.map_or_else(|| text.to_owned(), |prepared| prepared.scrub(text))
-    }
-}
-
 pub(crate) fn origin(definition: &Definition) -> Origin {
     match definition.files {
         Some(_) => Origin::Files,
         None => Origin::Api,
     }
-}
-
-fn own_file<'a>(definition: &Definition, shared: &'a Shared) -> Option<&'a FileConnector> {
-    let mut files = shared.settings.files.iter();
-    files.find(|file| definition.files.is_some() && file.keys == *definition.config)
-}
-
-fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<Prepared, Error> {
-    let (settings, origin) = (&shared.settings, origin(definition));
-    let own = own_file(definition, shared);
-    if let Some(file) = own.filter(|_| is_first) {
-        return Ok(file.prepared.clone());
-    }
-    let prepared = settings.connector(&definition.config, origin).map_err(|problems| {
-        Error::permanent(
-            problems.to_string(),
-            "Correct the configuration, or what it refers to on this worker, and restart the connector.",
-        )
-    })?;
-    for finding in prepared.warnings.iter().filter(|_| own.is_none()) {
-        tracing::warn!("{finding}");
-    }
-    Ok(prepared)
-}
-
-fn catch_panic(work: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| {
-        Err(Error::permanent(
-            "the connector panicked, which is a bug in db2stream",
-            "The worker's standard error says where. Report that, and restart the connector.",
-        ))
-    })
 }
 
 fn metric(state: State) -> db2stream_metrics::State {
@@ -451,19 +351,5 @@ fn metric(state: State) -> db2stream_metrics::State {
         State::Stopped => Metric::Stopped,
         State::Failed => Metric::Failed,
         State::Restarting => Metric::Restarting,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_becomes_the_connectors_error() {
-        let error = catch_panic(|| std::panic::resume_unwind(Box::new("defect"))).unwrap_err();
-        assert_eq!(
-            error.cause(),
-            "the connector panicked, which is a bug in db2stream"
-        );
     }
 }

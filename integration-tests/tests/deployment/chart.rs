@@ -77,6 +77,9 @@ fn a_single_pod_never_overlaps_its_successor() -> Result<()> {
     let objects = render(&json!({"cluster": {"enabled": false}, "replicaCount": 1}))?;
     let strategy = &find(&objects, "Deployment")?["spec"]["strategy"];
     assert_eq!(*strategy, json!({"type": "Recreate"}));
+    // Its restarts would each repeat a refused login.
+    let files = find(&objects, "ConfigMap")?["data"].to_string();
+    assert!(files.contains("auto.restart.enabled"), "{files}");
     Ok(())
 }
 
