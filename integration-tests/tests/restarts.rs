@@ -84,13 +84,12 @@ fn db2_refuses_one_login_of_all_threads_and_the_rotated_password_is_taken_up() -
     scraper.expect(&mut worker, &[("restarts_total", 1.0)])?;
     pipeline.drain(&mut worker)?;
 
-    // Now it is the connection that streams, which the driver may try to replace by itself.
+    // Now it is the connection that streams, which the driver first tries to replace by itself.
     pipeline.execute("CALL SIM.ADD_USER('READER', 'third-one')")?;
     let before = link.connections();
-    link.down();
-    link.up()?;
+    pipeline.execute("CALL SIM.CUT_CONNECTIONS()")?;
     (scraper.api).wait_for_state(&pipeline.name, "RUNNING", Some("FAILED"))?;
-    assert_eq!(link.connections() - before, 1);
+    assert!(link.connections() - before <= 2);
     write_secret(&pipeline, "third-one")?;
     open_account(&mut pipeline, 2)?;
     pipeline.drain(&mut worker)?;

@@ -35,7 +35,7 @@ metadata:
 spec:
   class: io.debezium.connector.db2.Db2Connector
   tasksMax: 1
-  autoRestart: { enabled: true }
+  version: 3.7.0
   config:
     topic.prefix: bank
     database.hostname: db2.test
@@ -198,7 +198,7 @@ fn strimzis_auto_restart_is_on_unless_it_says_otherwise() {
         ("{ maxRestarts: 3 }", true, Some(3)),
         ("{ enabled: false }", false, None),
     ] {
-        let text = STRIMZI.replace("{ enabled: true }", section);
+        let text = STRIMZI.replace("version: 3.7.0", &format!("autoRestart: {section}"));
         let loaded = alone("c.yaml", text).load(Purpose::Run).unwrap();
         let restart = loaded.connectors[0].controls.restart;
         assert_eq!((restart.enabled, restart.limit), (Some(enabled), limit));
@@ -213,10 +213,7 @@ fn a_manifest_may_hold_several_connectors_and_other_resources() {
     let names: Vec<_> = loaded.connectors.iter().map(|c| &c.name).collect();
     assert_eq!(names, ["ledger", "cards"]);
     assert_has(&loaded.report, "kind is not KafkaConnector");
-    assert_eq!(
-        verdict(&loaded.report, "spec.autoRestart.enabled"),
-        Verdict::Honoured
-    );
+    assert_eq!(verdict(&loaded.report, "spec.version"), Verdict::NoEffect);
     assert_eq!(
         finding(&loaded.report, "database.port").place.line,
         Some(13)
