@@ -1,6 +1,7 @@
 //! `db2stream doctor`. Most tests break something, apply the printed remedy, and ask again.
 
 mod database;
+mod keys_and_masks;
 mod services;
 mod values;
 

@@ -107,6 +107,7 @@ fn each_target_goes_by_the_bytes_of_its_own_keys() -> Result<()> {
     set(
         &mut pipeline,
         &[
+            ("message.key.collisions.allowed", "true"),
             ("targets.millis.time.precision.mode", "connect"),
             ("targets.double.decimal.handling.mode", "double"),
             ("targets.masked.transforms", "mask"),

@@ -48,7 +48,7 @@ impl KeyEncoder {
         let node = loop {
             let topics = vec![String::new(); routes.len()];
             let chain = &settings.chain();
-            match transform::apply(chain, create.clone(), None, &topics, warnings) {
+            match transform::apply(chain, create.clone(), None, &topics) {
                 Ok(Outcome::Kept(draft)) => break draft.key?,
                 Ok(Outcome::RoutedBy(route)) => routes.push(route),
                 Ok(Outcome::Dropped) | Err(_) => break create.key?,

@@ -98,7 +98,7 @@ impl Compiler {
     #[cold]
     fn compile(&mut self, (draft, delete): Drafts, routes: &[String]) -> Result<Plan> {
         let doing = format!("writing a record for topic {}", draft.topic);
-        let outcome = transform::apply(&self.transforms, draft, delete, routes, &mut self.warnings);
+        let outcome = transform::apply(&self.transforms, draft, delete, routes);
         let plan = outcome.and_then(|outcome| match outcome {
             Outcome::Kept(draft) => self.lower(*draft).map(Plan::Record),
             Outcome::Dropped => Ok(Plan::Dropped),
@@ -117,7 +117,7 @@ impl Compiler {
 
     /// Asks no registry and gives no warning.
     pub fn topic_of(&self, draft: Draft) -> Option<String> {
-        match transform::apply(&self.transforms, draft, None, &[], &mut Warnings::muted()) {
+        match transform::apply(&self.transforms, draft, None, &[]) {
             Ok(Outcome::Kept(draft)) => Some(draft.topic),
             _ => None,
         }

@@ -3,11 +3,12 @@
 //! Every target has a [`Formatter`]. Only the first, that of the tables' own topics, writes the
 //! records that are not about a row, and counts events for transaction metadata.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use db2stream_config::{ConnectorSettings, FormatSettings, PatternList};
 use db2stream_model::{Change, Error, RecordSink, Result, Row, Table, TableId, Targets};
 
+use crate::table_topics::TableTopics;
 use crate::{Counters, Formatter, Registries};
 
 pub struct Router {
@@ -24,6 +25,7 @@ struct Target {
     name: String,
     tables: PatternList,
     formatter: Formatter,
+    topics: TableTopics,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -47,12 +49,14 @@ impl Router {
                 name: target.name.clone(),
                 tables: target.tables.clone(),
                 formatter: own.for_target(target, registries(&target.format)?)?,
+                topics: TableTopics::default(),
             });
         }
         let own = Target {
             name: String::new(),
             tables: PatternList::default(),
             formatter: own,
+            topics: TableTopics::default(),
         };
         targets.insert(0, own);
         let mut router = Self {
@@ -103,14 +107,19 @@ impl Router {
         table: &Table,
         key: &[usize],
     ) -> Result<()> {
-        let formatter = &mut self.targets[number].formatter;
+        let Target {
+            formatter, topics, ..
+        } = &mut self.targets[number];
         formatter.define_table(slot, table, key)?;
-        if !self.writers.is_empty()
-            && let Some(topic) = formatter.usual_topic(slot)
-        {
-            self.claim(&topic, Writer::Target(number))?;
+        let Some(topic) = formatter.usual_topic(slot) else {
+            return Ok(());
+        };
+        let routed = topic.routed.clone();
+        topics.add(topic, formatter.settings().filter.allows_key_collisions)?;
+        match routed.filter(|_| !self.writers.is_empty()) {
+            Some(topic) => self.claim(&topic, Writer::Target(number)),
+            None => Ok(()),
         }
-        Ok(())
     }
 
     /// As [`Formatter::write`]. An error in encoding for one target sends the change to none.
@@ -224,6 +233,14 @@ impl Router {
             all.extend(target.formatter.unmatched_column_patterns()?);
         }
         Ok(all)
+    }
+
+    /// The key columns of defined tables that a mode or a transform can round.
+    pub fn rounded_key_columns(&self) -> BTreeSet<String> {
+        let formatters = self.targets.iter().map(|target| &target.formatter);
+        formatters
+            .flat_map(Formatter::rounded_key_columns)
+            .collect()
     }
 
     /// The sums over all targets.

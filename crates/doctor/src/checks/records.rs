@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use db2stream_config::{AvroSettings, ConnectorSettings, Converter, FormatSettings};
-use db2stream_format::Router;
+use db2stream_format::{KEY_ROUNDING_REMEDY, Router};
 use db2stream_model::{
     Error, Lsn, Record, RecordSink, Result, SchemaChange, SchemaChangeKind, SchemaRegistry, TableId,
 };
@@ -238,6 +238,11 @@ fn compile(
     }
     if settings.heartbeat.interval.is_some() {
         note(router.own().heartbeat(topics), None);
+    }
+    for column in router.rounded_key_columns() {
+        let message = "the key cannot hold every value of the column, and unlike in Debezium a row \
+                       whose key would be rounded is refused";
+        report.add(Finding::warning(Check::Records, message, KEY_ROUNDING_REMEDY).about(column));
     }
     for (key, pattern) in router.unmatched_column_patterns()? {
         report.add(unmatched(&key, &pattern, "SCHEMA.TABLE.COLUMN"));

@@ -3,17 +3,40 @@
 use db2stream_model::{Result, Table};
 
 use super::{Formatter, is_skipped, undefined};
-use crate::table::{Variant, unmatched_patterns};
+use crate::table::{Variant, unambiguous_topic, unmatched_patterns};
+use crate::table_topics::TableTopic;
 
 impl Formatter {
     pub(crate) fn tables(&self) -> impl Iterator<Item = &Table> {
         self.tables.iter().flatten().map(|table| &table.shape.table)
     }
 
-    /// The topic of the table's creates, unless it depends on the row or the transform chain fails.
-    pub(crate) fn usual_topic(&self, slot: usize) -> Option<String> {
+    /// The topic of the table's creates.
+    pub(crate) fn usual_topic(&self, slot: usize) -> Option<TableTopic> {
         let shape = &self.tables.get(slot)?.as_ref()?.shape;
-        (self.compiler).topic_of(shape.draft(&self.origin, Variant::Create))
+        let mut create = shape.draft(&self.origin, Variant::Create);
+        let (named, routed) = (create.topic.clone(), self.compiler.topic_of(create.clone()));
+        let topics = &self.origin.settings.topics;
+        let unambiguous = unambiguous_topic(topics, &shape.table.id);
+        create.topic.clone_from(&unambiguous);
+        let rerouted = self
+            .compiler
+            .topic_of(create)
+            .filter(|it| *it != unambiguous);
+        Some(TableTopic {
+            table: shape.table.id.clone(),
+            named,
+            routed,
+            merged_into: topics.only_topic.clone().or(rerouted),
+        })
+    }
+
+    /// The columns, as `SCHEMA.TABLE.COLUMN`, of which some values would be refused in a key.
+    pub(crate) fn rounded_key_columns(&self) -> impl Iterator<Item = String> {
+        self.tables.iter().flatten().flat_map(|defined| {
+            let (table, columns) = (&defined.shape.table, defined.key_check.columns());
+            columns.map(move |column| format!("{}.{}", table.id, table.columns[column].name))
+        })
     }
 
     pub(crate) fn dry_run(&mut self, slot: usize) -> Result<Vec<(String, bool)>> {

@@ -14,6 +14,7 @@ use db2stream_model::{
     TransactionProgress, Value,
 };
 
+use crate::key_check::KeyCheck;
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, EncodeError, Plans};
 use crate::records::{Notice, Origin, history_document, now_ns};
@@ -54,6 +55,7 @@ pub struct Formatter {
 
 struct DefinedTable {
     shape: TableShape,
+    key_check: KeyCheck,
     plans: Plans,
     /// The ways in which changes have departed from the shape. Each has plans of its own.
     incomplete: Vec<Incomplete>,
@@ -127,12 +129,13 @@ impl Formatter {
     /// Makes `slot` stand for the table, in place of any earlier definition. `key` has the
     /// indexes of the columns that make a record's key.
     pub fn define_table(&mut self, slot: usize, table: &Table, key: &[usize]) -> Result<()> {
-        let shape = TableShape::new(
+        let (key_check, shape) = TableShape::new(
             &self.origin.settings,
             table,
             key,
             &mut self.compiler.warnings,
         )
+        .and_then(|shape| Ok((KeyCheck::new(&shape, &self.origin)?, shape)))
         .map_err(|error| {
             error
                 .context(format_args!("table {}", table.id))
@@ -143,6 +146,7 @@ impl Formatter {
         }
         self.tables[slot] = Some(DefinedTable {
             shape,
+            key_check,
             plans: Plans::default(),
             incomplete: Vec::new(),
             counter: self.transactions.table(&table.id.to_string()),
@@ -320,6 +324,7 @@ impl Formatter {
                 continue;
             }
             if is_event {
+                table.key_check.check(event.before, event.after)?;
                 events += 1;
                 event.total_order = event.total_order.saturating_add(1);
                 event.table_order = event.table_order.saturating_add(1);

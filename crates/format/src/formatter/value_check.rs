@@ -128,8 +128,7 @@ impl ValueCheck {
 fn transformed(chain: &[Transform], draft: Draft) -> Option<Draft> {
     let mut routes = Vec::new();
     loop {
-        let warnings = &mut Warnings::muted();
-        match transform::apply(chain, draft.clone(), None, &routes, warnings).ok()? {
+        match transform::apply(chain, draft.clone(), None, &routes).ok()? {
             Outcome::Kept(draft) => return Some(*draft),
             Outcome::RoutedBy(_) => routes.push(String::new()),
             Outcome::Dropped => return None,

@@ -15,7 +15,7 @@ use db2stream_model::{Error, Result, Table, Value};
 pub(crate) use envelope::{NEW_KEY_HEADER, OLD_KEY_HEADER, Variant, source};
 pub(crate) use incomplete::Incomplete;
 pub(crate) use jdbc::Jdbc;
-pub(crate) use names::adjust_schema_name;
+pub(crate) use names::{adjust_schema_name, unambiguous_topic};
 
 use crate::connect::{Expr, Node, Schema, Unknown};
 use crate::value::{Cell, Event, Image, Scalar, Scratch, Source};

@@ -21,6 +21,13 @@ pub(super) fn topic(settings: &TopicSettings, table: &TableId) -> String {
     topic
 }
 
+/// With the schema, and with no two characters spelled alike.
+pub(crate) fn unambiguous_topic(settings: &TopicSettings, table: &TableId) -> String {
+    let mut settings = settings.clone();
+    settings.naming = TopicNaming::SchemaUnicode;
+    topic(&settings, table)
+}
+
 pub(crate) fn adjust_schema_name(name: &str, mode: NameAdjustment) -> String {
     adjust(name, mode, true)
 }

@@ -1,4 +1,4 @@
-//! The `column.*` rules that mask, hash, truncate or describe a column, and what is left undone.
+//! The `column.*` rules that mask, hash, truncate or describe a column.
 
 use db2stream_config::{ColumnAction, FormatSettings};
 use db2stream_model::{Column, DataType, Error, Result, TableId};
@@ -53,6 +53,10 @@ pub(super) fn apply(
         return Ok(Redaction::None);
     };
     let action = actions.iter().find(|action| hides(action)).unwrap_or(first);
+    let is_text = cell.conversion == Conversion::Text && column.data_type != DataType::Xml;
+    if hides(action) && (in_key || !is_text) {
+        return Err(stays_in_clear(column, in_key));
+    }
     if hides(action) && !hides(first) {
         notes.warn(
             "it is masked or hashed. Debezium left it in clear, because a truncate or propagate \
@@ -62,19 +66,11 @@ pub(super) fn apply(
             propagate(column, jdbc, schema);
         }
     }
-    if in_key && !matches!(action, ColumnAction::PropagateSourceType) {
-        notes.warn("as in Debezium, keys hold it in clear: it is not masked, hashed or truncated");
+    if in_key && matches!(action, ColumnAction::Truncate(_)) {
+        notes.warn("as in Debezium, keys hold all of it: cut, they would not tell rows apart");
     }
-    let is_text = cell.conversion == Conversion::Text && column.data_type != DataType::Xml;
     if hides(action) {
         schema.parameters.push(("masked", "true".into()));
-        if !is_text {
-            notes.warn(
-                "as in Debezium, only character columns are masked or hashed, so it stays in \
-                 clear; add it to column.exclude.list to hide it",
-            );
-            return Ok(Redaction::None);
-        }
     }
     let op = match action {
         ColumnAction::PropagateSourceType => {
@@ -114,6 +110,26 @@ pub(super) fn apply(
     } else {
         op
     }))
+}
+
+fn stays_in_clear(column: &Column, in_key: bool) -> Error {
+    let (why, remedy) = match in_key {
+        true => (
+            "it is part of the key",
+            "Make a key of other columns with message.key.columns",
+        ),
+        false => (
+            "only text can be masked or hashed",
+            "Hide it with column.exclude.list",
+        ),
+    };
+    Error::permanent(
+        format!(
+            "a column.mask.* rule matches column {}, which would go out in clear, because {why}",
+            column.name
+        ),
+        format!("{remedy}. If it may be seen, take it out of the rule's patterns."),
+    )
 }
 
 fn propagate(column: &Column, jdbc: Jdbc, schema: &mut Schema) {

@@ -1,7 +1,7 @@
 //! Finds the column patterns that protect nothing, because no captured column matches them.
 
-use db2stream_config::{ColumnAction, FormatSettings, PatternList, Selection};
-use db2stream_model::{Result, Table};
+use db2stream_config::{ColumnAction, FormatSettings, JavaRegex, PatternList, Selection};
+use db2stream_model::{Error, Result, Table};
 
 /// Each with its key. For a target, only its own: the connector's may be about other tables.
 #[cold]
@@ -39,11 +39,51 @@ pub(crate) fn unmatched_patterns<'t>(
         let columns = table.columns.iter();
         columns.map(|column| format!("{}.{}", table.id, column.name))
     };
-    let names: Vec<_> = tables.flat_map(names_in).collect();
+    let tables = Vec::from_iter(tables);
+    let names: Vec<_> = tables.iter().copied().flat_map(names_in).collect();
     let mut unmatched = Vec::new();
     for (key, patterns) in lists {
-        let idle = patterns.unmatched(&names)?.into_iter();
-        unmatched.extend(idle.map(|pattern| (key.clone(), pattern.to_owned())));
+        let idle = patterns.unmatched(&names)?;
+        if key.contains("column.mask.") || key.ends_with("column.exclude.list") {
+            for pattern in patterns.0.iter().filter(|it| idle.contains(&it.as_str())) {
+                refuse_misnamed(&key, pattern, &settings.database_name, &tables)?;
+            }
+        }
+        unmatched.extend(
+            idle.into_iter()
+                .map(|pattern| (key.clone(), pattern.to_owned())),
+        );
     }
     Ok(unmatched)
+}
+
+/// A pattern that matches nothing may be for a table to come. One that names a captured column
+/// with too few or too many qualifiers was meant to hide it.
+fn refuse_misnamed(
+    key: &str,
+    pattern: &JavaRegex,
+    database: &str,
+    tables: &[&Table],
+) -> Result<()> {
+    for (id, column) in tables
+        .iter()
+        .flat_map(|it| it.columns.iter().map(|c| (&it.id, &c.name)))
+    {
+        for name in [
+            column.clone(),
+            format!("{}.{column}", id.name),
+            format!("{database}.{id}.{column}"),
+        ] {
+            if pattern.matches(&name)? {
+                let pattern = pattern.as_str();
+                return Err(Error::permanent(
+                    format!(
+                        "the pattern `{pattern}` of {key} leaves column {id}.{column} in clear"
+                    ),
+                    "Correct or remove it. It must match the whole of SCHEMA.TABLE.COLUMN.",
+                ));
+            }
+        }
+    }
+    Ok(())
 }

@@ -58,28 +58,61 @@ fn hashes_are_salted_and_cut_to_the_column() {
 }
 
 #[test]
-fn a_column_that_stays_in_clear_gets_a_warning() {
-    let table = Table {
-        key: vec![1],
-        ..stock()
-    };
-    let mut shop = Shop::new(&[("column.mask.with.2.chars", ".*")], &table);
-    let sent = shop.create(&item(1, "pen"));
-    assert_eq!(
-        (sent.key(), sent.after()),
-        (r#"{"NAME":"pen"}"#, r#"{"ID":1,"NAME":"**","STOCK":null}"#)
-    );
-    assert!(shop.warned(&["SALES.ITEMS.NAME", "keys hold it in clear"]));
-    assert!(shop.warned(&["SALES.ITEMS.STOCK", "only character columns"]));
+fn a_mask_or_hash_that_would_leave_its_column_in_clear_is_refused() {
+    let table = items([
+        Column::new("CODE", DataType::VarChar(9), false),
+        Column::new("CARD", DataType::BigInt, true),
+        Column::new("FORM", DataType::Xml, true),
+        Column::new("SCAN", DataType::Blob(9), true),
+    ]);
+    for rule in [
+        "column.mask.with.2.chars",
+        "column.mask.hash.MD5.with.salt.s",
+    ] {
+        for column in ["CODE", "CARD", "FORM", "SCAN"] {
+            let pattern = format!(".*{column}");
+            let define = |pairs: &[_], key| {
+                Shop::new(pairs, &stock())
+                    .formatter
+                    .define_table(1, &table, key)
+            };
+            let error = define(&[(rule, &*pattern)], &[1]).unwrap_err();
+            assert!(
+                error
+                    .cause()
+                    .contains(&format!("column {column}, which would go out in clear"))
+            );
+            define(
+                &[(rule, &*pattern), ("column.exclude.list", &*pattern)],
+                &[0],
+            )
+            .unwrap();
+        }
+    }
+}
+
+#[test]
+fn a_pattern_that_misnames_the_column_it_hides_is_refused() {
+    for (key, pattern) in [
+        ("column.exclude.list", "NAME"),
+        ("column.mask.with.2.chars", "ITEMS.NAME"),
+        (
+            "column.mask.hash.MD5.with.salt.nacl",
+            "TESTDB.SALES.ITEMS.NAME",
+        ),
+    ] {
+        let refusal = Shop::new(&[(key, pattern)], &stock()).refusal(&item(1, "pen"));
+        assert!(refusal.contains("SALES.ITEMS.NAME in clear") && !refusal.contains("nacl"));
+    }
 }
 
 #[test]
 fn a_pattern_that_matches_no_column_gets_a_warning() {
     for (key, patterns) in [
-        ("column.exclude.list", "sales.items.stock,NAME"),
-        ("column.mask.with.2.chars", "SALES.ITEMS.STOCK,ITEMS.NAME"),
+        ("column.exclude.list", "sales.items.stock,A.B.NAME"),
+        ("column.mask.with.2.chars", "SALES.ITEMS.NAME,A.B.NAME"),
         ("column.truncate.to.2.chars", "DB.SALES.ITEMS.NAME"),
-        ("column.mask.hash.MD5.with.salt.nacl", "NAME"),
+        ("column.mask.hash.MD5.with.salt.nacl", "A.B.NAME"),
         ("message.key.columns", "SALES.ITEMS:STOCK,NAMES"),
     ] {
         let mut shop = Shop::new(&[(key, patterns)], &stock());

@@ -1,6 +1,7 @@
 //! Tests through the public API, on a small shop's tables.
 
 mod avro;
+mod collisions;
 mod columns;
 mod events;
 mod java;

@@ -6,7 +6,7 @@ const UNWRAP: &str = "ExtractNewRecordState";
 
 /// Each step is a class and its options as `name=value`, with semicolons between them. An option
 /// that starts with `/` is a key of the connector.
-fn chain(steps: &[&str]) -> Vec<(String, String)> {
+pub(super) fn chain(steps: &[&str]) -> Vec<(String, String)> {
     let names: Vec<_> = (0..steps.len()).map(|index| format!("t{index}")).collect();
     let mut pairs = vec![("transforms".to_owned(), names.join(","))];
     for (name, step) in names.iter().zip(steps) {
@@ -21,7 +21,7 @@ fn chain(steps: &[&str]) -> Vec<(String, String)> {
     pairs
 }
 
-fn borrowed(pairs: &[(String, String)]) -> Vec<(&str, &str)> {
+pub(super) fn borrowed(pairs: &[(String, String)]) -> Vec<(&str, &str)> {
     pairs
         .iter()
         .map(|(key, value)| (key.as_str(), value.as_str()))
@@ -272,33 +272,33 @@ fn transforms_meet_heartbeats_too() {
 }
 
 #[test]
-fn hiding_a_column_of_an_envelope_gets_a_warning() {
-    let mut shop = shop(&["MaskField$Value; fields=NAME"]);
-    assert_eq!(
-        shop.delete(&item(1, "pen"))[0].json()["before"]["NAME"],
-        "pen"
-    );
-    assert!(shop.warned(&["transform t0 leaves column NAME", "in clear"]));
-}
-
-#[test]
-fn hiding_a_column_in_another_letter_case_gets_a_warning() {
-    let unwrap = "io.debezium.transforms.ExtractNewRecordState";
-    for (step, stays_in_clear) in [
-        ("MaskField$Value; fields=name", true),
-        ("ReplaceField$Value; exclude=name", true),
-        ("MaskField$Value; fields=NAME", false),
-        ("ReplaceField$Value; exclude=NAME", false),
+fn a_transform_that_would_miss_the_column_it_hides_is_refused() {
+    for steps in [
+        &["MaskField$Value; fields=NAME"][..],
+        &["ReplaceField$Value; exclude=NAME"],
+        &[UNWRAP, "MaskField$Value; fields=name"],
+        &[UNWRAP, "ReplaceField$Value; exclude=name"],
     ] {
-        let mut shop = shop(&[unwrap, step]);
-        let sent = shop.create(&item(1, "pen"));
-        assert_eq!(sent.json()["NAME"] == "pen", stays_in_clear, "{step}");
-        assert_eq!(
-            shop.warned(&["leaves column NAME"]),
-            stays_in_clear,
-            "{step}"
-        );
+        let refusal = shop(steps).refusal(&item(1, "pen"));
+        assert!(refusal.contains("column NAME in clear"), "{refusal}");
     }
+    let before = &item(1, "pen")[..];
+    assert!(
+        shop(&["MaskField$Value; fields=NAME"])
+            .write(Operation::Delete { before })
+            .is_err()
+    );
+    for step in [
+        "MaskField$Value; fields=NAME",
+        "ReplaceField$Value; exclude=NAME",
+    ] {
+        assert!(!value_after(step).contains("pen"), "{step}");
+    }
+    let mut other_records = shop(&[UNWRAP, "ReplaceField$Value; exclude=TS_MS"]);
+    other_records
+        .formatter
+        .heartbeat(&mut Collected::default())
+        .unwrap();
 }
 
 #[test]

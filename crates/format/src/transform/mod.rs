@@ -10,10 +10,9 @@ mod unwrap;
 use db2stream_config::transforms::{FieldEdit, Predicate, Side, Transform, TransformKind};
 use db2stream_model::{Error, Result};
 
-use self::step::{Effect, Routes, fields_of};
+use self::step::{Effect, Routes};
 use crate::connect::{Draft, Expr, Node};
 use crate::value::Scalar;
-use crate::warnings::Warnings;
 
 /// What the chain makes of a draft.
 pub(crate) enum Outcome {
@@ -29,7 +28,6 @@ pub(crate) fn apply(
     mut draft: Draft,
     delete: Option<Draft>,
     routes: &[String],
-    warnings: &mut Warnings,
 ) -> Result<Outcome> {
     if let Some(delete) = delete {
         draft.headers = headers_left_by(chain, delete)?;
@@ -37,8 +35,7 @@ pub(crate) fn apply(
     let mut routes = routes.iter();
     for transform in chain {
         match apply_one(transform, &mut draft, &mut routes)? {
-            Effect::None => {}
-            Effect::Rewritten => warn_of_clear_columns(transform, &draft, warnings),
+            Effect::None | Effect::Rewritten => {}
             Effect::Dropped => return Ok(Outcome::Dropped),
             Effect::RoutedBy(scalar) => return Ok(Outcome::RoutedBy(scalar)),
         }
@@ -47,48 +44,38 @@ pub(crate) fn apply(
 }
 
 /// Kafka's transforms do not reach into an envelope, and take a name only in its own letter case.
-fn warn_of_clear_columns(transform: &Transform, draft: &Draft, warnings: &mut Warnings) {
-    let TransformKind::Edit {
-        side,
-        edit:
-            FieldEdit::Mask { fields, .. }
-            | FieldEdit::Replace {
-                exclude: fields, ..
-            },
-        ..
-    } = &transform.kind
+fn refuse_clear_columns(edit: &FieldEdit, node: &Node) -> Result<()> {
+    let (FieldEdit::Mask { fields: hidden, .. }
+    | FieldEdit::Replace {
+        exclude: hidden, ..
+    }) = edit
     else {
-        return;
+        return Ok(());
     };
-    let edited = match side {
-        Side::Key => &draft.key,
-        Side::Value => &draft.value,
+    let (rows, why) = match unwrap::is_envelope(node) {
+        true => (
+            Vec::from_iter(
+                ["before", "after"]
+                    .iter()
+                    .filter_map(|image| node.field(image)),
+            ),
+            "it only sees the envelope's own fields",
+        ),
+        false => (vec![node.clone()], "letter case counts"),
     };
-    let Some(edited) = edited else { return };
-    let nested = edited
-        .field("after")
-        .filter(|_| unwrap::is_envelope(edited));
-    for (column, _) in fields_of(nested.as_ref().unwrap_or(edited)).unwrap_or_default() {
-        let Some(named) = fields
-            .iter()
-            .find(|name| name.eq_ignore_ascii_case(&column))
-        else {
-            continue;
-        };
-        let cause = if nested.is_some() {
-            "it only sees the envelope's own fields; put ExtractNewRecordState before it, or use \
-             column.exclude.list"
-                .to_owned()
-        } else if fields.contains(&column) {
-            continue;
-        } else {
-            format!("it names {named}, and letter case counts")
-        };
-        warnings.once(format!(
-            "transform {} leaves column {column} of topic {} in clear, because {cause}",
-            transform.name, draft.topic
-        ));
+    let mut columns = Vec::from_iter(rows.iter().filter_map(Node::fields).flatten());
+    columns.retain(|(_, field)| field.expr.scalars().iter().any(|it| it.column().is_some()));
+    for named in hidden.iter().filter(|name| node.field(name).is_none()) {
+        if let Some((column, _)) = columns.iter().find(|it| it.0.eq_ignore_ascii_case(named)) {
+            return Err(Error::permanent(
+                format!(
+                    "it names {named}, but would leave column {column} in clear, because {why}"
+                ),
+                "Name the column exactly, after an ExtractNewRecordState, or use column.exclude.list.",
+            ));
+        }
     }
+    Ok(())
 }
 
 /// In Debezium a tombstone shares its list of headers with its delete. So it also gets those that
@@ -136,10 +123,12 @@ fn apply_one(transform: &Transform, draft: &mut Draft, routes: &mut Routes<'_>) 
                 Side::Value => &mut draft.value,
             };
             match payload {
-                Some(node) => fields::edit(edit, &context, node).map(|edited| {
-                    *node = edited;
-                    Effect::Rewritten
-                }),
+                Some(node) => refuse_clear_columns(edit, node)
+                    .and_then(|()| fields::edit(edit, &context, node))
+                    .map(|edited| {
+                        *node = edited;
+                        Effect::Rewritten
+                    }),
                 None => Ok(Effect::None),
             }
         }

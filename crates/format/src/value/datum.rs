@@ -41,6 +41,7 @@ pub(crate) enum ValueError {
     NotANumber,
     NotATimestamp,
     DigestFailed,
+    KeyRounded,
 }
 
 impl<'a> Datum<'a> {
@@ -117,6 +118,9 @@ impl ValueError {
             Self::RequiredIsNull => "is null, but its schema requires a value",
             Self::NotANumber => "holds text that is not a number of the type asked for",
             Self::NotATimestamp => "holds text that does not fit TimestampConverter's format",
+            Self::KeyRounded => {
+                "would be rounded or cut in the key, which another row could then share"
+            }
             Self::DigestFailed => "could not be hashed by OpenSSL",
         }
     }
@@ -146,6 +150,7 @@ impl ValueError {
             Self::RequiredIsNull => "Change the transform or the schema that makes it required.",
             Self::NotANumber => "Change the transform's type or replacement for this field.",
             Self::NotATimestamp => "Change the transform's format.",
+            Self::KeyRounded => crate::KEY_ROUNDING_REMEDY,
             Self::DigestFailed => "Choose an algorithm that this OpenSSL allows, such as SHA-256.",
         }
     }

@@ -7,6 +7,7 @@ mod decimal;
 mod event;
 mod op;
 mod redact;
+mod rounding;
 mod scalar;
 mod temporal;
 
@@ -16,5 +17,6 @@ pub(crate) use decimal::Decimal;
 pub(crate) use event::{Event, LossCounts, Simple, Stamps, TableCount};
 pub(crate) use op::{Instant, Op};
 pub(crate) use redact::Digest;
+pub(crate) use rounding::{Merging, merging, reads_back};
 pub(crate) use scalar::{Scalar, Scratch, Source};
 pub(crate) use temporal::{MILLIS_PER_DAY, TimeUnit, civil_date};

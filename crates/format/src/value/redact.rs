@@ -52,6 +52,11 @@ impl Digest {
         })
     }
 
+    /// Whether 64 bits of it are kept. With fewer, a large table has values with one hash.
+    pub(super) fn tells_values_apart(&self) -> bool {
+        self.length >= 16
+    }
+
     pub(super) fn hash<'a>(
         &self,
         text: &str,

@@ -80,6 +80,13 @@ impl Scalar {
         self.ops.iter().all(|op| matches!(op, Op::OrElse(_)))
     }
 
+    pub fn cell_and_ops(&self) -> Option<(&Cell, &[Op])> {
+        match &self.source {
+            Source::Cell(cell) => Some((cell, &self.ops)),
+            _ => None,
+        }
+    }
+
     /// Whether it is a column of the table, and differs wherever that does. In doubt, it is not.
     pub fn is_lossless(&self, table: &Table) -> bool {
         let Source::Cell(cell) = &self.source else {

@@ -125,6 +125,7 @@ impl Codec {
 fn for_comparing(settings: &FormatSettings) -> FormatSettings {
     let mut settings = settings.clone();
     settings.processing_failure = FailureMode::Fail;
+    settings.filter.allows_key_collisions = true;
     settings.fills_absent_cells = true;
     settings.provide_transaction_metadata = false;
     settings.skip_messages_without_change = false;

@@ -81,7 +81,11 @@ impl Table {
 
 impl Column {
     fn random(random: &mut Rng, at: usize, choices: &Choices) -> Self {
-        let kind = Kind::random(random);
+        let mut kind = Kind::random(random);
+        let is_masked = choices.masks && (2..=4).contains(&at);
+        while is_masked && !matches!(kind, Kind::Text(..) | Kind::LongText) {
+            kind = Kind::random(random);
+        }
         let stems = ["C", "C", "AMOUNT_", "lower", "Größe ", "1st-", "A$#"];
         let stem = pick(random, &stems[..if choices.takes_any_name { 7 } else { 4 }]);
         Self {

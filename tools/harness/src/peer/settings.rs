@@ -14,6 +14,8 @@ pub struct Choices {
     pub takes_any_name: bool,
     /// Whether CD_NEW_SYNCHPOINT moves, which has Debezium read a table's definition at each poll.
     pub rereads_tables: bool,
+    /// Whether columns 2 to 4 may be masked or hashed, which is refused unless they are text.
+    pub masks: bool,
     pub limits: Limits,
 }
 
@@ -85,6 +87,7 @@ impl Choices {
         let mut properties = Properties::default();
         // This, and the converters' and transforms' options for NULL, spell Debezium's defaults out.
         properties.set("event.converting.failure.handling.mode", "warn");
+        properties.set("message.key.collisions.allowed", true);
         set_some(random, &mut properties, "", OPTIONAL);
         properties
             .set(
@@ -142,6 +145,7 @@ impl Choices {
         Self {
             is_avro,
             has_text_keys,
+            masks,
             takes_any_name: !is_avro || properties.get("field.name.adjustment.mode").is_some(),
             rereads_tables: random.bool(),
             limits: Limits {
