@@ -336,3 +336,28 @@ fn an_offset_that_moves_back_is_stored_before_the_table_is_released() -> Result<
     assert_eq!(story(&pipeline)?, ["r1", "c2"]);
     Ok(())
 }
+
+#[test]
+fn heartbeats_go_on_inside_the_replay_of_one_large_transaction() -> Result<()> {
+    let mut pipeline = bank()?;
+    let mut connector = pipeline.start()?;
+    forbid_changes(&mut pipeline)?;
+    open_accounts(&mut pipeline, 2, 2000, "0")?;
+    wait_for_quarantine(&pipeline, &mut connector, true)?;
+    connector.terminate()?;
+
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    // At this rate the replay lasts longer than the wait below.
+    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_OPERATION%CDC_$S_ACCOUNTS%', 10000, 400)")?;
+    (pipeline.connector)
+        .set("max.batch.size", 4)
+        .set("heartbeat.interval.ms", 10);
+    let mut connector = pipeline.start()?;
+    let heartbeats = format!("__debezium-heartbeat.{}", pipeline.name);
+    connector.wait_for("heartbeats", |_| {
+        Ok((pipeline.broker.count(&heartbeats)? >= 4).then_some(()))
+    })?;
+    let sent = story(&pipeline)?.len();
+    assert!((2..2000).contains(&sent), "{sent}");
+    Ok(())
+}

@@ -292,7 +292,12 @@ impl Reader {
                         Position::AfterCommit(_) => {
                             self.background.last_turn.elapsed() >= POLL_TIME
                         }
-                        _ => replayed.is_none() && started.elapsed() >= 2 * POLL_TIME,
+                        // A pause would let other tables' changes into the replayed transaction.
+                        _ if replayed.is_some() => {
+                            self.heartbeat.beat_if_due(connection, &self.out.channel)?;
+                            false
+                        }
+                        _ => started.elapsed() >= 2 * POLL_TIME,
                     };
                     if is_over && position != end {
                         return Ok(false);
