@@ -72,6 +72,12 @@ fn decimals_in_every_mode() {
         (
             "double",
             DECFLOAT,
+            Value::DecFloat(b"-9.999999999999999999999999999999999E+6144"),
+            r#""-Infinity""#,
+        ),
+        (
+            "double",
+            DECFLOAT,
             Value::DecFloat(b"-Infinity"),
             r#""-Infinity""#,
         ),

@@ -173,6 +173,9 @@ fn decfloat<'a>(
     if let Some(number) = Decimal::parse(text) {
         return match mode {
             DecimalMode::Precise => Ok(Datum::Decimal(number.without_trailing_zeros())),
+            DecimalMode::Double if number.is_largest_decfloat() => {
+                Ok(Datum::Double(number.nearest()))
+            }
             _ => in_mode(number, mode, buffer),
         };
     }

@@ -95,6 +95,13 @@ impl Decimal {
         whole.try_into().ok()
     }
 
+    /// Whether it is the upper or the lower end of DECFLOAT(16) or DECFLOAT(34). As a double, that
+    /// stays the end of the range, which is infinity.
+    pub fn is_largest_decfloat(self) -> bool {
+        let ends = [(10_u128.pow(16) - 1, -369), (10_u128.pow(34) - 1, -6111)];
+        ends.contains(&(self.unscaled.unsigned_abs(), self.scale))
+    }
+
     /// The nearest double; `None` if that is infinite, or zero for a number that is not.
     pub fn to_double(self) -> Option<f64> {
         let number: f64 = self.nearest();
