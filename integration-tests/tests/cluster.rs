@@ -336,3 +336,40 @@ fn a_topic_with_foreign_records_is_refused() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_secrets_of_a_file_stay_out_of_the_topics() -> Result<()> {
+    let mut fleet = fleet(ENDLESS_SESSION)?;
+    fleet.pipeline.worker.set("cluster.enabled", true);
+    let pipeline = &mut fleet.pipeline;
+    pipeline.captured_table("CARDS", "ID INT NOT NULL PRIMARY KEY, PAN VARCHAR(32)")?;
+    pipeline.execute("INSERT INTO $S.CARDS VALUES (1, 'pé')")?;
+    let rule = "column.mask.hash.v2.SHA-256.with.salt.nacl";
+    pipeline.connector.set(rule, ".*PAN");
+    let file = fleet.pipeline.path("ledger");
+    fs::write(&file, fleet.connector("ledger").to_string())?;
+    let mut worker = fleet.start(|command| _ = command.arg(file))?;
+
+    let (broker, cards) = (
+        &fleet.pipeline.broker,
+        fleet.topic("ledger").replace("ENTRIES", "CARDS"),
+    );
+    let card = wait_for("the card", || Ok(broker.read(&cards)?.pop()))?.value_json()?;
+    assert_mentions(&card["after"]["PAN"].to_string(), &["946925e456c171372bed"]);
+    let shown = worker.api.get("/connectors/ledger/config")?.expect(200)?;
+    assert_eq!(shown["database.password"], "[hidden]");
+    assert_eq!(
+        shown["column.mask.hash.v2.SHA-256.with.salt.[hidden]"],
+        ".*PAN"
+    );
+    let password = fleet.pipeline.database.settings.password.expose();
+    for kind in ["config", "status"] {
+        let records = broker.read(&own_topic(&fleet, kind))?;
+        assert!(!records.is_empty());
+        for record in records {
+            let text = record.value_json()?.to_string();
+            assert!(!text.contains(password) && !text.contains("nacl"), "{text}");
+        }
+    }
+    worker.process.terminate()
+}

@@ -9,6 +9,7 @@ use crate::interpret::{self, Sources};
 use crate::load::{Read, examine, read_resolved, read_trusted, sample};
 
 use crate::reader::{Entry, Reader};
+use crate::secrets;
 use crate::source::providers::Providers;
 use crate::{
     ApiPolicy, ClusterSettings, ConnectorSettings, Environment, Finding, KafkaSettings, Place,
@@ -49,6 +50,8 @@ pub struct WorkerSettings {
 
 pub struct FileConnector {
     pub keys: KeyMap,
+    /// `keys` without the secrets that are written out, for a cluster's topic.
+    pub stored_keys: KeyMap,
     /// As it was read at the start.
     pub prepared: Prepared,
     unresolved: [Reader; 2],
@@ -118,6 +121,7 @@ impl From<Read> for FileConnector {
             .collect();
         keys.insert("name".into(), read.settings.name.clone());
         Self {
+            stored_keys: secrets::conceal(&keys),
             keys,
             prepared: Prepared {
                 settings: read.settings,
@@ -174,9 +178,9 @@ impl WorkerSettings {
         self.read(keys, Origin::Api).2.findings().to_vec()
     }
 
-    /// Equal for workers whose connector files say the same.
+    /// Equal for workers whose connector files say the same, passwords aside.
     pub fn files_digest(&self) -> String {
-        let mut all: Vec<_> = self.files.iter().map(|file| &file.keys).collect();
+        let mut all: Vec<_> = self.files.iter().map(|file| &file.stored_keys).collect();
         all.sort();
         let digest = openssl::sha::sha256(&serde_json::to_vec(&all).unwrap_or_default());
         let start = digest.iter().take(8);
@@ -189,6 +193,9 @@ impl WorkerSettings {
             Origin::Api => &[],
         };
         let mut all = Report::default();
+        let own = (files.iter()).find(|file| file.keys.get("name") == keys.get("name"));
+        let revealed = secrets::reveal(keys, own.map_or(&KeyMap::new(), |file| &file.keys));
+        let keys = revealed.as_ref().unwrap_or(keys);
         let (settings, resolved) = match files.iter().find(|file| file.keys == *keys) {
             Some(file) => {
                 let [worker, connector] = file.unresolved.clone();
@@ -198,6 +205,12 @@ impl WorkerSettings {
             }
             None => self.read_confined(keys, files, &mut all),
         };
+        if let Err(key) = &revealed {
+            let note = "its secret is kept in the workers' files, and this worker's do not have \
+                        it for these servers; give every worker the same files";
+            all = Report::default();
+            all.add([Finding::new(Place::default(), key, Verdict::Refused, note)]);
+        }
         // What there is to say about the worker's file was said when it was loaded.
         all.retain(|finding| {
             finding.verdict == Verdict::Refused || finding.place.source.is_empty()

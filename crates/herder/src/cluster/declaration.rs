@@ -44,10 +44,10 @@ pub(super) fn declare(definitions: &mut Definitions, settings: &WorkerSettings, 
     for file in &settings.files {
         let name = &file.prepared.settings.name;
         match definitions.get_mut(name) {
-            Some(definition) => definition.configure(&file.keys, Some(digest)),
+            Some(definition) => definition.configure(&file.stored_keys, Some(digest)),
             None => {
                 let mut definition =
-                    Definition::new(file.keys.clone(), Target::Running, definitions);
+                    Definition::new(file.stored_keys.clone(), Target::Running, definitions);
                 definition.files = Some(digest.to_owned());
                 definitions.insert(name.clone(), definition);
             }
