@@ -2,11 +2,12 @@
 //! secrets that Db2 has refused are not sent again.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, PoisonError, TryLockError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use db2stream_config::{DatabaseSettings, Secret};
 use db2stream_model::{Error, Result, Shutdown};
+use parking_lot::Mutex;
 
 const TURN_POLL_INTERVAL: Duration = Duration::from_millis(2);
 
@@ -64,16 +65,15 @@ fn in_turn<T>(
     work: impl FnOnce(&mut Option<Refusal>) -> T,
 ) -> Result<T> {
     let (host, user) = (settings.host.to_lowercase(), settings.user.to_uppercase());
-    let mut accounts = ACCOUNTS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut accounts = ACCOUNTS.lock();
     let account = Arc::clone(accounts.entry((host, settings.port, user)).or_default());
     drop(accounts);
     loop {
         // A stop must not wait for the logins of other connectors.
-        match account.try_lock() {
-            Ok(mut last) => return Ok(work(&mut last)),
-            Err(TryLockError::Poisoned(last)) => return Ok(work(&mut last.into_inner())),
-            Err(TryLockError::WouldBlock) => shutdown.sleep(TURN_POLL_INTERVAL)?,
+        if let Some(mut last) = account.try_lock() {
+            return Ok(work(&mut last));
         }
+        shutdown.sleep(TURN_POLL_INTERVAL)?;
     }
 }
 

@@ -1,8 +1,10 @@
 //! Warns when a call into the driver does not return. A frozen server answers neither a query nor
 //! the cancel that its time-out sends, and the driver then waits silently.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 /// The driver needs a moment beyond the time-out to cancel a query.
 const MARGIN: Duration = Duration::from_secs(5);
@@ -20,7 +22,7 @@ pub(crate) struct Waiting(Arc<Since>);
 
 impl Watchdog {
     pub(crate) fn waiting(&self) -> Waiting {
-        *lock(&self.0) = Some(Instant::now());
+        *self.0.lock() = Some(Instant::now());
         Waiting(Arc::clone(&self.0))
     }
 
@@ -38,12 +40,12 @@ impl Watchdog {
 
 impl Drop for Waiting {
     fn drop(&mut self) {
-        *lock(&self.0) = None;
+        *self.0.lock() = None;
     }
 }
 
 fn watch(since: &Weak<Since>, patience: Duration) {
-    while let Some(started) = since.upgrade().map(|since| *lock(&since)) {
+    while let Some(started) = since.upgrade().map(|since| *since.lock()) {
         let waited = started
             .map(|started| started.elapsed())
             .filter(|waited| *waited > patience);
@@ -56,8 +58,4 @@ fn watch(since: &Weak<Since>, patience: Duration) {
         }
         std::thread::sleep(waited.map_or(CHECK_INTERVAL, |_| REMINDER_INTERVAL));
     }
-}
-
-fn lock(since: &Since) -> MutexGuard<'_, Option<Instant>> {
-    since.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -10,8 +10,9 @@ mod staleness;
 mod tables;
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock};
 
+use parking_lot::Mutex;
 use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, Registry, TextEncoder};
 
@@ -45,14 +46,15 @@ static PROCESS: LazyLock<Process> = LazyLock::new(|| {
     Process { registry, ready }
 });
 
-fn connectors() -> MutexGuard<'static, BTreeMap<String, Arc<ConnectorMetrics>>> {
-    CONNECTORS.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 /// The connector's series, which the first call creates.
 pub fn of_connector(name: &str) -> Arc<ConnectorMetrics> {
     let create = || Arc::new(ConnectorMetrics::new(name));
-    Arc::clone(connectors().entry(name.to_owned()).or_insert_with(create))
+    Arc::clone(
+        CONNECTORS
+            .lock()
+            .entry(name.to_owned())
+            .or_insert_with(create),
+    )
 }
 
 pub fn set_state(connector: &str, state: State) {
@@ -65,12 +67,12 @@ pub fn set_ready(is_ready: bool) {
 
 /// Drops the series of a connector that was deleted, or has moved to another worker.
 pub fn forget(connector: &str) {
-    connectors().remove(connector);
+    CONNECTORS.lock().remove(connector);
 }
 
 /// Every series, in Prometheus's text format.
 pub fn render() -> String {
-    let connectors: Vec<_> = connectors().values().cloned().collect();
+    let connectors: Vec<_> = CONNECTORS.lock().values().cloned().collect();
     let mut families = BTreeMap::<String, MetricFamily>::new();
     let gathered = connectors.iter().flat_map(|connector| connector.gather());
     for mut family in gathered.chain(PROCESS.registry.gather()) {

@@ -1,8 +1,8 @@
 //! How old a connector's topics may be, on this machine's monotonic clock.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use prometheus::Gauge;
 
 pub struct Staleness {
@@ -27,7 +27,7 @@ impl Staleness {
 
     /// The topics hold every change that was committed before `moment`.
     pub fn confirm(&self, moment: Instant) {
-        let mut current = self.lock();
+        let mut current = self.current.lock();
         if !std::mem::replace(&mut current.is_confirmed, true) || moment > current.at {
             current.at = moment;
         }
@@ -35,7 +35,7 @@ impl Staleness {
 
     /// The topics may lack changes from `moment` on. A connector that was away learns so of its backlog.
     pub fn doubt(&self, moment: Instant) {
-        let mut current = self.lock();
+        let mut current = self.current.lock();
         if !current.is_confirmed {
             current.at = current.at.min(moment);
         }
@@ -46,10 +46,6 @@ impl Staleness {
     }
 
     pub fn seconds(&self) -> f64 {
-        self.lock().at.elapsed().as_secs_f64()
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Current> {
-        self.current.lock().unwrap_or_else(PoisonError::into_inner)
+        self.current.lock().at.elapsed().as_secs_f64()
     }
 }

@@ -1,8 +1,7 @@
 //! The series that show each table's state.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
 use db2stream_model::TableId;
+use parking_lot::{Mutex, MutexGuard};
 use prometheus::{Gauge, GaugeVec};
 
 use crate::series::Series;
@@ -72,6 +71,6 @@ impl TableMetrics {
 
     /// A scrape in the middle of an update would miss series, and so reset their alerts.
     pub(crate) fn hold_updates(&self) -> MutexGuard<'_, ()> {
-        self.updating.lock().unwrap_or_else(PoisonError::into_inner)
+        self.updating.lock()
     }
 }

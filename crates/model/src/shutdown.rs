@@ -1,6 +1,8 @@
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::{Error, Result};
 
@@ -48,11 +50,10 @@ impl Shutdown {
 
     /// Waits for `duration`, or fails with [`Error::interrupted`] as soon as a stop is requested.
     pub fn sleep(&self, duration: Duration) -> Result<()> {
-        drop(
-            self.0
-                .changed
-                .wait_timeout_while(self.state(), duration, |state| !state.requested),
-        );
+        let is_running = |state: &mut State| !state.requested;
+        self.0
+            .changed
+            .wait_while_for(&mut self.state(), is_running, duration);
         self.check()
     }
 
@@ -74,7 +75,7 @@ impl Shutdown {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.state.lock().unwrap_or_else(PoisonError::into_inner)
+        self.0.state.lock()
     }
 }
 

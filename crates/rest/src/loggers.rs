@@ -1,9 +1,9 @@
 //! Log levels under dotted names, each of which covers the names below it.
 
 use std::collections::BTreeMap;
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use db2stream_model::now_ns;
+use parking_lot::Mutex;
 use tracing::level_filters::LevelFilter;
 
 const ROOT: &str = "root";
@@ -77,7 +77,7 @@ impl Loggers {
             by_name: Mutex::new(names.map(|name| (name, logger)).collect()),
             apply: Box::new(apply),
         };
-        loggers.publish(&loggers.lock());
+        loggers.publish(&loggers.by_name.lock());
         loggers
     }
 
@@ -88,17 +88,17 @@ impl Loggers {
     }
 
     pub(crate) fn all(&self) -> BTreeMap<String, Logger> {
-        self.lock().clone()
+        self.by_name.lock().clone()
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<Logger> {
-        self.lock().get(canonical(name)).copied()
+        self.by_name.lock().get(canonical(name)).copied()
     }
 
     /// Returns the names that it covers, or `None` if there is no room for another.
     pub(crate) fn set(&self, name: &str, level: Level) -> Option<Vec<String>> {
         let name = canonical(name);
-        let mut by_name = self.lock();
+        let mut by_name = self.by_name.lock();
         if !by_name.contains_key(name) && by_name.len() >= MOST_LOGGERS {
             return None;
         }
@@ -130,10 +130,6 @@ impl Loggers {
             .filter(|(name, _)| is_under(name, OWN) || *name == "librdkafka")
             .map(|(name, logger)| (name.replacen('.', "_", 1), logger.level.filter));
         (self.apply)(root, targets.collect());
-    }
-
-    fn lock(&self) -> MutexGuard<'_, BTreeMap<String, Logger>> {
-        self.by_name.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -2,12 +2,12 @@
 //! thread, and is the only one to change any state.
 
 use std::collections::HashMap;
-use std::sync::Mutex;
 use std::sync::mpsc::{Receiver, Sender, channel, sync_channel};
 use std::thread::{self, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use db2stream_model::{Backoff, ChangeBatch, Code, Error, Result, ScanStatus, Shutdown};
+use parking_lot::Mutex;
 
 use crate::chunk_sender::ChunkSender;
 use crate::limits::{Limits, Pace, backoff_while_busy};

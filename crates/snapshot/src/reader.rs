@@ -1,8 +1,8 @@
 //! A reading thread: one connection, and one job after another. It decides nothing.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use db2stream_config::SnapshotIsolation;
 use db2stream_db2::{Boundaries, Connection, Cursor, Isolation, KeyOrder, Selection};
@@ -10,6 +10,7 @@ use db2stream_model::{
     Change, ChangeBatch, Error, Key, KeyRange, Operation, Result, Row, Rows, Shutdown,
     SnapshotMarker,
 };
+use parking_lot::Mutex;
 
 use crate::limits::Limits;
 use crate::privacy::public_columns;
@@ -55,12 +56,12 @@ pub(crate) struct SpareBatches(Mutex<Vec<ChangeBatch>>);
 
 impl SpareBatches {
     pub(crate) fn take(&self) -> ChangeBatch {
-        locked(&self.0).pop().unwrap_or_default()
+        self.0.lock().pop().unwrap_or_default()
     }
 
     pub(crate) fn put(&self, mut batch: ChangeBatch) {
         batch.clear();
-        locked(&self.0).push(batch);
+        self.0.lock().push(batch);
     }
 }
 
@@ -78,7 +79,7 @@ impl Reader<'_> {
     /// Works until the jobs end. A connection is opened at the first job, and after each error.
     pub(crate) fn run(self) {
         let mut connection = None;
-        let next_job = || locked(self.jobs).recv();
+        let next_job = || self.jobs.lock().recv();
         while let Ok(job) = next_job() {
             let outcome = match connection.take().map_or_else(|| self.connect(), Ok) {
                 Ok(mut open) => self
@@ -239,8 +240,4 @@ fn each_row(
         row.clear();
     }
     Ok(ControlFlow::Continue(()))
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

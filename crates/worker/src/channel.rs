@@ -1,10 +1,11 @@
 //! The channel from the reading thread to the sending thread.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
-use std::sync::{Arc, Mutex, PoisonError};
 
 use db2stream_model::{ChangeBatch, Error, Position, Result, SchemaChange, SnapshotNotice, Table};
 use db2stream_state::Checkpoint;
+use parking_lot::Mutex;
 
 use crate::monitor::CaughtUp;
 
@@ -85,7 +86,7 @@ impl Upstream {
     }
 
     pub(crate) fn stored_position(&self) -> Option<Position> {
-        *self.stored.lock().unwrap_or_else(PoisonError::into_inner)
+        *self.stored.lock()
     }
 }
 
@@ -98,6 +99,6 @@ impl Downstream {
     }
 
     pub(crate) fn note_stored(&self, position: Position) {
-        *self.stored.lock().unwrap_or_else(PoisonError::into_inner) = Some(position);
+        *self.stored.lock() = Some(position);
     }
 }

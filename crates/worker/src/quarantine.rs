@@ -4,11 +4,12 @@
 //! without that table, so quarantine needs no second way to recover half-sent batches.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Instant;
 
 use db2stream_config::QuarantineSettings;
 use db2stream_model::{Action, Error, Result, TableId};
+use parking_lot::Mutex;
 
 /// An error is stored in the offsets topic, whose records must stay small.
 const LONGEST_ERROR: usize = 2000;
@@ -37,7 +38,7 @@ impl Quarantine {
 
     /// Takes the tables that the error belongs to, or gives it back if that would not help.
     pub(crate) fn admit(&self, error: Error) -> Result<()> {
-        let mut shared = self.lock();
+        let mut shared = self.shared.lock();
         let is_news = error
             .tables()
             .iter()
@@ -59,12 +60,12 @@ impl Quarantine {
     }
 
     pub(crate) fn errors(&self) -> BTreeMap<TableId, Arc<str>> {
-        self.lock().errors.clone()
+        self.shared.lock().errors.clone()
     }
 
     /// Lets all tables be tried again if it is time to, and says whether it is.
     pub(crate) fn release_if_due(&self) -> bool {
-        let mut shared = self.lock();
+        let mut shared = self.shared.lock();
         let is_due = (shared.retry_at.take_if(|at| *at <= Instant::now())).is_some();
         if is_due {
             tracing::info!("Trying the tables in quarantine again.");
@@ -75,14 +76,10 @@ impl Quarantine {
 
     /// Whether what a connector does once at its start, such as a snapshot, is behind it.
     pub(crate) fn has_streamed(&self) -> bool {
-        self.settings.is_some() && self.lock().has_streamed
+        self.settings.is_some() && self.shared.lock().has_streamed
     }
 
     pub(crate) fn note_streaming(&self) {
-        self.lock().has_streamed = true;
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Shared> {
-        self.shared.lock().unwrap_or_else(PoisonError::into_inner)
+        self.shared.lock().has_streamed = true;
     }
 }

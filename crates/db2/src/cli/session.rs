@@ -1,7 +1,9 @@
 //! A connection handle, and cancelling its statement from another thread.
 
 use std::ptr::null_mut;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::driver::{Handle, integer};
 use super::{CallResult, Diagnostic, Driver, codes};
@@ -104,22 +106,18 @@ impl Drop for Session {
 #[derive(Clone)]
 pub(crate) struct Canceller {
     driver: &'static Driver,
-    running: Arc<Mutex<Option<Handle>>>,
+    pub(super) running: Arc<Mutex<Option<Handle>>>,
 }
 
 impl Canceller {
     /// Returns whether there was a statement.
     pub(crate) fn cancel(&self) -> bool {
-        let running = self.running();
+        let running = self.running.lock();
         if let Some(statement) = *running {
             // SAFETY: this is the one call that is allowed from another thread. The statement takes
             // the lock before it frees its handle, so the handle is live.
             unsafe { (self.driver.call.cancel)(statement) };
         }
         running.is_some()
-    }
-
-    pub(super) fn running(&self) -> MutexGuard<'_, Option<Handle>> {
-        self.running.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

@@ -56,7 +56,7 @@ impl<'s> Statement<'s> {
         let handle = session
             .driver
             .allocate(codes::HANDLE_STATEMENT, session.handle)?;
-        *session.canceller.running() = Some(handle);
+        *session.canceller.running.lock() = Some(handle);
         let statement = Self {
             session,
             handle,
@@ -327,7 +327,7 @@ impl<'s> Statement<'s> {
 
 impl Drop for Statement<'_> {
     fn drop(&mut self) {
-        *self.session.canceller.running() = None;
+        *self.session.canceller.running.lock() = None;
         let _waiting = self.session.watchdog.waiting();
         // SAFETY: the handle is live and not used again. Freeing it closes its cursor. If that
         // fails, the driver still writes nothing, because nobody can fetch any more.

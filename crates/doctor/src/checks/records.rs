@@ -1,7 +1,7 @@
 //! Compiles every table's records as the connector would, against registries that are only asked.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use db2stream_config::{AvroSettings, ConnectorSettings, Converter, FormatSettings};
@@ -10,6 +10,7 @@ use db2stream_model::{
     Error, Lsn, Record, RecordSink, Result, SchemaChange, SchemaChangeKind, SchemaRegistry, TableId,
 };
 use db2stream_registry::HttpRegistry;
+use parking_lot::Mutex;
 
 use super::patterns::unmatched;
 use crate::finding::{Check, Finding};
@@ -62,7 +63,7 @@ impl Registries {
             let Converter::Avro(avro) = converter else {
                 continue;
             };
-            let (mut answers, urls) = (registries.answers(), &avro.registry.urls);
+            let (mut answers, urls) = (registries.answers.lock(), &avro.registry.urls);
             answers.converters += 1;
             if answers.given_up.contains(urls) {
                 continue;
@@ -83,10 +84,6 @@ impl Registries {
         Ok(HttpRegistry::with_timeout(&avro.registry, self.timeout)?.normalizing(avro.normalize))
     }
 
-    fn answers(&self) -> MutexGuard<'_, Answers> {
-        self.answers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn for_format(&self, format: &FormatSettings) -> db2stream_format::Registries {
         let inquirer = |converter: &Converter| -> Option<Box<dyn SchemaRegistry>> {
             let Converter::Avro(avro) = converter else {
@@ -105,7 +102,7 @@ impl Registries {
     }
 
     fn report_errors(&self, table: Option<&TableId>, report: &mut Report) {
-        for error in std::mem::take(&mut self.answers().errors) {
+        for error in std::mem::take(&mut self.answers.lock().errors) {
             let error = table
                 .iter()
                 .fold(error, |error, table| error.of_table(table));
@@ -127,7 +124,7 @@ impl RegistryProbe {
         subject: &str,
         question: impl FnOnce(&mut HttpRegistry) -> Result<T>,
     ) -> Option<T> {
-        let mut answers = self.shared.answers();
+        let mut answers = self.shared.answers.lock();
         let client = self
             .client
             .as_mut()
@@ -193,7 +190,7 @@ pub(super) fn check(
     if let Some(topic) = &settings.routing.dead_letter_topic {
         topics.add(topic, true);
     }
-    let answers = registries.answers();
+    let answers = registries.answers.lock();
     let seen = match answers.converters {
         0 => "none is used".into(),
         _ => format!("{} asked about", counted(answers.subjects.len(), "subject")),

@@ -1,10 +1,11 @@
 //! Debezium's truncation and hashing of column values.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use db2stream_config::{HashAlgorithm, HashVersion, Secret};
 use openssl::hash::{Hasher, MessageDigest};
+use parking_lot::Mutex;
 
 use super::{Datum, ValueError};
 
@@ -67,7 +68,7 @@ impl Digest {
             HashVersion::V1 => serialize(text, buffer),
             HashVersion::V2 => text.as_bytes(),
         };
-        let mut hasher = self.hasher.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut hasher = self.hasher.lock();
         let digest = hasher
             .update(self.salt.expose().as_bytes())
             .and_then(|()| hasher.update(input))

@@ -1,7 +1,7 @@
 //! The status and the pending requests, which a connector's threads and its supervisor share.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use db2stream_db2::replication::Bound;
@@ -9,6 +9,7 @@ use db2stream_format::Counters;
 use db2stream_metrics::ConnectorMetrics;
 use db2stream_model::{Error, Lsn, Position, now_ns};
 use db2stream_state::{Checkpoint, Request, TableRecords};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::{CaughtUp, tables};
 
@@ -183,7 +184,7 @@ impl Monitor {
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, Observed> {
-        self.observed.lock().unwrap_or_else(PoisonError::into_inner)
+        self.observed.lock()
     }
 }
 
