@@ -2,34 +2,13 @@
 
 use super::names::{class, topic_name};
 use super::{Sources, columns, converter};
-use crate::reader::{Reader, choose};
+use crate::reader::{Reader, choose, variants};
 use crate::{
-    Converter, DecimalMode, FailureMode, FormatSettings, NameAdjustment, Purpose, Selection,
-    SkippedOperations, TableFilter, TimeMode, TopicNaming, TopicSettings, transforms,
+    Converter, FailureMode, FormatSettings, NameAdjustment, Purpose, Selection, SkippedOperations,
+    TableFilter, TopicNaming, TopicSettings, transforms,
 };
 
 const CONVERTING_FAILURE: &str = "event.converting.failure.handling.mode";
-const DECIMAL_MODES: [(&str, DecimalMode); 3] = [
-    ("precise", DecimalMode::Precise),
-    ("double", DecimalMode::Double),
-    ("string", DecimalMode::String),
-];
-const TIME_MODES: [(&str, TimeMode); 6] = [
-    ("adaptive", TimeMode::Adaptive),
-    (
-        "adaptive_time_microseconds",
-        TimeMode::AdaptiveTimeMicroseconds,
-    ),
-    ("connect", TimeMode::Connect),
-    ("isostring", TimeMode::IsoString),
-    ("microseconds", TimeMode::Microseconds),
-    ("nanoseconds", TimeMode::Nanoseconds),
-];
-const ADJUSTMENTS: [(&str, NameAdjustment); 3] = [
-    ("none", NameAdjustment::None),
-    ("avro", NameAdjustment::Avro),
-    ("avro_unicode", NameAdjustment::AvroUnicode),
-];
 const FAILURE_MODES: [(&str, FailureMode); 4] = [
     ("fail", FailureMode::Fail),
     ("warn", FailureMode::Warn),
@@ -53,9 +32,9 @@ pub(super) fn read(
         database_name: database.to_owned(),
         key_converter,
         value_converter,
-        decimal_mode: mode(reader, "decimal.handling.mode", &DECIMAL_MODES),
-        time_mode: mode(reader, "time.precision.mode", &TIME_MODES),
-        schema_name_adjustment: mode(reader, "schema.name.adjustment.mode", &ADJUSTMENTS),
+        decimal_mode: mode(reader, "decimal.handling.mode", &variants()),
+        time_mode: mode(reader, "time.precision.mode", &variants()),
+        schema_name_adjustment: mode(reader, "schema.name.adjustment.mode", &variants()),
         field_name_adjustment: field_name_adjustment(reader, names_avro),
         filter: filter.clone(),
         target_columns: Selection::All,
@@ -140,13 +119,13 @@ pub(super) fn override_for_target(reader: &mut Reader, format: &mut FormatSettin
         reader,
         "decimal.handling.mode",
         &mut format.decimal_mode,
-        |reader, key| mode(reader, key, &DECIMAL_MODES),
+        |reader, key| mode(reader, key, &variants()),
     );
     set(
         reader,
         "time.precision.mode",
         &mut format.time_mode,
-        |reader, key| mode(reader, key, &TIME_MODES),
+        |reader, key| mode(reader, key, &variants()),
     );
     set(
         reader,
@@ -165,7 +144,7 @@ pub(super) fn override_for_target(reader: &mut Reader, format: &mut FormatSettin
         ),
     ] {
         set(reader, key, value, |reader, key| {
-            mode(reader, key, &ADJUSTMENTS)
+            mode(reader, key, &variants())
         });
     }
     for (key, value) in [
@@ -254,7 +233,7 @@ fn field_name_adjustment(reader: &mut Reader, names_avro: bool) -> NameAdjustmen
         let note = format!("this is Debezium 1.x's key; write {key}=avro");
         reader.warn("sanitize.field.names", note);
     }
-    match mode(reader, key, &ADJUSTMENTS) {
+    match mode(reader, key, &variants()) {
         NameAdjustment::None if names_avro || sanitize => NameAdjustment::Avro,
         adjustment => adjustment,
     }

@@ -1,4 +1,5 @@
 use db2stream_model::{Error, TableId};
+use strum::{IntoStaticStr, VariantArray};
 
 use super::table_filter::column_name;
 use super::{Converter, PatternList, Secret, Selection, TableFilter};
@@ -125,7 +126,8 @@ pub enum TopicNaming {
     TableUnicode,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum DecimalMode {
     #[default]
     Precise,
@@ -133,18 +135,21 @@ pub enum DecimalMode {
     String,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum TimeMode {
     #[default]
     Adaptive,
     AdaptiveTimeMicroseconds,
     Connect,
+    #[strum(serialize = "isostring")]
     IsoString,
     Microseconds,
     Nanoseconds,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum NameAdjustment {
     #[default]
     None,

@@ -147,12 +147,7 @@ pub(super) fn read_router(options: &mut Options<'_>, key_field: &str) -> Option<
         .text("key.field.name")
         .unwrap_or_else(|| key_field.to_owned());
     let unique = options.flag("key.enforce.uniqueness", true);
-    let adjustments = [
-        ("none", NameAdjustment::None),
-        ("avro", NameAdjustment::Avro),
-        ("avro_unicode", NameAdjustment::AvroUnicode),
-    ];
-    let adjustment = options.choice("schema.name.adjustment.mode", &adjustments);
+    let adjustment = options.choice("schema.name.adjustment.mode", &variants());
     Some(LogicalRouter {
         topic: topic?,
         key_field: unique.then_some(key_field),
