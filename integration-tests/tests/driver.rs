@@ -303,8 +303,7 @@ fn a_signal_row_that_the_driver_writes_again_is_no_fault() -> Result<()> {
     )?;
     let id = db2stream_model::TableId::new(&pipeline.schema, "SIGNALS");
     let connection = &mut pipeline.db2.connection;
-    let table =
-        db2stream_db2::catalog::table(connection, &id, |_| Ok(true))?.expect("it was just created");
+    let table = db2stream_db2::catalog::table(connection, &id)?.expect("it was just created");
     for _ in 0..2 {
         connection.insert_signal(&table, ["one", "log", "{}"])?;
     }

@@ -17,7 +17,7 @@ pub(super) fn check(
     if !is_retyped && record.columns.iter().all(|old| columns.contains(old)) {
         return Ok(());
     }
-    let Some(cd) = catalog::table(connection, change_table, |_| Ok(false))? else {
+    let Some(cd) = catalog::table(connection, change_table)? else {
         return Ok(());
     };
     let (id, alter) = (

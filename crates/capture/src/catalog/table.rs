@@ -112,7 +112,7 @@ fn like_change_table(
     registration: &Registration,
     key: Option<&RecordKey>,
 ) -> Result<Option<SourceTable>> {
-    let table = catalog::table(connection, &registration.change_table, |_| Ok(false))?;
+    let table = catalog::table(connection, &registration.change_table)?;
     Ok(table.filter(|_| !registration.is_view()).map(|table| {
         let mut columns = table.columns;
         columns.retain(|column| !column.name.starts_with("IBMSNAP_"));

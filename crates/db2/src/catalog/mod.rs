@@ -46,17 +46,13 @@ pub(crate) fn list_tables(connection: &mut Connection, more: &str) -> Result<Row
 
 /// A table with its columns and keys; `None` if it does not exist.
 ///
-/// A column of a type that cannot be read is an error, unless `is_wanted` declines it and it is no
-/// part of the primary key. It is then left out of the definition.
-pub fn table(
-    connection: &mut Connection,
-    id: &TableId,
-    is_wanted: impl Fn(&str) -> Result<bool>,
-) -> Result<Option<Table>> {
-    table_without(connection, id, &[], is_wanted)
+/// A column of a type that cannot be read is left out, or is an error if it is in the primary key.
+pub fn table(connection: &mut Connection, id: &TableId) -> Result<Option<Table>> {
+    table_without(connection, id, &[], |_| Ok(false))
 }
 
-/// Like [`table`], without the `omitted` columns unless they are in the primary key.
+/// Like [`table`], without the `omitted` columns unless they are in the primary key. A column that
+/// cannot be read is also an error if it `is_wanted`.
 pub(crate) fn table_without(
     connection: &mut Connection,
     id: &TableId,

@@ -54,7 +54,7 @@ pub fn table_facts(connection: &mut Connection) -> Result<HashMap<TableId, Table
 /// The bytes of a log position, from the catalog. `None` if the schema has no register.
 pub fn position_width(connection: &mut Connection, control_schema: &str) -> Result<Option<usize>> {
     let register = TableId::new(control_schema, "IBMSNAP_REGISTER");
-    let columns = catalog::table(connection, &register, |_| Ok(false))?.map(|table| table.columns);
+    let columns = catalog::table(connection, &register)?.map(|table| table.columns);
     Ok(columns
         .into_iter()
         .flatten()

@@ -56,7 +56,7 @@ impl ChangeTable {
         registration: &Registration,
         source: &SourceTable,
     ) -> Result<Self> {
-        let table = catalog::table(connection, &registration.change_table, |_| Ok(false))?;
+        let table = catalog::table(connection, &registration.change_table)?;
         let columns = table.map(|table| table.columns).unwrap_or_default();
         let mapped = Self::map(registration, &columns, source)?;
         let is_captured = |name: &str| columns.iter().any(|column| column.name == name);

@@ -1,7 +1,7 @@
 //! Each CD table's columns and index, held against its source table.
 
 use db2stream_db2::{Connection, catalog};
-use db2stream_model::{Code, Column, DataType, Result, Table, TableId};
+use db2stream_model::{Code, Column, DataType, Result, Table};
 
 use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
@@ -9,10 +9,6 @@ use crate::survey::Survey;
 
 const CONTROL_PREFIX: &str = "IBMSNAP_";
 const ALTER: &str = "Have a DBA run the SQL, a REORG if Db2 asks for one, and then the command.";
-
-fn definition(connection: &mut Connection, id: &TableId) -> Result<Option<Table>> {
-    catalog::table(connection, id, |_| Ok(false))
-}
 
 fn column<'t>(table: &'t Table, name: &str) -> Option<&'t Column> {
     table.columns.iter().find(|column| column.name == name)
@@ -47,8 +43,8 @@ pub(super) fn report_errors(survey: &Survey<'_>, connection: &mut Connection, re
             continue;
         }
         let tables = registration.and_then(|registration| {
-            let change_table = definition(connection, &registration.change_table).ok()??;
-            Some((definition(connection, id).ok()??, change_table))
+            let change_table = catalog::table(connection, &registration.change_table).ok()??;
+            Some((catalog::table(connection, id).ok()??, change_table))
         });
         // A renamed column has its SQL in the remedy, since only a DBA knows that it was renamed.
         let additions = tables.iter().flat_map(|(source, change_table)| {
@@ -97,7 +93,8 @@ pub(super) fn check(
                 sql.add_column(mapping.id(), missing),
             );
         }
-        let Some(change_table) = definition(connection, mapping.id())?.filter(|_| is_table) else {
+        let Some(change_table) = catalog::table(connection, mapping.id())?.filter(|_| is_table)
+        else {
             continue;
         };
         for copy in change_table

@@ -156,7 +156,7 @@ impl<'a> Search<'a> {
             return Ok(samples);
         };
         for part in changes.parts() {
-            let copy = catalog::table(connection, part.id(), |_| Ok(false))?;
+            let copy = catalog::table(connection, part.id())?;
             let is_narrowed = |at: usize| {
                 let (column, mut copies) =
                     (&table.columns[at], copy.iter().flat_map(|it| &it.columns));
