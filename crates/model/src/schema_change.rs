@@ -18,6 +18,7 @@ pub struct SchemaChange {
 }
 
 /// This machine's clock, in nanoseconds since 1970 UTC.
+#[inline]
 pub fn now_ns() -> i64 {
     let elapsed = std::time::UNIX_EPOCH.elapsed().unwrap_or_default();
     i64::try_from(elapsed.as_nanos()).unwrap_or(i64::MAX)

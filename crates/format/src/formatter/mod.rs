@@ -11,13 +11,13 @@ mod value_check;
 use db2stream_config::{FailureMode, FormatSettings, TargetSettings};
 use db2stream_model::{
     Change, Error, Header, Operation, RecordSink, Result, Row, SchemaChange, Table, TableId,
-    TransactionProgress, Value,
+    TransactionProgress, Value, now_ns,
 };
 
 use crate::key_check::KeyCheck;
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, EncodeError, Plans};
-use crate::records::{Notice, Origin, history_document, now_ns};
+use crate::records::{Notice, Origin, history_document};
 use crate::table::{Incomplete, TableShape, Variant};
 use crate::transaction::Transactions;
 use crate::value::{Event, LossCounts, Scratch, Stamps};

@@ -1,10 +1,10 @@
 //! Writes the records that are not about a row.
 
-use db2stream_model::{Lsn, RecordSink, Result, SchemaChange, SnapshotMarker, Table};
+use db2stream_model::{Lsn, RecordSink, Result, SchemaChange, SnapshotMarker, Table, now_ns};
 
 use crate::outbox::Outbox;
 use crate::plan::{Compiler, Drafts, EncodeError, Plans};
-use crate::records::{Notice, Notification, Origin, now_ns, schema_change_draft};
+use crate::records::{Notice, Notification, Origin, schema_change_draft};
 use crate::transaction::Transactions;
 use crate::value::{Event, Scratch, Stamps, TableCount};
 

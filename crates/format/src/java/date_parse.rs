@@ -1,9 +1,9 @@
 //! The reading half of `SimpleDateFormat`: lenient, and content with a prefix of the text.
 
 use db2stream_config::transforms::{DatePattern, DatePiece};
+use db2stream_model::now_ns;
 
 use super::calendar::{MONTHS, WEEKDAYS, date_of, days_of};
-use crate::records::now_ns;
 use crate::value::MILLIS_PER_DAY;
 
 /// Whether the pattern has none of the fields that count weeks, which are only written.

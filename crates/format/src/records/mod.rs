@@ -4,8 +4,6 @@ mod history;
 mod notification;
 mod schema_change;
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
 use db2stream_config::FormatSettings;
 
 pub(crate) use history::history_document;
@@ -28,12 +26,6 @@ pub(crate) enum Notice {
     Heartbeat,
     Begin,
     End,
-}
-
-#[inline]
-pub(crate) fn now_ns() -> i64 {
-    let since_epoch = SystemTime::now().duration_since(UNIX_EPOCH);
-    since_epoch.map_or(0, |elapsed| elapsed.as_nanos() as i64)
 }
 
 fn common<const N: usize>(name: &str, fields: [(&str, Node); N]) -> Node {
