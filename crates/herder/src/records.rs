@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use db2stream_config::KeyMap;
 use db2stream_kafka::Entry;
+pub use db2stream_model::ConnectorState as State;
 use db2stream_model::{Error, Position, TableId};
 use db2stream_state::{Request, RequestKind, SnapshotCause, TableRecord, TableState};
 use db2stream_worker::RunStatus;
@@ -32,30 +33,6 @@ pub enum Target {
     Running,
     Paused,
     Stopped,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "UPPERCASE")]
-pub enum State {
-    Unassigned,
-    Running,
-    Paused,
-    Stopped,
-    Failed,
-    Restarting,
-}
-
-impl State {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Unassigned => "UNASSIGNED",
-            Self::Running => "RUNNING",
-            Self::Paused => "PAUSED",
-            Self::Stopped => "STOPPED",
-            Self::Failed => "FAILED",
-            Self::Restarting => "RESTARTING",
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

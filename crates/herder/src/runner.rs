@@ -117,7 +117,7 @@ impl Runners {
             }
         }
         for (name, runner) in &self.by_name {
-            db2stream_metrics::set_state(name, metric(runner.state(is_clustered).0));
+            db2stream_metrics::set_state(name, runner.state(is_clustered).0);
         }
     }
 
@@ -339,17 +339,5 @@ pub(crate) fn origin(definition: &Definition) -> Origin {
     match definition.files {
         Some(_) => Origin::Files,
         None => Origin::Api,
-    }
-}
-
-fn metric(state: State) -> db2stream_metrics::State {
-    use db2stream_metrics::State as Metric;
-    match state {
-        State::Unassigned => Metric::Unassigned,
-        State::Running => Metric::Running,
-        State::Paused => Metric::Paused,
-        State::Stopped => Metric::Stopped,
-        State::Failed => Metric::Failed,
-        State::Restarting => Metric::Restarting,
     }
 }

@@ -44,8 +44,7 @@ impl Herder {
             }
             if Instant::now() >= deadline {
                 return Err(RequestError::Conflict(format!(
-                    "Connector {name} is still stopping. Try again when its state is {}.",
-                    state.as_str()
+                    "Connector {name} is still stopping. Try again when its state is {state}."
                 )));
             }
             self.shared.shutdown.sleep(POLL_INTERVAL)?;

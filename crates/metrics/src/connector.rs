@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
-use db2stream_model::now_ns;
+use db2stream_model::{ConnectorState, now_ns};
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry};
+use strum::VariantArray;
 
 use crate::series::Series;
 use crate::staleness::Staleness;
@@ -15,26 +16,6 @@ const LAG_BUCKETS: [f64; 13] = [
     0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0, 120.0, 300.0, 900.0, 3600.0,
 ];
 const NOTHING_PENDING: i64 = i64::MAX;
-
-/// A connector's state, as Connect names it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    Running,
-    Paused,
-    Stopped,
-    Failed,
-    Restarting,
-    Unassigned,
-}
-
-const STATES: [(State, &str); 6] = [
-    (State::Running, "running"),
-    (State::Paused, "paused"),
-    (State::Stopped, "stopped"),
-    (State::Failed, "failed"),
-    (State::Restarting, "restarting"),
-    (State::Unassigned, "unassigned"),
-];
 
 /// Each field's meaning is its help text in [`ConnectorMetrics::new`].
 pub struct ConnectorMetrics {
@@ -126,15 +107,16 @@ impl ConnectorMetrics {
             oldest_pending_ns: AtomicI64::new(NOTHING_PENDING),
             registry: series.into_registry(),
         };
-        metrics.set_state(State::Unassigned);
+        metrics.set_state(ConnectorState::Unassigned);
         metrics
     }
 
-    pub(crate) fn set_state(&self, state: State) {
-        for (candidate, label) in STATES {
+    pub(crate) fn set_state(&self, state: ConnectorState) {
+        for &candidate in ConnectorState::VARIANTS {
+            let label = candidate.to_string().to_lowercase();
             (self.state.with_label_values(&[label])).set((candidate == state).into());
         }
-        if state != State::Running {
+        if state != ConnectorState::Running {
             self.clear_running_gauges();
         }
     }

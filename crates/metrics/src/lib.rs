@@ -12,11 +12,12 @@ mod tables;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use db2stream_model::ConnectorState;
 use parking_lot::Mutex;
 use prometheus::proto::MetricFamily;
 use prometheus::{Gauge, Registry, TextEncoder};
 
-pub use connector::{ConnectorMetrics, SnapshotMetrics, State};
+pub use connector::{ConnectorMetrics, SnapshotMetrics};
 pub use prometheus::IntCounter;
 pub use staleness::Staleness;
 pub use tables::{TableLabels, TableMetrics};
@@ -57,7 +58,7 @@ pub fn of_connector(name: &str) -> Arc<ConnectorMetrics> {
     )
 }
 
-pub fn set_state(connector: &str, state: State) {
+pub fn set_state(connector: &str, state: ConnectorState) {
     of_connector(connector).set_state(state);
 }
 
@@ -96,8 +97,8 @@ mod tests {
 
     #[test]
     fn connectors_share_families_and_any_name_stays_a_label() {
-        set_state("plain", State::Running);
-        set_state("a\"b\\\n}", State::Failed);
+        set_state("plain", ConnectorState::Running);
+        set_state("a\"b\\\n}", ConnectorState::Failed);
         assert!(has(
             r#"db2stream_connector_state{connector="plain",state="running"} 1"#
         ));
@@ -124,7 +125,7 @@ mod tests {
         assert!(has(none));
         metrics.set_oldest_pending(Some(db2stream_model::now_ns() - 1_000_000_000));
         assert!(!has(none));
-        metrics.set_state(State::Paused);
+        metrics.set_state(ConnectorState::Paused);
         assert!(has(none));
     }
 }

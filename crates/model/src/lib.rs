@@ -5,6 +5,7 @@
 
 mod backoff;
 mod change;
+mod connector_state;
 mod error;
 mod key;
 mod key_row;
@@ -21,6 +22,7 @@ mod value;
 
 pub use backoff::Backoff;
 pub use change::{Change, ChangeBatch, Operation, SnapshotMarker};
+pub use connector_state::ConnectorState;
 pub use error::{Action, Code, Error, Restart, Result, Scope};
 pub use key::{Key, KeyRange};
 pub use lsn::Lsn;

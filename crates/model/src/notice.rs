@@ -14,25 +14,14 @@ pub struct SnapshotNotice {
 }
 
 /// How the reading of a table ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+#[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
 pub enum ScanStatus {
     Succeeded,
     Empty,
     NoPrimaryKey,
     SqlException,
     UnknownSchema,
-}
-
-impl ScanStatus {
-    fn as_str(self) -> &'static str {
-        match self {
-            Self::Succeeded => "SUCCEEDED",
-            Self::Empty => "EMPTY",
-            Self::NoPrimaryKey => "NO_PRIMARY_KEY",
-            Self::SqlException => "SQL_EXCEPTION",
-            Self::UnknownSchema => "UNKNOWN_SCHEMA",
-        }
-    }
 }
 
 impl SnapshotNotice {
@@ -69,7 +58,7 @@ impl SnapshotNotice {
         Self::of("TABLE_SCAN_COMPLETED")
             .with("scanned_collection", table)
             .with("total_rows_scanned", rows)
-            .with("status", status.as_str())
+            .with("status", status)
     }
 
     /// Adds how far an incremental snapshot has come in its table.

@@ -66,7 +66,7 @@ fn table_lines(status: &TableStatus) -> impl Iterator<Item = String> {
 }
 
 fn state(mut shape: Json, status: &Status, notes: impl IntoIterator<Item = String>) -> Json {
-    shape["state"] = status.state.as_str().into();
+    shape["state"] = status.state.to_string().into();
     shape["worker_id"] = status.worker_id.as_str().into();
     shape["version"] = VERSION.into();
     let trace: Vec<_> = status.trace.clone().into_iter().chain(notes).collect();
