@@ -117,7 +117,9 @@ impl Progress {
 
 fn own_file<'a>(definition: &Definition, shared: &'a Shared) -> Option<&'a FileConnector> {
     let mut files = shared.settings.files.iter();
-    files.find(|file| definition.files.is_some() && file.keys == *definition.config)
+    let is_its =
+        |file: &FileConnector| [&file.keys, &file.stored_keys].contains(&&*definition.config);
+    files.find(|file| definition.files.is_some() && is_its(file))
 }
 
 fn prepare(definition: &Definition, is_first: bool, shared: &Shared) -> Result<Prepared, Error> {
