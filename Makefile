@@ -7,7 +7,7 @@ PROGRAMS := --package db2stream --package db2-sim --package harness
 LARGE_BROKER := KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' scripts/with-kafka.sh
 PYTHON_TOOL = $(TOOLS) sh -c 'exec "$$TEST_PYTHON" -m "$$@"' --
 
-.PHONY: help build demo test lint replay conformance takeover bench chaos scale peer failover audit lakehouse
+.PHONY: help build demo test lint replay conformance takeover bench chaos scale peer failover aged-offsets audit lakehouse
 .PHONY: package check-package toolchain release-programs debug-programs
 .NOTPARALLEL:
 
@@ -26,6 +26,7 @@ help:
 	@echo 'make takeover DIR=DIR        every recorded crash of Debezium under DIR, continued'
 	@echo 'make peer [ARGS=...]         the same load through Debezium on Kafka Connect, compared'
 	@echo 'make failover [ARGS=...]     a cluster under load loses a worker'
+	@echo 'make aged-offsets [ARGS=...] a takeover after a million commits to the offsets topic'
 	@echo 'make audit [ARGS=...]        db2stream verify on large tables'
 	@echo 'make lakehouse [ARGS=...]    changes through Kafka into lakehouse tables'
 
@@ -45,7 +46,7 @@ demo: debug-programs
 
 test: toolchain
 	$(CARGO) build --locked --workspace --all-targets
-	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver chaos registry python locales connect deployment
+	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver registry python locales connect deployment
 	scripts/with-kafka.sh --secure cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 lint: toolchain
@@ -83,9 +84,11 @@ release-programs:
 	@DB2STREAM=$(TARGET)/release/db2stream scripts/setup.sh driver kafka
 
 chaos: release-programs
-	@scripts/setup.sh chaos
 	@$(TOOLS) $(TARGET)/release/harness chaos --logs $(TARGET)/chaos \
 		$(if $(SEED),--first "$$SEED" --seeds 1,$(if $(SEEDS),--seeds "$$SEEDS")) $(ARGS)
+
+aged-offsets: release-programs
+	@$(LARGE_BROKER) $(TARGET)/release/harness aged-offsets $(ARGS)
 
 scale: release-programs
 	@$(LARGE_BROKER) $(TARGET)/release/harness scale $(ARGS)

@@ -7,9 +7,6 @@ export DB2STREAM_DEV_CACHE=${DB2STREAM_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache
 # Named after the list of jars, so that a changed list is fetched anew.
 KAFKA_JARS=$DB2STREAM_DEV_CACHE/kafka-$(cksum <"$repository/scripts/kafka/pom.xml" | cut -d' ' -f1)
 export KAFKA_JARS
-# For a broker that is killed. From 4.3.0 on it can then lose a committed transaction (KAFKA-20734).
-export CHAOS_KAFKA_VERSION=${CHAOS_KAFKA_VERSION:-4.2.2}
-export CHAOS_KAFKA_JARS=$KAFKA_JARS-$CHAOS_KAFKA_VERSION
 export APICURIO_VERSION=2.3.1.Final
 export APICURIO_JAR=$DB2STREAM_DEV_CACHE/apicurio-$APICURIO_VERSION/apicurio-registry-app-$APICURIO_VERSION-runner.jar
 export TEST_PYTHON=$DB2STREAM_DEV_CACHE/python/bin/python

@@ -4,7 +4,6 @@
 #   build    C toolchain, OpenSSL, SASL, curl and zlib headers, Rust
 #   driver   what IBM's driver needs at run time, and the driver (DB2STREAM names a built binary)
 #   kafka    Java, and Apache Kafka's jars
-#   chaos    Java, and the jars of the Kafka that the fault test kills
 #   registry Java, and Apicurio's schema registry
 #   python   ibm_db and Confluent's client in a virtual environment
 #   locales  the German locale, whose decimal comma the driver tests need
@@ -110,23 +109,16 @@ setup_driver() {
     "${DB2STREAM:?must name a built db2stream}" driver install
 }
 
-# The folder, and options for Maven.
-kafka_jars() {
-    java_runtime
-    [[ -d $1 ]] && return
-    say "fetching Apache Kafka into $1"
-    rm -rf "$1.partial"
-    maven_dependency copy-dependencies --file "$repository/scripts/kafka/pom.xml" \
-        -DincludeScope=runtime -DoutputDirectory="$1.partial" "${@:2}"
-    mv "$1.partial" "$1"
-}
-
 setup_kafka() {
     packages openssl python3
-    kafka_jars "$KAFKA_JARS"
+    java_runtime
+    [[ -d $KAFKA_JARS ]] && return
+    say "fetching Apache Kafka into $KAFKA_JARS"
+    rm -rf "$KAFKA_JARS.partial"
+    maven_dependency copy-dependencies --file "$repository/scripts/kafka/pom.xml" \
+        -DincludeScope=runtime -DoutputDirectory="$KAFKA_JARS.partial"
+    mv "$KAFKA_JARS.partial" "$KAFKA_JARS"
 }
-
-setup_chaos() { kafka_jars "$CHAOS_KAFKA_JARS" -Dkafka.version="$CHAOS_KAFKA_VERSION"; }
 
 setup_registry() {
     java_runtime

@@ -6,6 +6,7 @@
 //! its handle is dropped.
 
 mod broker;
+mod brokers;
 pub mod connect;
 mod database;
 pub mod fleet;
@@ -18,6 +19,7 @@ mod registry;
 mod wait;
 
 pub use broker::{Broker, Message};
+pub use brokers::Brokers;
 pub use database::{Client, Database};
 pub use isolation::Uncommitted;
 pub use pipeline::{Pipeline, Properties};

@@ -254,14 +254,19 @@ impl Pipeline {
         json!([self.name, {"server": self.connector.get("topic.prefix")}]).to_string()
     }
 
-    /// The stored offset; null when there is none.
+    /// The stored offset without the members that tell how it was stored; null when there is none.
     pub fn offset(&self) -> Result<Json> {
         let key = self.offset_key();
         let records = self.broker.read(self.offsets_topic())?;
         let newest = records
             .iter()
             .rfind(|record| record.key.as_deref() == Some(key.as_bytes()));
-        newest.map_or(Ok(Json::Null), Message::value_json)
+        let mut offset = newest.map_or(Ok(Json::Null), Message::value_json)?;
+        let of_storage = ["db2stream_tables", "db2stream_written", "db2stream_rewrite"];
+        if let Some(members) = offset.as_object_mut() {
+            members.retain(|name, _| !of_storage.contains(&name.as_str()));
+        }
+        Ok(offset)
     }
 
     /// The newest record of each table, by the table's name without its schema.

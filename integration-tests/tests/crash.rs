@@ -1,5 +1,7 @@
 //! SIGKILL at random moments, beside writers that never pause.
 
+mod one_writer;
+
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;

@@ -1,5 +1,7 @@
 //! Records and offsets in one Kafka transaction, as a `read_committed` consumer sees them.
 
+mod lost_markers;
+
 use std::ops::RangeInclusive;
 
 use anyhow::Result;

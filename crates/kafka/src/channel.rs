@@ -3,15 +3,16 @@
 use std::time::{Duration, Instant};
 
 use db2stream_model::{Error, Record, Result, Shutdown};
+use db2stream_state::format::manifest::Ranges;
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
 
-use crate::errors;
 use crate::ledger::Ledger;
 use crate::observer::Observer;
 use crate::properties::Properties;
 use crate::stall::Stall;
+use crate::{errors, native};
 
 /// After one record fails, librdkafka reports those behind it, and may do so first.
 const FIRST_CAUSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -42,6 +43,8 @@ pub(crate) struct Channel<T> {
     pub ledger: Ledger<T>,
     progress: u64,
     stall: Stall,
+    /// What the stall is known to be about.
+    stall_cause: Option<Error>,
     /// Set when acknowledgements that are still missing will never come.
     broken: Option<Error>,
     /// Keeps an outage out of the log, because another channel reports it.
@@ -62,11 +65,15 @@ impl<T> Channel<T> {
     pub fn connect(properties: &Properties) -> Result<Self> {
         let ledger = Ledger::new();
         Ok(Self {
-            client: properties.create(Observer::counting(ledger.acknowledgements()))?,
+            client: properties.create(Observer::counting(
+                ledger.acknowledgements(),
+                properties.is_transactional(),
+            ))?,
             servers: properties.servers().to_owned(),
             ledger,
             progress: 0,
             stall: Stall::default(),
+            stall_cause: None,
             broken: None,
             quiet: false,
             warned: false,
@@ -173,6 +180,45 @@ impl<T> Channel<T> {
         Ok(())
     }
 
+    /// Spares the last few records the wait for `linger.ms`.
+    pub fn hurry(&mut self) -> Result<()> {
+        for _ in 0..20 {
+            self.serve()?;
+            if self.ledger.is_settled() {
+                break;
+            }
+            native::flush(self.client.client());
+        }
+        Ok(())
+    }
+
+    /// Drops what is queued, and waits until `deadline` for the answers to what is on its way.
+    pub fn abandon(&mut self, deadline: Instant) {
+        while self.client.in_flight_count() > 0 {
+            self.client.purge(PurgeConfig::default().queue());
+            self.client.poll(Duration::from_millis(5));
+            if Instant::now() >= deadline {
+                break;
+            }
+        }
+    }
+
+    /// The acknowledged records of the present transaction.
+    pub fn written(&self) -> Ranges {
+        let written = self.observer().written();
+        written.map_or_else(Ranges::new, |mut it| it.ranges().clone())
+    }
+
+    pub fn take_written(&mut self) -> Ranges {
+        let written = self.observer().written();
+        written.map_or_else(Ranges::new, |mut it| std::mem::take(&mut *it).into_ranges())
+    }
+
+    /// At most what [`written`](Self::written) takes in the offset.
+    pub fn written_bytes(&self) -> usize {
+        self.observer().written().map_or(0, |it| it.bytes)
+    }
+
     /// Takes the acknowledgements that have come, without waiting.
     pub fn serve(&mut self) -> Result<()> {
         self.take_events();
@@ -224,26 +270,22 @@ impl<T> Channel<T> {
     }
 
     /// Asks for the topic, which makes a broker that creates topics on demand create it. Returns
-    /// `None` when Kafka does not answer in time, else the topic's state.
+    /// `None` when Kafka does not answer in time, else the topic's state and partitions.
     pub fn fetch_topic_state(
         &mut self,
         topic: &str,
         timeout: Duration,
-    ) -> Result<Option<KafkaCode>> {
+    ) -> Result<Option<(KafkaCode, i32)>> {
         let answer = self.client.client().fetch_metadata(Some(topic), timeout);
         self.serve()?;
         let state = answer.ok().and_then(|metadata| {
-            Some(
-                metadata
-                    .topics()
-                    .first()?
-                    .error()
-                    .map_or(KafkaCode::NoError, KafkaCode::from),
-            )
+            let topic = metadata.topics().first()?;
+            let code = topic.error().map_or(KafkaCode::NoError, KafkaCode::from);
+            Some((code, topic.partitions().len() as i32))
         });
         match state {
             None => self.note_stall(None)?,
-            Some(_) if self.ledger.is_settled() => self.note_answer(),
+            Some((KafkaCode::NoError, _)) if self.ledger.is_settled() => self.note_answer(),
             Some(_) => {}
         }
         Ok(state)
@@ -252,6 +294,7 @@ impl<T> Channel<T> {
     /// Kafka has not answered what is waited for. Warns when that is due, and fails if by then
     /// Kafka has refused the login.
     pub fn note_stall(&mut self, reason: Option<Error>) -> Result<()> {
+        self.stall_cause.clone_from(&reason);
         self.report_flow();
         let now = Instant::now();
         if !self.stall.goes_on(now) {
@@ -273,6 +316,7 @@ impl<T> Channel<T> {
 
     pub fn note_answer(&mut self) {
         self.observer().clear_connection_error();
+        self.stall_cause = None;
         if let Some(lasted) = self.stall.end(Instant::now())
             && std::mem::take(&mut self.warned)
         {
@@ -287,6 +331,9 @@ impl<T> Channel<T> {
     pub fn stall_reason(&self) -> Error {
         if self.observer().has_connection_error() {
             return self.observer().unreachable(&self.servers);
+        }
+        if let Some(cause) = &self.stall_cause {
+            return cause.clone();
         }
         Error::transient(
             format!(

@@ -1,7 +1,9 @@
 //! Closes clients on threads of their own, since rdkafka takes 100 ms for each consumer or admin client.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+
+use parking_lot::Mutex;
 
 /// The last clone waits for the threads, so that none is inside librdkafka when the process ends.
 #[derive(Clone, Default)]
@@ -15,7 +17,7 @@ impl Closing {
     pub fn close(&self, client: impl Send + 'static) {
         let builder = thread::Builder::new().name("kafka-close".into());
         let thread = builder.spawn(move || drop(client));
-        let mut threads = self.0.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut threads = self.0.0.lock();
         threads.retain(|thread| !thread.is_finished());
         threads.extend(thread);
     }
@@ -23,7 +25,7 @@ impl Closing {
 
 impl Drop for Threads {
     fn drop(&mut self) {
-        let threads = self.0.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let threads = self.0.get_mut();
         threads.drain(..).for_each(|thread| drop(thread.join()));
     }
 }

@@ -37,12 +37,20 @@ pub(crate) fn timeouts() -> impl Iterator<Item = Duration> {
 /// The pause between two checks for something that Kafka is about to finish.
 pub(crate) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
+/// Lets a broker compact a topic long before it reaches the default of 1 GiB. Confluent Cloud takes no less.
+pub(crate) const SMALL_SEGMENTS: Option<&str> = Some("52428800");
+
+const USUAL_REPLICAS: i32 = 3;
+
 /// A topic to create.
 pub(crate) struct TopicSpec<'a> {
     pub name: &'a str,
     pub partitions: i32,
-    pub replication_factor: i32,
+    /// `None` is three where there are three brokers, and else the brokers' default.
+    pub replication_factor: Option<i32>,
     pub configs: Vec<(&'a str, &'a str)>,
+    /// Left to the brokers if they refuse it.
+    pub segment_bytes: Option<&'a str>,
     /// The settings that these values come from, for the remedy.
     pub source: &'a str,
 }
@@ -51,7 +59,7 @@ pub(crate) struct TopicSpec<'a> {
 pub(crate) struct Reader {
     pub consumer: BaseConsumer<Observer>,
     servers: String,
-    shutdown: Shutdown,
+    pub shutdown: Shutdown,
 }
 
 impl Reader {
@@ -80,6 +88,15 @@ impl Reader {
                 None if found.partitions().is_empty() => Err(KafkaCode::LeaderNotAvailable),
                 None => Ok(Some(found.partitions().len() as i32)),
             }
+        })
+    }
+
+    fn brokers(&self, topic: &str) -> Result<usize> {
+        self.ask(topic, REQUEST_TIMEOUT, |timeout| {
+            let metadata = self.consumer.fetch_metadata(Some(topic), timeout);
+            metadata
+                .map(|it| it.brokers().len())
+                .map_err(|error| errors::code_of(&error))
         })
     }
 
@@ -220,29 +237,14 @@ impl Cluster {
 
     /// With `validate_only`, Kafka answers as it would and creates nothing.
     pub fn create(&self, topic: &TopicSpec<'_>, validate_only: bool) -> Result<bool> {
-        let request = NewTopic {
-            name: topic.name,
-            num_partitions: topic.partitions,
-            replication: TopicReplication::Fixed(topic.replication_factor),
-            config: topic.configs.clone(),
-        };
-        let options = AdminOptions::new()
-            .request_timeout(Some(REQUEST_TIMEOUT))
-            .validate_only(validate_only)
-            .operation_timeout(Some(REQUEST_TIMEOUT / 2));
-        let outcome = match self.finish(self.admin()?.create_topics([&request], &options))? {
-            Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
-            Err(rdkafka::error::KafkaError::AdminOp(code)) => Some(code),
-            Err(_) => Some(KafkaCode::InvalidConfig),
-        };
-        let error = match outcome {
+        let error = match self.try_to_create(topic, validate_only)? {
             None => return Ok(true),
             Some(KafkaCode::TopicAlreadyExists) => return Ok(false),
             // Also the answer while some of the brokers are down.
             Some(KafkaCode::InvalidReplicationFactor) => Error::transient(
                 format!(
                     "too few brokers are up for the replication factor {}",
-                    topic.replication_factor
+                    topic.replication_factor.unwrap_or(-1)
                 ),
                 format!(
                     "Start more brokers, lower the factor in {}, or create the topic yourself.",
@@ -266,6 +268,52 @@ impl Cluster {
             Some(code) => errors::topic_error(topic.name, "Create", code),
         };
         Err(error.context(format_args!("cannot create topic {}", topic.name)))
+    }
+
+    /// Gives up our own preferences one by one where the cluster refuses them. Returns the last refusal.
+    fn try_to_create(
+        &self,
+        topic: &TopicSpec<'_>,
+        validate_only: bool,
+    ) -> Result<Option<KafkaCode>> {
+        let factors = match topic.replication_factor {
+            Some(factor) => vec![factor],
+            None if self.reader.brokers(topic.name)? >= USUAL_REPLICAS as usize => {
+                vec![USUAL_REPLICAS, -1]
+            }
+            None => vec![-1],
+        };
+        let segments = topic.segment_bytes.map(|bytes| ("segment.bytes", bytes));
+        let segments = || segments.map(Some).into_iter().chain([None]);
+        let options = AdminOptions::new()
+            .request_timeout(Some(REQUEST_TIMEOUT))
+            .validate_only(validate_only)
+            .operation_timeout(Some(REQUEST_TIMEOUT / 2));
+        let mut refusal = None;
+        for (factor, segment) in factors
+            .iter()
+            .flat_map(|it| segments().map(move |segment| (*it, segment)))
+        {
+            let request = NewTopic {
+                name: topic.name,
+                num_partitions: topic.partitions,
+                replication: TopicReplication::Fixed(factor),
+                config: topic.configs.iter().copied().chain(segment).collect(),
+            };
+            refusal = match self.finish(self.admin()?.create_topics([&request], &options))? {
+                Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
+                Err(rdkafka::error::KafkaError::AdminOp(code)) => Some(code),
+                Err(_) => Some(KafkaCode::InvalidConfig),
+            };
+            use KafkaCode::{InvalidConfig, InvalidRequest, PolicyViolation};
+            if !matches!(
+                refusal,
+                Some(InvalidConfig | InvalidRequest | PolicyViolation)
+            ) {
+                break;
+            }
+        }
+        Ok(refusal)
     }
 
     /// Adds partitions to a topic until it has `count`.

@@ -137,8 +137,28 @@ impl Inspector {
         let spec = TopicSpec {
             name,
             partitions: group.partitions,
-            replication_factor: group.replication_factor,
+            replication_factor: Some(group.replication_factor),
+            segment_bytes: None,
             configs: configs.map(|(name, value)| (&**name, &**value)).collect(),
+            source,
+        };
+        self.cluster.create(&spec, true).map(drop)
+    }
+
+    /// The same for a topic of db2stream's own, which without a factor gets the usual replicas.
+    pub fn check_own_creation(
+        &self,
+        name: &str,
+        partitions: i32,
+        factor: Option<i32>,
+        source: &str,
+    ) -> Result<()> {
+        let spec = TopicSpec {
+            name,
+            partitions,
+            replication_factor: factor,
+            configs: Vec::new(),
+            segment_bytes: None,
             source,
         };
         self.cluster.create(&spec, true).map(drop)

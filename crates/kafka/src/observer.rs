@@ -1,9 +1,9 @@
 //! Receives librdkafka's callbacks, and keeps what explains a failure in place of logging a flood.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use db2stream_model::Error;
+use parking_lot::{Mutex, MutexGuard};
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::ConsumerContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
@@ -13,10 +13,13 @@ use rdkafka::{ClientContext, Message};
 
 use crate::errors::{self, Rejection};
 use crate::ledger::Acknowledgements;
+use crate::written::Written;
 
 #[derive(Default)]
 pub(crate) struct Observer {
     acknowledgements: Option<Acknowledgements>,
+    /// Only for a producer with transactions.
+    written: Option<Mutex<Written>>,
     callbacks: AtomicU64,
     seen: Mutex<Seen>,
 }
@@ -32,11 +35,18 @@ struct Seen {
 }
 
 impl Observer {
-    pub fn counting(acknowledgements: Acknowledgements) -> Self {
+    pub fn counting(acknowledgements: Acknowledgements, is_transactional: bool) -> Self {
         Self {
             acknowledgements: Some(acknowledgements),
+            written: is_transactional.then(Mutex::default),
             ..Self::default()
         }
+    }
+
+    #[inline]
+    pub fn written(&self) -> Option<MutexGuard<'_, Written>> {
+        let written = self.written.as_ref()?;
+        Some(written.lock())
     }
 
     /// Calls `poll`, which serves one event, until there is none left.
@@ -116,7 +126,7 @@ impl Observer {
     }
 
     fn seen(&self) -> MutexGuard<'_, Seen> {
-        self.seen.lock().unwrap_or_else(PoisonError::into_inner)
+        self.seen.lock()
     }
 }
 
@@ -175,7 +185,12 @@ impl ProducerContext for Observer {
             // librdkafka takes a batch's success as proof of the batches before it, and reports those
             // without an offset. But a broker lets a producer that is new to a partition begin anywhere.
             (Ok(record), _) if record.offset() < 0 => self.reject(errors::OVERTAKEN, record),
-            (Ok(_), Some(acknowledgements)) => acknowledgements.add(slot),
+            (Ok(record), Some(acknowledgements)) => {
+                acknowledgements.add(slot);
+                if let Some(mut written) = self.written() {
+                    written.add(record.topic(), record.partition(), record.offset());
+                }
+            }
             (Ok(_), None) => {}
             (Err((error, record)), _) => {
                 self.reject(errors::code_of(error), record);

@@ -96,6 +96,10 @@ impl Properties {
         self.number("batch.size").unwrap_or(1_000_000) as usize
     }
 
+    pub fn is_transactional(&self) -> bool {
+        self.get("transactional.id").is_some()
+    }
+
     pub fn compresses(&self) -> bool {
         self.get("compression.type")
             .or(self.get("compression.codec"))

@@ -79,7 +79,8 @@ impl SignalTopic {
         Cluster::connect(&properties, shutdown)?.ensure(&TopicSpec {
             name: &settings.name,
             partitions: 1,
-            replication_factor: -1,
+            replication_factor: None,
+            segment_bytes: None,
             configs: vec![("cleanup.policy", "delete")],
             source: "the brokers' default.replication.factor and topic policy",
         })?;

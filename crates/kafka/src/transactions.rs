@@ -60,6 +60,7 @@ pub(crate) fn commit<T>(
     mut may_wait: impl FnMut() -> Result<()>,
 ) -> Result<()> {
     // rdkafka's own wait for the records takes 100 ms at least.
+    channel.hurry()?;
     channel.settle(&mut may_wait)?;
     loop {
         match channel.client.commit_transaction(CALL_TIMEOUT) {

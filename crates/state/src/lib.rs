@@ -14,6 +14,7 @@ mod known_rows;
 mod offset;
 mod policy;
 mod repair;
+mod rewind;
 mod signals;
 mod table;
 #[cfg(test)]

@@ -77,25 +77,6 @@ fn nothing_is_written_before_a_first_start_or_beside_a_running_connector() -> Re
 }
 
 #[test]
-fn a_broker_that_may_lose_a_commit_is_named_wherever_transactions_are_used() -> Result<()> {
-    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    assert_eq!(diagnose(&pipeline, &[], 0)?.status("kafka"), "ok");
-
-    let words = ["KAFKA-20734", "db2stream verify"];
-    let exactly_once = ["--set", "exactly.once.source.support=enabled"];
-    diagnose(&pipeline, &exactly_once, 0)?.expect("warning", "kafka", &words);
-
-    let name = pipeline.name.clone();
-    (pipeline.worker)
-        .set("cluster.enabled", true)
-        .set("group.id", &name)
-        .set("config.storage.topic", format!("{name}-config"))
-        .set("status.storage.topic", format!("{name}-status"));
-    diagnose(&pipeline, &[], 0)?.expect("warning", "kafka", &words);
-    Ok(())
-}
-
-#[test]
 fn topics_that_would_refuse_records_or_lose_an_offset_are_found() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     pipeline.worker.set("offset.storage.replication.factor", 3);

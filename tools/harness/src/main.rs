@@ -2,6 +2,7 @@
 //!
 //! Each of them runs the unmodified `db2stream` binary against the simulator, through IBM's driver.
 
+mod aged_offsets;
 mod audit;
 mod bench;
 mod chaos;
@@ -48,6 +49,8 @@ enum Command {
     Lakehouse(lakehouse::Options),
     /// Kills one of three workers under load, and times the recovery
     Failover(failover::Options),
+    /// Times a takeover after a million commits to the offsets topic
+    AgedOffsets(aged_offsets::Options),
     /// Has verify find and repair planted differences in a large table under load
     Audit(audit::Options),
     #[command(hide = true, subcommand)]
@@ -66,6 +69,7 @@ fn main() -> ExitCode {
         Command::Peer(options) => peer::run(&options),
         Command::Lakehouse(options) => lakehouse::run(&options),
         Command::Failover(options) => failover::run(&options),
+        Command::AgedOffsets(options) => aged_offsets::run(&options),
         Command::Audit(options) => audit::run(&options),
         Command::Floor(floor) => floor.run(),
     };

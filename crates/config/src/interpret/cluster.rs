@@ -42,13 +42,13 @@ pub(crate) fn read(reader: &mut Reader, has_connector_files: bool) -> Option<Clu
     };
     let settings = ClusterSettings {
         name: name.unwrap_or_default(),
-        replication_factor: reader.number(replicas, -1..=1_000).unwrap_or(-1),
+        replication_factor: reader.number(replicas, -1..=1_000),
         session_timeout: Duration::from_millis(session),
         heartbeat_interval: Duration::from_millis(heartbeat.unwrap_or(1_000.min(session / 3))),
         stop_timeout: Duration::from_millis(reader.number(STOP, 0..=3_600_000).unwrap_or(0)),
         declares_files: switch.is_some(),
     };
-    if settings.replication_factor == 0 {
+    if settings.replication_factor == Some(0) {
         reader.refuse(replicas, "is 0; give 1 or more, or -1 for the default");
     }
     refuse_shared_topics(reader, &settings);

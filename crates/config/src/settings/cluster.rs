@@ -7,8 +7,8 @@ pub struct ClusterSettings {
     /// `<group.id>.db2stream`: the consumer group, the transactional id for changes of the
     /// configuration, and the start of the topics' names.
     pub name: String,
-    /// For topics that have to be created; -1 takes the broker's default.
-    pub replication_factor: i32,
+    /// `None` is three where there are three brokers, and -1 the broker's default.
+    pub replication_factor: Option<i32>,
     pub session_timeout: Duration,
     pub heartbeat_interval: Duration,
     /// How long a connector that moves may take to stop before it is left to be fenced.

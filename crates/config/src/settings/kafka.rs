@@ -63,8 +63,8 @@ pub struct OffsetSettings {
     pub fallback_topic: Option<String>,
     /// For a topic that has to be created; -1 takes the broker's default.
     pub partitions: i32,
-    /// For a topic that has to be created; -1 takes the broker's default.
-    pub replication_factor: i32,
+    /// `None` is three where there are three brokers, and -1 the broker's default.
+    pub replication_factor: Option<i32>,
     pub flush_interval: Duration,
     pub flush_timeout: Duration,
     /// `takeover.clean.stop`: an offset that Debezium wrote follows a whole change, so its

@@ -83,7 +83,10 @@ fn a_distributed_workers_usual_keys_load() {
         listeners.https.ssl.keystore.location=/none\nconsumer.max.poll.records=10\n";
     let setup = Setup::with(usual, "");
     let offsets = setup.run().kafka.offsets;
-    assert_eq!((offsets.partitions, offsets.replication_factor), (25, 1));
+    assert_eq!(
+        (offsets.partitions, offsets.replication_factor),
+        (25, Some(1))
+    );
     assert_eq!(offsets.flush_interval.as_secs(), 10);
     assert_eq!(verdict(&setup.report(), "group.id"), Verdict::NoEffect);
 }

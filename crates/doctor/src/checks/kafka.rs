@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use db2stream_config::{
-    ClientProperties, ConnectorSettings, HistorySettings, OAuthSettings, TopicGroup,
-};
+use db2stream_config::{ClientProperties, ConnectorSettings, HistorySettings, OAuthSettings};
 use db2stream_db2::setup::shell_word;
 use db2stream_kafka::{Inspector, TopicFacts};
 use db2stream_model::{Error, Result, Shutdown};
@@ -80,10 +78,13 @@ impl Clusters {
             if settings.kafka.exactly_once.is_some() {
                 transactions::check(own, report)?;
             }
+            let single =
+                (own.broker_count() == 1).then_some(", so the offsets have a single replica");
             Ok(format!(
-                "{} at {}",
+                "{} at {}{}",
                 counted(own.broker_count(), "broker"),
-                own.servers()
+                own.servers(),
+                single.unwrap_or_default()
             ))
         });
         own.checkpoint(settings)
@@ -162,15 +163,26 @@ fn creation(outcome: Result<()>, topic: &str) -> Option<Finding> {
         .map(|error: Error| Finding::of(Check::Topics, &error).about(topic))
 }
 
-fn group(partitions: i32, replication_factor: i32) -> TopicGroup {
-    TopicGroup {
-        name: String::new(),
-        include: Vec::new(),
-        exclude: Vec::new(),
-        partitions,
-        replication_factor,
-        configs: Vec::new(),
+/// With one broker there is no remedy, and the line of the brokers says that.
+fn check_replicas(kafka: &Inspector, topic: &str, replicas: usize, report: &mut Report) {
+    if replicas == 1 && kafka.broker_count() > 1 {
+        let finding = Finding::warning(
+            Check::Topics,
+            "the topic has a single replica, so the loss of one disk loses what it holds",
+            "Add replicas with kafka-reassign-partitions.sh, or create the topic with more.",
+        );
+        report.add(finding.about(topic));
     }
+}
+
+/// The replicas that a missing topic would get; 0 if the brokers do not tell.
+fn future_replicas(kafka: &Inspector, factor: Option<i32>) -> Result<usize> {
+    let count = match factor {
+        None if kafka.broker_count() >= 3 => Some(3),
+        None | Some(-1) => number(&kafka.broker_settings()?, "default.replication.factor"),
+        Some(factor) => Some(factor.into()),
+    };
+    Ok(count.unwrap_or_default() as usize)
 }
 
 fn alter(kafka: &Inspector, topic: &str, configs: &str) -> String {
@@ -190,16 +202,15 @@ fn check_offsets_topic(
     let topic = offsets.topic.as_str();
     if let Some(facts) = kafka.topics([topic])?.get(topic) {
         check_health(kafka, topic, facts, report);
+        check_replicas(kafka, topic, facts.replicas, report);
         return note(kafka.check_offsets_topic(settings), topic, report);
     }
     let source = "offset.storage.replication.factor and offset.storage.partitions";
-    let outcome = kafka.check_creation(
-        topic,
-        &group(offsets.partitions, offsets.replication_factor),
-        source,
-    );
+    let factor = offsets.replication_factor;
+    check_replicas(kafka, topic, future_replicas(kafka, factor)?, report);
+    let outcome = kafka.check_own_creation(topic, offsets.partitions, factor, source);
     if let Some(mut finding) = creation(outcome, topic) {
-        if i64::from(offsets.replication_factor) > kafka.broker_count() as i64 {
+        if factor > Some(kafka.broker_count() as i32) {
             finding = finding.setting(
                 "offset.storage.replication.factor",
                 kafka.broker_count().to_string(),
@@ -221,13 +232,14 @@ fn check_history(
     let found = kafka.topics([topic.as_str()])?;
     let Some(facts) = found.get(topic) else {
         let source = "the brokers' default.replication.factor and topic policy";
-        let outcome = kafka.check_creation(topic, &group(1, -1), source);
+        let outcome = kafka.check_own_creation(topic, 1, None, source);
         creation(outcome, topic)
             .into_iter()
             .for_each(|finding| report.add(finding));
         return Ok(());
     };
     check_health(kafka, topic, facts, report);
+    check_replicas(kafka, topic, facts.replicas, report);
     let is_limited =
         |name| number(&facts.settings, name).is_some_and(|limit| limit != -1 && limit != i64::MAX);
     let (message, stops) = if is_compacted(facts) {

@@ -1,4 +1,4 @@
-//! Whether the brokers can be trusted with exactly-once.
+//! Whether the brokers are enough for transactions.
 
 use std::collections::HashMap;
 
@@ -9,8 +9,6 @@ use crate::finding::{Check, Finding};
 use crate::report::{Report, counted};
 
 const LOG_REPLICAS: &str = "transaction.state.log.replication.factor";
-/// Brokers do not tell their version, but this setting came with 4.3.
-const SETTING_OF_4_3: &str = "cordoned.log.dirs";
 
 pub(super) fn check(kafka: &Inspector, report: &mut Report) -> Result<()> {
     let (settings, brokers) = (kafka.broker_settings()?, kafka.broker_count());
@@ -27,15 +25,6 @@ pub(super) fn check(kafka: &Inspector, report: &mut Report) -> Result<()> {
             "Start more brokers, or lower {LOG_REPLICAS} and transaction.state.log.min.isr on them."
         );
         report.add(Finding::error(Check::Kafka, message, remedy));
-    }
-    if settings.contains_key(SETTING_OF_4_3) {
-        report.add(Finding::warning(
-            Check::Kafka,
-            "this is Kafka 4.3 or later, which can lose a committed transaction while a partition has \
-             no leader, unless it has a fix for KAFKA-20734",
-            "Use Kafka 4.2.2, or a single worker without exactly-once. Otherwise run `db2stream verify` \
-             after each such outage.",
-        ));
     }
     Ok(())
 }

@@ -153,7 +153,11 @@ impl Topics {
         edit: impl Fn(&mut Definitions) -> Result<T, RequestError>,
         sent: &mut Option<T>,
     ) -> Result<T, RequestError> {
-        let right = Edit::begin(&self.kafka, &self.settings.name)?;
+        let right = Edit::begin(
+            &self.kafka,
+            &self.settings.name,
+            &self.settings.config_topic(),
+        )?;
         self.catch_up_with_config(shared)?;
         self.refuse_foreign()?;
         if let Some(outcome) = sent.take()

@@ -1,11 +1,11 @@
 //! A consumer group that reads nothing: its partitions stand for work.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use db2stream_config::ClusterSettings;
 use db2stream_model::{Error, Result};
+use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
@@ -79,15 +79,15 @@ impl Group {
     pub fn poll(&self, wait: Duration) -> Result<Vec<Movement>> {
         match self.consumer.poll(wait) {
             Some(Err(error)) => Err(self.error(&error)),
-            _ => Ok(std::mem::take(&mut lock(
-                &self.consumer.context().movements,
-            ))),
+            _ => Ok(std::mem::take(
+                &mut self.consumer.context().movements.lock(),
+            )),
         }
     }
 
     /// Lets the group go on after partitions were revoked or lost.
     pub fn release(&self) {
-        let partitions = lock(&self.consumer.context().unreleased).take();
+        let partitions = self.consumer.context().unreleased.lock().take();
         if let Some(partitions) = partitions {
             note(self.consumer.incremental_unassign(&partitions));
         }
@@ -160,13 +160,13 @@ impl ConsumerContext for Context {
         } else if self.is_leaving.load(Relaxed) {
             return note(consumer.incremental_unassign(partitions));
         } else {
-            *lock(&self.unreleased) = Some(partitions.clone());
+            *self.unreleased.lock() = Some(partitions.clone());
             match consumer.assignment_lost() {
                 true => Movement::Lost(numbers),
                 false => Movement::Revoked(numbers),
             }
         };
-        lock(&self.movements).push(movement);
+        self.movements.lock().push(movement);
     }
 }
 
@@ -175,8 +175,4 @@ fn note(outcome: Result<(), KafkaError>) {
     if let Err(error) = outcome {
         tracing::debug!("A step of a rebalance failed: {error}");
     }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,9 +1,9 @@
 //! Follows the committed records of a topic with one partition.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use db2stream_model::Result;
+use parking_lot::Mutex;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -44,7 +44,7 @@ impl Journal {
 
     /// Passes on the keys and values that have arrived, and returns the offset of the next record.
     pub fn read_on(&self, mut take: impl FnMut(&[u8], Option<&[u8]>)) -> Result<i64> {
-        let reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let reader = self.reader.lock();
         while let Some(polled) = reader.consumer.poll(SHORT_WAIT) {
             match polled {
                 Ok(record) => take(record.key().unwrap_or_default(), record.payload()),

@@ -10,17 +10,16 @@ use std::time::Duration;
 use db2stream_config::KafkaSettings;
 use db2stream_model::{Error, Result, Shutdown};
 use rdkafka::consumer::Consumer;
+use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
-use crate::cluster::{Cluster, Reader, TopicSpec};
+use crate::cluster::{Cluster, Reader, SMALL_SEGMENTS, TopicSpec};
+use crate::native;
 use crate::properties::Properties;
 pub use group::{Group, Movement};
 pub use journal::Journal;
 pub use writer::{Edit, Entry, Writer};
 
 const SHORT_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
-
-/// Lets the broker compact a topic long before it reaches the default of 1 GiB.
-const SEGMENT_BYTES: &str = "10485760";
 
 /// A worker's own connection to Kafka.
 pub struct Coordination {
@@ -49,16 +48,14 @@ impl Coordination {
     }
 
     /// Creates a compacted topic with one partition unless it exists, and returns its partitions.
-    pub fn ensure(&self, topic: &str, replication_factor: i32) -> Result<i32> {
+    pub fn ensure(&self, topic: &str, replication_factor: Option<i32>) -> Result<i32> {
         let cluster = Cluster::connect(&self.properties, &self.shutdown)?;
         let created = cluster.ensure(&TopicSpec {
             name: topic,
             partitions: 1,
             replication_factor,
-            configs: vec![
-                ("cleanup.policy", "compact"),
-                ("segment.bytes", SEGMENT_BYTES),
-            ],
+            configs: vec![("cleanup.policy", "compact")],
+            segment_bytes: SMALL_SEGMENTS,
             source: "cluster.replication.factor",
         })?;
         if !created {
@@ -102,15 +99,16 @@ impl Coordination {
 
     /// The client ids of the group's members, as its coordinator has them now.
     pub fn members(&self, group: &str) -> Result<Vec<String>> {
-        let answer = (self.reader.consumer).fetch_group_list(Some(group), SHORT_REQUEST_TIMEOUT);
+        let answer = native::members(self.reader.consumer.client(), group, SHORT_REQUEST_TIMEOUT);
         self.reader.take_events();
-        let list = answer.map_err(|error| {
-            Error::transient(
-                format!("cannot list the members of group {group}: {error}"),
-                "Check that every broker can be reached from here.",
-            )
-        })?;
-        let members = list.groups().iter().flat_map(|group| group.members());
-        Ok(members.map(|one| one.client_id().to_owned()).collect())
+        match answer {
+            Err(KafkaCode::GroupIdNotFound) => Ok(Vec::new()),
+            answer => answer.map_err(|code| {
+                Error::transient(
+                    format!("cannot list the members of group {group}: {code}"),
+                    "Check that the group's coordinator can be reached from here.",
+                )
+            }),
+        }
     }
 }

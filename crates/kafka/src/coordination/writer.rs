@@ -6,7 +6,7 @@ use super::{Coordination, SHORT_REQUEST_TIMEOUT};
 use crate::channel::{Channel, within};
 use crate::cluster::REQUEST_TIMEOUT;
 use crate::properties::Properties;
-use crate::transactions;
+use crate::{markers, transactions};
 
 /// A key, and its value or `None` for a tombstone.
 pub type Entry = (String, Option<String>);
@@ -20,7 +20,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    pub fn begin(kafka: &Coordination, id: &str) -> Result<Self> {
+    pub fn begin(kafka: &Coordination, id: &str, topic: &str) -> Result<Self> {
         let properties = (kafka.properties.clone())
             .with("transactional.id", id)
             .with("enable.idempotence", "true")
@@ -28,6 +28,15 @@ impl Edit {
             .with("socket.timeout.ms", "30000");
         let mut channel = connect(properties)?;
         transactions::fence(&mut channel, id, &kafka.shutdown)?;
+        // A change whose marker was lost has not been confirmed to anybody. This one was made without
+        // knowing it, and its commit would make both visible.
+        let (partition, shutdown) = ((topic.to_owned(), 0), &kafka.shutdown);
+        let may_wait = &mut within(REQUEST_TIMEOUT, topic, shutdown);
+        let open = markers::still_open(&mut channel, [&partition], markers::GRACE, may_wait)?;
+        if !open.is_empty() {
+            markers::abort(&mut channel, id, &open, shutdown)?;
+            return Err(markers::hidden(&partition));
+        }
         Ok(Self {
             channel,
             id: id.to_owned(),

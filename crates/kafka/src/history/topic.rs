@@ -23,7 +23,8 @@ impl HistoryTopic {
         Cluster::connect(&client, shutdown)?.ensure(&TopicSpec {
             name,
             partitions: 1,
-            replication_factor: -1,
+            replication_factor: None,
+            segment_bytes: None,
             configs: vec![
                 ("cleanup.policy", "delete"),
                 ("retention.ms", &i64::MAX.to_string()),

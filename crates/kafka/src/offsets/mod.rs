@@ -2,6 +2,7 @@
 //! of ours for each table.
 
 mod baseline;
+mod claim;
 mod scan;
 mod writer;
 
@@ -11,18 +12,21 @@ use std::time::Instant;
 use db2stream_config::KafkaSettings;
 use db2stream_model::{Error, Result, Shutdown, TableId};
 use db2stream_state::format::key::Keys;
+use db2stream_state::format::manifest::{self, Manifest};
 use db2stream_state::format::offset::{self, Author};
 use db2stream_state::format::table;
 use db2stream_state::{Checkpoint, Offset, TableRecords};
 
 use crate::channel::Channel;
 use crate::closing::Closing;
-use crate::cluster::{Cluster, REQUEST_TIMEOUT, TopicSpec};
+use crate::cluster::{Cluster, REQUEST_TIMEOUT, SMALL_SEGMENTS, TopicSpec};
+use crate::producer::recover;
 use crate::properties::Properties;
 use crate::transactions;
-pub(crate) use baseline::Baseline;
-use baseline::Update;
-use scan::{Entries, Entry, Scan};
+pub(crate) use baseline::{Baseline, Update};
+pub(crate) use claim::Claim;
+use scan::{Entries, Entry};
+pub(crate) use scan::{LastOffset, Scan};
 pub(crate) use writer::{OffsetWriter, storing};
 
 /// Where one connector's checkpoint is kept. It holds no connection between calls.
@@ -41,6 +45,8 @@ pub struct OffsetStore {
 /// The connector's records in the topics that may hold them.
 struct Contents {
     own: Entries,
+    /// Whether those were far from the topic's end.
+    is_deep: bool,
     /// The worker's topic, if the connector has one of its own and no offset there.
     fallback: Option<(String, Entries)>,
 }
@@ -79,6 +85,7 @@ impl OffsetStore {
             partitions: settings.offsets.partitions,
             replication_factor: settings.offsets.replication_factor,
             configs: vec![("cleanup.policy", "compact")],
+            segment_bytes: SMALL_SEGMENTS,
             source: "offset.storage.replication.factor and offset.storage.partitions",
         })?;
         if !created {
@@ -118,7 +125,7 @@ impl OffsetStore {
         Ok(self.load_with_baseline()?.0)
     }
 
-    /// The offset's value as it is stored, even if it cannot be used.
+    /// The offset's value as it is stored but for its manifest, even if it cannot be used.
     pub fn stored_text(&self) -> Result<Option<String>> {
         let contents = self.read()?;
         let value = self
@@ -126,7 +133,10 @@ impl OffsetStore {
             .1
             .get(&self.keys.offset())
             .and_then(|entry| entry.value.as_deref());
-        Ok(value.map(|value| String::from_utf8_lossy(value).into_owned()))
+        Ok(value.map(|value| match Manifest::detach(value) {
+            Ok((text, manifest)) if manifest != Manifest::default() => text,
+            _ => String::from_utf8_lossy(value).into_owned(),
+        }))
     }
 
     /// Reads a value as if it were stored. The error says what is wrong with it.
@@ -138,20 +148,21 @@ impl OffsetStore {
     /// stopped; under exactly-once, one that still runs is fenced.
     pub fn replace(&self, checkpoint: Option<Checkpoint>) -> Result<()> {
         if let Some(exactly_once) = &self.settings.exactly_once {
-            let mut channel = Channel::<()>::connect(&Properties::for_records(&self.settings))?;
-            transactions::fence(&mut channel, &exactly_once.transactional_id, &self.shutdown)?;
+            let (id, properties) = (
+                &*exactly_once.transactional_id,
+                Properties::for_records(&self.settings),
+            );
+            let mut channel = Channel::<()>::connect(&properties)?;
+            transactions::fence(&mut channel, id, &self.shutdown)?;
+            recover(&mut channel, (id, &properties), self, &self.shutdown)?;
         }
-        let scan = Scan::connect(&self.properties, &self.keys, &self.shutdown)?;
-        let mut baseline = self.baseline(&self.read_own(&scan)?);
+        let scan = self.scan()?;
+        let mut baseline = self.baseline(&self.read_own(&scan)?.0);
         let topic = &self.settings.offsets.topic;
         if let Some(checkpoint) = checkpoint {
-            let updates = baseline.advance(&checkpoint);
-            return self.write(&[(topic, &updates.tables), (topic, updates.offset.as_slice())]);
+            return self.store(&mut baseline, &checkpoint);
         }
-        let tombstone = [Update {
-            key: self.keys.offset(),
-            value: None,
-        }];
+        let tombstone = [Update::new(self.keys.offset(), None)];
         // Left in the worker's topic, an offset would count again once our tombstone is compacted.
         if let Some((worker_topic, entries)) = self.read_fallback(&scan)?
             && entries.contains_key(&self.keys.offset())
@@ -160,8 +171,35 @@ impl OffsetStore {
         }
         self.write(&[
             (topic, &tombstone),
-            (topic, &baseline.advance_tables(&Arc::default())),
+            (topic, &baseline.advance_tables(&Arc::default(), false)),
+            (topic, &baseline.requests),
         ])
+    }
+
+    fn store(&self, baseline: &mut Baseline, checkpoint: &Checkpoint) -> Result<()> {
+        let (topic, updates) = (self.topic(), baseline.advance(checkpoint));
+        self.write(&[
+            (topic, &updates.tables),
+            (topic, updates.offset.as_slice()),
+            (topic, &std::mem::take(&mut baseline.requests)),
+        ])
+    }
+
+    /// Loads the checkpoint for the connector's writer, which also grants the requests to send again.
+    pub(crate) fn resume(&self) -> Result<(Option<Checkpoint>, Baseline)> {
+        let (checkpoint, mut baseline) = self.load_with_baseline()?;
+        match &checkpoint {
+            _ if baseline.requests.is_empty() => {}
+            Some(checkpoint) => {
+                tracing::info!(
+                    "An instance that was replaced went on writing for a moment, so the changes since {} are sent again.",
+                    checkpoint.oldest_position()
+                );
+                self.store(&mut baseline, checkpoint)?;
+            }
+            None => self.write(&[(self.topic(), &std::mem::take(&mut baseline.requests))])?,
+        }
+        Ok((checkpoint, baseline))
     }
 
     /// Each step is acknowledged before the next is sent.
@@ -191,10 +229,22 @@ impl OffsetStore {
         written.map_err(storing)
     }
 
-    pub(crate) fn load_with_baseline(&self) -> Result<(Option<Checkpoint>, Baseline)> {
+    fn load_with_baseline(&self) -> Result<(Option<Checkpoint>, Baseline)> {
         let contents = self.read()?;
+        let (mut checkpoint, baseline) = self.decode(&contents)?;
+        for (key, entry, value) in self.requests(&contents.own) {
+            let (from, _) = offset::decode(value, false)
+                .map_err(|reason| unreadable(self.topic(), key, entry, &reason))?;
+            checkpoint
+                .iter_mut()
+                .for_each(|it| it.rewind(from.position));
+        }
+        Ok((checkpoint, baseline))
+    }
+
+    fn decode(&self, contents: &Contents) -> Result<(Option<Checkpoint>, Baseline)> {
         let mut baseline = self.baseline(&contents.own);
-        let (topic, entries) = self.deciding(&contents);
+        let (topic, entries) = self.deciding(contents);
         let key = self.keys.offset();
         let Some((entry, value)) = entries
             .get(&key)
@@ -217,23 +267,32 @@ impl OffsetStore {
             baseline.offset = Some(offset.clone());
             baseline.tables = Arc::clone(&tables);
             baseline.stale.clear();
+            let (_, manifest) = Manifest::detach(value)
+                .map_err(|reason| unreadable(topic, &key, entry, &reason))?;
+            // After a crash between the two, the tables can be newer than the offset.
+            baseline.digest = (manifest.tables).filter(|it| *it == manifest::digest(tables.keys()));
+            baseline.refreshed.take_if(|_| contents.is_deep);
         }
         Ok((Some(Checkpoint { offset, tables }), baseline))
     }
 
     fn read(&self) -> Result<Contents> {
-        let scan = Scan::connect(&self.properties, &self.keys, &self.shutdown)?;
-        let own = self.read_own(&scan)?;
+        let scan = self.scan()?;
+        let (own, is_deep) = self.read_own(&scan)?;
         let fallback = if own.contains_key(&self.keys.offset()) {
             None
         } else {
             self.read_fallback(&scan)?
         };
         self.closing.close(scan.into_clients());
-        Ok(Contents { own, fallback })
+        Ok(Contents {
+            own,
+            is_deep,
+            fallback,
+        })
     }
 
-    fn read_own(&self, scan: &Scan<'_>) -> Result<Entries> {
+    fn read_own(&self, scan: &Scan<'_>) -> Result<(Entries, bool)> {
         let topic = &self.settings.offsets.topic;
         scan.read(topic)?.ok_or_else(|| {
             Error::transient(
@@ -247,7 +306,9 @@ impl OffsetStore {
         let Some(topic) = &self.settings.offsets.fallback_topic else {
             return Ok(None);
         };
-        Ok(scan.read(topic)?.map(|entries| (topic.clone(), entries)))
+        Ok(scan
+            .read(topic)?
+            .map(|(entries, _)| (topic.clone(), entries)))
     }
 
     fn deciding<'a>(&'a self, contents: &'a Contents) -> (&'a str, &'a Entries) {
@@ -272,6 +333,17 @@ impl OffsetStore {
         })
     }
 
+    /// The requests to send again that are not granted yet.
+    fn requests<'a>(
+        &self,
+        entries: &'a Entries,
+    ) -> impl Iterator<Item = (&'a str, &'a Entry, &'a [u8])> {
+        (entries
+            .iter()
+            .filter(|(key, _)| self.keys.is_resend(key.as_bytes())))
+        .filter_map(|(key, entry)| Some((key.as_str(), entry, entry.value.as_deref()?)))
+    }
+
     /// A baseline that trusts none of the entries.
     fn baseline(&self, entries: &Entries) -> Baseline {
         Baseline {
@@ -280,7 +352,27 @@ impl OffsetStore {
             offset: None,
             tables: Arc::default(),
             stale: self.tables(entries).map(|(table, ..)| table).collect(),
+            digest: None,
+            refreshed: Some((Instant::now(), 0)),
+            requests: (self.requests(entries))
+                .map(|(key, entry, _)| Update {
+                    partition: Some(entry.partition),
+                    ..Update::new(key.to_owned(), None)
+                })
+                .collect(),
         }
+    }
+
+    pub(crate) fn scan(&self) -> Result<Scan<'_>> {
+        Scan::connect(&self.properties, &self.keys, &self.shutdown)
+    }
+
+    pub(crate) fn topic(&self) -> &str {
+        &self.settings.offsets.topic
+    }
+
+    pub(crate) fn offset_update(&self, value: String) -> Update {
+        Update::new(self.keys.offset(), Some(value))
     }
 
     pub(crate) fn empty_baseline(&self) -> Baseline {

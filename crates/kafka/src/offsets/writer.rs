@@ -1,4 +1,5 @@
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use db2stream_model::{Code, Error, Result};
 use db2stream_state::Checkpoint;
@@ -64,6 +65,10 @@ impl OffsetWriter {
 
     pub fn wait(&mut self) -> Result<()> {
         self.channel.wait().map_err(storing)
+    }
+
+    pub fn abandon(&mut self, deadline: Instant) {
+        self.channel.abandon(deadline);
     }
 
     pub fn is_idle(&self) -> bool {

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ExactlyOnceSettings, TransactionBoundary};
-use db2stream_model::{Action, Code, Error, Position, Result, Shutdown};
+use db2stream_model::{Action, Code, Error, Position, Result};
 use db2stream_state::Checkpoint;
 
 use super::progress::{FlushDeadline, Progress};
 use crate::channel::Channel;
-use crate::offsets::{OffsetStore, storing};
-use crate::transactions;
+use crate::offsets::{OffsetStore, Update, storing};
+use crate::{markers, transactions};
 
 /// A commit costs several round trips, so batches that follow one this closely share the next.
 const MIN_COMMIT_INTERVAL: Duration = Duration::from_millis(100);
@@ -17,8 +17,11 @@ const MIN_COMMIT_INTERVAL: Duration = Duration::from_millis(100);
 /// The most records of one Db2 transaction that become visible at once.
 const MAX_UNSPLIT_RECORDS: u64 = 1_000_000;
 
+/// The offset lists its transaction's records, and must stay well below the size limit of a record.
+const MAX_LISTED_BYTES: usize = 512 * 1024;
+
 pub(super) struct ExactlyOnce {
-    id: String,
+    pub id: String,
     boundary: TransactionBoundary,
     timeout: Duration,
     store: OffsetStore,
@@ -48,8 +51,8 @@ impl ExactlyOnce {
         }
     }
 
-    pub fn fence(&self, records: &mut Channel<Checkpoint>, shutdown: &Shutdown) -> Result<()> {
-        transactions::fence(records, &self.id, shutdown)
+    pub fn is_open(&self) -> bool {
+        self.began.is_some()
     }
 
     #[inline]
@@ -90,7 +93,7 @@ impl ExactlyOnce {
             return Ok(());
         };
         let age = self.began.map(|began| began.elapsed());
-        let is_old = age >= Some(self.timeout / 2);
+        let is_old = age >= Some(self.timeout / 2) || records.written_bytes() > MAX_LISTED_BYTES;
         let is_due = match (age, self.boundary) {
             (None, _) => progress.is_due(),
             (Some(age), TransactionBoundary::Interval(interval)) => age >= interval || is_old,
@@ -104,7 +107,7 @@ impl ExactlyOnce {
         }
         if self.would_split(checkpoint) && !std::mem::replace(&mut self.split_is_logged, true) {
             tracing::warn!(
-                "Db2's commit {} becomes visible in parts: it has more than {MAX_UNSPLIT_RECORDS} records, or takes more than half of the producer's transaction.timeout.ms.",
+                "Db2's commit {} becomes visible in parts: it has more than {MAX_UNSPLIT_RECORDS} records, writes to thousands of partitions, or takes more than half of the producer's transaction.timeout.ms.",
                 checkpoint.offset.position.commit()
             );
         }
@@ -126,7 +129,10 @@ impl ExactlyOnce {
         let Some(checkpoint) = &self.checkpoint else {
             return Ok(());
         };
-        let updates = progress.baseline.advance(checkpoint);
+        let (updates, offset) = (
+            progress.baseline.advance(checkpoint),
+            checkpoint.offset.clone(),
+        );
         let mut may_wait = || {
             if deadline.has_used(1.0) {
                 Err(Error::interrupted())
@@ -134,21 +140,19 @@ impl ExactlyOnce {
                 Ok(())
             }
         };
-        for update in updates.tables.iter().chain(&updates.offset) {
+        if self.began.is_some() || updates.offset.is_some() || !updates.tables.is_empty() {
             self.begin(records)?;
-            let queued = records.put(&update.record(&progress.baseline.topic), &mut may_wait);
-            queued.map_err(|error| {
-                if error.code() == Code::RecordTooLarge {
-                    storing(error)
-                } else {
-                    error
-                }
-            })?;
+            let baseline = &progress.baseline;
+            for update in &updates.tables {
+                put(records, update, &baseline.topic, &mut may_wait)?;
+            }
+            records.settle(&mut may_wait)?;
+            let update = baseline.offset_update(&offset, records.written());
+            put(records, &update, &baseline.topic, &mut may_wait)?;
+            transactions::commit(records, &self.id, &mut may_wait)?;
+            self.began = None;
+            markers::await_commit(records, may_wait)?;
         }
-        if self.began.is_some() {
-            transactions::commit(records, &self.id, may_wait)?;
-        }
-        self.began = None;
         self.records_of_open_commit = 0;
         progress.stored = self.checkpoint.take();
         progress.last_store = Instant::now();
@@ -220,6 +224,18 @@ impl ExactlyOnce {
             self.timeout.as_millis()
         ))
     }
+}
+
+fn put(
+    records: &mut Channel<Checkpoint>,
+    update: &Update,
+    topic: &str,
+    may_wait: impl FnMut() -> Result<()>,
+) -> Result<()> {
+    (records.put(&update.record(topic), may_wait)).map_err(|error| match error.code() {
+        Code::RecordTooLarge => storing(error),
+        _ => error,
+    })
 }
 
 fn is_inside_a_commit(checkpoint: &Checkpoint) -> bool {

@@ -2,7 +2,9 @@
 
 mod at_least_once;
 mod exactly_once;
+mod ownership;
 mod progress;
+mod recovery;
 mod size;
 mod topics;
 
@@ -14,12 +16,15 @@ use db2stream_state::Checkpoint;
 
 use crate::allocator::keep_batch_buffers;
 use crate::channel::{Channel, Flow};
-use crate::errors;
-use crate::offsets::OffsetStore;
+use crate::cluster::REQUEST_TIMEOUT;
+use crate::offsets::{Claim, OffsetStore};
 use crate::properties::{Properties, producer_properties};
+use crate::{errors, transactions};
 use at_least_once::AtLeastOnce;
 use exactly_once::ExactlyOnce;
+use ownership::Ownership;
 use progress::{FlushDeadline, Progress};
+pub(crate) use recovery::recover;
 use topics::Topics;
 
 /// How long a record may wait for room in the queue before a shutdown gives it up. A healthy Kafka
@@ -33,7 +38,12 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 /// arrive, or aborts the transaction, and a new producer continues from what is stored.
 pub struct Producer {
     records: Channel<Checkpoint>,
+    properties: Properties,
     guarantee: Guarantee,
+    /// `None` until it has resumed.
+    ownership: Option<Ownership>,
+    /// Whether the claim has been looked at since the last poll.
+    may_send: bool,
     topics: Topics,
     progress: Progress,
     deadline: FlushDeadline,
@@ -73,6 +83,8 @@ impl Producer {
         Ok(Self {
             records: Channel::connect(&properties)?,
             guarantee,
+            ownership: None,
+            may_send: false,
             topics: Topics::new(settings, offsets, shutdown),
             progress: Progress::new(offsets.empty_baseline(), &settings.offsets),
             deadline: FlushDeadline::new(settings.offsets.flush_timeout, shutdown),
@@ -82,20 +94,36 @@ impl Producer {
             bytes_for_small_topics: 0,
             failure: None,
             shutdown: shutdown.clone(),
+            properties,
         })
     }
 
-    /// Returns the checkpoint to continue from. Under exactly-once it fences any other instance first.
+    /// Takes the connector over from any other instance, and returns the checkpoint to continue from.
     pub fn resume(&mut self, offsets: &OffsetStore) -> Result<Option<Checkpoint>> {
-        if let Guarantee::ExactlyOnce(transactions) = &self.guarantee {
-            transactions.fence(&mut self.records, &self.shutdown)?;
+        let id = match &self.guarantee {
+            Guarantee::AtLeastOnce(_) => None,
+            Guarantee::ExactlyOnce(transactions) => Some(transactions.id.as_str()),
+        };
+        if let Some(id) = id {
+            transactions::fence(&mut self.records, id, &self.shutdown)?;
+            recover(
+                &mut self.records,
+                (id, &self.properties),
+                offsets,
+                &self.shutdown,
+            )?;
         }
-        (self.progress.stored, self.progress.baseline) = offsets.load_with_baseline()?;
+        let claim = Claim::take(offsets)?;
+        (self.progress.stored, self.progress.baseline) = offsets.resume()?;
+        self.ownership = Some(Ownership::new(claim, &self.progress));
         Ok(self.progress.stored.clone())
     }
 
     /// Says that the checkpoint covers every record sent so far.
     pub fn checkpoint(&mut self, checkpoint: Checkpoint) {
+        if let Some(ownership) = &mut self.ownership {
+            ownership.note_checkpoint(&checkpoint);
+        }
         match &mut self.guarantee {
             // It would cover a record that was never sent.
             _ if self.failure.is_some() => {}
@@ -109,6 +137,8 @@ impl Producer {
     pub fn poll(&mut self) -> Result<()> {
         self.check()?;
         self.topics.close_idle_admin();
+        self.may_send = false;
+        let may_store = self.holds_claim().map_err(|error| self.keep(error))?;
         let Self {
             records,
             progress,
@@ -116,11 +146,13 @@ impl Producer {
             ..
         } = self;
         let served = records.serve().and_then(|()| match &mut self.guarantee {
+            _ if !may_store => Ok(()),
             Guarantee::AtLeastOnce(offsets) => offsets.store_if_due(records, progress),
             Guarantee::ExactlyOnce(transactions) => {
                 transactions.commit_if_due(records, progress, deadline)
             }
         });
+        self.note_progress();
         served.map_err(|error| self.fail(error))
     }
 
@@ -129,6 +161,21 @@ impl Producer {
     ///
     /// A transaction that may not end here is aborted, and the result is [`Error::interrupted`].
     pub fn flush(&mut self) -> Result<()> {
+        self.may_send = false;
+        while self.holds_claim() == Ok(false) && !self.deadline.has_used(0.2) {
+            self.records.client.poll(Duration::from_millis(5));
+        }
+        if let Some(ownership) = self
+            .ownership
+            .as_ref()
+            .filter(|it| it.claim.is_superseded())
+        {
+            return ownership
+                .claim
+                .holds()
+                .map(drop)
+                .map_err(|error| self.keep(error));
+        }
         let Self {
             records,
             progress,
@@ -141,6 +188,7 @@ impl Producer {
                 transactions.flush(self.failure.is_some(), records, progress, deadline)
             }
         };
+        self.note_progress();
         flushed
             .map_err(|error| self.keep(error))
             .and_then(|()| self.check())
@@ -170,6 +218,11 @@ impl Producer {
         self.topics.newly_used.drain(..)
     }
 
+    /// Makes a topic that stays missing an error. Otherwise it is waited for, and all else with it.
+    pub fn refuse_missing_topics(&mut self) {
+        self.topics.waits = false;
+    }
+
     /// Makes every topic count as new at its next record.
     pub fn forget_topics(&mut self) {
         self.topics.forget_use();
@@ -185,6 +238,9 @@ impl Producer {
     #[inline]
     fn try_send(&mut self, record: &Record<'_>) -> Result<()> {
         let limit = self.topics.prepare(record.topic, &mut self.records)?;
+        if !self.may_send {
+            self.await_claim()?;
+        }
         let size = size::as_a_batch(record);
         if size.max(self.batch_size) > limit {
             self.keep_within(limit, size, record.topic)?;
@@ -231,15 +287,42 @@ impl Producer {
         loop {
             self.records.wait()?;
             self.records.waited = waited_before + start.elapsed();
-            if let Guarantee::AtLeastOnce(offsets) = &mut self.guarantee {
-                offsets.store_if_due(&mut self.records, &mut self.progress)?;
-            }
-            if is_done(&mut self.records)? {
-                return Ok(());
+            if self.holds_claim()? {
+                if let Guarantee::AtLeastOnce(offsets) = &mut self.guarantee {
+                    offsets.store_if_due(&mut self.records, &mut self.progress)?;
+                }
+                if is_done(&mut self.records)? {
+                    return Ok(());
+                }
             }
             if start.elapsed() >= SHUTDOWN_GRACE {
                 self.shutdown.check()?;
             }
+        }
+    }
+
+    fn holds_claim(&mut self) -> Result<bool> {
+        (self.ownership.as_mut()).map_or(Ok(true), |it| it.holds(&mut self.records))
+    }
+
+    #[cold]
+    fn await_claim(&mut self) -> Result<()> {
+        if !self.holds_claim()? {
+            self.wait_until(|_| Ok(true))?;
+        }
+        self.ownership.iter_mut().for_each(Ownership::note_write);
+        self.may_send = true;
+        Ok(())
+    }
+
+    fn note_progress(&mut self) {
+        let is_writing = !self.records.ledger.is_settled()
+            || match &self.guarantee {
+                Guarantee::AtLeastOnce(offsets) => !offsets.0.is_idle(),
+                Guarantee::ExactlyOnce(transactions) => transactions.is_open(),
+            };
+        if let Some(ownership) = &mut self.ownership {
+            ownership.note_progress(is_writing, &self.progress);
         }
     }
 
@@ -266,6 +349,29 @@ impl Producer {
         self.deadline.start();
         self.failure.take_if(|known| known.is_interrupted());
         self.failure.get_or_insert(error).clone()
+    }
+}
+
+/// Whatever has ended the run, another process may have taken over before its last write.
+impl Drop for Producer {
+    fn drop(&mut self) {
+        let Some(ownership) = &self.ownership else {
+            return;
+        };
+        let mut deadline = Instant::now() + REQUEST_TIMEOUT;
+        if !ownership.claim.is_superseded() {
+            deadline = deadline.min(self.deadline.end());
+        }
+        self.records.abandon(deadline);
+        match &mut self.guarantee {
+            Guarantee::AtLeastOnce(offsets) => offsets.0.abandon(deadline),
+            Guarantee::ExactlyOnce(it) if it.is_open() => {
+                transactions::abort(&mut self.records, deadline)
+            }
+            Guarantee::ExactlyOnce(_) => {}
+        }
+        self.note_progress();
+        self.ownership.iter_mut().for_each(|it| it.end(deadline));
     }
 }
 

@@ -7,6 +7,7 @@ use db2stream_config::{KafkaSettings, TopicCreation};
 use db2stream_model::{Backoff, Code, Error, Result, Shutdown};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
+use super::recovery;
 use crate::channel::Channel;
 use crate::closing::Closing;
 use crate::cluster::{self, Cluster, POLL_INTERVAL, REQUEST_TIMEOUT, TopicSpec};
@@ -28,6 +29,9 @@ pub(super) struct Topics {
     cluster: Option<(Cluster, Instant)>,
     closing: Closing,
     ignores_settings: bool,
+    transactional_id: Option<String>,
+    /// Whether a missing topic is waited for, or an error after a while.
+    pub waits: bool,
     shutdown: Shutdown,
 }
 
@@ -48,6 +52,9 @@ impl Topics {
             cluster: None,
             closing: offsets.closing.clone(),
             ignores_settings: offsets.ignores_settings,
+            transactional_id: (settings.exactly_once.as_ref())
+                .map(|it| it.transactional_id.clone()),
+            waits: true,
             shutdown: shutdown.clone(),
         }
     }
@@ -82,7 +89,10 @@ impl Topics {
             channel.note_stall(Some(error))?;
             self.shutdown.sleep(wait)?;
         }
-        self.await_existence(topic, channel)?;
+        let partitions = self.await_existence(topic, channel)?;
+        if let Some(id) = &self.transactional_id {
+            recovery::check_first_use(channel, id, (topic, partitions), &self.shutdown)?;
+        }
         self.newly_used.push(topic.to_owned());
         Ok(self.learn_limit(topic))
     }
@@ -103,7 +113,8 @@ impl Topics {
         let is_new = self.cluster()?.ensure(&TopicSpec {
             name: topic,
             partitions: group.partitions,
-            replication_factor: group.replication_factor,
+            replication_factor: Some(group.replication_factor),
+            segment_bytes: None,
             configs: group
                 .configs
                 .iter()
@@ -117,28 +128,38 @@ impl Topics {
         Ok(())
     }
 
-    fn await_existence<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<()> {
-        let mut missing_since = None;
+    /// Returns the number of partitions.
+    fn await_existence<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<i32> {
+        let (mut missing_since, mut partitions) = (None::<Instant>, 0);
         for timeout in cluster::timeouts() {
             match channel.fetch_topic_state(topic, timeout)? {
-                Some(KafkaCode::NoError) => break,
+                Some((KafkaCode::NoError, count)) => {
+                    partitions = count;
+                    break;
+                }
                 // A broker gives these answers while it creates the topic, too.
-                Some(
+                Some((
                     code @ (KafkaCode::UnknownTopicOrPartition | KafkaCode::LeaderNotAvailable),
-                ) => {
-                    if missing_since.get_or_insert_with(Instant::now).elapsed() >= REQUEST_TIMEOUT {
-                        return Err(errors::topic_error(topic, "Write", code));
+                    _,
+                )) => {
+                    let error = errors::topic_error(topic, "Write", code);
+                    let missing = missing_since.get_or_insert_with(Instant::now).elapsed();
+                    if self.waits {
+                        channel.note_stall(Some(error.with_code(Code::Unavailable)))?;
+                    } else if missing >= REQUEST_TIMEOUT {
+                        return Err(error);
                     }
                 }
-                Some(code) => return Err(errors::topic_error(topic, "Write", code)),
+                Some((code, _)) => return Err(errors::topic_error(topic, "Write", code)),
                 None => missing_since = None,
             }
-            self.shutdown.sleep(POLL_INTERVAL)?;
+            let missing = missing_since.map_or(Duration::ZERO, |since| since.elapsed());
+            (self.shutdown).sleep((missing / 8).clamp(POLL_INTERVAL, Duration::from_secs(1)))?;
         }
         if missing_since.is_some() {
             self.await_leaders(topic);
         }
-        Ok(())
+        Ok(partitions)
     }
 
     /// A failure can be ignored: a batch that is overtaken is noticed, at the price of a restart.

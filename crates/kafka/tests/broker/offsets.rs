@@ -5,6 +5,7 @@ use db2stream_state::{Checkpoint, Offset};
 use futures_executor::block_on;
 use rdkafka::Message;
 use rdkafka::admin::{AdminOptions, NewPartitions};
+use rdkafka::message::OwnedMessage;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 
 use crate::support::*;
@@ -31,8 +32,9 @@ fn a_missing_topic_is_created_compacted_and_holds_connects_key() {
 
     let topic = &settings.offsets.topic;
     assert_eq!(topic_setting(topic, "cleanup.policy"), "compact");
+    assert_eq!(topic_setting(topic, "segment.bytes"), "52428800");
     write(topic, OFFSET_KEY, Some("{}"));
-    let partitions = read(topic);
+    let partitions = read_checkpoints(topic);
     assert_eq!(partitions.len(), 5);
     let both = partitions
         .iter()
@@ -57,7 +59,7 @@ fn a_topic_that_can_delete_is_refused_with_the_command() {
 #[test]
 fn too_few_brokers_for_the_topic_names_the_setting() {
     let mut settings = settings();
-    settings.offsets.replication_factor = 3;
+    settings.offsets.replication_factor = Some(3);
     assert_error(
         open(&settings),
         Action::Retry,
@@ -159,8 +161,17 @@ fn an_open_transaction_is_waited_for_and_an_aborted_offset_ignored() {
     assert_eq!(store.load(), Ok(before(2)));
 }
 
+/// Without the writers' claims.
+fn read_checkpoints(topic: &str) -> Vec<Vec<OwnedMessage>> {
+    let mut partitions = read(topic);
+    for records in &mut partitions {
+        records.retain(|it| !it.key().unwrap().ends_with(br#""current"}]"#));
+    }
+    partitions
+}
+
 fn record_count(topic: &str) -> usize {
-    read(topic).iter().map(Vec::len).sum()
+    read_checkpoints(topic).iter().map(Vec::len).sum()
 }
 
 #[test]
@@ -183,7 +194,7 @@ fn only_tables_that_changed_are_written_and_before_the_offset() {
             r#"["ledger",{{"server":"bank","db2stream_schema":"BANK","db2stream_table":"{table}"}}]"#
         )
     };
-    let records = &read(topic)[0][4..];
+    let records = &read_checkpoints(topic)[0][4..];
     let written: Vec<_> = records
         .iter()
         .map(|it| {
@@ -262,4 +273,44 @@ fn an_unreadable_offset_can_be_shown_and_replaced() {
     assert_eq!(store.stored_text(), Ok(Some("garbage".into())));
     store.replace(Some(after(4))).unwrap();
     assert_eq!(store.load(), Ok(Some(after(4))));
+}
+
+/// An unreadable record at the topic's start stands for all that a load must not need to read.
+#[test]
+fn a_load_reads_only_the_end_of_an_old_topic() {
+    let mut settings = settings();
+    settings.offsets.partitions = 1;
+    let (store, mut producer) = connect(&settings);
+    let old = r#"["ledger",{"server":"bank","db2stream_schema":"BANK","db2stream_table":"OLD"}]"#;
+    write(&settings.offsets.topic, old, Some("garbage"));
+    let mut checkpoint = with_tables(0, &[("QUIET", 1)]);
+    for commit in 1..=2200 {
+        checkpoint.offset = after(commit).offset;
+        producer.checkpoint(checkpoint.clone());
+        producer.flush().unwrap();
+    }
+    assert_eq!(store.load(), Ok(Some(checkpoint)));
+}
+
+#[test]
+fn a_table_far_behind_the_offset_is_found_and_then_written_again() {
+    let mut settings = settings();
+    settings.offsets.partitions = 1;
+    let (store, topic) = (open(&settings).unwrap(), &settings.offsets.topic);
+    let checkpoint = |commit| with_tables(commit, &[("QUIET", 1)]);
+    store.replace(Some(checkpoint(1))).unwrap();
+    let offset = values(&read(topic)[0])[1].to_owned();
+    let filler: BaseProducer = plain_client().create().unwrap();
+    for _ in 0..12_000 {
+        filler
+            .send(BaseRecord::to(topic).key(OFFSET_KEY).payload(&offset))
+            .unwrap();
+    }
+    filler.flush(DEADLINE).unwrap();
+
+    let (_, mut producer) = connect(&settings);
+    assert_eq!(producer.stored(), Some(&checkpoint(1)));
+    producer.checkpoint(checkpoint(2));
+    producer.flush().unwrap();
+    assert_eq!(record_count(topic), 2 + 12_000 + 2);
 }

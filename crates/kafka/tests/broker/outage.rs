@@ -126,3 +126,51 @@ fn a_first_batch_that_is_turned_away_and_overtaken_is_not_acknowledged() {
     assert_error(flushed, Action::Retry, &["data", "sent again"]);
     assert_eq!(store.load(), Ok(None));
 }
+
+#[test]
+fn a_replica_that_lags_does_not_end_a_load() {
+    let cluster = MockCluster::new(2).unwrap();
+    let settings = settings_with(&[("bootstrap.servers", &cluster.bootstrap_servers())]);
+    let topic = &settings.offsets.topic;
+    cluster.create_topic(topic, 1, 2).unwrap();
+    cluster.partition_leader(topic, 0, Some(1)).unwrap();
+    let store = open(&settings).unwrap();
+    for commit in [1, 2] {
+        store.replace(Some(after(commit))).unwrap();
+    }
+    cluster.partition_follower(topic, 0, 2).unwrap();
+    cluster
+        .follower_watermarks(topic, 0, Some(0), Some(0))
+        .unwrap();
+    let (sender, loaded) = mpsc::channel();
+    std::thread::scope(|scope| {
+        scope.spawn(|| sender.send(store.load()));
+        let early = loaded.recv_timeout(Duration::from_secs(2));
+        cluster.follower_watermarks(topic, 0, None, None).unwrap();
+        assert!(early.is_err(), "it took {early:?} for the newest");
+    });
+    assert_eq!(loaded.recv().unwrap(), Ok(Some(after(2))));
+}
+
+#[test]
+fn a_missing_topic_is_waited_for() {
+    let mut settings = settings();
+    settings
+        .producer
+        .extend(properties(&[("allow.auto.create.topics", "false")]));
+    let ((_, mut producer), topic) = (connect(&settings), unique("late"));
+    let (sender, reasons) = mpsc::channel();
+    producer.watch(move |flow| drop(flow.silence.map(|reason| sender.send(reason))));
+    std::thread::scope(|scope| {
+        let sending = scope.spawn(|| {
+            producer
+                .send(record(&topic, "key", "value"))
+                .and_then(|()| producer.flush())
+        });
+        let reason = reasons.recv_timeout(DEADLINE);
+        create_topic(&topic, 1, &[]);
+        assert!(reason.unwrap().cause().contains(&topic));
+        assert_eq!(sending.join().unwrap(), Ok(()));
+    });
+    assert_eq!(values(&read(&topic)[0]), ["value"]);
+}

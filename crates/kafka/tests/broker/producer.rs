@@ -118,6 +118,7 @@ fn assert_nothing_passes(topic: &str, bad: Record<'_>, extra: &[(&str, &str)], w
     let mut settings = settings();
     settings.producer.extend(properties(extra));
     let (store, mut producer) = connect(&settings);
+    producer.refuse_missing_topics();
     producer.send(record(topic, "key", "first")).unwrap();
     producer.checkpoint(after(1));
     producer.flush().unwrap();

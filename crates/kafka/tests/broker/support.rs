@@ -142,7 +142,12 @@ pub fn create_topic(name: &str, partitions: i32, config: &[(&str, &str)]) {
 pub fn await_partitions(topic: &str, count: i32) {
     let client: BaseConsumer = plain_client().create().unwrap();
     let start = Instant::now();
-    while client.fetch_watermarks(topic, count - 1, DEADLINE).is_err() {
+    while client
+        .fetch_watermarks(topic, count - 1, DEADLINE / 20)
+        .is_err()
+    {
+        // The client would keep to a number of partitions that it has learnt too early.
+        drop(client.fetch_metadata(Some(topic), DEADLINE));
         assert!(start.elapsed() < DEADLINE, "{topic} did not appear");
         client.poll(Duration::from_millis(10));
     }

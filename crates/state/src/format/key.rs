@@ -5,6 +5,8 @@ use serde_json::Value;
 
 pub(super) const SCHEMA: &str = "db2stream_schema";
 pub(super) const TABLE: &str = "db2stream_table";
+pub(super) const WRITER: &str = "db2stream_writer";
+pub(super) const RESEND: &str = "db2stream_resend";
 
 /// The keys of one connector.
 #[derive(Clone)]
@@ -35,6 +37,22 @@ impl Keys {
             r#"{},"{SCHEMA}":"{schema}","{TABLE}":"{name}"}}]"#,
             self.start
         )
+    }
+
+    /// For the claim of the process that writes now.
+    pub fn writer(&self) -> String {
+        format!(r#"{},"{WRITER}":"current"}}]"#, self.start)
+    }
+
+    /// For the request of a replaced writer that changes be sent again. Its value is an offset.
+    pub fn resend(&self, writer: &str) -> String {
+        format!(r#"{},"{RESEND}":"{}"}}]"#, self.start, escaped(writer))
+    }
+
+    pub fn is_resend(&self, key: &[u8]) -> bool {
+        let member =
+            (key.strip_prefix(self.start.as_bytes())).and_then(|it| it.strip_prefix(b",\""));
+        member.is_some_and(|member| member.starts_with(RESEND.as_bytes()))
     }
 
     /// Whether the key may be this connector's.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::members::NO_LSN;
 use super::offset::{self, *};
 use super::signals::SIGNALS;
-use super::{key, table};
+use super::{key, manifest, table};
 use crate::{Reason, TableState};
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
@@ -26,6 +26,8 @@ fn key_schema() -> Value {
                     "server": {"description": "The connector's topic.prefix.", "type": "string"},
                     key::SCHEMA: {"description": "In the key of a table's record: its schema.", "type": "string"},
                     key::TABLE: {"description": "In the key of a table's record: its name.", "type": "string"},
+                    key::WRITER: {"description": "In the key of the claim of the process that writes now.", "enum": ["current"]},
+                    key::RESEND: {"description": "In the key of a request to send changes again: the id of the replaced writer that asks.", "type": "string"},
                 },
                 "required": ["server"],
                 "additionalProperties": false,
@@ -60,6 +62,9 @@ fn value_schema() -> Value {
             },
             SIGNALS: {"description": "JSON: the snapshots that signals asked for and that are not done, and the position in the signal topic.", "type": "string"},
             INTENT: lsn("With after_change: the INTENTSEQ of the last change sent."),
+            manifest::TABLES: {"description": "A digest, in hex, of the names of the tables that have a record.", "type": "string"},
+            manifest::WRITTEN: {"description": "JSON: the other records of this offset's Kafka transaction, for each topic as [partition, first offset, end].", "type": "string"},
+            manifest::REWRITE: {"description": "JSON: in the same form, records whose commit marker was lost and that are yet to be written again.", "type": "string"},
         },
         "patternProperties": {
             format!("^{TABLE_COUNT_PREFIX}"): {

@@ -65,6 +65,10 @@ impl Kafka {
     ) -> Result<(Self, Option<Checkpoint>)> {
         let offsets = open_store(settings, shutdown)?;
         let mut producer = Producer::connect(&settings.kafka, &offsets, shutdown)?;
+        // Quarantine lets the other tables go on.
+        if settings.controls.quarantine.is_some() {
+            producer.refuse_missing_topics();
+        }
         let stored = producer.resume(&offsets)?;
         let history = settings
             .history

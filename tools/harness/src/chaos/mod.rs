@@ -1,6 +1,6 @@
 //! The seeded fault test. docs/fault-testing.md describes the workload, the faults and the rules.
 //!
-//! Seeds run in groups on one broker, each with a simulator and topics of its own. A seed fixes the
+//! Seeds run in groups on the same brokers, each with a simulator and topics of its own. A seed fixes the
 //! settings, the statements and the order of the faults; where a fault meets the connector is left
 //! to timing.
 
@@ -29,7 +29,7 @@ use integration_tests::Broker;
 
 use crate::conformance::Failed;
 use check::{Topics, Verdict};
-use node::{Node, Outage, RestartBarrier};
+use node::{Nodes, Outage, RestartBarrier};
 use plan::{Fault, Plan, PlantedBug};
 use run::Run;
 use views::View;
@@ -84,28 +84,33 @@ type Tally = BTreeMap<String, usize>;
 
 pub fn run(options: &Options) -> Result<()> {
     let started = Instant::now();
-    let (address, mut node) = match &options.bootstrap {
-        Some(address) => (address.clone(), None),
-        None => Node::start().map(|node| (node.address.clone(), Some(node)))?,
-    };
     let seeds = (u64::from(options.first)..).take(options.seeds as usize);
     let attempts: Vec<_> = (1..=options.tries)
         .flat_map(|number| seeds.clone().map(move |seed| Attempt { seed, number }))
         .collect();
     let (mut total, mut failed) = (Tally::new(), 0);
-    for group in attempts.chunks(options.jobs.into()) {
-        for outcome in run_group(group, &address, node.as_mut(), options)? {
-            failed += usize::from(outcome.is_none());
-            for (name, count) in outcome.unwrap_or_default() {
-                *total.entry(name).or_default() += count;
+    for count in [1, 3] {
+        let mut own = attempts.clone();
+        own.retain(|attempt| brokers_of(attempt.seed, options) == count);
+        let (address, mut nodes) = match &options.bootstrap {
+            _ if own.is_empty() => continue,
+            Some(address) => (address.clone(), None),
+            None => Nodes::start(count).map(|nodes| (nodes.brokers.bootstrap(), Some(nodes)))?,
+        };
+        for group in own.chunks(options.jobs.into()) {
+            for outcome in run_group(group, &address, nodes.as_mut(), options)? {
+                failed += usize::from(outcome.is_none());
+                for (name, count) in outcome.unwrap_or_default() {
+                    *total.entry(name).or_default() += count;
+                }
             }
-        }
-        // A restart takes longer with every topic.
-        if let Some(node) = &node {
-            let broker = Broker::at(&node.address)?;
-            let mut topics = broker.topics()?;
-            topics.retain(|topic| !topic.starts_with("__"));
-            broker.delete_topics(&topics)?;
+            // A restart takes longer with every topic.
+            if nodes.is_some() {
+                let broker = Broker::at(&address)?;
+                let mut topics = broker.topics()?;
+                topics.retain(|topic| !topic.starts_with("__"));
+                broker.delete_topics(&topics)?;
+            }
         }
     }
     for (name, count) in &total {
@@ -117,10 +122,18 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Four seeds in eleven have three brokers.
+fn brokers_of(seed: u64, options: &Options) -> usize {
+    match seed % 11 {
+        7.. if options.bootstrap.is_none() => 3,
+        _ => 1,
+    }
+}
+
 fn run_group(
     attempts: &[Attempt],
     address: &str,
-    node: Option<&mut Node>,
+    nodes: Option<&mut Nodes>,
     options: &Options,
 ) -> Result<Vec<Option<Tally>>> {
     let outage = &Outage::default();
@@ -139,8 +152,8 @@ fn run_group(
         };
         let threads: Vec<_> = attempts.iter().map(spawn).collect();
         drop(arrival);
-        if let Some(node) = node {
-            node.serve_restart(outage, arrivals)?;
+        if let Some(nodes) = nodes {
+            nodes.serve_restart(outage, arrivals)?;
         }
         let outcomes = threads.into_iter().map(|thread| thread.join());
         outcomes
@@ -159,6 +172,13 @@ fn run_seed(
     let seed = attempt.seed;
     let mut random = Rng::with_seed(seed);
     let mut plan = Plan::of(seed, &mut random);
+    plan.brokers = brokers_of(seed, options);
+    // With three replicas the leaders move. With one, partitions are without a leader while others go on.
+    plan.replicas = if seed.is_multiple_of(2) {
+        1
+    } else {
+        plan.brokers
+    };
     if options.early_offset {
         plan.reduce_to(&[Fault::EarlyOffset], None);
     } else if options.wrong_controls {
@@ -245,6 +265,11 @@ fn play(
         ),
         ("records", records().count()),
         ("seeds with a row filter", run.plan.has_row_filter.into()),
+        ("seeds with three brokers", (run.plan.brokers > 1).into()),
+        (
+            "transactions completed at a start",
+            run.count_logged("is being completed"),
+        ),
         ("seeds with two targets", run.plan.has_targets.into()),
         ("starts of the connector", run.instances.len()),
         (

@@ -87,6 +87,8 @@ pub struct Plan {
     pub max_batch_size: u32,
     pub flush_interval_ms: u32,
     pub partitions: i32,
+    pub brokers: usize,
+    pub replicas: usize,
     pub update_rows: bool,
     pub lsn_bytes: &'static str,
     pub moves_cd_new_synchpoint: bool,
@@ -121,6 +123,8 @@ impl Plan {
             max_batch_size: pick(random, &[3, 16, 100, 2048]),
             flush_interval_ms: pick(random, &[10, 100, 300]),
             partitions: pick(random, &[1, 3]),
+            brokers: 1,
+            replicas: 1,
             update_rows: random.bool(),
             lsn_bytes: pick(random, &["16", "16", "10"]),
             moves_cd_new_synchpoint: random.u8(..4) > 0,
@@ -226,7 +230,9 @@ impl Plan {
         let Pipeline {
             worker, connector, ..
         } = pipeline;
-        worker.set("offset.flush.interval.ms", self.flush_interval_ms);
+        worker
+            .set("offset.flush.interval.ms", self.flush_interval_ms)
+            .set("offset.storage.replication.factor", self.replicas);
         connector
             .set("snapshot.mode", self.snapshot_mode)
             .set("snapshot.max.threads", self.snapshot_threads)
@@ -243,7 +249,7 @@ impl Plan {
             .set("max.batch.size", self.max_batch_size)
             .set("retriable.restart.connector.wait.ms", 100)
             .set("topic.creation.default.partitions", self.partitions)
-            .set("topic.creation.default.replication.factor", 1);
+            .set("topic.creation.default.replication.factor", self.replicas);
         if let Some(boundary) = self.boundary {
             worker
                 .set("group.id", "chaos")
@@ -277,6 +283,7 @@ impl fmt::Display for Plan {
         for (is_on, name) in [
             (self.has_row_filter, "row filter"),
             (self.has_targets, "targets"),
+            (self.brokers > 1, "three brokers"),
         ] {
             if is_on {
                 write!(f, ", {name}")?;

@@ -33,7 +33,7 @@ pub(super) fn read(
             connector.no_effect(key, format!("it {needs}"));
         }
         let reason = "it only names the transactions of exactly-once; without those, stop \
-                      Connect's connector first and run each connector in one process only";
+                      Connect's connector first";
         worker.no_effect("group.id", reason);
         return None;
     }

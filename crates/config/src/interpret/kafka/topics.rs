@@ -37,7 +37,7 @@ pub(super) fn offsets(sources: &mut Sources, purpose: Purpose) -> OffsetSettings
         fallback_topic: has_fallback.then(|| shared.clone()),
         topic: own.unwrap_or(shared),
         partitions: count(worker, "offset.storage.partitions").unwrap_or(-1),
-        replication_factor: count(worker, "offset.storage.replication.factor").unwrap_or(-1),
+        replication_factor: count(worker, "offset.storage.replication.factor"),
         flush_interval: worker
             .millis("offset.flush.interval.ms", 0)
             .unwrap_or_default(),
