@@ -5,6 +5,7 @@ use integration_tests::{Pipeline, Process};
 use serde_json::{Value as Json, json};
 
 use crate::common::*;
+use crate::table_states::{gap_of, story_of};
 use crate::tables::*;
 
 /// The schema change topic as `TYPE TABLE`.
@@ -187,9 +188,14 @@ fn drop_under_a_query(deadlocks: u8) -> Result<Process> {
 
 #[test]
 fn tables_are_picked_up_and_let_go_whether_running_or_stopped() -> Result<()> {
-    for (is_running, mode) in [(true, "initial"), (false, "initial"), (true, "when_needed")] {
+    for (is_running, (key, value)) in [
+        (true, ("snapshot.mode", "initial")),
+        (false, ("snapshot.mode", "initial")),
+        (true, ("snapshot.mode", "when_needed")),
+        (true, ("snapshot.new.tables", "off")),
+    ] {
         let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-        pipeline.connector.set("snapshot.mode", mode);
+        pipeline.connector.set(key, value);
         pipeline.run_to_end()?;
         let mut running = is_running.then(|| pipeline.start()).transpose()?;
         let mut catch_up = |pipeline: &mut Pipeline| match &mut running {
@@ -210,13 +216,17 @@ fn tables_are_picked_up_and_let_go_whether_running_or_stopped() -> Result<()> {
         let log = catch_up(&mut pipeline)?;
         assert_eq!(
             log.contains("existing rows are not sent"),
-            mode == "initial",
+            value == "off",
             "{log}"
         );
-        let rows = if mode == "initial" { 1 } else { 2 };
+        let rows = if value == "off" { 1 } else { 2 };
         integration_tests::wait_for("the new table's rows", || {
             Ok((pipeline.applied("LATE")?.len() == rows).then_some(()))
         })?;
+        if value == "initial" {
+            assert_eq!(story_of(&pipeline, "LATE")?, ["c2", "r1"]);
+            assert_eq!(gap_of(&pipeline, "LATE")?, "none");
+        }
 
         pipeline.execute("CALL ASNCDC.REMOVETABLE('$S', 'LATE')")?;
         open_account(&mut pipeline, 2)?;

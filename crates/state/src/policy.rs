@@ -150,6 +150,8 @@ impl Policy {
             (Requested, ..) => repair(true),
             (KeySchemaChanged | KeyDropped, ..) | (Dropped, false, _) => Response::Stop,
             (NewTable, true, true) => Response::Snapshot,
+            // Unlike a snapshot, it repeats no row of a table that was registered while empty.
+            (NewTable, false, true) => repair(false),
             (NewTable | Dropped, ..) | (Altered, _, false) => Response::Warn,
             (_, true, true) => repair(true),
             (_, true, false) | (Truncated | Loaded | KeyAdded | AmbiguousDdl, _, false) => {

@@ -84,7 +84,9 @@ impl TableRecord {
                 };
                 let detail = format!("{cause}. Deletes could not be checked, because {why}");
                 let reported = Cause::new(cause.reason, detail, cause.after);
-                self.report(reported, up_to, GapStatus::Open, 0);
+                if cause.reason != Reason::NewTable {
+                    self.report(reported, up_to, GapStatus::Open, 0);
+                }
                 *self.state.last_mut() = Streaming;
                 self.begin_snapshot(SnapshotCause::Background(cause));
             }
@@ -217,7 +219,8 @@ impl TableRecord {
             return self.report(cause, up_to, GapStatus::Open, withheld);
         }
         self.has_old_keys = false;
-        if result.differences > 0 || cause.reason.is_loss() || self.open_gap().is_some() {
+        let has_differed = result.differences > 0 && cause.reason != Reason::NewTable;
+        if has_differed || cause.reason.is_loss() || self.open_gap().is_some() {
             self.report(cause, up_to, GapStatus::Repaired, 0);
         }
     }

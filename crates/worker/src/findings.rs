@@ -40,7 +40,10 @@ impl Policies<'_> {
             matches!(record.state.last(), TableState::Repairing(it) if it.cause.reason == Reason::Requested)
                 && record.state.is_quarantined()
         });
-        let reads_rows = is_requested || self.reads_rows(&finding.table);
+        let is_skipped = finding.cause.reason == Reason::NewTable
+            && (self.settings.snapshot.skips_new_tables
+                || self.settings.tables.is_signal_table(&finding.table));
+        let reads_rows = is_requested || self.reads_rows(&finding.table) && !is_skipped;
         let policy = Policy {
             heals_gaps: is_requested || self.settings.snapshot.mode.heals_gaps(),
             is_in_snapshot: self.takes_snapshot && reads_rows,
@@ -81,8 +84,12 @@ fn log(finding: &Finding, response: Response, position: Position) {
         (Reason::NewTable, Response::Snapshot) => {
             tracing::info!("{id} is new, and gets a snapshot.")
         }
+        (Reason::NewTable, Response::Repair { .. }) => {
+            tracing::info!("{id} is new, and gets the rows that its topic lacks.")
+        }
         (Reason::NewTable, _) => tracing::warn!(
-            "{id} is captured from now on. Its existing rows are not sent; snapshot.mode=when_needed would send them."
+            "{id} is captured from now on. Under the snapshot settings its existing rows are not sent; \
+             `db2stream tables snapshot` sends them."
         ),
         (reason, Response::Repair { .. }) if reason.is_loss() => {
             tracing::warn!("Gap in {id} after {position}: {cause}. Its topic is being repaired.");

@@ -108,6 +108,9 @@ pub(super) fn snapshot(reader: &mut Reader, platform: Platform) -> SnapshotSetti
         streaming_delay: reader.millis("streaming.delay.ms", 0).unwrap_or_default(),
         fetch_size: fetch_size.filter(|&rows| rows > 0),
         threads: reader.number("snapshot.max.threads", 1..=256).unwrap_or(1),
+        skips_new_tables: reader
+            .choice("snapshot.new.tables", &[("parallel", false), ("off", true)])
+            .unwrap_or_default(),
         chunk_size: reader
             .number("snapshot.chunk.size", 1..=1_000_000)
             .unwrap_or(1),

@@ -92,6 +92,7 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
     honoured("streaming.delay.ms", Number, "0", "The wait between a snapshot and streaming."),
     honoured("snapshot.fetch.size", Number, "", "The most rows in one fetch."),
     honoured("snapshot.max.threads", Number, "1", "The connections that read at once, across tables and within one; 256 at most."),
+    honoured("snapshot.new.tables", Choice(&["parallel", "off"]), "parallel", "In the modes that read rows, a table that is added later gets its existing rows while the others stream. With `off` it gets only its changes, as with Debezium. Not a key of Debezium's Db2 connector."),
     honoured("snapshot.chunk.size", Number, "10000", "The rows of a chunk, which is one unit of work. Wide rows make chunks smaller. Not a key of Debezium's."),
     honoured("snapshot.max.rows.per.second", Number, "0", "A limit for all threads together; 0 is none. Not a key of Debezium's."),
     honoured("snapshot.tables.order.by.row.count", Choice(&["disabled", "ascending", "descending"]), "disabled", "Read the smallest or the biggest tables first."),

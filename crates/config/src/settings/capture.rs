@@ -46,6 +46,8 @@ pub struct SnapshotSettings {
     pub fetch_size: Option<usize>,
     /// `snapshot.max.threads`: the connections that read, at least 1.
     pub threads: usize,
+    /// `snapshot.new.tables` is `off`.
+    pub skips_new_tables: bool,
     /// `snapshot.chunk.size`: the rows of a chunk, at least 1.
     pub chunk_size: usize,
     /// `snapshot.max.rows.per.second`, over all threads.

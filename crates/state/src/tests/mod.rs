@@ -101,5 +101,5 @@ fn the_policy_is_the_documented_table() {
     for loss in [Reason::Pruned, Reason::ColdStart, Reason::Restored] {
         assert_eq!(answers(loss), [all, Stop, Stop]);
     }
-    assert_eq!(answers(Reason::NewTable), [Snapshot, Warn, Warn]);
+    assert_eq!(answers(Reason::NewTable), [Snapshot, some, Warn]);
 }

@@ -206,11 +206,13 @@ impl Reader {
             self.decline_repair(id, record, &why);
             return Ok(());
         }
-        tracing::warn!(
-            "Gap in {id}: it cannot be compared with its topic, because {why}. All its rows are sent again. Deletes \
-             could not be checked, so rows that were deleted in the gap stay in Kafka."
-        );
-        self.monitor.count_gaps(1);
+        if pending_reason(record) != Some(Reason::NewTable) {
+            tracing::warn!(
+                "Gap in {id}: it cannot be compared with its topic, because {why}. All its rows are sent again. \
+                 Deletes could not be checked, so rows that were deleted in the gap stay in Kafka."
+            );
+            self.monitor.count_gaps(1);
+        }
         let up_to = self.out.position().commit();
         self.out
             .state
@@ -340,7 +342,8 @@ impl Reader {
             reason => reason.is_some_and(Reason::is_loss) || shows_a_gap(counts),
         };
         let (result, is_last) = (&mut progress.result, progress.remaining.is_none());
-        if rows + deletes + unresolved > 0 {
+        let is_new = pending_reason(record) == Some(Reason::NewTable);
+        if rows + deletes + unresolved > 0 && !is_new {
             self.monitor
                 .count_gaps(usize::from(result.differences == 0));
             tracing::warn!(
