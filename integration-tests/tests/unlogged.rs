@@ -327,3 +327,41 @@ fn a_key_shift_after_a_truncate_does_not_hide_it() -> Result<()> {
     wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
     assert_topic_equals_accounts(&mut pipeline)
 }
+
+#[test]
+fn a_truncate_during_a_comparison_has_its_deletes_withheld() -> Result<()> {
+    let mut pipeline = two_tables("initial", 20)?;
+    pipeline.run_to_end()?;
+    pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER BALANCE DROP NOT NULL")?;
+    pipeline.connector.set("snapshot.max.rows.per.second", 5);
+    let mut connector = pipeline.start()?;
+    connector.wait_for_log("Comparing")?;
+    pipeline.execute(TRUNCATE)?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open truncated 20");
+    assert_eq!(story(&pipeline)?.len(), 20);
+    Ok(())
+}
+
+#[test]
+fn rows_of_a_select_override_or_from_before_a_row_filter_are_no_evidence() -> Result<()> {
+    let mut pipeline = two_tables("initial", 4)?;
+    let [accounts, other] = [ACCOUNTS, "OTHER"].map(|it| format!("{}.{it}", pipeline.schema));
+    let overrides = "snapshot.select.statement.overrides";
+    let select = format!("SELECT ID + 10 AS ID, BALANCE FROM {other}");
+    (pipeline.connector)
+        .set(overrides, &other)
+        .set(&format!("{overrides}.{other}"), select);
+    assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0]);
+
+    (pipeline.connector)
+        .set("row.filter.tables", &accounts)
+        .set(&format!("row.filter.tables.{accounts}"), "ID > 2");
+    pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 1")?;
+    let mut connector = pipeline.start()?;
+    for _ in 0..3 {
+        expect_other_to_flow(&mut pipeline, &mut connector)?;
+    }
+    assert_eq!(connector.complaints(), [""; 0]);
+    Ok(())
+}

@@ -20,6 +20,10 @@ impl Digest {
         Self::of(&table_text(table, false), false)
     }
 
+    pub fn of_text(text: &str) -> Self {
+        Self::of(text, false)
+    }
+
     pub fn is_of_table(self, table: &Table) -> bool {
         self == Self::of(&table_text(table, self.is_format_1), self.is_format_1)
     }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use db2stream_model::Key;
 
+use crate::Digest;
+
 /// Only a captured delete takes a row away from these. If one goes otherwise, the table was emptied.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct KnownRows {
@@ -14,6 +16,8 @@ pub struct KnownRows {
     pub counted_ns: i64,
     /// False after a change that has left no sample, until `at_least` has been found to hold.
     pub is_confirmed: bool,
+    /// Of the row filter that the samples have passed, and so their deletes will.
+    pub row_filter: Digest,
 }
 
 /// The record key of a row that existed at `seen_ns`, on Db2's clock in UTC.
@@ -28,6 +32,10 @@ impl KnownRows {
 
     pub fn sample(&self, key: &Key) -> Option<&SampleKey> {
         self.samples.iter().find(|sample| sample.key == *key)
+    }
+
+    pub fn has_rows(&self) -> bool {
+        !self.samples.is_empty() || self.at_least > 0
     }
 
     pub fn has_room(&self) -> bool {
@@ -50,7 +58,9 @@ impl KnownRows {
 
     /// Whether the samples alone would miss a TRUNCATE, or could be more.
     pub fn needs_reading(&self) -> bool {
-        !self.is_confirmed || self.has_room() && (self.samples.len() as u64) < self.at_least
+        let could_be_more =
+            self.has_room() && (1..self.at_least).contains(&(self.samples.len() as u64));
+        !self.is_confirmed || could_be_more
     }
 
     /// After deletes that were not counted.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use db2stream_model::{Key, KeyRange};
 
-use crate::Cause;
+use crate::{Cause, Digest};
 
 /// A repair that nobody asked for sends no delete if there would be more.
 pub const MOST_UNCONFIRMED_DELETES: u64 = 1000;
@@ -30,8 +30,8 @@ pub struct RepairProgress {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct RemainingKeys {
-    /// The key that `range` speaks of, as ORDER BY lists it.
-    pub order: String,
+    /// Of the key that `range` speaks of, and of the topics and settings that the rest was compared under.
+    pub shape: Digest,
     pub range: KeyRange,
 }
 
@@ -46,14 +46,15 @@ pub struct RepairResult {
 
 impl RepairProgress {
     /// For a new beginning. What has been sent is not found again, and must still be reported.
-    pub(crate) fn rewound(&self) -> Arc<Self> {
+    #[must_use]
+    pub fn rewound(&self) -> Self {
         let result = RepairResult {
             differences: (self.result.differences).saturating_sub(self.result.withheld_deletes),
             ..RepairResult::default()
         };
-        Arc::new(Self {
+        Self {
             result,
             ..Self::default()
-        })
+        }
     }
 }

@@ -33,6 +33,8 @@ pub enum Event {
     RepairEnded(RepairResult, Lsn),
     /// A mere ALTER is not worth sending all rows for. Any other repair stays.
     RepairSkipped,
+    /// The operator has moved its position, and so skips or repeats changes.
+    Moved,
     /// Its changes wait at this position, unless it is behind already.
     Held(Position),
     Quarantined(Arc<str>, Position),
@@ -101,6 +103,12 @@ impl TableRecord {
                 state @ Repairing(_) => *state = Streaming,
                 _ => {}
             },
+            Event::Moved => {
+                self.known_rows = KnownRows::default();
+                if let Repairing(repair) = self.state.last_mut() {
+                    repair.progress = Arc::new(repair.progress.rewound());
+                }
+            }
             Event::Held(position) => self.behind = self.behind.or(Some(position)),
             Event::Quarantined(error, position) => {
                 self.behind = self.behind.or(Some(position));
@@ -127,7 +135,7 @@ impl TableRecord {
         if let TableState::Repairing(pending) = self.state.last_mut()
             && matches!(response, Response::Repair { .. } | Response::Report)
         {
-            progress = pending.progress.rewound();
+            progress = Arc::new(pending.progress.rewound());
             pending.progress = Arc::clone(&progress);
         }
         match (response, self.state.last_mut()) {

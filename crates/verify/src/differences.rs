@@ -1,7 +1,7 @@
 //! The comparison as the connector's repair uses it: what to send so that topics equal their tables.
 
-use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, SourceTable};
@@ -68,8 +68,10 @@ pub struct Differences {
     outcomes: BTreeMap<usize, Outcome>,
     /// By slot, the keys of large tables that are left to a further comparison.
     pub remaining: BTreeMap<usize, RemainingKeys>,
-    /// What a comparison has taken for each subject, apart from the scan.
-    pub overhead: Duration,
+    /// The slots whose comparison has gone on from an earlier one.
+    pub resumed: BTreeSet<usize>,
+    /// How long it has taken, for each subject, to read the topics.
+    pub topic_time: Duration,
     topics: Vec<String>,
     file: Option<SortedFile>,
 }
@@ -100,12 +102,17 @@ pub fn find_differences(
     };
     plan.allow_slices(subjects, min_scan_time);
     let connection = Connection::open(&settings.database, shutdown)?;
-    let (detail, started) = (Detail::default(), Instant::now());
+    let detail = Detail::default();
     let mut comparison = Comparison::new(settings, plan, connection, kafka, detail, shutdown);
     comparison.compare(&mut |_, _| catch_up())?;
 
     let mut differences = Differences::new(subjects, &Outcome::Compared(Counts::default()));
     let (plan, mut fixes) = (&comparison.plan, Sorter::default());
+    for (&slot, slice) in &plan.slices {
+        (differences.remaining).extend(slice.remaining.clone().map(|it| (slot, it)));
+        differences.resumed.extend(slice.is_resumed.then_some(slot));
+    }
+    differences.topic_time = comparison.topic_time / subjects.len().max(1) as u32;
     for (slot, error) in &plan.left_out {
         differences.give_up(*slot, error);
     }
@@ -115,10 +122,6 @@ pub fn find_differences(
         let observation = Observation::from_bytes(entry)?;
         differences.add(&plan.topics[observation.topic], observation, &mut fixes)
     })?;
-    let remaining = (plan.slices.iter()).filter_map(|(&at, it)| Some((at, it.remaining.clone()?)));
-    differences.remaining = remaining.collect();
-    let overhead = started.elapsed().saturating_sub(comparison.scan_time);
-    differences.overhead = overhead / subjects.len().max(1) as u32;
     differences.file = Some(fixes.into_file()?);
     Ok(differences)
 }
@@ -181,7 +184,8 @@ impl Differences {
                 .map(|it| (it.slot, outcome.clone()))
                 .collect(),
             remaining: BTreeMap::new(),
-            overhead: Duration::ZERO,
+            resumed: BTreeSet::new(),
+            topic_time: Duration::ZERO,
             topics: Vec::new(),
             file: None,
         }
@@ -208,11 +212,14 @@ impl Differences {
     fn add_topic(&mut self, topic: &Topic) {
         self.topics.push(topic.name.clone());
         for table in &topic.tables {
+            let is_last_range = !self.remaining.contains_key(&table.slot);
             if let Some(error) = &topic.failure {
                 self.give_up(table.slot, error);
             } else if let Some(counts) = self.counts(table.slot) {
                 counts.topic_has_forgotten |= topic.totals.has_lost_records;
-                counts.unresolved += topic.totals.records_with_unreadable_key;
+                if is_last_range {
+                    counts.unresolved += topic.totals.records_with_unreadable_key;
+                }
             }
         }
     }

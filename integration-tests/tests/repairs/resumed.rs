@@ -19,24 +19,31 @@ const WRITES_ALL_OVER: [&str; 3] = [
 /// Kills the connector each time that it has read a little more than one range, of 50 chunks.
 /// Returns the number of kills.
 fn repair_between_kills(pipeline: &mut Pipeline, chunk_size: u32) -> Result<usize> {
-    pipeline.connector.set("snapshot.chunk.size", chunk_size);
     for kills in 0..5 {
-        pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
-        pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
-        pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 52, 1)"))?;
-        pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 1000, 600000)"))?;
-        let mut connector = pipeline.start()?;
-        let has_ended = connector.wait_for("the end of a range", |connector| {
-            let has_ended = connector.log().contains("ACCOUNTS has ended");
-            Ok((has_ended || executions(pipeline, CHUNK)? > 52).then_some(has_ended))
-        })?;
-        if has_ended {
-            pipeline.drain(&mut connector)?;
+        if repair_one_range(pipeline, chunk_size)? {
             return Ok(kills);
         }
-        connector.kill()?;
     }
     anyhow::bail!("the repair does not advance")
+}
+
+/// Returns whether the repair has ended.
+fn repair_one_range(pipeline: &mut Pipeline, chunk_size: u32) -> Result<bool> {
+    pipeline.connector.set("snapshot.chunk.size", chunk_size);
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 52, 1)"))?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 1000, 600000)"))?;
+    let mut connector = pipeline.start()?;
+    let has_ended = connector.wait_for("the end of a range", |connector| {
+        let has_ended = connector.log().contains("ACCOUNTS has ended");
+        Ok((has_ended || executions(pipeline, CHUNK)? > 52).then_some(has_ended))
+    })?;
+    match has_ended {
+        true => pipeline.drain(&mut connector)?,
+        false => connector.kill()?,
+    }
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    Ok(has_ended)
 }
 
 fn sorted_story(pipeline: &Pipeline, from: usize) -> Result<String> {
@@ -97,6 +104,27 @@ fn deletes_are_found_in_a_descending_key_and_in_one_whose_order_is_not_known() -
         assert_eq!(repair_between_kills(&mut pipeline, 2)?, 2);
         assert_eq!(pipeline.records(ACCOUNTS)?.len(), 280 + 15, "{key}");
         assert_eq!(pipeline.applied(ACCOUNTS)?.len(), 277, "{key}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_moved_offset_or_another_topic_takes_a_repair_back_to_the_first_key() -> Result<()> {
+    for is_moved in [true, false] {
+        let mut pipeline = two_tables("initial", 120)?;
+        pipeline.run_to_end()?;
+        write_unrecorded(&mut pipeline, &[])?;
+        assert!(!repair_one_range(&mut pipeline, 1)?);
+        pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 0 WHERE ID = 6")?;
+        let mut topic = pipeline.topic(ACCOUNTS);
+        if is_moved {
+            offsets(&pipeline, &["set", "--to", "tail"], 0)?;
+        } else {
+            pipeline.connector.set("topic.delimiter", "-");
+            topic = topic.replace('.', "-");
+        }
+        super::run_repair(&mut pipeline)?;
+        assert_eq!(pipeline.broker.count(&topic)?, 120 + u64::from(is_moved));
     }
     Ok(())
 }

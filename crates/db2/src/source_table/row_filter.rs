@@ -73,6 +73,13 @@ impl RowFilter {
         self.terms.iter().map(|term| (term.target, &term.predicate))
     }
 
+    /// Differs whenever a predicate or its target does.
+    pub fn text(&self) -> String {
+        let line =
+            |(target, predicate): (_, &RowPredicate)| format!("\n{target} {}", predicate.sql());
+        self.predicates().map(line).collect()
+    }
+
     pub(crate) fn for_target(&self, target: usize) -> Self {
         let terms = self
             .terms

@@ -22,24 +22,33 @@ impl SourceTable {
         Ok(rows)
     }
 
-    /// Whether each table has a row for all its record keys, in one statement that takes no row
-    /// locks. No list may be empty.
-    pub fn keys_exist(connection: &mut Connection, keys: &[(&Self, &Rows)]) -> Result<Vec<bool>> {
+    /// For each table, how many of these record keys have a row. Without keys, how many rows it has,
+    /// up to `most`. It is one statement that takes no row locks.
+    pub fn count_rows(
+        connection: &mut Connection,
+        keys: &[(&Self, &Rows)],
+        most: usize,
+    ) -> Result<Vec<u64>> {
         if keys.is_empty() {
             return Ok(Vec::new());
         }
         let (mut counts, mut parameters) = (Vec::new(), Vec::new());
         for (source, rows) in keys {
+            let table = qualified(&source.table.id);
+            if rows.is_empty() {
+                let first = format!("SELECT 1 AS N FROM {table} FETCH FIRST {most} ROWS ONLY");
+                counts.push(format!("(SELECT COUNT(*) FROM ({first}) AS A)"));
+                continue;
+            }
             let wanted = Vec::from_iter(rows.iter());
             let (condition, values) = source.key_condition(&source.record_key, &wanted);
-            let table = qualified(&source.table.id);
             counts.push(format!("(SELECT COUNT(*) FROM {table} WHERE {condition})"));
             parameters.extend(values);
         }
         let (counts, isolation) = (counts.join(", "), Isolation::UncommittedRead);
         let sql = format!("SELECT {counts} FROM SYSIBM.SYSDUMMY1 {isolation}");
         let found = connection.query(&sql, &parameters)?;
-        let has_all = |at: usize| integer(found.row(0), at) >= Some(keys[at].1.len() as i64);
-        Ok((0..keys.len()).map(has_all).collect())
+        let count = |at| integer(found.row(0), at).unwrap_or_default().unsigned_abs();
+        Ok((0..keys.len()).map(count).collect())
     }
 }

@@ -114,8 +114,8 @@ impl Writer {
     }
 
     fn repair(&mut self, progress: &RepairProgress) {
-        if let Some(RemainingKeys { order, range }) = &progress.remaining {
-            self.put("key", order.as_str());
+        if let Some(RemainingKeys { shape, range }) = &progress.remaining {
+            self.put("shape", digest_text(*shape));
             self.put("remaining", ranges_text(std::slice::from_ref(range)));
         }
         self.put("differences", progress.result.differences);
@@ -134,6 +134,11 @@ impl Writer {
         self.put("at_least", known.at_least);
         self.put("counted_ns", known.counted_ns);
         self.put("is_confirmed", known.is_confirmed);
+        let is_filtered = known.row_filter != Digest::default();
+        self.put(
+            "row_filter",
+            is_filtered.then(|| digest_text(known.row_filter)),
+        );
     }
 
     fn behind(&mut self, position: Position) {
@@ -331,15 +336,17 @@ impl Reader<'_> {
     }
 
     fn digest(&self, name: &str) -> Result<Digest, String> {
-        self.members.required(name, |value| {
-            let text = value.as_str()?;
-            let old = text.strip_prefix(OLD_DIGEST);
-            Some(Digest {
-                value: u64::from_str_radix(old.unwrap_or(text), 16).ok()?,
-                is_format_1: self.is_old || old.is_some(),
-            })
-        })
+        (self.members).required(name, |value| digest(value, self.is_old))
     }
+}
+
+fn digest(value: &Value, is_old: bool) -> Option<Digest> {
+    let text = value.as_str()?;
+    let old = text.strip_prefix(OLD_DIGEST);
+    Some(Digest {
+        value: u64::from_str_radix(old.unwrap_or(text), 16).ok()?,
+        is_format_1: is_old || old.is_some(),
+    })
 }
 
 fn old_cause(reason: Reason, detail: &str) -> Cause {
@@ -376,10 +383,10 @@ fn gap(value: &Value) -> Option<Gap> {
 
 fn repair(value: &Value) -> Option<Arc<RepairProgress>> {
     let members = nested(value)?;
-    let remaining = match members.get("key") {
+    let remaining = match members.get("shape") {
         None => None,
-        Some(order) => Some(RemainingKeys {
-            order: order.as_str()?.to_owned(),
+        Some(shape) => Some(RemainingKeys {
+            shape: digest(shape, false)?,
             range: ranges(members.get("remaining")?.as_str()?)?.pop()?,
         }),
     };
@@ -403,6 +410,9 @@ fn known_rows(value: &Value) -> Option<KnownRows> {
         at_least: members.get("at_least")?.as_u64()?,
         counted_ns: members.get("counted_ns")?.as_i64()?,
         is_confirmed: members.flag("is_confirmed").ok()?,
+        row_filter: members
+            .get("row_filter")
+            .map_or(Some(Digest::default()), |it| digest(it, false))?,
     })
 }
 

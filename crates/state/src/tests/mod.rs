@@ -57,7 +57,7 @@ pub fn random_event(random: &mut fastrand::Rng) -> Event {
         12 => Event::RepairSkipped,
         13 => Event::RepairAdvanced(RepairProgress {
             remaining: Some(RemainingKeys {
-                order: r#""A" DESC"#.into(),
+                shape: Digest::of_text("A"),
                 range: KeyRange {
                     after: Key::parse("t\"ż"),
                     up_to: Key::parse("ta").filter(|_| random.bool()),

@@ -109,7 +109,7 @@ impl World {
     fn repair_first_range(&mut self) {
         let mut progress = self.compare(0..3);
         progress.remaining = Some(RemainingKeys {
-            order: String::new(),
+            shape: Digest::default(),
             range: KeyRange::default(),
         });
         self.record.apply(Event::RepairAdvanced(progress));

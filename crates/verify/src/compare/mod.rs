@@ -43,8 +43,8 @@ pub(crate) struct Comparison<'a> {
     pub plan: Plan<'a>,
     /// What the last round has left.
     pub suspects: Sorter,
-    /// How long the first round has taken to read the rows.
-    pub scan_time: Duration,
+    /// How long it has taken to read the topics and to judge their keys.
+    pub topic_time: Duration,
     settings: &'a ConnectorSettings,
     detail: Detail,
     rows: RowReader,
@@ -64,7 +64,7 @@ impl<'a> Comparison<'a> {
         Self {
             rows: RowReader::new(connection, settings, shutdown),
             suspects: Sorter::default(),
-            scan_time: Duration::ZERO,
+            topic_time: Duration::ZERO,
             plan,
             settings,
             detail,
@@ -98,7 +98,7 @@ impl<'a> Comparison<'a> {
     fn round(&mut self, is_first: bool, catch_up: CatchUp<'_>) -> Result<()> {
         let mut observations = Sorter::default();
         self.suspects.for_each(|entry| observations.push(entry))?;
-        let (mut extents, started) = (Vec::new(), Instant::now());
+        let mut extents = Vec::new();
         for index in 0..self.plan.topics.len() {
             let topic = &mut self.plan.topics[index];
             if !topic.is_compared() || !is_first && topic.findings.total() == 0 {
@@ -111,13 +111,11 @@ impl<'a> Comparison<'a> {
                 observer.scan(&mut self.rows, is_first)?;
             }
         }
-        if is_first {
-            self.scan_time = started.elapsed();
-        }
         self.look_up_suspects(&mut observations)?;
         if self.plan.topics.iter().any(Topic::is_compared) {
             catch_up(&mut self.rows.connection, &mut self.plan)?;
         }
+        let started = Instant::now();
         for (index, before) in extents {
             if !self.plan.topics[index].is_compared() {
                 continue;
@@ -134,6 +132,7 @@ impl<'a> Comparison<'a> {
         self.suspects = Sorter::default();
         let plan = &mut self.plan;
         self.suspects = judge::judge(plan, observations, self.detail, is_first, self.shutdown)?;
+        self.topic_time += started.elapsed();
         Ok(())
     }
 

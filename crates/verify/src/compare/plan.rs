@@ -11,7 +11,7 @@ use db2stream_state::RemainingKeys;
 
 use super::findings::Findings;
 use super::slice::Slice;
-use crate::records::{Codec, JsonParser, KeyParser, ParsedKey, Probe, Shape};
+use crate::records::{Codec, Content, JsonParser, KeyParser, ParsedKey, Probe, Shape};
 
 /// A table whose differences are wanted.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -200,15 +200,24 @@ impl<'a> Plan<'a> {
     pub(crate) fn allow_slices(&mut self, subjects: &[Subject], min_time: Duration) {
         for subject in subjects.iter().filter(|it| !it.key_changed) {
             let is_its = |topic: &&Topic| topic.tables.iter().any(|it| it.slot == subject.slot);
-            let leads_back = |topic: &Topic| {
-                let (parser, codec) = (&topic.tables[0].key_parser, &mut self.codecs[topic.target]);
-                let source = &self.tables[subject.slot];
-                topic.allows_look_ups
-                    && (parser.as_ref()).is_some_and(|it| it.can_parse(codec, subject.slot, source))
+            let (slot, source) = (subject.slot, &self.tables[subject.slot]);
+            let describe = |topic: &Topic| {
+                let parser = topic.tables[0].key_parser.as_ref();
+                let parser = parser.filter(|_| topic.allows_look_ups)?;
+                let sample =
+                    parser.parsable_sample(&mut self.codecs[topic.target], slot, source)?;
+                let Content::Row(value) = topic.shape.content(&sample.value) else {
+                    return None;
+                };
+                let (target, name, key) = (topic.target, &topic.name, sample.key_digest);
+                Some(format!("\n{target} {name} {key} {value}"))
             };
-            if self.topics.iter().filter(is_its).all(leads_back) {
+            let topics: Option<String> = self.topics.iter().filter(is_its).map(describe).collect();
+            if let Some(topics) = topics {
                 let slice = Slice {
                     remaining: subject.remaining.clone(),
+                    settings: topics + &source.row_filter.text(),
+                    is_resumed: false,
                     min_time,
                     read: None,
                 };

@@ -7,7 +7,7 @@ use db2stream_config::ConnectorSettings;
 use db2stream_db2::{Connection, Isolation, KeyOrder, Selection, SourceTable};
 use db2stream_model::{Key, KeyRange, Result, Row, Rows, Shutdown};
 use db2stream_snapshot::Pace;
-use db2stream_state::RemainingKeys;
+use db2stream_state::{Digest, RemainingKeys};
 
 use super::slice::Slice;
 
@@ -76,16 +76,14 @@ impl RowReader {
         if let Some((_, range)) = &slice.read {
             return (self.scan_in_chunks(&order, range.clone(), None, take)).map(drop);
         }
-        let stored = slice.remaining.take();
-        let stored = stored.filter(|stored| stored.order == order.sort_keys());
+        let shape = Digest::of_text(&(order.sort_keys() + &slice.settings));
+        let stored = slice.remaining.take().filter(|it| it.shape == shape);
+        slice.is_resumed = stored.is_some();
         let range = stored.map(|stored| stored.range).unwrap_or_default();
         let after = range.after.clone();
         let rest = self.scan_in_chunks(&order, range, Some(slice.min_time), take)?;
         let up_to = rest.as_ref().and_then(|rest| rest.after.clone());
-        slice.remaining = rest.map(|range| RemainingKeys {
-            order: order.sort_keys(),
-            range,
-        });
+        slice.remaining = rest.map(|range| RemainingKeys { shape, range });
         slice.read = Some((order, KeyRange { after, up_to }));
         Ok(())
     }

@@ -14,6 +14,10 @@ use db2stream_state::RemainingKeys;
 pub(crate) struct Slice {
     /// Before the first scan, as it was stored. Then, what follows this range.
     pub remaining: Option<RemainingKeys>,
+    /// The table's topics, row filters and sample records. Under others, it is compared from its first key.
+    pub settings: String,
+    /// Whether the first scan has gone on from what was stored.
+    pub is_resumed: bool,
     /// The scan goes on for at least this long.
     pub min_time: Duration,
     /// What the first scan has read. Further targets take the same.

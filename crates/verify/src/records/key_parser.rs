@@ -6,7 +6,7 @@ use db2stream_model::{DataType, Date, Key, Result, Rows, Time, Value};
 use jiff::SignedDuration;
 use jiff::civil::DateTime;
 
-use super::codec::Codec;
+use super::codec::{Codec, Decoded};
 use super::datum::{Datum, Path};
 use super::samples;
 
@@ -47,11 +47,16 @@ impl KeyParser {
         Ok((!paths.is_empty()).then_some(Self(paths)))
     }
 
-    /// False for a type whose values cannot be told from the key, such as DECFLOAT.
-    pub(crate) fn can_parse(&self, codec: &mut Codec, slot: usize, source: &SourceTable) -> bool {
+    /// The record of a sample row. `None` for a type whose values cannot be told from the key, such as DECFLOAT.
+    pub(crate) fn parsable_sample(
+        &self,
+        codec: &mut Codec,
+        slot: usize,
+        source: &SourceTable,
+    ) -> Option<Decoded<'static>> {
         let sample = samples::row(&source.table, |_| false);
-        let record = codec.record_of(slot, sample.row(0)).ok().flatten();
-        record.is_some_and(|record| self.parse(codec, slot, source, &record.key).is_some())
+        let record = codec.record_of(slot, sample.row(0)).ok()??;
+        self.parse(codec, slot, source, &record.key).map(|_| record)
     }
 
     pub(crate) fn parse(

@@ -110,7 +110,7 @@ fn moved(stored: Option<Checkpoint>, offset: Offset, is_exact: bool) -> Checkpoi
         if matches!(record.state.snapshot(), Some((SnapshotCause::Start(_), _))) {
             record.apply(Event::SnapshotEnded);
         }
-        record.known_rows = Default::default();
+        record.apply(Event::Moved);
         match record.behind.filter(|behind| *behind < offset.position) {
             Some(behind) if !skips_all => {
                 tracing::warn!("{id} stays at {behind}. `db2stream offsets set --table` moves it.");
@@ -169,7 +169,8 @@ impl Editor<'_> {
         let position = self.locate(start, Some(&id))?.min(stored.offset.position);
         stored.update(&id, |record| {
             record.apply(Event::Replayed(Some(position)));
-            (record.floor, record.known_rows) = Default::default();
+            record.apply(Event::Moved);
+            record.floor = None;
         });
         if self.accept_gaps || !matches!(start, StartPosition::After(_) | StartPosition::Since(_)) {
             let accepted = self.past_gaps(stored.clone())?;

@@ -32,8 +32,8 @@ pub(super) struct Background {
     postponed: BTreeMap<usize, (Backoff, Instant)>,
     pub snapshot: Option<SnapshotJob>,
     pub repair: Option<RepairJob>,
-    /// What the last comparison took for a table, apart from its scan.
-    pub comparison_overhead: Duration,
+    /// How long the last comparison took to read a table's topics.
+    pub topic_time: Duration,
     /// When the loop last did its work between commits.
     pub last_turn: Instant,
 }
@@ -46,7 +46,7 @@ impl Default for Background {
             postponed: BTreeMap::new(),
             snapshot: None,
             repair: None,
-            comparison_overhead: Duration::ZERO,
+            topic_time: Duration::ZERO,
             last_turn: Instant::now(),
         }
     }

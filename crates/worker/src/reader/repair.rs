@@ -29,7 +29,7 @@ use crate::signals::repair_change;
 pub(super) const STEP_TIME: Duration = Duration::from_millis(100);
 const KEYS_PER_LOOK_UP: usize = 256;
 /// So that reading a topic again for each key range takes at most a fifth of a repair's time.
-const SCAN_TIME_PER_OVERHEAD: u32 = 4;
+const SCAN_TIME_PER_TOPIC_TIME: u32 = 4;
 /// Of the keys whose deletes wait in a table's record. With more, they need confirming.
 const MAX_STORED_KEY_BYTES: usize = 128 << 10;
 /// A table that a utility has locked must not hold up the others.
@@ -49,6 +49,8 @@ enum Stage {
         waiting: Option<Sender<()>>,
         job: Job<Report>,
     },
+    /// Which deletes may be sent depends on whether a TRUNCATE has come during the comparison.
+    Checking(Box<Differences>),
     Sending(Box<Sending>),
 }
 
@@ -79,7 +81,7 @@ impl RepairJob {
 
     pub(super) fn longest_pause(&self) -> Duration {
         match &self.stage {
-            Stage::Comparing { .. } => Duration::MAX,
+            Stage::Comparing { .. } | Stage::Checking(_) => Duration::MAX,
             Stage::Sending(sending) => sending.due.saturating_duration_since(Instant::now()),
         }
     }
@@ -112,7 +114,7 @@ impl Reader {
         let sources = self.tables.all_sources();
         let unloaded = Vec::from_iter(self.tables.unloaded().iter().cloned());
         let (settings, monitor) = (self.settings.clone(), self.monitor.clone());
-        let min_scan_time = self.background.comparison_overhead * SCAN_TIME_PER_OVERHEAD;
+        let min_scan_time = self.background.topic_time * SCAN_TIME_PER_TOPIC_TIME;
         let job = Job::spawn("repair", &self.shutdown, move |reporter| {
             let mut catch_up = || {
                 let (done, answer) = mpsc::channel();
@@ -253,17 +255,17 @@ impl Reader {
                         self.abandon_poll();
                         return Ok(());
                     }
-                    self.background.comparison_overhead = differences.overhead;
-                    self.take_outcomes(&differences, &mut repair.tables)?;
-                    repair.stage = Stage::Sending(Box::new(Sending {
-                        differences,
-                        next: released_deletes(&mut repair.tables),
-                        pace: Pace::new(self.settings.snapshot.rows_per_second, Instant::now()),
-                        backoff: Backoff::new(LOCK_TIMEOUT, Duration::from_secs(60)),
-                        due: Instant::now(),
-                    }));
+                    self.background.topic_time = differences.topic_time;
+                    for &slot in repair.tables.keys() {
+                        let outcome = differences.outcome(slot);
+                        if matches!(outcome, Outcome::Compared(counts) if counts.deletes > 0) {
+                            self.unlogged.check_soon(slot);
+                        }
+                    }
+                    repair.stage = Stage::Checking(Box::new(differences));
                 }
             },
+            Stage::Checking(_) => {}
             Stage::Sending(sending) if sending.due > Instant::now() => {}
             Stage::Sending(sending) => {
                 match self.send_differences(connection, sending, &mut repair.tables) {
@@ -283,6 +285,20 @@ impl Reader {
                 }
             }
         }
+        let is_checking = (repair.tables.keys()).any(|&slot| self.unlogged.is_checking(slot));
+        repair.stage = match repair.stage {
+            Stage::Checking(differences) if !is_checking => {
+                self.take_outcomes(&differences, &mut repair.tables)?;
+                Stage::Sending(Box::new(Sending {
+                    differences: *differences,
+                    next: released_deletes(&mut repair.tables),
+                    pace: Pace::new(self.settings.snapshot.rows_per_second, Instant::now()),
+                    backoff: Backoff::new(LOCK_TIMEOUT, Duration::from_secs(60)),
+                    due: Instant::now(),
+                }))
+            }
+            stage => stage,
+        };
         self.background.repair = Some(repair);
         Ok(())
     }
@@ -292,6 +308,9 @@ impl Reader {
         for slot in std::mem::take(tables).into_keys() {
             let (id, record) = self.record(slot);
             let mut progress = stored_progress(&record);
+            if !differences.resumed.contains(&slot) {
+                progress = progress.rewound();
+            }
             progress.remaining = differences.remaining.get(&slot).cloned();
             let why = match differences.outcome(slot) {
                 Outcome::Impossible(why) => why,

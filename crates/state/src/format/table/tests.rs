@@ -37,6 +37,7 @@ pub fn random_record(random: &mut fastrand::Rng) -> TableRecord {
         record.known_rows.add_sample(key, random.i64(..));
         record.known_rows.at_least = random.u64(..);
         record.known_rows.counted_ns = random.i64(..);
+        record.known_rows.row_filter.value = random.u64(..2);
         record.known_rows.is_confirmed = random.bool();
     }
     record

@@ -6,7 +6,7 @@ use db2stream_capture::{Batch, CapturedTable, CapturedTables, Finding};
 use db2stream_model::{Change, Key, Operation, Row, Rows};
 use db2stream_state::{Checkpoint, KnownRows, Reason, SampleKey, TableRecord, TableState};
 
-use super::{UnloggedChecks, Watch, sample_rows};
+use super::{TableCheck, UnloggedChecks, sample_rows};
 
 /// A table's known rows while a batch is gone through.
 #[derive(Default)]
@@ -35,21 +35,23 @@ impl UnloggedChecks {
         let (mut findings, mut changed) = (Vec::new(), Vec::new());
         for change in batch.changes.iter().filter(|it| it.targets.contains(0)) {
             let entry = &tables.entries()[change.table];
-            let watch = self.watch(entry);
-            if !watch.following.is_in_batch {
-                watch.following.begin(entry, state.tables.get(entry.id()));
+            let check = self.check_of(entry);
+            if !check.following.is_in_batch {
+                let record = state.tables.get(entry.id());
+                let known = check.known_rows(record);
+                check.following.begin(entry, record, known);
                 changed.push(entry);
             }
-            if let Some((reason, detail)) = watch.follow(entry, &change, has_commit_times) {
+            if let Some((reason, detail)) = check.follow(entry, &change, has_commit_times) {
                 findings.push(Finding::new(entry.id(), reason, detail, change.commit));
             }
         }
         for entry in changed {
-            let watch = self.watch(entry);
-            let known = watch.following.end();
-            let has_run_out = watch.can_sample && known.samples.is_empty();
+            let check = self.check_of(entry);
+            let known = check.following.end();
+            let has_run_out = check.can_sample && known.samples.is_empty();
             state.update(entry.id(), |record| record.known_rows = known);
-            if has_run_out && !std::mem::replace(&mut watch.was_rechecked, true) {
+            if has_run_out && !std::mem::replace(&mut check.was_rechecked, true) {
                 self.check_soon(entry.slot);
             }
         }
@@ -59,8 +61,10 @@ impl UnloggedChecks {
     /// A delete is left out if another row has the key. That row was committed by now, but its insert may be unread.
     fn allow_for_omitted_deletes(&mut self, entry: &CapturedTable, state: &mut Checkpoint) {
         let seen_ns = self.now_ns() + super::SECOND_NS;
-        self.watch(entry).suspicion = None;
+        let check = self.check_of(entry);
+        check.suspicion = None;
         state.update(entry.id(), |record| {
+            record.known_rows = check.known_rows(Some(record));
             let known = &mut record.known_rows;
             let renewed = |it: &SampleKey| SampleKey {
                 key: it.key.clone(),
@@ -74,8 +78,7 @@ impl UnloggedChecks {
 }
 
 impl Following {
-    fn begin(&mut self, entry: &CapturedTable, record: Option<&TableRecord>) {
-        let known = record.map(|it| it.known_rows.clone()).unwrap_or_default();
+    fn begin(&mut self, entry: &CapturedTable, record: Option<&TableRecord>, known: KnownRows) {
         if !Arc::ptr_eq(&known.samples, &self.known.samples) {
             self.samples = sample_rows(&entry.source, &known);
         }
@@ -98,7 +101,7 @@ impl Following {
     }
 }
 
-impl Watch {
+impl TableCheck {
     fn follow(
         &mut self,
         entry: &CapturedTable,

@@ -16,7 +16,7 @@ use db2stream_db2::replication::{Bound, ChangeTable};
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{Code, Result, Rows, now_ns};
 use db2stream_snapshot::public_columns;
-use db2stream_state::{Checkpoint, KnownRows};
+use db2stream_state::{Checkpoint, Digest, KnownRows, TableRecord};
 
 use self::changes::Following;
 use self::rows::Suspicion;
@@ -32,7 +32,7 @@ pub(super) struct UnloggedChecks {
     /// How far Db2's clock is ahead of this machine's.
     clock_skew_ns: i64,
     /// By slot. `None` after a table's record or definition has changed.
-    tables: Vec<Option<Watch>>,
+    tables: Vec<Option<TableCheck>>,
     next_round: Instant,
     is_in_round: bool,
     /// The slots that this round has still to check.
@@ -43,9 +43,10 @@ pub(super) struct UnloggedChecks {
 
 /// What is held in memory of a table.
 #[derive(Default)]
-struct Watch {
+struct TableCheck {
     can_sample: bool,
     can_count: bool,
+    row_filter: Digest,
     following: Following,
     suspicion: Option<Suspicion>,
     /// A table gets one further check in a round, when its samples run out.
@@ -98,7 +99,7 @@ impl UnloggedChecks {
             self.is_in_round = true;
             self.next_round = Instant::now() + ROUND_INTERVAL;
             self.unchecked = (0..tables.entries().len()).collect();
-            (self.tables.iter_mut().flatten()).for_each(|watch| watch.was_rechecked = false);
+            (self.tables.iter_mut().flatten()).for_each(|check| check.was_rechecked = false);
             return self.find_loads(connection, bound, state);
         }
         let started = Instant::now();
@@ -117,7 +118,7 @@ impl UnloggedChecks {
         Ok(Vec::new())
     }
 
-    fn check_soon(&mut self, slot: usize) {
+    pub(super) fn check_soon(&mut self, slot: usize) {
         if !self.unchecked.contains(&slot) {
             self.unchecked.push_back(slot);
         }
@@ -128,15 +129,15 @@ impl UnloggedChecks {
         now_ns() + self.clock_skew_ns
     }
 
-    fn watch(&mut self, entry: &CapturedTable) -> &mut Watch {
+    fn check_of(&mut self, entry: &CapturedTable) -> &mut TableCheck {
         if self.tables.len() <= entry.slot {
             self.tables.resize_with(entry.slot + 1, || None);
         }
-        self.tables[entry.slot].get_or_insert_with(|| Watch::new(&self.settings, entry))
+        self.tables[entry.slot].get_or_insert_with(|| TableCheck::new(&self.settings, entry))
     }
 }
 
-impl Watch {
+impl TableCheck {
     fn new(settings: &ConnectorSettings, entry: &CapturedTable) -> Self {
         let (source, key) = (&entry.source, &entry.source.record_key);
         let is_view = entry.registration.as_ref().is_some_and(|it| it.is_view());
@@ -149,7 +150,25 @@ impl Watch {
             can_sample: sees_deletes && source.table.is_unique(key) && is_public(),
             // Counting the rows that pass a filter could take a scan.
             can_count: sees_deletes && !is_view && source.row_filter.is_empty(),
+            row_filter: match source.row_filter.is_empty() {
+                true => Digest::default(),
+                false => Digest::of_text(&source.row_filter.text()),
+            },
             ..Self::default()
+        }
+    }
+
+    /// What is stored, as far as it holds under today's settings.
+    fn known_rows(&self, record: Option<&TableRecord>) -> KnownRows {
+        let holds = |it: &&KnownRows| {
+            it.row_filter == self.row_filter
+                && (self.can_sample || it.samples.is_empty())
+                && (self.can_count || it.at_least == 0)
+        };
+        let stored = record.map(|record| &record.known_rows).filter(holds);
+        KnownRows {
+            row_filter: self.row_filter,
+            ..stored.cloned().unwrap_or_default()
         }
     }
 }

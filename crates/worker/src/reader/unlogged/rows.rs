@@ -1,12 +1,13 @@
 //! Takes known rows from a table, looks for them again, and decides whether they were deleted.
 
 use db2stream_capture::{CapturedTable, CapturedTables, Finding};
+use db2stream_config::SnapshotIsolation;
 use db2stream_db2::replication::Bound;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{ChangeBatch, Key, Operation, Result, Row};
 use db2stream_state::{Checkpoint, KnownRows, Reason, SampleKey, TableState};
 
-use super::{SECOND_NS, UnloggedChecks, Watch, sample_rows, unless_refused};
+use super::{SECOND_NS, TableCheck, UnloggedChecks, sample_rows, unless_refused};
 use crate::reader::repair::is_for_alter;
 
 /// A few pages of an index or a table.
@@ -35,17 +36,22 @@ impl UnloggedChecks {
         entry: &CapturedTable,
         state: &mut Checkpoint,
     ) {
-        if (state.tables.get(entry.id())).is_some_and(|it| !it.known_rows.is_confirmed) {
+        let snapshot = &self.settings.snapshot;
+        let are_committed_rows = snapshot.select_override(entry.id()).is_none()
+            && snapshot.isolation != SnapshotIsolation::ReadUncommitted;
+        let record = state.tables.get(entry.id());
+        if are_committed_rows && record.is_some_and(|it| !it.known_rows.is_confirmed) {
             let rows = Vec::from_iter(batch.iter().filter_map(|it| match it.operation {
                 Operation::Read { after, .. } => Some(after),
                 _ => None,
             }));
-            let (now_ns, watch) = (self.now_ns(), self.watch(entry));
+            let (now_ns, check) = (self.now_ns(), self.check_of(entry));
             state.update(entry.id(), |record| {
+                record.known_rows = check.known_rows(Some(record));
                 let known = &mut record.known_rows;
                 // These are only some of the rows, so they confirm no number from before.
                 let is_confirmed = !rows.is_empty() && known.at_least == 0;
-                watch.take_rows(entry, &rows, now_ns, known);
+                check.take_rows(entry, &rows, now_ns, known);
                 known.is_confirmed = is_confirmed;
             });
         }
@@ -53,22 +59,15 @@ impl UnloggedChecks {
 
     /// Drops the evidence that the settings do not allow for. Returns whether there is anything to look for.
     pub(super) fn prepare_check(&mut self, entry: &CapturedTable, state: &mut Checkpoint) -> bool {
-        let watch = self.watch(entry);
+        let check = self.check_of(entry);
         if (state.tables.get(entry.id())).is_none_or(|it| it.behind.is_some()) {
             return false;
         }
-        let mut has_work = watch.can_sample || watch.can_count;
-        state.update(entry.id(), |record| {
-            let known = &mut record.known_rows;
-            if !watch.can_sample && !known.samples.is_empty() {
-                *known = KnownRows::default();
-            }
-            if !watch.can_count {
-                known.at_least = 0;
-            }
-            has_work &= known.needs_reading() || !known.samples.is_empty();
-        });
-        has_work && entry.is_capturing() && watch.suspicion.is_none()
+        let known = check.known_rows(state.tables.get(entry.id()));
+        let has_work =
+            (check.can_sample || check.can_count) && (known.needs_reading() || known.has_rows());
+        state.update(entry.id(), |record| record.known_rows = known);
+        has_work && entry.is_capturing() && check.suspicion.is_none()
     }
 
     pub(super) fn look_for_rows(
@@ -83,14 +82,18 @@ impl UnloggedChecks {
             (sample_rows(&entry.source, &known), known)
         };
         let tables = Vec::from_iter(entries.iter().zip(entries.iter().map(with_samples)));
-        let keys = tables.iter().map(|(it, (keys, _))| (&it.source, keys));
-        let keys = Vec::from_iter(keys.filter(|(_, keys)| !keys.is_empty()));
-        let exist = unless_refused(SourceTable::keys_exist(connection, &keys))?;
-        let mut exist = exist.into_iter().flatten();
+        let is_counted = |known: &KnownRows| !known.samples.is_empty() || known.is_confirmed;
+        let counted = tables.iter().filter(|(_, (_, known))| is_counted(known));
+        let keys = Vec::from_iter(counted.map(|(it, (keys, _))| (&it.source, keys)));
+        let counts = SourceTable::count_rows(connection, &keys, MAX_COUNTED_ROWS);
+        let mut counts = unless_refused(counts)?.into_iter().flatten();
         for (entry, (keys, mut known)) in tables {
             let (source, mut suspicion) = (&entry.source, Suspicion::default());
-            // The first look sees deletes that are not committed.
-            if !keys.is_empty() && exist.next() != Some(true) {
+            // That count is short by deletes that are not committed, so it only says where to look.
+            let count = is_counted(&known).then(|| counts.next()).flatten();
+            if keys.is_empty() {
+                known.is_confirmed &= count >= Some(known.at_least.min(MAX_COUNTED_ROWS as u64));
+            } else if count < Some(keys.len() as u64) {
                 let keys = Vec::from_iter(keys.iter());
                 let found = unless_refused(source.look_up_many(connection, &keys, &[]))?;
                 let answers = keys.iter().zip(found.into_iter().flatten());
@@ -104,7 +107,7 @@ impl UnloggedChecks {
                 state.update(entry.id(), |record| record.known_rows = known);
             }
             if suspicion.shortfall > 0 || !suspicion.samples.is_empty() {
-                self.watch(entry).suspicion = Some(suspicion);
+                self.check_of(entry).suspicion = Some(suspicion);
                 self.barriers.add(entry.slot);
             }
         }
@@ -118,12 +121,12 @@ impl UnloggedChecks {
         known: &mut KnownRows,
         suspicion: &mut Suspicion,
     ) -> Result<()> {
-        let (source, watch) = (&entry.source, self.watch(entry));
-        let columns = match watch.can_sample {
+        let (source, check) = (&entry.source, self.check_of(entry));
+        let columns = match check.can_sample {
             true => &source.record_key[..],
             false => &[],
         };
-        let most = match watch.can_count {
+        let most = match check.can_count {
             true => MAX_COUNTED_ROWS,
             false => KnownRows::MAX_SAMPLES,
         };
@@ -135,8 +138,8 @@ impl UnloggedChecks {
             suspicion.are_most_gone |= suspicion.shortfall > rows.len() as u64;
         }
         known.is_confirmed = suspicion.shortfall == 0;
-        let (now_ns, watch) = (self.now_ns(), self.watch(entry));
-        watch.take_rows(entry, &Vec::from_iter(rows.iter()), now_ns, known);
+        let (now_ns, check) = (self.now_ns(), self.check_of(entry));
+        check.take_rows(entry, &Vec::from_iter(rows.iter()), now_ns, known);
         Ok(())
     }
 
@@ -155,7 +158,7 @@ impl UnloggedChecks {
         }
         let findings = self.barriers.release(bound).into_iter().filter_map(|slot| {
             let entry = &tables.entries()[slot];
-            let (suspicion, id) = (self.watch(entry).suspicion.take()?, entry.id());
+            let (suspicion, id) = (self.check_of(entry).suspicion.take()?, entry.id());
             let record = state.tables.get(id)?;
             let is_undeleted = |it| record.known_rows.samples.contains(it);
             if suspicion.shortfall == 0 && !suspicion.samples.iter().any(is_undeleted)
@@ -177,7 +180,7 @@ impl UnloggedChecks {
     }
 }
 
-impl Watch {
+impl TableCheck {
     /// Takes rows that have just been read from the table.
     fn take_rows(
         &self,
