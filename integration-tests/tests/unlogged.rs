@@ -284,7 +284,7 @@ fn a_delete_that_is_left_out_for_a_key_that_is_used_again_is_no_truncate() -> Re
 #[test]
 fn a_truncate_is_noticed_after_deletes_of_some_or_all_sample_rows() -> Result<()> {
     // The samples of ten rows are 1, 4, 7 and 10.
-    for (deleted, refill) in [("1, 2, 3, 4", 2000), ("1, 4, 7, 10", 20)] {
+    for (deleted, refill) in [("1, 2, 3, 4", 2000), ("1, 4, 7, 10", 13)] {
         let mut pipeline = two_tables("initial", 10)?;
         pipeline.run_to_end()?;
         pipeline.execute(&format!("DELETE FROM $S.ACCOUNTS WHERE ID IN ({deleted})"))?;
