@@ -9,8 +9,9 @@ use tracing::level_filters::LevelFilter;
 const ROOT: &str = "root";
 const OWN: &str = "db2stream";
 /// The crates that log, after `db2stream.`.
-const PARTS: [&str; 9] = [
-    "capture", "db2", "format", "herder", "kafka", "registry", "rest", "snapshot", "worker",
+const PARTS: [&str; 10] = [
+    "capture", "db2", "format", "herder", "kafka", "registry", "rest", "snapshot", "verify",
+    "worker",
 ];
 /// What operators are used to turning up. These stand for `db2stream`.
 const ALIASES: [&str; 3] = [

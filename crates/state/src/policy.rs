@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use db2stream_model::Lsn;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr, strum::VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Reason {
     /// Its existing rows were never sent.
     NewTable,
@@ -35,45 +36,9 @@ pub enum Reason {
 }
 
 impl Reason {
-    pub const ALL: [Self; 16] = [
-        Self::NewTable,
-        Self::Requested,
-        Self::NotCaptured,
-        Self::KeyChanged,
-        Self::KeySchemaChanged,
-        Self::KeyDropped,
-        Self::KeyAdded,
-        Self::ColumnReplaced,
-        Self::AmbiguousDdl,
-        Self::Altered,
-        Self::Truncated,
-        Self::Loaded,
-        Self::Pruned,
-        Self::ColdStart,
-        Self::Restored,
-        Self::Dropped,
-    ];
-
     /// As it is stored and shown.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::NewTable => "new_table",
-            Self::Requested => "requested",
-            Self::NotCaptured => "not_captured",
-            Self::KeyChanged => "key_changed",
-            Self::KeySchemaChanged => "key_schema_changed",
-            Self::KeyDropped => "key_dropped",
-            Self::KeyAdded => "key_added",
-            Self::ColumnReplaced => "column_replaced",
-            Self::AmbiguousDdl => "ambiguous_ddl",
-            Self::Altered => "altered",
-            Self::Truncated => "truncated",
-            Self::Loaded => "loaded",
-            Self::Pruned => "pruned",
-            Self::ColdStart => "cold_start",
-            Self::Restored => "restored",
-            Self::Dropped => "dropped",
-        }
+        self.into()
     }
 
     /// Whether changes are known to be gone, whatever a comparison finds.

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use serde_json::{Value, json};
+use strum::VariantArray;
 
 use super::members::NO_LSN;
 use super::offset::{self, *};
@@ -101,7 +102,7 @@ fn table_schema() -> Value {
             KNOWN_ROWS: member("string", "JSON: the keys of a few rows, and a number of rows that the table has at least. If they go without deletes, it was truncated."),
             LOADS_SINCE: member("integer", "A LOAD that ended before this time, in UTC nanoseconds, is dealt with."),
             HAS_GAP: member("boolean", "Whether a repair is pending or running."),
-            REASON: {"description": "Why the table is being repaired, or is not captured.", "enum": Reason::ALL.map(Reason::name)},
+            REASON: {"description": "Why the table is being repaired, or is not captured.", "enum": Vec::from_iter(Reason::VARIANTS.iter().map(|it| it.name()))},
             DETAIL: member("string", "What showed that."),
             AFTER: member("string", "The table's COMMITSEQ when that was noticed."),
             ALL_DELETES: member("boolean", "Whether the repair sends its deletes without confirmation."),

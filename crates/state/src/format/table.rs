@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use db2stream_model::{Key, KeyRange, Lsn, Position};
 use serde_json::{Map, Value, json};
+use strum::VariantArray;
 
 use super::members::Members;
 use super::offset::{AFTER_CHANGE, AFTER_COMMIT, BEFORE_COMMIT};
@@ -362,7 +363,12 @@ fn nested(value: &Value) -> Option<Members> {
 }
 
 fn cause(members: &Members) -> Result<Cause, String> {
-    let reason = |name: &Value| Reason::ALL.into_iter().find(|it| name == it.name());
+    let reason = |name: &Value| {
+        Reason::VARIANTS
+            .iter()
+            .copied()
+            .find(|it| name == it.name())
+    };
     Ok(Cause::new(
         members.required(REASON, reason)?,
         members.required(DETAIL, Value::as_str)?,

@@ -2,11 +2,12 @@ mod definitions;
 mod model;
 
 use db2stream_model::{Key, KeyRange, Lsn, Position};
+use strum::VariantArray;
 
 use crate::*;
 
 fn random_cause(random: &mut fastrand::Rng) -> Cause {
-    let reason = Reason::ALL[random.usize(..Reason::ALL.len())];
+    let reason = Reason::VARIANTS[random.usize(..Reason::VARIANTS.len())];
     Cause::new(reason, "a \"detail\"\n", Lsn::new(random.u128(..)))
 }
 

@@ -117,7 +117,8 @@ impl Plan {
                 ],
             ),
             snapshot_threads: pick(random, &[1, 4]),
-            chunk_size: pick(random, &[9, 25, 1000]),
+            // With the first, a repair goes in several key ranges.
+            chunk_size: pick(random, &[1, 9, 25, 1000]),
             snapshot_rows_per_second: pick(random, &[0, 100, 200]),
             watermarks: pick(random, &["insert_insert", "insert_delete"]),
             max_batch_size: pick(random, &[3, 16, 100, 2048]),
@@ -241,7 +242,7 @@ impl Plan {
                 "snapshot.max.rows.per.second",
                 self.snapshot_rows_per_second,
             )
-            .set("incremental.snapshot.chunk.size", self.chunk_size)
+            .set("incremental.snapshot.chunk.size", self.chunk_size.max(9))
             .set(
                 "incremental.snapshot.watermarking.strategy",
                 self.watermarks,
