@@ -13,10 +13,10 @@ const TURN_POLL_INTERVAL: Duration = Duration::from_millis(2);
 
 /// Host, port and user.
 type Account = (String, u16, String);
-/// The refusal of the last login, if it was refused.
-type LastLogin = Arc<Mutex<Option<Refusal>>>;
+/// Those since the last login that succeeded.
+type Refusals = Arc<Mutex<Vec<Refusal>>>;
 
-static ACCOUNTS: Mutex<BTreeMap<Account, LastLogin>> = Mutex::new(BTreeMap::new());
+static ACCOUNTS: Mutex<BTreeMap<Account, Refusals>> = Mutex::new(BTreeMap::new());
 
 struct Refusal {
     secrets: Vec<Secret>,
@@ -24,23 +24,23 @@ struct Refusal {
     at: Instant,
 }
 
-/// Calls `connect`, unless the account's last login was refused and had the same secrets.
+/// Calls `connect`, unless the same secrets have been refused since the account's last login.
 pub(crate) fn log_in<T>(
     settings: &DatabaseSettings,
     shutdown: &Shutdown,
     connect: impl FnOnce() -> Result<T>,
 ) -> Result<T> {
-    in_turn(settings, shutdown, |last| {
+    in_turn(settings, shutdown, |refusals| {
         let secrets = settings.secrets();
-        if let Some(refusal) = last.as_ref().filter(|it| it.secrets == secrets) {
+        if let Some(refusal) = refusals.iter().find(|it| it.secrets == secrets) {
             return Err(refusal.error.clone());
         }
         let outcome = connect();
         match &outcome {
-            Ok(_) => *last = None,
+            Ok(_) => refusals.clear(),
             Err(error) if error.is_login_refused() => {
                 let (error, at) = (error.clone(), Instant::now());
-                *last = Some(Refusal { secrets, error, at });
+                refusals.push(Refusal { secrets, error, at });
             }
             Err(_) => {}
         }
@@ -54,15 +54,15 @@ pub fn forget_refused_login(
     asked: Instant,
     shutdown: &Shutdown,
 ) -> Result<()> {
-    in_turn(settings, shutdown, |last| {
-        last.take_if(|refusal| refusal.at < asked);
+    in_turn(settings, shutdown, |refusals| {
+        refusals.retain(|refusal| refusal.at >= asked);
     })
 }
 
 fn in_turn<T>(
     settings: &DatabaseSettings,
     shutdown: &Shutdown,
-    work: impl FnOnce(&mut Option<Refusal>) -> T,
+    work: impl FnOnce(&mut Vec<Refusal>) -> T,
 ) -> Result<T> {
     let (host, user) = (settings.host.to_lowercase(), settings.user.to_uppercase());
     let mut accounts = ACCOUNTS.lock();
@@ -70,8 +70,8 @@ fn in_turn<T>(
     drop(accounts);
     loop {
         // A stop must not wait for the logins of other connectors.
-        if let Some(mut last) = account.try_lock() {
-            return Ok(work(&mut last));
+        if let Some(mut refusals) = account.try_lock() {
+            return Ok(work(&mut refusals));
         }
         shutdown.sleep(TURN_POLL_INTERVAL)?;
     }
@@ -112,8 +112,9 @@ mod tests {
         assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 1));
         forget_refused_login(&settings("old"), Instant::now(), &shutdown).unwrap();
         assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 2));
-        assert_eq!((is_let_in("new"), tries.load(SeqCst)), (true, 3));
+        assert!(!is_let_in("older") && !is_let_in("old"));
+        assert_eq!((is_let_in("new"), tries.load(SeqCst)), (true, 4));
         // A later rotation may bring an earlier password back.
-        assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 4));
+        assert_eq!((is_let_in("old"), tries.load(SeqCst)), (false, 5));
     }
 }

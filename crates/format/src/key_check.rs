@@ -3,6 +3,8 @@
 //! Which columns make the key is the user's choice. That their values are rounded or masked is not,
 //! unless `message.key.collisions.allowed` says so.
 
+use db2stream_config::transforms::UnixPrecision;
+use db2stream_config::{Converter, TimeMode};
 use db2stream_model::{Error, Result, Row};
 
 use crate::connect::{Expr, Node};
@@ -10,7 +12,9 @@ use crate::encode::Failure;
 use crate::records::Origin;
 use crate::table::{TableShape, Variant};
 use crate::transform::{self, Outcome};
-use crate::value::{Cell, Merging, Op, ValueError, merging, reads_back};
+use crate::value::{
+    Cell, Conversion, Instant, Merging, Op, TimeUnit, ValueError, merging, reads_back,
+};
 
 pub const KEY_ROUNDING_REMEDY: &str = "Choose a decimal.handling.mode, time.precision.mode or \
     transform that keeps every digit, or other columns with message.key.columns. If no two rows are \
@@ -32,7 +36,9 @@ impl KeyCheck {
         let fields = fields.filter_map(|it| it.cell_and_ops());
         let fields = Vec::from_iter(fields.map(|(cell, ops)| {
             let column = &table.columns[cell.column];
-            (merging(cell, ops, column.data_type), cell, ops)
+            let mut ops = ops.to_vec();
+            ops.extend(rounding_by_converter(origin, cell, &ops));
+            (merging(cell, &ops, column.data_type), cell, ops)
         }));
         let with = |wanted| fields.iter().filter(move |field| field.0 == wanted);
         let exact = Vec::from_iter(with(Merging::Never).map(|(_, cell, _)| cell.column));
@@ -50,7 +56,8 @@ impl KeyCheck {
                  other, set message.key.collisions.allowed to true.",
             ));
         }
-        let rounding = with(Merging::SomeValues).map(|&(_, cell, ops)| (cell.clone(), ops.into()));
+        let rounding =
+            with(Merging::SomeValues).map(|(_, cell, ops)| (Cell::clone(cell), ops.clone()));
         Ok(Self(rounding.collect()))
     }
 
@@ -74,6 +81,23 @@ impl KeyCheck {
         }
         Ok(())
     }
+}
+
+/// `StringConverter` writes a Connect timestamp in whole seconds.
+fn rounding_by_converter(origin: &Origin, cell: &Cell, ops: &[Op]) -> Option<Op> {
+    let is_timestamp = match ops.last() {
+        Some(Op::Timestamp { to, .. }) => matches!(to, Instant::Timestamp),
+        Some(Op::OrElse(_)) | None => {
+            origin.settings.time_mode == TimeMode::Connect
+                && cell.conversion == Conversion::SinceEpoch(TimeUnit::Millis)
+        }
+        Some(_) => false,
+    };
+    let is_text = matches!(origin.settings.key_converter, Converter::String);
+    (is_text && is_timestamp).then_some(Op::Timestamp {
+        from: Instant::Timestamp,
+        to: Instant::Unix(UnixPrecision::Seconds),
+    })
 }
 
 /// `None` also if the record is dropped, or refused, which the compiling of its plan reports.

@@ -25,6 +25,8 @@ pub enum Code {
     Fenced,
     /// A sink has refused just this record for its size, and takes others.
     RecordTooLarge,
+    /// A row has a value that the format cannot hold.
+    Unwritable,
     /// A row filter cannot be applied.
     RowFilter,
     /// A table or view needs a key and has none.
@@ -76,10 +78,11 @@ fn policy(code: Code) -> (Action, Restart) {
     use Code::*;
     match code {
         Unavailable | Db2Busy => (Action::Retry, Restart::WithBackoff),
-        NotGranted | NotFound | RecordTooLarge | RowFilter | NoKey | Failed => {
+        NotGranted | NotFound | RowFilter | NoKey | Failed => {
             (Action::Quarantine, Restart::WithBackoff)
         }
-        Gap | ScanCutOff => (Action::Quarantine, Restart::IfEnabled),
+        // A scan without chunks would send its rows again, up to the same one, at each restart.
+        Gap | ScanCutOff | RecordTooLarge | Unwritable => (Action::Quarantine, Restart::IfEnabled),
         RetriesExhausted => (Action::Stop, Restart::IfEnabled),
         LoginRefused => (Action::Stop, Restart::WithNewSecrets),
         // Two instances would fence each other in turn.
@@ -264,6 +267,13 @@ mod tests {
         ] {
             let error = Error::new(code, "", "").of_table(&table);
             assert_eq!((error.scope(), error.action()), (scope, action), "{code:?}");
+        }
+    }
+
+    #[test]
+    fn a_row_that_cannot_be_sent_brings_no_restart_unasked() {
+        for code in [Code::Unwritable, Code::RecordTooLarge] {
+            assert_eq!(policy(code).1, Restart::IfEnabled);
         }
     }
 

@@ -6,10 +6,13 @@ use super::{
 };
 
 impl DatabaseSettings {
-    /// The user, the password, and the driver's keywords, which may hold a token.
+    /// The user, the password, and those of the driver's keywords that a login depends on.
     pub fn secrets(&self) -> Vec<Secret> {
         let login = [Secret::new(&self.user), self.password.clone()];
-        let keywords = self.keywords.iter().map(|(_, value)| value.clone());
+        let parts = ["TOKEN", "KEY", "AUTH", "SECURITY", "SSL", "PWD", "PLUGIN"];
+        let is_for_login = |name: &str| parts.iter().any(|it| name.to_uppercase().contains(it));
+        let keywords = self.keywords.iter().filter(|(name, _)| is_for_login(name));
+        let keywords = keywords.map(|(_, value)| value.clone());
         login.into_iter().chain(keywords).collect()
     }
 }

@@ -31,12 +31,13 @@ pub(super) fn decode(bytes: &[u8]) -> Result<String, Unreadable> {
     let encoding = match bytes {
         [_, 0, ..] => UTF_16LE,
         [0, ..] => UTF_16BE,
-        _ if str::from_utf8(bytes).is_ok() => UTF_8,
+        // Latin-1 would garble the rest of a file that is UTF-8 but for a stray byte.
+        _ if bytes.utf8_chunks().any(|it| !it.valid().is_ascii()) => UTF_8,
         _ => WINDOWS_1252,
     };
     let (text, _, is_malformed) = encoding.decode(bytes);
     if is_malformed || text.contains('\0') {
-        let cause = "the file is not text in UTF-8 or UTF-16; check that it is the right one";
+        let cause = "the file is not text in UTF-8 or UTF-16; check that it is the right one, and save it as UTF-8";
         return Err(Unreadable::new(cause));
     }
     Ok(text.replace("\r\n", "\n").replace('\r', "\n"))

@@ -87,6 +87,12 @@ fn every_form_and_encoding_gives_the_same_settings() {
 fn properties_may_be_latin_1_and_json_may_not() {
     let latin = [CONNECTOR.as_bytes(), b"database.user=J\xF6rg"].concat();
     assert_eq!(alone("c", latin).run().database.user, "Jörg");
+    let mixed = [
+        CONNECTOR.as_bytes(),
+        "database.user=Jörg\n# ".as_bytes(),
+        b"J\xF6rg",
+    ];
+    assert_has(alone("c", mixed.concat()).problems(), "save it as UTF-8");
     let problems = alone("c", b"{\n \"a\": \"J\xF6rg\"}").problems();
     assert_has(problems, "line 2, column 9: this is not UTF-8");
 }

@@ -65,14 +65,15 @@ fn read(variable: &str, file: &str) -> Option<(PathBuf, String)> {
     Some((path, text))
 }
 
-/// The keywords of the common section and of the database's.
+/// The keywords of the common section and of the database's. With 0, each that is refused is off.
 fn names_in_ini(text: &str, database: &str) -> Vec<String> {
     let (mut names, mut applies) = (Vec::new(), false);
     for line in text.lines().map(str::trim) {
         if let Some((section, _)) = line.strip_prefix('[').and_then(|it| it.split_once(']')) {
             applies = ["COMMON", database].contains(&section.trim());
-        } else if let Some((name, _)) = line.split_once('=')
+        } else if let Some((name, value)) = line.split_once('=')
             && applies
+            && value.trim() != "0"
             && !name.starts_with([';', '#'])
         {
             names.push(name.trim().to_owned());
@@ -100,7 +101,9 @@ fn names_in_cfg(text: &str, database: &str) -> Vec<String> {
         match words.split(' ').next() {
             Some("DATABASE" | "DSN") if !tag.ends_with('/') => applies = name == Some(database),
             Some("/DATABASE" | "/DSN") => applies = true,
-            Some("PARAMETER") if applies => names.extend(name.map(str::to_owned)),
+            Some("PARAMETER") if applies && !words.contains("VALUE=\"0\"") => {
+                names.extend(name.map(str::to_owned))
+            }
             _ => {}
         }
     }
@@ -113,7 +116,7 @@ mod tests {
 
     #[test]
     fn comments_and_the_entries_of_other_databases_do_not_count() {
-        let ini = "[COMMON]\nA=1\n;B=1\n[OTHER]\nC=1\n[LEDGER]\nD = 1";
+        let ini = "[COMMON]\nA=1\n;B=1\n[OTHER]\nC=1\n[LEDGER]\nD = 1\nE = 0";
         assert_eq!(names_in_ini(ini, "LEDGER"), ["A", "D"]);
         let cfg = r#"<DSN ALIAS="X" NAME="OTHER"/><PARAMETER NAME="A" VALUE="1"/>
             <DATABASE NAME="OTHER"><PARAMETER NAME="B"/></DATABASE><!-- <PARAMETER NAME="C"/> -->

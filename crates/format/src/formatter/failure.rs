@@ -73,7 +73,7 @@ impl Formatter {
         let cause = format!("{subject} {}", failure.error.cause());
         if self.origin.settings.processing_failure == FailureMode::Fail {
             let remedy = format!("{} {SKIP_HINT}", failure.error.remedy());
-            return Err(Error::permanent(cause, remedy));
+            return Err(Error::new(Code::Unwritable, cause, remedy));
         }
         self.log_skip(&cause, "change");
         self.counters.failed_changes += 1;

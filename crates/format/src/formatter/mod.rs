@@ -141,6 +141,7 @@ impl Formatter {
                 .context(format_args!("table {}", table.id))
                 .of_table(&table.id)
         })?;
+        self.patterns_checked = false;
         if self.tables.len() <= slot {
             self.tables.resize_with(slot + 1, || None);
         }

@@ -1,7 +1,7 @@
 //! Finds the column patterns that protect nothing, because no captured column matches them.
 
 use db2stream_config::{ColumnAction, FormatSettings, JavaRegex, PatternList, Selection};
-use db2stream_model::{Error, Result, Table};
+use db2stream_model::{Error, Result, Table, TableId};
 
 /// Each with its key. For a target, only its own: the connector's may be about other tables.
 #[cold]
@@ -46,7 +46,7 @@ pub(crate) fn unmatched_patterns<'t>(
         let idle = patterns.unmatched(&names)?;
         if key.contains("column.mask.") || key.ends_with("column.exclude.list") {
             for pattern in patterns.0.iter().filter(|it| idle.contains(&it.as_str())) {
-                refuse_misnamed(&key, pattern, &settings.database_name, &tables)?;
+                refuse_misnamed(&key, pattern, settings, &tables)?;
             }
         }
         unmatched.extend(
@@ -62,7 +62,7 @@ pub(crate) fn unmatched_patterns<'t>(
 fn refuse_misnamed(
     key: &str,
     pattern: &JavaRegex,
-    database: &str,
+    settings: &FormatSettings,
     tables: &[&Table],
 ) -> Result<()> {
     for (id, column) in tables
@@ -72,9 +72,9 @@ fn refuse_misnamed(
         for name in [
             column.clone(),
             format!("{}.{column}", id.name),
-            format!("{database}.{id}.{column}"),
+            format!("{}.{id}.{column}", settings.database_name),
         ] {
-            if pattern.matches(&name)? {
+            if pattern.matches(&name)? && is_in_clear(settings, id, column)? {
                 let pattern = pattern.as_str();
                 return Err(Error::permanent(
                     format!(
@@ -86,4 +86,10 @@ fn refuse_misnamed(
         }
     }
     Ok(())
+}
+
+fn is_in_clear(settings: &FormatSettings, table: &TableId, column: &str) -> Result<bool> {
+    let hides = |it: &&_| matches!(it, ColumnAction::Mask(_) | ColumnAction::Hash { .. });
+    let actions = settings.column_actions(table, column, "")?;
+    Ok(settings.includes_column(table, column)? && !actions.iter().any(hides))
 }

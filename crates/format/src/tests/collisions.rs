@@ -32,7 +32,18 @@ fn only_a_key_that_really_rounds_is_refused() {
     let number = |precision, scale| DataType::Decimal { precision, scale };
     let timestamp = |precision| DataType::Timestamp { precision };
     let (int, big) = (Value::Integer, 12_345_678_901_234_567_000);
+    let strings = mode(
+        "key.converter",
+        "org.apache.kafka.connect.storage.StringConverter",
+    );
+    let connect_strings = [connect.clone(), strings].concat();
     let cases = [
+        (
+            &connect_strings,
+            timestamp(3),
+            instant(0),
+            instant(1_000_000_000),
+        ),
         (&double, number(20, 0), decimal(big, 0), decimal(big + 1, 0)),
         (
             &double,
@@ -162,4 +173,12 @@ fn two_tables_share_a_topic_only_if_asked() {
             (outcome, _) => panic!("{names:?} under {pairs:?}: {outcome:?}"),
         }
     }
+}
+
+#[test]
+fn a_date_before_1970_that_is_cast_to_a_string_keeps_its_day() {
+    let pairs = chain(&["Cast$Key; spec=K:string; /time.precision.mode=connect"]);
+    let mut shop = Shop::new(&borrowed(&pairs), &keyed_by(DataType::Date));
+    let sent = shop.create(&[Value::Date(date(1960, 5, 6))]);
+    assert_eq!(sent.key(), r#"{"K":"1960-05-06"}"#);
 }

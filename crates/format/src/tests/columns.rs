@@ -196,3 +196,15 @@ fn columns_that_get_the_same_name_are_refused() {
         "table SALES.ITEMS: two of its columns get the field name A_"
     );
 }
+
+#[test]
+fn a_misnamed_pattern_is_refused_for_a_later_table_too_unless_another_hides_the_column() {
+    let both = [("column.exclude.list", "SALES.ITEMS.NAME,ITEMS.NAME")];
+    let sent = Shop::new(&both, &stock()).create(&item(1, "secret"));
+    assert!(!sent.value().contains("secret"));
+
+    let mut shop = Shop::new(&[("column.mask.with.3.chars", "ITEMS.NAME")], &items([]));
+    shop.create(&[Value::Integer(1)]);
+    shop.formatter.define_table(0, &stock(), &[0]).unwrap();
+    assert!(shop.refusal(&item(2, "secret")).contains("in clear"));
+}

@@ -276,12 +276,15 @@ fn a_transform_that_would_miss_the_column_it_hides_is_refused() {
     for steps in [
         &["MaskField$Value; fields=NAME"][..],
         &["ReplaceField$Value; exclude=NAME"],
+        &["MaskField$Value; fields=after.NAME"],
         &[UNWRAP, "MaskField$Value; fields=name"],
         &[UNWRAP, "ReplaceField$Value; exclude=name"],
     ] {
         let refusal = shop(steps).refusal(&item(1, "pen"));
         assert!(refusal.contains("column NAME in clear"), "{refusal}");
     }
+    let sent = shop(&[UNWRAP, "ReplaceField$Value; exclude=name,NAME"]).create(&item(1, "pen"));
+    assert!(!sent.value().contains("pen"));
     let before = &item(1, "pen")[..];
     assert!(
         shop(&["MaskField$Value; fields=NAME"])

@@ -65,8 +65,12 @@ fn refuse_clear_columns(edit: &FieldEdit, node: &Node) -> Result<()> {
     };
     let mut columns = Vec::from_iter(rows.iter().filter_map(Node::fields).flatten());
     columns.retain(|(_, field)| field.expr.scalars().iter().any(|it| it.column().is_some()));
+    columns.retain(|(column, _)| !(hidden.contains(column) && node.field(column).is_some()));
     for named in hidden.iter().filter(|name| node.field(name).is_none()) {
-        if let Some((column, _)) = columns.iter().find(|it| it.0.eq_ignore_ascii_case(named)) {
+        let bare = named
+            .trim_start_matches("before.")
+            .trim_start_matches("after.");
+        if let Some((column, _)) = columns.iter().find(|it| it.0.eq_ignore_ascii_case(bare)) {
             return Err(Error::permanent(
                 format!(
                     "it names {named}, but would leave column {column} in clear, because {why}"
