@@ -5,6 +5,7 @@
 //! that partition decides them, rightly or not. Only the partition's last stable offset shows it.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use db2stream_model::{Error, Record, Result, Shutdown};
@@ -71,6 +72,12 @@ pub(crate) fn existence<T>(
     Some(move |(topic, partition): &Partition| counts.get(topic) > Some(partition))
 }
 
+/// Whether the records may be open at this last stable offset. One that lies between two of them is
+/// held by a later transaction of another producer, so theirs has ended.
+pub(crate) fn may_be_open(ranges: &[Range<i64>], stable: i64) -> bool {
+    stable < span(ranges).start || ranges.iter().any(|range| range.contains(&stable))
+}
+
 /// Waits until the transaction that was just committed shows in all of its partitions.
 pub(crate) fn await_commit<T>(
     channel: &mut Channel<T>,
@@ -80,7 +87,7 @@ pub(crate) fn await_commit<T>(
     let (start, mut unmarked_since) = (Instant::now(), None);
     loop {
         let stable = ends(channel, pending.keys(), true, &mut may_wait)?;
-        pending.retain(|at, ranges| stable.get(at).is_some_and(|end| *end < span(ranges).end));
+        pending.retain(|at, ranges| stable.get(at).is_some_and(|end| may_be_open(ranges, *end)));
         let Some(first) = pending.keys().next() else {
             channel.note_answer();
             return Ok(());
@@ -108,20 +115,30 @@ pub(crate) fn await_commit<T>(
     }
 }
 
-/// The partitions in which a transaction that is open now has not ended after `limit`.
+/// The partitions in which a transaction that is open now has not ended after `limit`, with their ends of now.
 pub(crate) fn still_open<'a, T>(
     channel: &mut Channel<T>,
     partitions: impl IntoIterator<Item = &'a Partition>,
     limit: Duration,
     may_wait: &mut impl FnMut() -> Result<()>,
-) -> Result<Vec<Partition>> {
-    let mut open = ends(channel, partitions, false, may_wait)?;
+) -> Result<Ends> {
+    let ends = ends(channel, partitions, false, may_wait)?;
+    open_before(channel, ends, limit, may_wait)
+}
+
+/// Those of the ends that the last stable offset has not reached after `limit`.
+pub(crate) fn open_before<T>(
+    channel: &mut Channel<T>,
+    mut open: Ends,
+    limit: Duration,
+    may_wait: &mut impl FnMut() -> Result<()>,
+) -> Result<Ends> {
     let deadline = Instant::now() + limit;
     loop {
         let stable = ends(channel, open.keys(), true, may_wait)?;
         open.retain(|at, end| stable.get(at).is_some_and(|stable| stable < end));
         if open.is_empty() || Instant::now() >= deadline {
-            return Ok(open.into_keys().collect());
+            return Ok(open);
         }
         may_wait()?;
         channel.client.poll(POLL_INTERVAL);
@@ -134,12 +151,12 @@ pub(crate) fn still_open<'a, T>(
 pub(crate) fn abort<T>(
     channel: &mut Channel<T>,
     id: &str,
-    partitions: &[Partition],
+    open: &Ends,
     shutdown: &Shutdown,
-) -> Result<Vec<Partition>> {
+) -> Result<Ends> {
     transactions::begin(channel, id)?;
     // Queueing a record adds its partition to the transaction. The record itself is withdrawn.
-    for (topic, partition) in partitions {
+    for (topic, partition) in open.keys() {
         channel.offer(&Record {
             topic,
             partition: Some(*partition),
@@ -152,7 +169,7 @@ pub(crate) fn abort<T>(
     // librdkafka does not tell when the coordinator has taken the partitions.
     shutdown.sleep(GRACE / 4)?;
     transactions::abort(channel, Instant::now() + REQUEST_TIMEOUT);
-    still_open(channel, partitions, GRACE, &mut || shutdown.check())
+    open_before(channel, open.clone(), GRACE, &mut || shutdown.check())
 }
 
 pub(crate) fn hidden((topic, partition): &Partition) -> Error {
@@ -161,4 +178,15 @@ pub(crate) fn hidden((topic, partition): &Partition) -> Error {
         "Kafka ends it after its producer's transaction.timeout.ms. If it stays, start the connector \
          that wrote it; `kafka-transactions.sh find-hanging` names its producer.",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_producers_transaction_between_two_records_is_no_lost_marker() {
+        let open = (9..16).filter(|&stable| may_be_open(&[10..12, 13..15], stable));
+        assert_eq!(Vec::from_iter(open), [9, 10, 11, 13, 14]);
+    }
 }

@@ -23,6 +23,8 @@ pub enum Code {
     LoginRefused,
     /// Another producer has taken the transactional id over.
     Fenced,
+    /// A topic has an open transaction, which only a new producer can end.
+    OpenTransaction,
     /// A sink has refused just this record for its size, and takes others.
     RecordTooLarge,
     /// A row has a value that the format cannot hold.
@@ -77,7 +79,7 @@ pub enum Restart {
 fn policy(code: Code) -> (Action, Restart) {
     use Code::*;
     match code {
-        Unavailable | Db2Busy => (Action::Retry, Restart::WithBackoff),
+        Unavailable | Db2Busy | OpenTransaction => (Action::Retry, Restart::WithBackoff),
         NotGranted | NotFound | RowFilter | NoKey | Failed => {
             (Action::Quarantine, Restart::WithBackoff)
         }

@@ -4,7 +4,8 @@ use std::io::Write;
 use std::time::{Duration, Instant};
 
 use db2stream_config::{ConnectorSettings, SnapshotMode, StartPosition};
-use db2stream_model::{Result, Shutdown};
+use db2stream_db2::Connection;
+use db2stream_model::{Code, Result, Shutdown};
 use db2stream_snapshot::Start;
 
 use crate::channel::channel;
@@ -25,6 +26,11 @@ const READER_GRACE: Duration = Duration::from_secs(5);
 pub fn run(settings: &ConnectorSettings, monitor: &Monitor, shutdown: &Shutdown) -> Result<()> {
     let mut retry = Retry::new(&settings.retry, monitor, shutdown);
     let quarantine = Quarantine::new(settings.controls.quarantine);
+    // Opening Kafka fences any other process, which one that cannot read Db2 must not do.
+    let log_in = || Connection::open(&settings.database, shutdown).map(drop);
+    if let Err(error) = retry.run(log_in) {
+        return unless_interrupted(Err(error));
+    }
     loop {
         let started = Instant::now();
         let error = match run_once(settings, &quarantine, monitor, shutdown) {
@@ -34,6 +40,11 @@ pub fn run(settings: &ConnectorSettings, monitor: &Monitor, shutdown: &Shutdown)
         let Err(error) = quarantine.admit(error) else {
             continue;
         };
+        // It comes once for a topic, and is no failure that errors.max.retries should count.
+        if error.code() == Code::OpenTransaction {
+            tracing::info!("{error}");
+            continue;
+        }
         if started.elapsed() >= HEALTHY_RUN {
             retry.succeeded();
         }

@@ -125,3 +125,18 @@ fn a_process_that_was_cut_off_leaves_the_topic_right() -> Result<()> {
     assert_eq!(balances(&pipeline)?.last(), Some(&2));
     Ok(())
 }
+
+#[test]
+fn a_process_that_cannot_read_db2_takes_nothing_over() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::new()?)?;
+    let mut first = pipeline.start()?;
+    pipeline.connector.set("database.dbname", "OTHER");
+    pipeline.spawn()?.expect_exit(1)?;
+    set_balance(&mut pipeline, 1)?;
+    first.wait_for("the change", |_| {
+        Ok((balances(&pipeline)?.last() == Some(&1)).then_some(()))
+    })?;
+    first.terminate()?;
+    assert_eq!(first.complaints(), [""; 0]);
+    Ok(())
+}

@@ -91,7 +91,10 @@ impl Ownership {
                 return self.request_resend(position);
             }
             if Instant::now() >= deadline {
-                return;
+                return tracing::warn!(
+                    "Kafka does not tell whether another process has taken this connector over. If one has, run \
+                     `db2stream verify --repair`, since this one's last records may have landed behind newer ones."
+                );
             }
             std::thread::sleep(Duration::from_millis(2));
         }

@@ -17,7 +17,7 @@ use rdkafka::message::{BorrowedMessage, Headers};
 use crate::channel::Channel;
 use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
 use crate::fetch::OPEN_TRANSACTION_TIMEOUT;
-use crate::markers::{self, GRACE};
+use crate::markers::{self, Ends, GRACE};
 use crate::offsets::{LastOffset, OffsetStore, Scan};
 use crate::properties::Properties;
 use crate::transactions;
@@ -48,7 +48,8 @@ pub(super) fn check_first_use<T>(
         .entry(id.to_owned())
         .or_default()
         .extend(all);
-    Err(Error::transient(
+    Err(Error::new(
+        Code::OpenTransaction,
         format!(
             "topic {topic} has an open transaction, which may be an aborted one whose marker Kafka has lost (KAFKA-20734)"
         ),
@@ -68,6 +69,7 @@ pub(crate) fn recover<T>(
         store,
         scan: store.scan()?,
         aborted: BTreeSet::new(),
+        awaited: Ends::new(),
         deadline: Instant::now() + OPEN_TRANSACTION_TIMEOUT,
         shutdown,
     };
@@ -86,6 +88,8 @@ struct Recovery<'a> {
     scan: Scan<'a>,
     /// The partitions that have had an abort marker since the last commit.
     aborted: BTreeSet<Partition>,
+    /// The ends that the others had at first. Transactions that begin later are not waited for.
+    awaited: Ends,
     /// For the transactions of other producers.
     deadline: Instant,
     shutdown: &'a Shutdown,
@@ -129,8 +133,15 @@ impl Recovery<'_> {
             }
             let stable = markers::ends(channel, written.keys(), true, may_wait)?;
             let mut open = written.clone();
-            open.retain(|at, ranges| stable.get(at).is_some_and(|end| *end < span(ranges).end));
             // In the offsets topic a second copy does no harm, so there nobody else is waited for.
+            open.retain(|at, ranges| {
+                stable
+                    .get(at)
+                    .is_some_and(|&end| match at.0 == self.store.topic() {
+                        true => end < span(ranges).end,
+                        false => markers::may_be_open(ranges, end),
+                    })
+            });
             let unknown = open.iter().find(|(at, ranges)| {
                 at.0 != self.store.topic() && stable.get(*at) < Some(&span(ranges).start)
             });
@@ -176,6 +187,7 @@ impl Recovery<'_> {
         if !last.is_committed && rewrite.is_empty() && count < length(&missing) {
             // Too late to copy them. Unless it proves committed, the offset before it counts.
             self.aborted.remove(&last.partition);
+            self.awaited.remove(&last.partition);
             return self.abort(channel, [&last.partition]).map(|_| true);
         }
         missing.retain(|at, _| present.contains(at));
@@ -213,22 +225,25 @@ impl Recovery<'_> {
         channel: &mut Channel<T>,
         partitions: impl IntoIterator<Item = &'p Partition>,
     ) -> Result<bool> {
-        let partitions = partitions
-            .into_iter()
-            .filter(|at| !self.aborted.contains(*at));
-        let open = markers::still_open(channel, partitions, GRACE, &mut || self.shutdown.check())?;
-        let Some(first) = open.first() else {
+        let may_wait = &mut || self.shutdown.check();
+        let partitions = (partitions.into_iter()).filter(|at| !self.aborted.contains(*at));
+        let mut ends = markers::ends(channel, partitions, false, may_wait)?;
+        for (at, end) in &mut ends {
+            *end = *self.awaited.entry(at.clone()).or_insert(*end);
+        }
+        let open = markers::open_before(channel, ends, GRACE, may_wait)?;
+        let Some(first) = open.keys().next() else {
             return Ok(false);
         };
         if Instant::now() >= self.deadline {
             return Err(markers::hidden(first));
         }
         let left = markers::abort(channel, self.id, &open, self.shutdown)?;
-        if let Some(at) = left.first() {
+        if let Some(at) = left.keys().next() {
             tracing::info!("Waiting: {}", markers::hidden(at));
         }
         self.aborted
-            .extend(open.into_iter().filter(|at| !left.contains(at)));
+            .extend(open.into_keys().filter(|at| !left.contains_key(at)));
         Ok(true)
     }
 
@@ -241,6 +256,7 @@ impl Recovery<'_> {
         rewrite: Ranges,
     ) -> Result<i64> {
         self.aborted.clear();
+        self.awaited.clear();
         let may_wait = || self.shutdown.check();
         transactions::begin(channel, self.id)?;
         let count = self.read(&self.scan.uncommitted, copied, |record| {
