@@ -51,7 +51,18 @@ fn outcomes(topics: &Json) -> Vec<String> {
 pub fn unseen(pipeline: &mut Pipeline, table: &str, statements: &[&str]) -> Result<()> {
     change_registration(pipeline, table, "STATE = 'I'")?;
     pipeline.db2.transaction(statements)?;
-    change_registration(pipeline, table, "STATE = 'A'")
+    change_registration(pipeline, table, "STATE = 'A'")?;
+    // The check for TRUNCATE would miss the deleted rows, and have the table repaired.
+    let mut record = pipeline.table_record(table)?;
+    if let Some(members) = record.as_object_mut() {
+        members.remove("known_rows");
+        let (name, schema) = (&pipeline.name, &pipeline.schema);
+        let key = format!(
+            r#"["{name}",{{"server":"{name}","db2stream_schema":"{schema}","db2stream_table":"{table}"}}]"#
+        );
+        (pipeline.broker).write(pipeline.offsets_topic(), &key, &record.to_string())?;
+    }
+    Ok(())
 }
 
 fn use_channel(pipeline: &mut Pipeline, channel: &str) {
