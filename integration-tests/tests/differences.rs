@@ -412,14 +412,14 @@ fn a_refusal_makes_the_comparison_impossible_and_a_lock_timeout_puts_it_off() ->
 }
 
 #[test]
-fn a_registry_that_refuses_the_login_makes_the_comparison_impossible() -> Result<()> {
+fn a_registry_that_refuses_the_login_fails_the_comparison() -> Result<()> {
     let (mut pipeline, registry) = (with_accounts(Pipeline::simulated()?)?, Registry::start()?);
     pipeline.use_avro(&registry.url());
     pipeline.run_to_end()?;
     registry.require_login("user:password");
-    let (outcome, found) = find(&mut pipeline, of(&[ACCOUNTS]))?;
-    let is_refused = matches!(&outcome, Outcome::Impossible(why) if why.contains("401"));
-    assert!(is_refused && found.is_empty(), "{outcome:?}");
+    let failure = find(&mut pipeline, of(&[ACCOUNTS])).err();
+    let error = failure.as_ref().and_then(|it| it.downcast_ref::<Error>());
+    assert!(error.is_some_and(Error::is_login_refused), "{failure:?}");
     Ok(())
 }
 
