@@ -23,8 +23,15 @@ const UTIL_DATE: [DatePiece; 15] = [
 ];
 
 /// Connect's text for a date, a time or a timestamp. It guesses from the value which one it has.
-/// Connect takes all before 1970 for times, and so loses the date.
 pub(crate) fn write_connect_date(millis: i64, out: &mut Vec<u8>) {
+    match millis < 0 {
+        true => write_date(&TIME, millis, out),
+        false => write_whole_date(millis, out),
+    }
+}
+
+/// The same, but what is before 1970 keeps its date.
+pub(crate) fn write_whole_date(millis: i64, out: &mut Vec<u8>) {
     if (0..MILLIS_PER_DAY).contains(&millis) {
         return write_date(&TIME, millis, out);
     }
