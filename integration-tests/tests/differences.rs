@@ -188,6 +188,9 @@ fn nothing_differs_under_writes_a_lagging_capture_a_filter_masks_and_changed_col
         "ADD COLUMN CODE CHAR(4) NOT NULL DEFAULT 'ab'",
         "ADD COLUMN BLANK CHAR(4) NOT NULL WITH DEFAULT",
         "ADD COLUMN ZERO INTEGER NOT NULL WITH DEFAULT",
+        "ADD COLUMN RATE DECFLOAT DEFAULT 3.14",
+        "ADD COLUMN SINCE TIMESTAMP NOT NULL DEFAULT CURRENT TIMESTAMP",
+        "ALTER COLUMN LEVEL SET DEFAULT 4",
     ] {
         pipeline.execute(&format!("ALTER TABLE $S.T {change}"))?;
         assert_eq!(find(&mut pipeline, of(&["T"]))?, nothing(), "{change}");

@@ -127,6 +127,8 @@ pub struct Column {
     pub nullable: bool,
     /// The default as the catalog spells it, such as `'it''s'`, `CURRENT TIMESTAMP` or `NULL`.
     pub default: Option<String>,
+    /// What ADD COLUMN gave the existing rows, spelled like `default`. Only LUW keeps it.
+    pub implicit_value: Option<String>,
     pub identity: bool,
     /// Whether an expression, and not an identity, generates the value.
     pub generated: bool,
@@ -141,6 +143,7 @@ impl Column {
             code_points: None,
             nullable,
             default: None,
+            implicit_value: None,
             identity: false,
             generated: false,
         }

@@ -91,6 +91,8 @@ pub struct Column {
     pub nullable: bool,
     /// The text that SYSCAT.COLUMNS shows.
     pub default: Option<String>,
+    /// The default at the time of ADD COLUMN, as a constant.
+    pub implicit_value: Option<String>,
     pub identity: Option<Identity>,
     pub stamp: Option<Stamp>,
     /// What generates its value, in SQLite SQL over the row `a0`.

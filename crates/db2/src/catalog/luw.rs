@@ -30,7 +30,7 @@ pub(super) const DIALECT: Dialect = Dialect {
     columns: "SELECT C.COLNAME, C.KEYSEQ, C.NULLS, C.\"DEFAULT\", C.IDENTITY, C.GENERATED, \
                      C.TYPENAME, C.LENGTH, C.SCALE, C.CODEPAGE, C.TYPESTRINGUNITS, C.STRINGUNITSLENGTH, \
                      D.SOURCENAME, D.LENGTH, D.SCALE, D.CODEPAGE, D.TYPESTRINGUNITS, D.STRINGUNITSLENGTH, \
-                     CURRENT SERVER \
+                     C.IMPLICITVALUE, CURRENT SERVER \
               FROM SYSCAT.COLUMNS C LEFT JOIN SYSCAT.DATATYPES D \
                 ON C.TYPESCHEMA <> 'SYSIBM' AND D.TYPESCHEMA = C.TYPESCHEMA AND D.TYPENAME = C.TYPENAME \
               WHERE C.TABSCHEMA = ? AND C.TABNAME = ? ORDER BY C.COLNO",
@@ -62,6 +62,7 @@ fn column(row: Row<'_>) -> Described {
     Ok(Column {
         code_points: units.filter(|_| name(cells, 4) == "CODEUNITS32"),
         default: text(row, 3),
+        implicit_value: text(row, 18),
         identity,
         generated: !identity && !name(row, 5).is_empty(),
         ..Column::new(name(row, 0), data_type, name(row, 2) == "Y")

@@ -24,7 +24,7 @@ fn convert(conversion: Conversion, value: Value<'_>) -> Option<Constant> {
 }
 
 /// The zero or the empty value of a type.
-pub(super) fn zero(data_type: DataType, conversion: Conversion) -> Constant {
+fn zero(data_type: DataType, conversion: Conversion) -> Constant {
     let value = match (data_type, conversion) {
         (DataType::Decimal { scale, .. }, _) => Value::Decimal { unscaled: 0, scale },
         (DataType::Date, _) => Value::Date(EPOCH),
@@ -42,8 +42,24 @@ pub(super) fn zero(data_type: DataType, conversion: Conversion) -> Constant {
     convert(conversion, value).unwrap_or(Constant::Null)
 }
 
+/// The value of a column in the rows that are older than it.
+pub(super) fn of_older_rows(column: &Column, conversion: Conversion) -> Constant {
+    let text = column.implicit_value.as_ref().or(column.default.as_ref());
+    let value = text.and_then(|text| match column.data_type {
+        DataType::DecFloat { .. } => convert(conversion, Value::DecFloat(text.trim().as_bytes())),
+        _ => constant(column, text.trim(), conversion),
+    });
+    value.unwrap_or_else(|| match column.nullable {
+        true => Constant::Null,
+        false => zero(column.data_type, conversion),
+    })
+}
+
 pub(super) fn declared(column: &Column, conversion: Conversion) -> Option<Constant> {
-    let text = column.default.as_deref()?.trim();
+    constant(column, column.default.as_deref()?.trim(), conversion)
+}
+
+fn constant(column: &Column, text: &str, conversion: Conversion) -> Option<Constant> {
     let is = |word: &str| text.eq_ignore_ascii_case(word);
     if is("NULL") {
         return None;

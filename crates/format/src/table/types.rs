@@ -29,11 +29,7 @@ pub(super) fn map_column(
         },
         nullable: column.nullable,
         limits: limits(settings, column.data_type),
-        absent: settings.fills_absent_cells.then(|| match &schema.default {
-            Some(default) => default.clone(),
-            None if column.nullable => Constant::Null,
-            None => defaults::zero(column.data_type, conversion),
-        }),
+        absent: (settings.fills_absent_cells).then(|| defaults::of_older_rows(column, conversion)),
         tolerant: settings.converting_failure != FailureMode::Fail,
         refuses_picoseconds: is_finer_than_nanoseconds(column.data_type)
             && settings.converting_failure == FailureMode::Fail

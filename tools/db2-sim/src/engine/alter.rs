@@ -8,7 +8,7 @@ use crate::error::{Result, error, fail};
 use crate::settings::Platform;
 use crate::sql::ast::{Alteration, ColumnDefinition, Name, TypeName};
 use crate::types::cast::Mode;
-use crate::types::{Family, Shape, Type};
+use crate::types::{Family, Shape, Type, Value};
 
 const MAX_COLUMNS: usize = 1012;
 
@@ -141,6 +141,7 @@ impl Transaction<'_> {
             distinct_type,
             nullable,
             default: None,
+            implicit_value: None,
             identity,
             stamp,
             generation: None,
@@ -162,6 +163,10 @@ impl Transaction<'_> {
             ))?;
             if column.default.is_some() || stamp.is_some() {
                 let value = self.evaluate(&format!("SELECT {default}"), &[])?.concat();
+                column.implicit_value = match &value[..] {
+                    [text @ Value::Text(_)] if ty.is_datetime() => Some(text.literal()),
+                    _ => column.default.clone(),
+                };
                 self.write(
                     &format!("UPDATE t{} SET c{} = ?", table.id, column.id),
                     &value,

@@ -147,7 +147,8 @@ fn describe_table(table: &Table) -> Entries {
             is(Stamp::RowBegin),
             is(Stamp::RowEnd),
             is(Stamp::TransactionStart),
-            flag(matches!(column.stamp, Some(Stamp::RowChange { .. })))
+            flag(matches!(column.stamp, Some(Stamp::RowChange { .. }))),
+            column.implicit_value.clone()
         ];
         entries.push((
             "COLUMNS",
