@@ -30,17 +30,19 @@ pub fn row_value(
     catalog: &Catalog,
     settings: &Settings,
 ) -> Result<String> {
-    let mut compiler = Compiler::new(catalog, settings, 0);
-    compiler
-        .scope()
-        .tables
-        .push(Exposed::table(table, None, "a0"));
+    let mut compiler = over_row(table, catalog, settings);
     let value = compiler.value(&parse_expression(text)?)?;
     // It must follow from the row alone: from no other table, and not from the clock.
     if !compiler.reads.is_empty() || value.sql.contains("?1") {
         return fail(-548, "42621", &[&column.name]);
     }
     Ok(compiler.assign(value, column.ty, &column.name)?.sql)
+}
+
+fn over_row<'a>(table: &Table, catalog: &'a Catalog, settings: &'a Settings) -> Compiler<'a> {
+    let mut compiler = Compiler::new(catalog, settings, 0);
+    (compiler.scope().tables).push(Exposed::table(table, None, "a0"));
+    compiler
 }
 
 /// The SQLite expression for a search condition on the row `a0`.
@@ -50,11 +52,7 @@ pub fn row_condition(
     catalog: &Catalog,
     settings: &Settings,
 ) -> Result<String> {
-    let mut compiler = Compiler::new(catalog, settings, 0);
-    compiler
-        .scope()
-        .tables
-        .push(Exposed::table(table, None, "a0"));
+    let mut compiler = over_row(table, catalog, settings);
     compiler.predicate(&parse_expression(text)?)
 }
 

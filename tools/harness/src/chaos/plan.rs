@@ -234,6 +234,12 @@ impl Plan {
         losses
     }
 
+    /// Each chunk waits for one of Capture's commits, so small ones would outlast the deadline.
+    fn incremental_chunk_size(&self) -> u32 {
+        let is_slow = self.behaviours.commit_interval_ms > 0;
+        self.chunk_size.max(if is_slow { 150 } else { 9 })
+    }
+
     pub fn has_key_ddl(&self) -> bool {
         let is_key_ddl = |fault: &Fault| matches!(fault, Fault::NewUniqueIndex | Fault::WidenedKey);
         self.faults.iter().any(is_key_ddl)
@@ -262,7 +268,10 @@ impl Plan {
                 "snapshot.max.rows.per.second",
                 self.snapshot_rows_per_second,
             )
-            .set("incremental.snapshot.chunk.size", self.chunk_size.max(9))
+            .set(
+                "incremental.snapshot.chunk.size",
+                self.incremental_chunk_size(),
+            )
             .set(
                 "incremental.snapshot.watermarking.strategy",
                 self.watermarks,
