@@ -264,6 +264,14 @@ impl Pipeline {
         Ok(offset)
     }
 
+    pub fn set_offset(&self, offset: &Json) -> Result<()> {
+        (self.broker).write(
+            self.offsets_topic(),
+            &self.offset_key(),
+            &offset.to_string(),
+        )
+    }
+
     /// The newest record of each table, by the table's name without its schema.
     pub fn table_records(&self) -> Result<BTreeMap<String, Json>> {
         let mut records = BTreeMap::new();

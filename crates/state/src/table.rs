@@ -167,6 +167,8 @@ pub struct TableRecord {
     /// When it and its CD table were last altered, in the server's nanoseconds.
     pub altered_ns: [Option<i64>; 2],
     pub columns: Arc<[ColumnDigest]>,
+    /// The nullable columns with a default that were added to it. Older CD rows lack their values.
+    pub added_columns: Arc<[ColumnDigest]>,
     pub key: Option<Arc<RecordKey>>,
     /// Changes from before this time, in UTC, may be from before the key was unique.
     pub key_since_ns: Option<i64>,

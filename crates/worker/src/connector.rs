@@ -14,7 +14,7 @@ use crate::plan::Plan;
 use crate::quarantine::Quarantine;
 use crate::reader::Reader;
 use crate::retry::Retry;
-use crate::sender::{Destination, Kafka, OpenTopics, Printer, Sender};
+use crate::sender::{Destination, Kafka, Printer, Sender};
 use crate::signals;
 
 /// A run that lasted this long was a success, whatever ended it.
@@ -31,10 +31,9 @@ pub fn run(settings: &ConnectorSettings, monitor: &Monitor, shutdown: &Shutdown)
     if let Err(error) = retry.run(log_in) {
         return unless_interrupted(Err(error));
     }
-    let mut open = OpenTopics::new();
     loop {
         let started = Instant::now();
-        let error = match run_once(settings, &quarantine, &mut open, monitor, shutdown) {
+        let error = match run_once(settings, &quarantine, monitor, shutdown) {
             Ok(()) => return Ok(()),
             Err(error) => error,
         };
@@ -58,23 +57,17 @@ pub fn run(settings: &ConnectorSettings, monitor: &Monitor, shutdown: &Shutdown)
 fn run_once(
     settings: &ConnectorSettings,
     quarantine: &Quarantine,
-    open: &mut OpenTopics,
     monitor: &Monitor,
     shutdown: &Shutdown,
 ) -> Result<()> {
     let (mut kafka, mut stored) = Kafka::open(settings, monitor, shutdown)?;
-    let before = stored.clone();
     if let Some(stored) = &mut stored {
         signals::inherit(&mut stored.offset, settings);
     }
     let mut plan = Plan::new(settings, stored, quarantine.has_streamed());
-    plan.aborted = kafka.keep_aborted(open)?;
+    plan.aborted = kafka.aborted_tables();
     let outcome = run_threads(settings, plan, quarantine, &mut kafka, monitor, shutdown);
-    // The first table records that a run stores have the repairs for these topics.
-    if kafka.stored().map(|it| &it.tables) != before.as_ref().map(|it| &it.tables) {
-        open.clear();
-    }
-    open.extend(kafka.open_topic());
+    kafka.name_tables();
     outcome
 }
 

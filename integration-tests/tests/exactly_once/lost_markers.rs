@@ -46,9 +46,9 @@ fn hold_open(pipeline: &mut Pipeline, id: u32, interval_ms: u32) -> Result<Proce
 }
 
 /// A producer without the guard, in an open transaction with these topics, keys and values.
-fn plain(brokers: &Brokers, id: &str, records: &[(&str, &str, &str)]) -> Result<BaseProducer> {
+fn plain(bootstrap: &str, id: &str, records: &[(&str, &str, &str)]) -> Result<BaseProducer> {
     let producer: BaseProducer = ClientConfig::new()
-        .set("bootstrap.servers", brokers.bootstrap())
+        .set("bootstrap.servers", bootstrap)
         .set("transactional.id", id)
         .set("transaction.timeout.ms", NEVER_MS.to_string())
         .create()?;
@@ -60,6 +60,45 @@ fn plain(brokers: &Brokers, id: &str, records: &[(&str, &str, &str)]) -> Result<
     }
     producer.flush(DEADLINE)?;
     Ok(producer)
+}
+
+fn note_key(pipeline: &Pipeline) -> String {
+    let member = format!(
+        r#","db2stream_open_topic":"{}"}}]"#,
+        pipeline.topic(ACCOUNTS)
+    );
+    pipeline.offset_key().replace("}]", &member)
+}
+
+/// No signal can be aimed between the abort and the first poll, so the test leaves what a kill there would.
+#[test]
+fn a_start_after_a_crash_behind_the_abort_still_repairs_the_table() -> Result<()> {
+    let mut pipeline = pipeline_with("poll")?;
+    pipeline.run_to_end()?;
+    let (topic, mut offset) = (pipeline.topic(ACCOUNTS), pipeline.offset()?);
+    open_account(&mut pipeline, 2)?;
+    offset["commit_lsn"] = json!(pipeline.db2.synchpoint("ASNCDC")?.to_string());
+    pipeline.set_offset(&offset)?;
+    let first = pipeline.broker.count(&topic)?;
+    let row = (&*topic, r#"{"ID":2}"#, r#"{"op":"c"}"#);
+    let id = format!("{GROUP}-{}-0", pipeline.name);
+    plain(pipeline.broker.address(), &id, &[row])?.abort_transaction(DEADLINE)?;
+    let note = json!({
+        "first_offsets": json!({"0": first}).to_string(),
+        "tables": json!([[pipeline.schema, ACCOUNTS]]).to_string(),
+    });
+    let note = (
+        pipeline.offsets_topic(),
+        &*note_key(&pipeline),
+        &*note.to_string(),
+    );
+    plain(pipeline.broker.address(), &id, &[note])?.commit_transaction(DEADLINE)?;
+
+    let mut connector = pipeline.start()?;
+    connector.wait_for("the repair", |_| {
+        Ok((story(&pipeline)? == ["r1", "r2"]).then_some(()))
+    })?;
+    connector.terminate()
 }
 
 #[test]
@@ -74,7 +113,11 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
         brokers.create_on(1, topic)?;
     }
     brokers.create_on(2, "plain")?;
-    let unguarded = plain(&brokers, "plain", &[("plain", "1", "committed")])?;
+    let unguarded = plain(
+        &brokers.bootstrap(),
+        "plain",
+        &[("plain", "1", "committed")],
+    )?;
 
     let mut stopping = connector_on(&brokers, 2, 1)?;
     let mut stopper = hold_open(&mut stopping, 2, NEVER_MS)?;
@@ -98,7 +141,11 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
             &offset.to_string(),
         ),
     ];
-    let hider = plain(&brokers, &format!("{GROUP}-{}-0", hidden.name), &records)?;
+    let hider = plain(
+        &brokers.bootstrap(),
+        &format!("{GROUP}-{}-0", hidden.name),
+        &records,
+    )?;
 
     // Debezium's offset lists no records.
     let mut inherited = connector_on(&brokers, 2, 1)?;
@@ -114,7 +161,11 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
             &offset.to_string(),
         ),
     ];
-    let debezium = plain(&brokers, &format!("{GROUP}-{}-0", inherited.name), &records)?;
+    let debezium = plain(
+        &brokers.bootstrap(),
+        &format!("{GROUP}-{}-0", inherited.name),
+        &records,
+    )?;
 
     // The same for a change of a cluster's configuration, which its worker has not confirmed.
     let mut fleet = Fleet::new()?;
@@ -133,7 +184,11 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
         .0
         .remove("offset.storage.replication.factor");
     brokers.create_on(2, &config)?;
-    let editor = plain(&brokers, &cluster, &[(&config, "unconfirmed", "{}")])?;
+    let editor = plain(
+        &brokers.bootstrap(),
+        &cluster,
+        &[(&config, "unconfirmed", "{}")],
+    )?;
 
     let mut running = connector_on(&brokers, 2, 1)?;
     let before = running.offset()?;
@@ -148,7 +203,11 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
     stopper.signal(Signal::TERM)?;
     runner.signal(Signal::CONT)?;
     // Taking the id aborts the transaction.
-    plain(&brokers, &format!("{GROUP}-{}-0", crashing.name), &[])?;
+    plain(
+        &brokers.bootstrap(),
+        &format!("{GROUP}-{}-0", crashing.name),
+        &[],
+    )?;
     stopper.expect_exit(0)?;
     runner.wait_for("its commit", |_| {
         Ok((running.offset()? != before).then_some(()))
@@ -157,7 +216,8 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
     brokers.wait_for_leader("plain", 2)?;
 
     // Each one's next transaction is aborted.
-    plain(&brokers, "plain", &[("plain", "2", "aborted")])?.abort_transaction(DEADLINE)?;
+    plain(&brokers.bootstrap(), "plain", &[("plain", "2", "aborted")])?
+        .abort_transaction(DEADLINE)?;
     let broker = Broker::at(&brokers.bootstrap())?;
     Uncommitted::on(&broker)?.wait_until_decided(&broker, "plain")?;
     assert_eq!(
@@ -191,6 +251,11 @@ fn a_plain_producer_loses_a_committed_row_and_the_connector_neither_loses_nor_re
     })?;
     assert_eq!(story(&inherited)?, ["r1", "c3", "r2"]);
     connector.terminate()?;
+    let note = note_key(&inherited);
+    let mut notes = inherited.broker.read(inherited.offsets_topic())?;
+    notes.retain(|it| it.key.as_deref() == Some(note.as_bytes()));
+    let is_stored = notes.iter().map(|it| it.value.is_some());
+    assert_eq!(Vec::from_iter(is_stored), [true, false]);
 
     let worker = fleet.start(|_| ())?;
     (worker.api.post("/connectors", &fleet.connector("ledger"))?).expect(201)?;

@@ -21,7 +21,7 @@ pub struct CapturedTable {
     pub(crate) is_readable: bool,
     /// The CD table, or a view's CD views. Empty without a registration or a CD table.
     pub(crate) parts: Vec<Arc<ChangeTable>>,
-    /// Nullable columns with a default that were added since its record. Older CD rows lack their values.
+    /// Nullable columns with a default that were added to it. Older CD rows lack their values.
     pub(crate) added_columns: Vec<usize>,
     pub(crate) definition: Digest,
     pub(crate) columns: Arc<[ColumnDigest]>,
@@ -96,15 +96,11 @@ impl CapturedTable {
         let parts = change_table.iter().flat_map(ChangeTable::parts);
         let is_added = |&at: &usize| {
             let column = &source.table.columns[at];
-            let is_new = record.is_some_and(|it| {
-                !it.columns.is_empty() && !it.columns.contains(&ColumnDigest::of(column))
-            });
-            let was_new = known.is_some_and(|it| {
-                (it.added_columns.iter()).any(|&at| it.source.table.columns[at].name == column.name)
-            });
+            let digest = ColumnDigest::of(column);
+            let is_new = |it: &TableRecord| !it.columns.is_empty() && !it.columns.contains(&digest);
             column.nullable
                 && column.default.as_deref().is_some_and(|it| it != "NULL")
-                && (is_new || was_new)
+                && record.is_some_and(|it| is_new(it) || it.added_columns.contains(&digest))
         };
         Ok(Some(Self {
             added_columns: source

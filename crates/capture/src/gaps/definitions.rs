@@ -254,6 +254,10 @@ impl Update<'_> {
             return;
         }
         record.definition = entry.definition;
+        let added = entry.added_columns.iter().map(|&at| entry.columns[at]);
+        if !added.clone().eq(record.added_columns.iter().copied()) {
+            record.added_columns = added.collect();
+        }
         let altered_ns = self.registration.map_or([None; 2], |it| it.altered);
         let has_sent_nothing = matches!(record.state.last(), TableState::NotCaptured(it) if it.reason == Reason::NewTable);
         let Some(key) = record.key.clone().filter(|_| !has_sent_nothing) else {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use db2stream_model::{Record, TableId};
 use db2stream_state::format::key::Keys;
 use db2stream_state::format::manifest::{self, Manifest, Ranges};
+use db2stream_state::format::open_topic::OpenTopic;
 use db2stream_state::format::{offset, table};
 use db2stream_state::{Checkpoint, Offset, TableRecords};
 
@@ -63,6 +64,8 @@ pub(crate) struct Baseline {
     pub(super) refreshed: Option<(Instant, usize)>,
     /// Tombstones for the requests to send again, which a checkpoint that was loaded includes.
     pub(super) requests: Vec<Update>,
+    /// The notes that were found at the start.
+    pub open_topics: Vec<(String, OpenTopic)>,
 }
 
 impl Baseline {

@@ -11,9 +11,10 @@ use std::time::Instant;
 
 use db2stream_config::KafkaSettings;
 use db2stream_model::{Error, Result, Shutdown, TableId};
-use db2stream_state::format::key::Keys;
+use db2stream_state::format::key::{self, Keys};
 use db2stream_state::format::manifest::{self, Manifest};
 use db2stream_state::format::offset::{self, Author};
+use db2stream_state::format::open_topic::OpenTopic;
 use db2stream_state::format::table;
 use db2stream_state::{Checkpoint, Offset, TableRecords};
 
@@ -202,6 +203,18 @@ impl OffsetStore {
         Ok((checkpoint, baseline))
     }
 
+    /// Stores the note, or removes it. It goes to the offset's partition, whose end every start reads.
+    pub fn note_open_topic(&self, topic: &str, note: Option<&OpenTopic>) -> Result<()> {
+        let scan = self.scan()?;
+        let partitions = scan.uncommitted.partitions(self.topic())?.unwrap_or(1);
+        self.closing.close(scan.into_clients());
+        let update = Update {
+            partition: Some(key::partition(&self.keys.offset(), partitions)),
+            ..Update::new(self.keys.open_topic(topic), note.map(OpenTopic::encode))
+        };
+        self.write(&[(self.topic(), &[update])])
+    }
+
     /// Each step is acknowledged before the next is sent.
     fn write(&self, steps: &[(&str, &[Update])]) -> Result<()> {
         let mut channel = Channel::<()>::connect(&self.properties.clone().for_offsets())?;
@@ -353,6 +366,12 @@ impl OffsetStore {
             tables: Arc::default(),
             stale: self.tables(entries).map(|(table, ..)| table).collect(),
             digest: None,
+            open_topics: (entries.iter())
+                .filter_map(|(key, entry)| {
+                    let topic = self.keys.open_topic_of(key)?;
+                    Some((topic, OpenTopic::decode(entry.value.as_deref()?)?))
+                })
+                .collect(),
             refreshed: Some((Instant::now(), 0)),
             requests: (self.requests(entries))
                 .map(|(key, entry, _)| Update {

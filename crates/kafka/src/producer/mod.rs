@@ -2,16 +2,18 @@
 
 mod at_least_once;
 mod exactly_once;
+mod open_topics;
 mod ownership;
 mod progress;
 mod recovery;
 mod size;
 mod topics;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Code, Error, Record, RecordSink, Result, Shutdown};
+use db2stream_model::{Code, Error, Record, RecordSink, Result, Shutdown, TableId};
 use db2stream_state::Checkpoint;
 
 use crate::allocator::keep_batch_buffers;
@@ -119,13 +121,32 @@ impl Producer {
         Ok(self.progress.stored.clone())
     }
 
-    /// After [`Code::OpenTransaction`] from an earlier producer: whether those records have been aborted.
-    pub fn has_aborted(&mut self, topic: &str, offsets: &OffsetStore) -> Result<bool> {
-        let Guarantee::ExactlyOnce(transactions) = &self.guarantee else {
-            return Ok(false);
-        };
-        let at = (transactions.id.as_str(), topic);
-        recovery::was_aborted(&mut self.records, at, offsets, &self.shutdown)
+    /// After [`resume`](Self::resume), the topics in which an open transaction of an earlier writer has
+    /// been aborted, and their tables. Every start returns them, until [`OffsetStore::note_open_topic`] ends that.
+    pub fn aborted_topics(
+        &mut self,
+        offsets: &OffsetStore,
+    ) -> Result<BTreeMap<String, BTreeSet<TableId>>> {
+        let mut aborted = BTreeMap::new();
+        for (topic, note) in std::mem::take(&mut self.progress.baseline.open_topics) {
+            match open_topics::was_aborted(
+                &mut self.records,
+                (&topic, &note),
+                offsets,
+                &self.shutdown,
+            )? {
+                true => drop(aborted.insert(topic, note.tables)),
+                false => offsets.note_open_topic(&topic, None)?,
+            }
+        }
+        Ok(aborted)
+    }
+
+    /// After [`Code::OpenTransaction`], says which tables write to that topic.
+    pub fn name_tables(&self, tables_of: impl Fn(&str) -> BTreeSet<TableId>) {
+        if let Guarantee::ExactlyOnce(transactions) = &self.guarantee {
+            open_topics::name_tables(&transactions.id, tables_of);
+        }
     }
 
     /// Says that the checkpoint covers every record sent so far.
@@ -242,12 +263,6 @@ impl Producer {
     pub fn topic_of(&self, error: &Error) -> Option<&str> {
         let (refusal, topic) = self.records.refused.as_ref()?;
         (refusal == error).then_some(topic)
-    }
-
-    /// The topic that has ended this producer with [`Code::OpenTransaction`].
-    pub fn open_topic(&self) -> Option<&str> {
-        let (refusal, topic) = self.records.refused.as_ref()?;
-        (refusal.code() == Code::OpenTransaction).then_some(topic)
     }
 
     #[inline]

@@ -11,10 +11,10 @@ use std::time::Instant;
 
 use db2stream_model::{Code, Error, Header, Record, Result, Shutdown};
 use db2stream_state::format::manifest::{Manifest, Partition, Ranges};
-use parking_lot::Mutex;
 use rdkafka::Message;
 use rdkafka::message::{BorrowedMessage, Headers};
 
+use super::open_topics;
 use crate::channel::Channel;
 use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
 use crate::fetch::OPEN_TRANSACTION_TIMEOUT;
@@ -23,76 +23,6 @@ use crate::offsets::{LastOffset, OffsetStore, Scan};
 use crate::properties::Properties;
 use crate::transactions;
 use crate::written::span;
-
-/// By transactional id, the partitions of topics that had an open transaction at their first use, and
-/// its first offset in those that had one. It outlives a producer, since it is the next one that ends them.
-static SUSPECTS: Mutex<BTreeMap<String, BTreeMap<Partition, Option<i64>>>> =
-    Mutex::new(BTreeMap::new());
-
-/// An aborted transaction has no list of its records, so each topic is looked at before its first
-/// record. A commit there would make records visible whose abort marker was lost.
-pub(super) fn check_first_use<T>(
-    channel: &mut Channel<T>,
-    id: &str,
-    (topic, partitions): (&str, i32),
-    shutdown: &Shutdown,
-) -> Result<()> {
-    let all: Vec<Partition> = (0..partitions).map(|it| (topic.to_owned(), it)).collect();
-    let is_cleared = |known: &BTreeMap<_, _>| all.iter().all(|it| known.contains_key(it));
-    let may_wait = &mut || shutdown.check();
-    let open = match SUSPECTS.lock().get(id).is_some_and(is_cleared) {
-        true => &[][..],
-        false => &all,
-    };
-    let open = markers::still_open(channel, open, GRACE, may_wait)?;
-    if open.is_empty() {
-        channel.note_answer();
-        return Ok(());
-    }
-    let stable = markers::ends(channel, open.keys(), true, may_wait)?;
-    let first_open = |at: Partition| {
-        let offset = stable
-            .get(&at)
-            .copied()
-            .filter(|it| Some(it) < open.get(&at));
-        (at, offset)
-    };
-    (SUSPECTS.lock().entry(id.to_owned()).or_default()).extend(all.into_iter().map(first_open));
-    Err(Error::new(
-        Code::OpenTransaction,
-        format!(
-            "topic {topic} has an open transaction, which may be an aborted one whose marker Kafka has lost (KAFKA-20734)"
-        ),
-        "The connector starts again, and ends that transaction if it is its own.",
-    ))
-}
-
-/// Whether a transaction that was open at the topic's first use has been aborted since.
-pub(super) fn was_aborted<T>(
-    channel: &mut Channel<T>,
-    (id, topic): (&str, &str),
-    store: &OffsetStore,
-    shutdown: &Shutdown,
-) -> Result<bool> {
-    let mut first = SUSPECTS.lock().get(id).cloned().unwrap_or_default();
-    first.retain(|at, offset| at.0 == topic && offset.is_some());
-    let stable = markers::ends(channel, first.keys(), true, &mut || shutdown.check())?;
-    let ended = (first
-        .iter()
-        .filter(|(at, offset)| stable.get(*at) > offset.as_ref()))
-    .filter_map(|(at, offset)| offset.map(|offset| (at.1, offset..offset + 1)));
-    let (ended, scan, mut committed) = (Vec::from_iter(ended), store.scan()?, 0);
-    let fetched = (scan.committed).fetch(topic, ended.clone(), REQUEST_TIMEOUT, |_| {
-        committed += 1;
-        Ok(())
-    });
-    store.closing.close(scan.into_clients());
-    match fetched {
-        Err(error) if !error.is_permanent() => Err(error),
-        // What may not be read is not known to be committed.
-        _ => Ok(committed < ended.len()),
-    }
-}
 
 /// Leaves `channel` with the transactional id, which it must have just taken, and nothing to complete.
 pub(crate) fn recover<T>(
@@ -142,8 +72,7 @@ impl Recovery<'_> {
         }
         let topic = self.store.topic();
         let count = self.scan.uncommitted.partitions(topic)?.unwrap_or_default();
-        let suspects = SUSPECTS.lock().get(self.id).cloned().unwrap_or_default();
-        let mut partitions = BTreeSet::from_iter(suspects.into_keys());
+        let mut partitions = open_topics::store_before_abort(self.id, self.store)?;
         partitions.extend((0..count).map(|partition| (topic.to_owned(), partition)));
         self.abort(channel, &partitions)
     }

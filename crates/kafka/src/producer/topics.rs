@@ -7,7 +7,7 @@ use db2stream_config::{KafkaSettings, TopicCreation};
 use db2stream_model::{Backoff, Code, Error, Result, Shutdown};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
-use super::recovery;
+use super::open_topics;
 use crate::channel::Channel;
 use crate::closing::Closing;
 use crate::cluster::{self, Cluster, POLL_INTERVAL, REQUEST_TIMEOUT, TopicSpec};
@@ -91,7 +91,7 @@ impl Topics {
         }
         let partitions = self.await_existence(topic, channel)?;
         if let Some(id) = &self.transactional_id {
-            recovery::check_first_use(channel, id, (topic, partitions), &self.shutdown)?;
+            open_topics::check_first_use(channel, id, (topic, partitions), &self.shutdown)?;
         }
         self.newly_used.push(topic.to_owned());
         Ok(self.learn_limit(topic))

@@ -7,6 +7,7 @@ pub(super) const SCHEMA: &str = "db2stream_schema";
 pub(super) const TABLE: &str = "db2stream_table";
 pub(super) const WRITER: &str = "db2stream_writer";
 pub(super) const RESEND: &str = "db2stream_resend";
+pub(super) const OPEN_TOPIC: &str = "db2stream_open_topic";
 
 /// The keys of one connector.
 #[derive(Clone)]
@@ -53,6 +54,17 @@ impl Keys {
         let member =
             (key.strip_prefix(self.start.as_bytes())).and_then(|it| it.strip_prefix(b",\""));
         member.is_some_and(|member| member.starts_with(RESEND.as_bytes()))
+    }
+
+    /// For the note that the topic had an open transaction.
+    pub fn open_topic(&self, topic: &str) -> String {
+        format!(r#"{},"{OPEN_TOPIC}":"{}"}}]"#, self.start, escaped(topic))
+    }
+
+    pub fn open_topic_of(&self, key: &str) -> Option<String> {
+        let partition = &serde_json::from_str::<Value>(key).ok()?[1];
+        let topic = partition[OPEN_TOPIC].as_str()?;
+        (self.open_topic(topic) == key).then(|| topic.to_owned())
     }
 
     /// Whether the key may be this connector's.

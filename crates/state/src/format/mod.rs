@@ -4,6 +4,7 @@ pub mod key;
 pub mod manifest;
 mod members;
 pub mod offset;
+pub mod open_topic;
 #[cfg(test)]
 mod schema;
 mod signals;

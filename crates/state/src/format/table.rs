@@ -20,6 +20,7 @@ pub(super) const VERSION: u64 = 3;
 pub(super) const STATE: &str = "state";
 pub(super) const DEFINITION: &str = "definition";
 pub(super) const COLUMNS: &str = "columns";
+pub(super) const ADDED_COLUMNS: &str = "added_columns";
 pub(super) const KEY: &str = "record_key";
 pub(super) const KEY_SINCE: &str = "record_key_since_ns";
 pub(super) const ALTERED: &str = "altered_ns";
@@ -194,11 +195,10 @@ pub fn encode(record: &TableRecord) -> String {
         out.put(KEEPS_DELETED, record.keeps_deleted_rows.then_some(true));
         out.put(OLD_KEYS, record.has_old_keys.then_some(true));
         out.put(DEFINITION, digest_text(record.definition));
-        let mut columns = String::with_capacity(8 * record.columns.len());
-        for column in record.columns.iter() {
-            let _ = write!(columns, "{:08x}", column.0);
+        out.put(COLUMNS, columns_text(&record.columns));
+        if !record.added_columns.is_empty() {
+            out.put(ADDED_COLUMNS, columns_text(&record.added_columns));
         }
-        out.put(COLUMNS, columns);
         let key = record.key.as_deref();
         let key = key.map(|key| {
             let formats = key.formats.iter();
@@ -271,6 +271,7 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
         has_old_keys: members.flag(OLD_KEYS)?,
         definition: reader.digest(DEFINITION)?,
         columns: members.optional(COLUMNS, columns)?.unwrap_or_default(),
+        added_columns: (members.optional(ADDED_COLUMNS, columns)?).unwrap_or_default(),
         key: members.optional(KEY, key)?,
         key_since_ns: members.optional(KEY_SINCE, Value::as_i64)?,
         altered_ns: [
@@ -455,6 +456,14 @@ fn known_rows(value: &Value) -> Option<KnownRows> {
 fn keys<T>(list: &Value, read: impl Fn(Key, i64) -> Option<T>) -> Option<Vec<T>> {
     let pair = |it: &Value| read(Key::parse(it.get(0)?.as_str()?)?, it.get(1)?.as_i64()?);
     list.as_array()?.iter().map(pair).collect()
+}
+
+fn columns_text(columns: &[ColumnDigest]) -> String {
+    let mut text = String::with_capacity(8 * columns.len());
+    for column in columns {
+        let _ = write!(text, "{:08x}", column.0);
+    }
+    text
 }
 
 fn columns(value: &Value) -> Option<Arc<[ColumnDigest]>> {

@@ -200,6 +200,10 @@ impl Reader {
             let event = Event::Quarantined(error, self.out.position());
             self.out.state.apply(&id, event);
         }
+        // Any table can have written to a topic that a field chooses.
+        if !self.aborted.is_empty() && self.settings.routes_by_field() {
+            (self.aborted).extend(self.tables.iter().map(|it| it.id().clone()));
+        }
         for id in std::mem::take(&mut self.aborted) {
             let detail = "its topic had an open transaction without a marker, which may have been a committed one (KAFKA-20734)";
             let after = self.out.state.position_of(&id).commit();

@@ -1,11 +1,12 @@
 //! Where a connector's records go, and Kafka as the usual one.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::Arc;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_kafka::{History, OffsetStore, Producer};
 use db2stream_model::{Error, Record, RecordSink, Result, Shutdown, TableId};
-use db2stream_state::Checkpoint;
+use db2stream_state::{Checkpoint, TableRecords};
 
 use crate::monitor::Monitor;
 
@@ -37,15 +38,16 @@ pub(crate) trait Destination: RecordSink {
     fn records_sent(&self) -> Option<u64>;
 }
 
-/// Topics that had an open transaction at their first use, and their tables.
-pub(crate) type OpenTopics = BTreeMap<String, BTreeSet<TableId>>;
-
 pub(crate) struct Kafka {
     producer: Producer,
     offsets: OffsetStore,
     history: Option<History>,
     /// The tables behind each topic.
     tables: HashMap<String, BTreeSet<TableId>>,
+    /// The topics in which an open transaction was aborted, until their tables' doubt is stored.
+    aborted: BTreeMap<String, BTreeSet<TableId>>,
+    /// The table records at the start. The first others that are stored have that doubt.
+    first_records: Option<Arc<TableRecords>>,
     monitor: Monitor,
 }
 
@@ -86,6 +88,8 @@ impl Kafka {
             watcher.note_acknowledged(flow.acknowledged, flow.silence);
         });
         let kafka = Self {
+            aborted: producer.aborted_topics(&offsets)?,
+            first_records: stored.as_ref().map(|it| Arc::clone(&it.tables)),
             producer,
             offsets,
             history,
@@ -105,20 +109,24 @@ impl Kafka {
         }
     }
 
-    /// Keeps the topics whose open transaction has been aborted, and returns their tables.
-    pub(crate) fn keep_aborted(&mut self, open: &mut OpenTopics) -> Result<BTreeSet<TableId>> {
-        for topic in Vec::from_iter(open.keys().cloned()) {
-            if !self.producer.has_aborted(&topic, &self.offsets)? {
-                open.remove(&topic);
-            }
-        }
-        Ok(open.values().flatten().cloned().collect())
+    /// The tables in whose topics an earlier writer's open transaction has been aborted.
+    pub(crate) fn aborted_tables(&self) -> BTreeSet<TableId> {
+        self.aborted.values().flatten().cloned().collect()
     }
 
-    /// The topic of tables at whose open transaction this producer has stopped.
-    pub(crate) fn open_topic(&self) -> Option<(String, BTreeSet<TableId>)> {
-        let topic = self.producer.open_topic()?;
-        Some((topic.to_owned(), self.tables.get(topic)?.clone()))
+    /// Tells the next producer whose records an open transaction may hold.
+    pub(crate) fn name_tables(&self) {
+        (self.producer).name_tables(|topic| self.tables.get(topic).cloned().unwrap_or_default());
+    }
+
+    fn forget_aborted(&mut self) -> Result<()> {
+        while let Some(topic) = self.aborted.first_entry()
+            && self.producer.stored().map(|it| &it.tables) != self.first_records.as_ref()
+        {
+            self.offsets.note_open_topic(topic.key(), None)?;
+            topic.remove();
+        }
+        Ok(())
     }
 
     fn show_topics(&mut self) {
@@ -148,6 +156,7 @@ impl Destination for Kafka {
 
     fn poll(&mut self) -> Result<()> {
         self.show_topics();
+        self.forget_aborted()?;
         self.producer.poll().map_err(|error| self.attribute(error))
     }
 

@@ -22,7 +22,7 @@ use crate::monitor::{EventCounters, Monitor};
 use crate::signals::with_remedy_for_signals;
 
 pub use destination::open_store;
-pub(crate) use destination::{Destination, Kafka, OpenTopics};
+pub(crate) use destination::{Destination, Kafka};
 pub(crate) use printer::Printer;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);

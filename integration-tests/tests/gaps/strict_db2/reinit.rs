@@ -48,6 +48,7 @@ fn rows_that_are_written_between_an_alter_and_its_reinit_get_the_new_column() ->
 fn a_change_from_before_a_column_with_a_default_lacks_it_and_a_later_null_stays() -> Result<()> {
     let mut pipeline = with_two_tables(strict(&[])?)?;
     pipeline.run_to_end()?;
+    let before = pipeline.offset()?;
     open_account(&mut pipeline, 4)?;
     pipeline.execute("ALTER TABLE $S.ACCOUNTS ADD COLUMN RATING INTEGER DEFAULT 7")?;
     pipeline.execute(&format!(
@@ -60,6 +61,15 @@ fn a_change_from_before_a_column_with_a_default_lacks_it_and_a_later_null_stays(
     assert_eq!(
         json!([events[3]["after"], events[4]["after"]]),
         json!([{"ID": 4, "BALANCE": 400}, {"ID": 5, "BALANCE": 500, "RATING": null}])
+    );
+
+    // A start that knows the column already, and reads the same changes.
+    pipeline.set_offset(&before)?;
+    let count = events.len();
+    pipeline.run_to_end()?;
+    assert_eq!(
+        pipeline.events(ACCOUNTS)?[count]["after"],
+        events[3]["after"]
     );
     Ok(())
 }

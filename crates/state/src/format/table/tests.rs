@@ -14,6 +14,9 @@ pub fn random_record(random: &mut fastrand::Rng) -> TableRecord {
         columns: (0..random.u8(..4))
             .map(|_| ColumnDigest(random.u32(..)))
             .collect(),
+        added_columns: (0..random.u8(..3))
+            .map(|_| ColumnDigest(random.u32(..)))
+            .collect(),
         key: random.bool().then(|| {
             Arc::new(RecordKey {
                 columns: vec!["A\"".into(), "é".into()],
