@@ -30,6 +30,7 @@ mod polling;
 mod pruning;
 mod quarantine;
 mod repairs;
+mod reselect;
 mod rest;
 mod restarts;
 mod resumed_snapshot;

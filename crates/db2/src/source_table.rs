@@ -5,7 +5,7 @@ pub(crate) mod row_filter;
 mod sample_key;
 mod user_query;
 
-use db2stream_config::TableFilter;
+use db2stream_config::{ReselectedColumn, TableFilter};
 use db2stream_model::{Error, Result, Row, Table, TableId, Targets};
 
 use self::row_filter::{RowFilter, admitted};
@@ -23,6 +23,8 @@ pub struct SourceTable {
     /// Every read leaves out the rows that fail the table's own predicate. Where targets have
     /// predicates too, a row comes with one more cell, which [`Self::targets_of`] takes off.
     pub row_filter: RowFilter,
+    /// What the reselect post processor may read again. No column of a key is among it.
+    pub reselected: Vec<ReselectedColumn>,
 }
 
 impl SourceTable {
@@ -79,7 +81,12 @@ impl SourceTable {
                 read_columns.push(index);
             }
         }
+        // Without a key no row can be found again, and a newer value in a key would move the record.
+        let candidates = read_columns.iter().filter(|index| {
+            !(record_key.is_empty() || record_key.contains(index) || table.key.contains(index))
+        });
         Ok(Some(Self {
+            reselected: filter.reselected(id, candidates.map(|&index| (index, names[index])))?,
             row_filter: RowFilter::of(&table, filter)?,
             table,
             record_key,

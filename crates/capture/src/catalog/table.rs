@@ -140,6 +140,7 @@ fn like_change_table(
             read_columns: key.clone(),
             table: Table::new(registration.source.clone(), columns, key),
             row_filter: Default::default(),
+            reselected: Vec::new(),
         }
     }))
 }

@@ -1,4 +1,4 @@
-//! Paired CD rows to finished changes: filters applied, taken keys resolved, large objects and
+//! Paired CD rows to finished changes: filters applied, taken keys resolved, looked-up values and
 //! commit times added. All parts of one change enter the batch together, so no checkpoint parts them.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,7 +13,7 @@ use db2stream_model::{
 
 use super::commit_times::CommitTimes;
 use super::kafka_keys::{KafkaKey, KafkaKeys};
-use super::large_objects::LargeObjects;
+use super::look_ups::LookUps;
 use super::paired::{Paired, update};
 use super::split::split;
 use super::taken_keys::TakenKeys;
@@ -36,7 +36,7 @@ pub(crate) struct Assembly {
     pub(super) kept_keys: BTreeSet<usize>,
     pub(super) hidden_keys: BTreeSet<usize>,
     keys: KafkaKeys,
-    objects: LargeObjects,
+    look_ups: LookUps,
     taken: TakenKeys,
     judges_transactions: bool,
     filter: Option<TransactionFilter>,
@@ -58,7 +58,7 @@ impl Assembly {
             start: Position::AfterCommit(Lsn::ZERO),
             kept_keys: BTreeSet::new(),
             hidden_keys: BTreeSet::new(),
-            objects: LargeObjects::new(settings),
+            look_ups: LookUps::new(settings),
             times: CommitTimes::new(&settings.capture.control_schema, filter.is_some()),
             keys: KafkaKeys::new(settings),
             taken: TakenKeys::default(),
@@ -76,7 +76,7 @@ impl Assembly {
     pub(crate) fn begin(&mut self, start: Position, bound: Bound) {
         (self.start, self.taken) = (start, TakenKeys::default());
         self.times.begin(bound);
-        self.objects.forget();
+        self.look_ups.forget();
         self.utc_offset_ns = bound.utc_offset_ns;
         self.filter.iter_mut().for_each(TransactionFilter::reset);
     }
@@ -197,8 +197,8 @@ impl Assembly {
             targets: Targets::ALL,
             unit_of_work: self.filter.as_ref().and_then(TransactionFilter::headers),
         };
-        let lacking = match change_table.filter(|it| LargeObjects::may_lack(it)) {
-            Some(table) => self.objects.find(
+        let lacking = match change_table.filter(|it| LookUps::may_lack(source, it)) {
+            Some(table) => self.look_ups.find(
                 connection,
                 (slot, source, table),
                 (commit, operation, later),
@@ -246,6 +246,7 @@ impl Assembly {
 
     pub(crate) fn report(&mut self, tables: &CapturedTables) {
         self.times.report(&self.left_out);
+        self.look_ups.misses.report(tables);
         for (slot, (count, commit)) in std::mem::take(&mut self.kept_by_look_up) {
             tracing::info!(
                 "From commit {commit} on, {count} rows of {} left a key that another row may have just taken. \

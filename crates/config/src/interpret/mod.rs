@@ -13,6 +13,7 @@ mod kafka;
 mod layers;
 mod names;
 mod old_names;
+mod post_processors;
 pub(crate) mod rest;
 mod signals;
 mod sources;

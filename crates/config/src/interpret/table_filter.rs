@@ -29,6 +29,7 @@ pub(super) fn read(reader: &mut Reader, database: &str) -> TableFilter {
             .boolean("capture.registered.views")
             .unwrap_or_default(),
         excludes_hidden: reader.boolean("column.exclude.hidden").unwrap_or_default(),
+        reselects: super::post_processors::read(reader),
     }
 }
 

@@ -3,7 +3,7 @@
 
 use db2stream_model::{Error, TableId};
 
-use super::{JavaRegex, RowFilters};
+use super::{JavaRegex, Reselect, RowFilters};
 
 /// How the names of `db2stream selftest`'s scratch tables start.
 pub const SELFTEST_PREFIX: &str = "DB2STREAM_SELFTEST_";
@@ -109,6 +109,8 @@ pub struct TableFilter {
     pub includes_views: bool,
     /// `column.exclude.hidden`.
     pub excludes_hidden: bool,
+    /// `post.processors`.
+    pub reselects: Vec<Reselect>,
 }
 
 impl TableFilter {

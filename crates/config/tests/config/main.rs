@@ -8,6 +8,7 @@ mod files;
 mod filters;
 mod generated;
 mod kafka;
+mod post_processors;
 mod published;
 mod signals;
 mod sources;

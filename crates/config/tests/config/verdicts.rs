@@ -128,7 +128,6 @@ fn a_missing_feature_is_refused_only_when_it_is_switched_on() {
         ("snapshot.locking.mode", "none", "custom"),
         ("snapshot.query.mode", "select_all", "custom"),
         ("converters", "", "isbn"),
-        ("post.processors", "", "reselect"),
         ("header.converter", "SimpleHeaderConverter", "JsonConverter"),
         ("producer.override.partitioner.ignore.keys", "false", "true"),
         (

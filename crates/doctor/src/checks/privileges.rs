@@ -116,6 +116,11 @@ fn table_needs(survey: &Survey<'_>, start: Start) -> Result<Vec<Need>> {
             ("the snapshot cannot read the rows", true)
         } else if change_table.is_some_and(|it| !it.flagged_columns.is_empty()) {
             ("large objects cannot be looked up", true)
+        } else if change_table.is_some() && !table.source.reselected.is_empty() {
+            let mut rules = (table.source.reselected.iter())
+                .flat_map(|it| it.if_null.into_iter().chain(it.if_unavailable));
+            let stops = rules.any(|it| it.must_find);
+            ("columns cannot be reselected", stops)
         } else {
             (
                 "a later snapshot, or an update that shifts keys or has a null large object, would stop the connector",

@@ -150,6 +150,7 @@ mod tests {
             record_key: record_key.into(),
             read_columns: vec![0, 1],
             row_filter: Default::default(),
+            reselected: Vec::new(),
         };
         Window::new(&source, rows(pairs), keeps)
     }

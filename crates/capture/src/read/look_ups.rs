@@ -1,29 +1,33 @@
 //! Values that a CD row lacks: large objects with only a change flag, those that an update has left
 //! alone, and LONG columns that are not logged. They come from the row's later changes or from the table.
+//! The same look-up serves the reselect post processor.
 
 use std::collections::HashMap;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::replication::{CdOperation, CdRow, ChangeTable};
 use db2stream_db2::{Connection, SourceTable};
-use db2stream_model::{Lsn, Operation, Result, Row, Rows, Targets, Value};
+use db2stream_model::{Lsn, Operation, Result, Row, Rows, Scope, Targets, Value};
 
 use super::paired::Later;
+use super::reselect::{self, Misses};
 
 /// The most keys that are looked up ahead of their turn, and what all tables' answers may hold.
 const KEYS_AHEAD: usize = 16;
 const ANSWER_BYTES: usize = 16 << 20;
 
-pub(super) struct LargeObjects {
+pub(super) struct LookUps {
     /// An old NULL must not make an update look unchanged, in case Capture keeps no old values at all.
     doubts_old_nulls: bool,
     /// By slot.
     answers: HashMap<usize, Answers>,
+    pub(super) misses: Misses,
 }
 
 /// Rows of the source table that were looked up in this window.
 #[derive(Default)]
 struct Answers {
+    key: Vec<usize>,
     columns: Vec<usize>,
     keys: Rows,
     rows: Vec<Option<Rows>>,
@@ -37,28 +41,33 @@ pub(super) struct Lacking<'a> {
     old: Vec<usize>,
     /// Those of `old` in which NULL stays if the new value is NULL too.
     old_if_not_null: Vec<usize>,
+    /// The columns of the new image that take the table's value if its row is found.
+    reselected: Vec<usize>,
     /// The table's row. It is found by key, so it may be newer than the change.
     current: Rows,
 }
 
-impl LargeObjects {
+impl LookUps {
     pub(super) fn new(settings: &ConnectorSettings) -> Self {
         Self {
             doubts_old_nulls: settings.formats().any(|it| it.skip_messages_without_change),
             answers: HashMap::new(),
+            misses: Misses::default(),
         }
     }
 
     /// An answer from before a bound could be older than a change up to it.
     pub(super) fn forget(&mut self) {
         self.answers.clear();
+        self.misses.unreadable.clear();
     }
 
     #[inline]
-    pub(super) fn may_lack(table: &ChangeTable) -> bool {
+    pub(super) fn may_lack(source: &SourceTable, table: &ChangeTable) -> bool {
         !(table.flagged_columns.is_empty()
             && table.held_columns.is_empty()
-            && table.unlogged_columns.is_empty())
+            && table.unlogged_columns.is_empty()
+            && source.reselected.is_empty())
     }
 
     /// `None` if the change is whole. Without `is_new_wanted`, no target gets its new image.
@@ -118,38 +127,91 @@ impl LargeObjects {
                 (false, _) => {}
             }
         }
-        let unknown = lacking.new.iter().filter(|it| it.1.is_none());
-        let mut columns = Vec::from_iter(unknown.map(|it| it.0));
-        if let Some(after) = latest.filter(|row| {
-            is_new_wanted && !columns.is_empty() && !key.is_empty() && row.has_values(key)
-        }) {
-            // Where rows can share the key, the rest must show that it is this one.
-            let others = match source.table.is_unique(key) {
-                true => &[][..],
-                false => &table.comparable_columns,
-            };
-            columns.extend(others);
-            let found =
-                self.look_up(connection, (slot, source), (key, &columns), (after, later))?;
-            if let Some(found) = found.filter(|it| it.agrees(after, others)) {
-                lacking.current.push_row(found);
-            }
+        if let Some((after, latest)) = after.zip(latest).filter(|_| is_new_wanted) {
+            let change = (commit, after, latest, later);
+            self.fetch(connection, (slot, source, table), key, change, &mut lacking)?;
         }
-        Ok((!lacking.new.is_empty() || !lacking.old.is_empty()).then_some(lacking))
+        let is_whole =
+            lacking.new.is_empty() && lacking.old.is_empty() && lacking.current.is_empty();
+        Ok((!is_whole).then_some(lacking))
     }
 
-    /// The same statement asks for the next rows that are likely to lack these columns too.
+    /// Reads the table's row if the change wants any of its values. `latest` has its newest known key.
+    fn fetch<'a>(
+        &mut self,
+        connection: &mut Connection,
+        (slot, source, table): (usize, &SourceTable, &ChangeTable),
+        key: &[usize],
+        (commit, after, latest, later): (Lsn, Row<'a>, Row<'a>, Later<'a>),
+        lacking: &mut Lacking<'a>,
+    ) -> Result<()> {
+        let (reselected, rule) = reselect::wanted(source, |column| {
+            let lacked = lacking.new.iter().find(|it| it.0 == column);
+            lacked.map_or(after.get(column), |it| it.1.unwrap_or(Value::Unavailable))
+        });
+        let unknown = lacking.new.iter().filter(|it| it.1.is_none());
+        let mut columns = Vec::from_iter(unknown.map(|it| it.0));
+        // The post processor's settings never weaken a look-up that is due without it.
+        let sole_rule = rule.filter(|_| columns.is_empty());
+        let is_optional = sole_rule.is_some_and(|it| !it.must_find);
+        let key = match sole_rule.is_some_and(|it| it.by_record_key) {
+            true => &source.record_key,
+            false => key,
+        };
+        columns.extend(&reselected);
+        if columns.is_empty()
+            || key.is_empty()
+            || is_optional && self.misses.unreadable.contains(&slot)
+        {
+            return Ok(());
+        }
+        columns.extend(reselect::likely(source));
+        // Where rows can share the key, the rest must show that it is this one.
+        let mut others = Vec::new();
+        if !source.table.is_unique(key) {
+            others.extend((table.comparable_columns.iter()).filter(|it| !reselected.contains(it)));
+        }
+        let found = match latest.has_values(key) {
+            true => {
+                let columns = (key, &columns[..], &others[..]);
+                self.look_up(connection, (slot, source), columns, (latest, later))
+            }
+            false => Ok(None),
+        };
+        match (found, rule) {
+            (Ok(Some(row)), _) if row.agrees(latest, &others) => {
+                lacking.current.push_row(row);
+                lacking.reselected = reselected;
+            }
+            (Ok(None), Some(rule)) => self.misses.row_is_gone((slot, source), commit, rule)?,
+            (Ok(_), _) => {}
+            (Err(error), _) if is_optional && error.scope() == Scope::Table => {
+                self.misses.table_is_unreadable(slot, &error);
+            }
+            (Err(error), _) => return Err(error),
+        }
+        Ok(())
+    }
+
+    /// The same statement asks for the next rows that lack one of `lacked` too.
     fn look_up(
         &mut self,
         connection: &mut Connection,
         (slot, source): (usize, &SourceTable),
-        (key, columns): (&[usize], &[usize]),
+        (key, lacked, others): (&[usize], &[usize], &[usize]),
         (row, later): (Row<'_>, Later<'_>),
     ) -> Result<Option<Row<'_>>> {
-        let known = self.answers.get(&slot).and_then(|answers| {
-            let place = answers.keys.iter().position(|it| it.agrees(row, key));
-            place.filter(|_| columns.iter().all(|it| answers.columns.contains(it)))
-        });
+        let mut columns = [lacked, others].concat();
+        columns.sort_unstable();
+        columns.dedup();
+        let known = self
+            .answers
+            .get(&slot)
+            .filter(|it| it.key == key)
+            .and_then(|answers| {
+                let place = answers.keys.iter().position(|it| it.agrees(row, key));
+                place.filter(|_| columns.iter().all(|it| answers.columns.contains(it)))
+            });
         if known.is_none() {
             self.answers.remove(&slot);
             let held = self
@@ -160,11 +222,12 @@ impl LargeObjects {
                 self.answers.clear();
             }
             let next = later.rows().filter(|it| {
-                it.operation != CdOperation::Delete && !has_value(it.values, columns[0])
+                it.operation != CdOperation::Delete
+                    && lacked.iter().any(|&at| !has_value(it.values, at))
             });
             let wanted = std::iter::once(row).chain(next.map(|it| it.values));
             let wanted = Vec::from_iter(wanted.take(KEYS_AHEAD));
-            let rows = source.look_up_many_by(connection, key, &wanted, columns)?;
+            let rows = source.look_up_many_by(connection, key, &wanted, &columns)?;
             let mut keys = Rows::default();
             for row in &wanted[..rows.len()] {
                 let cell = |at| {
@@ -176,10 +239,10 @@ impl LargeObjects {
                 };
                 keys.push_values((0..row.width()).map(cell));
             }
-            let columns = columns.to_vec();
             (self.answers).insert(
                 slot,
                 Answers {
+                    key: key.to_vec(),
                     columns,
                     keys,
                     rows,
@@ -277,7 +340,10 @@ impl Lacking<'_> {
             |row: Row<'_>, is_new: bool| {
                 completed.push_values(row.values().enumerate().map(
                     |(column, value)| match is_new {
-                        true => new_value(column).unwrap_or(value),
+                        true => match current.filter(|_| self.reselected.contains(&column)) {
+                            Some(row) => row.get(column),
+                            None => new_value(column).unwrap_or(value),
+                        },
                         false if is_old_unknown(column) => Value::Unavailable,
                         false => value,
                     },
