@@ -139,8 +139,8 @@ fn fields_are_replaced_inserted_extracted_masked_and_cast() {
             r#"{"ID":1,"NAME":"","STOCK":null}"#,
         ),
         (
-            "MaskField$Value; fields=ID,NAME; replacement=9",
-            r#"{"ID":9,"NAME":"9","STOCK":null}"#,
+            "MaskField$Value; fields=STOCK,NAME; replacement=9; replace.null.with.default=true",
+            r#"{"ID":1,"NAME":"9","STOCK":9}"#,
         ),
         (
             "Cast$Value; spec=ID:string,STOCK:float64; replace.null.with.default=true",
@@ -269,6 +269,18 @@ fn transforms_meet_heartbeats_too() {
             .cause()
             .ends_with("transform t0: there is no field ID, only serverName")
     );
+}
+
+#[test]
+fn a_mask_of_a_value_that_the_key_shows_is_refused() {
+    let refusal = shop(&[UNWRAP, "MaskField$Value; fields=ID"]).refusal(&item(1, "pen"));
+    assert!(refusal.contains("the key would have it"), "{refusal}");
+    let steps = [
+        UNWRAP,
+        "ValueToKey; fields=NAME",
+        "MaskField$Value; fields=NAME",
+    ];
+    assert!(shop(&steps).refusal(&item(1, "pen")).contains("masks NAME"));
 }
 
 #[test]

@@ -2,12 +2,13 @@
 //! is done once, to its schemas and expressions.
 
 mod fields;
+mod masks;
 mod retype;
 mod router;
 mod step;
 mod unwrap;
 
-use db2stream_config::transforms::{FieldEdit, Predicate, Side, Transform, TransformKind};
+use db2stream_config::transforms::{Predicate, Side, Transform, TransformKind};
 use db2stream_model::{Error, Result};
 
 use self::step::{Effect, Routes};
@@ -32,14 +33,17 @@ pub(crate) fn apply(
     if let Some(delete) = delete {
         draft.headers = headers_left_by(chain, delete)?;
     }
-    let mut routes = routes.iter();
+    let (mut routes, mut masked) = (routes.iter(), masks::Masked::default());
     for transform in chain {
+        let columns = masks::columns_of(transform, &draft);
         match apply_one(transform, &mut draft, &mut routes)? {
+            Effect::Rewritten if !columns.is_empty() => masked.add(transform, columns),
             Effect::None | Effect::Rewritten => {}
             Effect::Dropped => return Ok(Outcome::Dropped),
             Effect::RoutedBy(scalar) => return Ok(Outcome::RoutedBy(scalar)),
         }
     }
+    masked.refuse_in_key(&draft)?;
     Ok(Outcome::Kept(Box::new(draft)))
 }
 
@@ -54,45 +58,6 @@ pub(crate) fn on_any_route(chain: &[Transform], draft: Draft) -> Option<Draft> {
             Outcome::Dropped => return None,
         }
     }
-}
-
-/// Kafka's transforms do not reach into an envelope, and take a name only in its own letter case.
-fn refuse_clear_columns(edit: &FieldEdit, node: &Node) -> Result<()> {
-    let (FieldEdit::Mask { fields: hidden, .. }
-    | FieldEdit::Replace {
-        exclude: hidden, ..
-    }) = edit
-    else {
-        return Ok(());
-    };
-    let (rows, why) = match unwrap::is_envelope(node) {
-        true => (
-            Vec::from_iter(
-                ["before", "after"]
-                    .iter()
-                    .filter_map(|image| node.field(image)),
-            ),
-            "it only sees the envelope's own fields",
-        ),
-        false => (vec![node.clone()], "letter case counts"),
-    };
-    let mut columns = Vec::from_iter(rows.iter().filter_map(Node::fields).flatten());
-    columns.retain(|(_, field)| field.expr.scalars().iter().any(|it| it.column().is_some()));
-    columns.retain(|(column, _)| !(hidden.contains(column) && node.field(column).is_some()));
-    for named in hidden.iter().filter(|name| node.field(name).is_none()) {
-        let bare = named
-            .trim_start_matches("before.")
-            .trim_start_matches("after.");
-        if let Some((column, _)) = columns.iter().find(|it| it.0.eq_ignore_ascii_case(bare)) {
-            return Err(Error::permanent(
-                format!(
-                    "it names {named}, but would leave column {column} in clear, because {why}"
-                ),
-                "Name the column exactly, after an ExtractNewRecordState, or use column.exclude.list.",
-            ));
-        }
-    }
-    Ok(())
 }
 
 /// In Debezium a tombstone shares its list of headers with its delete. So it also gets those that
@@ -140,7 +105,7 @@ fn apply_one(transform: &Transform, draft: &mut Draft, routes: &mut Routes<'_>) 
                 Side::Value => &mut draft.value,
             };
             match payload {
-                Some(node) => refuse_clear_columns(edit, node)
+                Some(node) => masks::refuse_clear_columns(edit, node)
                     .and_then(|()| fields::edit(edit, &context, node))
                     .map(|edited| {
                         *node = edited;
