@@ -521,6 +521,8 @@ fn the_drivers_files_for_other_programs_change_nothing_or_are_refused() -> Resul
     let past = [("CURRENT TEMPORAL SYSTEM_TIME", "'2020-01-01'")];
     let refused = cfg("<specialregisters>\nLINES</specialregisters>\n", &past, 1)?;
     assert_mentions(&refused.log(), &[past[0].0, "DB2DSDRIVER_CFG_PATH"]);
-    assert_mentions(&ini("CurrentRefreshAge=ANY", 1)?.log(), &["db2cli.ini"]);
+    for line in ["CurrentRefreshAge=ANY", "CurrentSchema=OTHER"] {
+        assert_mentions(&ini(line, 1)?.log(), &["db2cli.ini"]);
+    }
     Ok(())
 }

@@ -23,14 +23,19 @@ const REFUSED: [&str; 13] = [
     "SQLCODEMAP",
 ];
 
-pub(super) fn check(database: &str) -> Result<()> {
+/// These choose the table that a select override names without its schema.
+const SCHEMAS: [&str; 3] = ["CURRENTSCHEMA", "CURRENT SCHEMA", "CURRENTSQLID"];
+
+/// With `has_schema`, the connection string has a `CurrentSchema`, which outweighs the files'.
+pub(super) fn check(database: &str, has_schema: bool) -> Result<()> {
+    let refused = || REFUSED.iter().chain(&SCHEMAS[usize::from(has_schema)..]);
     let database = database.to_uppercase();
     let check = |variable: &str, file: &str, names: fn(&str, &str) -> Vec<String>| {
         let Some((path, text)) = read(variable, file) else {
             return Ok(());
         };
         let mut names = names(&text.to_uppercase(), &database).into_iter();
-        match names.find(|name| REFUSED.iter().any(|part| name.contains(part))) {
+        match names.find(|name| refused().any(|part| name.contains(part))) {
             None => Ok(()),
             Some(name) => Err(Error::permanent(
                 format!(

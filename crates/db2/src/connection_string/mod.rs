@@ -48,7 +48,8 @@ const DEFAULTS: [(&str, &str); 3] = [
 ];
 
 pub(crate) fn build(settings: &DatabaseSettings, certificates: Option<&Path>) -> Result<Secret> {
-    driver_files::check(&settings.name)?;
+    let has_schema = (settings.keywords.iter()).any(|(keyword, _)| keyword == "CurrentSchema");
+    driver_files::check(&settings.name, has_schema)?;
     let port = settings.port.to_string();
     let certificates = certificates.map(Path::to_string_lossy);
     let address = [
