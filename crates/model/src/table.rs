@@ -149,6 +149,12 @@ impl Column {
         }
     }
 
+    /// What rows that are older than the column have in it, unless that is NULL.
+    pub fn value_of_older_rows(&self) -> Option<&str> {
+        let text = self.implicit_value.as_ref().or(self.default.as_ref())?;
+        Some(text.trim()).filter(|text| !text.eq_ignore_ascii_case("NULL"))
+    }
+
     /// The type as DDL spells it, with its string units.
     pub fn declared_type(&self) -> String {
         let spelled = self.data_type.to_string();

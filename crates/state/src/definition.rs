@@ -3,6 +3,7 @@
 //! They are stored, so their input is spelled out here and must stay as it is.
 
 use std::fmt::Write;
+use std::ops::Range;
 
 use db2stream_model::{Column, DataType, Table};
 use xxhash_rust::xxh3::xxh3_64;
@@ -200,6 +201,14 @@ impl RecordKey {
 /// A digest of a column's name, so that a wide table's record stays small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ColumnDigest(pub u32);
+
+/// A column that came to the CD table after its first rows, or has not come yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AddedColumn {
+    pub name: ColumnDigest,
+    /// The commit times, in the server's nanoseconds, of the changes that may lack its value.
+    pub lacking_ns: Range<i64>,
+}
 
 impl ColumnDigest {
     pub fn of(column: &Column) -> Self {

@@ -22,7 +22,7 @@ mod tests;
 mod transitions;
 
 pub use checkpoint::{Checkpoint, TableRecords};
-pub use definition::{ColumnDigest, Digest, KeyFormat, RecordKey, SnapshotShape};
+pub use definition::{AddedColumn, ColumnDigest, Digest, KeyFormat, RecordKey, SnapshotShape};
 pub use known_rows::{KnownRows, SampleKey};
 pub use offset::{Offset, SnapshotState};
 pub use policy::{Cause, Policy, Reason, Response};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use db2stream_model::{KeyRange, Lsn, Position};
 
-use crate::{Cause, ColumnDigest, Digest, KnownRows, RecordKey, Repair};
+use crate::{AddedColumn, Cause, ColumnDigest, Digest, KnownRows, RecordKey, Repair};
 
 /// The two states that interrupt another hold the one that follows them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -167,8 +167,7 @@ pub struct TableRecord {
     /// When it and its CD table were last altered, in the server's nanoseconds.
     pub altered_ns: [Option<i64>; 2],
     pub columns: Arc<[ColumnDigest]>,
-    /// The nullable columns with a default that were added to it. Older CD rows lack their values.
-    pub added_columns: Arc<[ColumnDigest]>,
+    pub added_columns: Arc<[AddedColumn]>,
     pub key: Option<Arc<RecordKey>>,
     /// Changes from before this time, in UTC, may be from before the key was unique.
     pub key_since_ns: Option<i64>,

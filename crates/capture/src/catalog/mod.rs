@@ -1,5 +1,6 @@
 //! The captured tables, kept in step with the catalog and the register.
 
+mod added_columns;
 mod control_tables;
 mod key_formats;
 mod mirrored_ddl;

@@ -8,6 +8,7 @@ use db2stream_db2::{Connection, SourceTable, catalog};
 use db2stream_model::{Code, Error, Result, Table, TableId};
 use db2stream_state::{ColumnDigest, Digest, RecordKey, TableRecord};
 
+use super::added_columns::AddedColumns;
 use super::key_formats::KeyFormats;
 use super::mirrored_ddl;
 
@@ -21,8 +22,7 @@ pub struct CapturedTable {
     pub(crate) is_readable: bool,
     /// The CD table, or a view's CD views. Empty without a registration or a CD table.
     pub(crate) parts: Vec<Arc<ChangeTable>>,
-    /// Nullable columns with a default that were added to it. Older CD rows lack their values.
-    pub(crate) added_columns: Vec<usize>,
+    pub(crate) added_columns: AddedColumns,
     pub(crate) definition: Digest,
     pub(crate) columns: Arc<[ColumnDigest]>,
     pub(crate) key: Arc<RecordKey>,
@@ -45,6 +45,17 @@ impl CapturedTable {
         self.is_capturing()
             && table.is_unique(key)
             && !primary_key.is_some_and(|own| own.iter().all(|column| key.contains(column)))
+    }
+
+    /// At this time of the server. INCLUDE LONGVAR COLUMNS may have come with the last ALTER.
+    pub(crate) fn logged_long_columns_at(&self, local_ns: i64) -> bool {
+        let logged = |it: &Registration| it.logs_long_columns && it.altered[0] <= Some(local_ns);
+        self.registration
+            .as_ref()
+            .is_some_and(|it| match it.is_view() {
+                true => it.view_parts.iter().all(|part| logged(&part.base)),
+                false => logged(it),
+            })
     }
 
     pub fn change_table(&self) -> Option<&ChangeTable> {
@@ -94,21 +105,9 @@ impl CapturedTable {
             .map(|registration| ChangeTable::load(connection, registration, &source))
             .transpose()?;
         let parts = change_table.iter().flat_map(ChangeTable::parts);
-        let is_added = |&at: &usize| {
-            let column = &source.table.columns[at];
-            let digest = ColumnDigest::of(column);
-            let is_new = |it: &TableRecord| !it.columns.is_empty() && !it.columns.contains(&digest);
-            column.nullable
-                && column.default.as_deref().is_some_and(|it| it != "NULL")
-                && record.is_some_and(|it| is_new(it) || it.added_columns.contains(&digest))
-        };
+        let captured = registration.zip(change_table.as_ref());
         Ok(Some(Self {
-            added_columns: source
-                .read_columns
-                .iter()
-                .copied()
-                .filter(is_added)
-                .collect(),
+            added_columns: AddedColumns::find(&source, captured, record),
             slot,
             registration: registration.cloned(),
             is_signal_table: filter.is_signal_table(id),

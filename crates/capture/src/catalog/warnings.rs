@@ -87,6 +87,7 @@ pub(super) fn about(entry: &CapturedTable) {
     for column in change_table
         .missing_columns
         .iter()
+        .filter(|&&column| !entry.source.reselected.iter().any(|it| it.index == column))
         .map(|&column| &table.columns[column])
     {
         tracing::warn!(
@@ -107,7 +108,10 @@ pub(super) fn about(entry: &CapturedTable) {
              looked up. Changes carry unavailable.value.placeholder in their place."
         );
     }
-    if !change_table.unlogged_columns.is_empty() && !registration.is_view() {
+    if !(change_table.long_columns.is_empty()
+        || registration.logs_long_columns
+        || registration.is_view())
+    {
         tracing::warn!(
             "{id} has LONG columns that Db2 may not log, so a NULL in them is looked up in the table. Run \
              ALTER TABLE {} DATA CAPTURE CHANGES INCLUDE LONGVAR COLUMNS and reinit Capture.",

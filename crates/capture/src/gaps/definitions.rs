@@ -11,7 +11,7 @@ use db2stream_state::{Cause, ColumnDigest, Event, Reason, TableRecord, TableStat
 use super::detector::GapDetector;
 use super::finding::Finding;
 use super::rules::why_not_captured;
-use crate::catalog::CapturedTable;
+use crate::catalog::{CapturedTable, if_allowed};
 
 /// How a table without a record is taken.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,6 +42,10 @@ impl GapDetector<'_> {
     ) -> Result<CatalogChanges> {
         // All that can fail goes first, so that no announcement is lost with it.
         let unread = self.dropped_with_unread_changes(connection)?;
+        let inherited_ns = match (unknown, self.bound) {
+            (UnknownTable::Inherited, Some(bound)) => self.time_of_offset(connection, bound)?,
+            _ => None,
+        };
         let has_ddl = self
             .tables
             .iter()
@@ -82,6 +86,7 @@ impl GapDetector<'_> {
                     (tables.control.floor(id)).filter(|_| unknown != UnknownTable::Inherited);
                 let first_sight = known.is_none().then_some(unknown);
                 update.begin(&mut record, first_sight, floor);
+                update.find_alter_since(inherited_ns.filter(|_| known.is_none()));
             }
             match entry {
                 Some(entry) if !unread.contains(id) => {
@@ -100,6 +105,16 @@ impl GapDetector<'_> {
         }
         changes.findings.extend(reinitialized);
         Ok(changes)
+    }
+
+    /// When the offset's commit was made, or the next that is still known, in the server's nanoseconds.
+    fn time_of_offset(&self, connection: &mut Connection, bound: Bound) -> Result<Option<i64>> {
+        let (control, from) = (
+            &self.tables.reader.control,
+            self.checkpoint.offset.position.commit(),
+        );
+        let first = if_allowed(control.commit_times(connection, from, bound, 1))?;
+        Ok((first.first()).map(|it| it.time_ns.saturating_add(bound.utc_offset_ns)))
     }
 
     /// When its CD table was made or altered, or its registration activated, if its record does not know that yet.
@@ -182,6 +197,24 @@ impl Update<'_> {
         self.changes.findings.push(finding);
     }
 
+    /// Debezium's offset has no record by which an ALTER since then would be noticed.
+    fn find_alter_since(&mut self, offset_ns: Option<i64>) {
+        /// Registering a table alters its new CD table within this time.
+        const REGISTERING_NS: i64 = 1_000_000_000;
+        if let Some((registration, offset_ns)) = self.registration.zip(offset_ns)
+            && let (Some(created_ns), Some(altered_ns)) =
+                (registration.change_table_created, registration.altered[1])
+            && registration.is_capturing()
+            && altered_ns > offset_ns
+            && (created_ns < offset_ns || altered_ns.saturating_sub(created_ns) > REGISTERING_NS)
+        {
+            self.find(
+                Reason::Altered,
+                "its CD table was altered after Debezium's offset",
+            );
+        }
+    }
+
     /// Settles from where on the table's changes are due. `first_sight` unless it has a record.
     fn begin(
         &mut self,
@@ -254,10 +287,7 @@ impl Update<'_> {
             return;
         }
         record.definition = entry.definition;
-        let added = entry.added_columns.iter().map(|&at| entry.columns[at]);
-        if !added.clone().eq(record.added_columns.iter().copied()) {
-            record.added_columns = added.collect();
-        }
+        record.added_columns = entry.added_columns.stored.clone();
         let altered_ns = self.registration.map_or([None; 2], |it| it.altered);
         let has_sent_nothing = matches!(record.state.last(), TableState::NotCaptured(it) if it.reason == Reason::NewTable);
         let Some(key) = record.key.clone().filter(|_| !has_sent_nothing) else {

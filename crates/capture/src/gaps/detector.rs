@@ -86,16 +86,27 @@ impl<'a> GapDetector<'a> {
         findings.collect()
     }
 
-    fn finding(&self, connection: &mut Connection, id: &TableId, mut gap: Gap) -> Result<Finding> {
+    fn finding(
+        &mut self,
+        connection: &mut Connection,
+        id: &TableId,
+        mut gap: Gap,
+    ) -> Result<Finding> {
         let after = self.checkpoint.position_of(id).commit();
         gap = match (gap, self.bound) {
             (gap @ (Gap::Pruned { oldest } | Gap::Restarted { oldest }), Some(bound)) => {
                 (self.explain_by_signals(connection, id, (after, oldest), bound)?).unwrap_or(gap)
             }
-            (Gap::NewestMissing { newest }, Some(bound))
-                if self.was_own_commit(connection, id, newest, bound)? =>
-            {
-                Gap::Emptied { last_row: newest }
+            (Gap::NewestMissing { newest }, Some(bound)) => {
+                let is_own = self.was_own_commit(connection, id, newest, bound)?;
+                match (
+                    is_own,
+                    self.may_be_set_by_reinit(connection, newest, bound)?,
+                ) {
+                    (true, false) => Gap::Emptied { last_row: newest },
+                    (false, true) => Gap::SetByReinit { newest },
+                    _ => Gap::NewestMissing { newest },
+                }
             }
             (gap, _) => gap,
         };
@@ -103,7 +114,7 @@ impl<'a> GapDetector<'a> {
         match gap {
             Gap::Resumed(cause) => (finding.cause, finding.is_resumption) = (cause, true),
             Gap::StartedAgain { oldest } => finding.emptied_to = Some(oldest),
-            Gap::Emptied { .. } | Gap::NewestMissing { .. } => {
+            Gap::Emptied { .. } | Gap::NewestMissing { .. } | Gap::SetByReinit { .. } => {
                 let registration = self.tables.control.registrations.get(id);
                 finding.emptied_to = registration.and_then(|it| it.newest);
             }

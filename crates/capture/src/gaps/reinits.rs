@@ -5,15 +5,17 @@ use std::time::{Duration, Instant};
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Result, TableId};
+use db2stream_model::{Lsn, Result, TableId};
 use db2stream_state::Reason;
 
 use super::detector::GapDetector;
 use super::finding::Finding;
+use crate::catalog::if_allowed;
 
 /// Each check scans the trace, so they are close together only while a DBA is likely to be at work.
 const CHECK_INTERVAL: Duration = Duration::from_secs(3);
 const LATE_CHECK_INTERVAL: Duration = Duration::from_secs(300);
+const SAME_CHECK: Duration = Duration::from_millis(200);
 const MINUTE_NS: i64 = 60_000_000_000;
 /// After this, a reinit is taken to have happened: IBM's default TRACE_LIMIT, or where the trace may
 /// not be read, the time that a DBA needs.
@@ -74,6 +76,27 @@ impl GapDetector<'_> {
         };
         known.last_ns >= Some(since_ns)
             || (self.bound).is_some_and(|it| it.local_ns().saturating_sub(since_ns) > wait_ns)
+    }
+
+    /// Whether the last reinit came after this commit, and before any later one that Capture has recorded.
+    pub(super) fn may_be_set_by_reinit(
+        &mut self,
+        connection: &mut Connection,
+        commit: Lsn,
+        bound: Bound,
+    ) -> Result<bool> {
+        // Many tables can ask in one check.
+        let is_stale = |at: Instant| at.elapsed() >= SAME_CHECK;
+        self.read_reinits(connection, self.tables.reinits.checked.is_none_or(is_stale))?;
+        let Some(reinit_ns) = self.tables.reinits.last_ns else {
+            return Ok(false);
+        };
+        let reinit_ns = reinit_ns.saturating_sub(bound.utc_offset_ns);
+        let control = &self.tables.reader.control;
+        let units = if_allowed(control.commit_times(connection, commit, bound, 2))?;
+        Ok(units
+            .iter()
+            .all(|it| (it.commit == commit) == (it.time_ns <= reinit_ns)))
     }
 
     /// The tables whose wait is over.

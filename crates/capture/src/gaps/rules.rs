@@ -29,6 +29,10 @@ pub(super) enum Gap {
     NewestMissing {
         newest: Lsn,
     },
+    /// The same, where a reinit has followed that commit, and another table may have had it.
+    SetByReinit {
+        newest: Lsn,
+    },
     /// A CAPSTART has moved CD_OLD_SYNCHPOINT, and no CAPSTOP came before it.
     StartedAgain {
         oldest: Lsn,
@@ -51,6 +55,7 @@ impl Gap {
             Self::ColdStart { .. } => Reason::ColdStart,
             Self::Restarted { .. } | Self::Recreated => Reason::NotCaptured,
             Self::NewestMissing { .. } | Self::StartedAgain { .. } => Reason::AmbiguousRegistration,
+            Self::SetByReinit { .. } => Reason::Altered,
             Self::Resumed(cause) => cause.reason,
         }
     }
@@ -85,6 +90,9 @@ impl fmt::Display for Gap {
                 f,
                 "its CD table lacks commit {newest} (CD_NEW_SYNCHPOINT), as after a reinit or if rows were deleted"
             ),
+            Self::SetByReinit { newest } => {
+                write!(f, "a reinit has moved its CD_NEW_SYNCHPOINT to {newest}")
+            }
             Self::StartedAgain { oldest } => {
                 write!(f, "it got a CAPSTART at {oldest} while it was active")
             }

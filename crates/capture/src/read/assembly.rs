@@ -7,9 +7,7 @@ use std::sync::Arc;
 use db2stream_config::{ConnectorSettings, LeftOut, LeftOutBy};
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{
-    Change, ChangeBatch, Lsn, Operation, Position, Result, Row, Rows, Targets, Value,
-};
+use db2stream_model::{Change, ChangeBatch, Lsn, Operation, Position, Result, Row, Rows, Targets};
 
 use super::commit_times::CommitTimes;
 use super::kafka_keys::{KafkaKey, KafkaKeys};
@@ -180,13 +178,13 @@ impl Assembly {
             return Ok(last);
         }
         let time_ns = self.times.of(connection, commit, change_table)?;
-        let is_after_alter = || {
-            let altered_ns = entry.registration.as_ref().and_then(|it| it.altered[1]);
-            Some(time_ns.saturating_add(self.utc_offset_ns)) >= altered_ns
-        };
-        let operation = match entry.added_columns.is_empty() || is_after_alter() {
-            true => operation,
-            false => without_nulls_in(&entry.added_columns, operation, &mut self.before_alter),
+        let (added, local_ns) = (
+            &entry.added_columns,
+            time_ns.saturating_add(self.utc_offset_ns),
+        );
+        let operation = match added.concern(local_ns) {
+            true => added.leave_out((operation, local_ns), &mut self.before_alter),
+            false => operation,
         };
         let change = Change {
             table: slot,
@@ -202,7 +200,10 @@ impl Assembly {
                 connection,
                 (slot, source, table),
                 (commit, operation, later),
-                !reach.after.is_empty(),
+                (
+                    !reach.after.is_empty(),
+                    entry.logged_long_columns_at(local_ns),
+                ),
             )?,
             None => None,
         };
@@ -261,21 +262,4 @@ impl Assembly {
             );
         }
     }
-}
-
-/// A NULL that ALTER TABLE has put into an older CD row is no value of the source row.
-#[cold]
-fn without_nulls_in<'r>(
-    columns: &[usize],
-    operation: Operation<Row<'_>>,
-    rows: &'r mut Rows,
-) -> Operation<Row<'r>> {
-    rows.clear();
-    let copied = operation.map(|row| {
-        rows.push_values(row.values().enumerate().map(|(column, value)| match value {
-            Value::Null if columns.contains(&column) => Value::Absent,
-            _ => value,
-        }))
-    });
-    copied.map(|index| rows.row(index))
 }

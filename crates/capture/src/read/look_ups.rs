@@ -66,7 +66,7 @@ impl LookUps {
     pub(super) fn may_lack(source: &SourceTable, table: &ChangeTable) -> bool {
         !(table.flagged_columns.is_empty()
             && table.held_columns.is_empty()
-            && table.unlogged_columns.is_empty()
+            && table.long_columns.is_empty()
             && source.reselected.is_empty())
     }
 
@@ -76,7 +76,7 @@ impl LookUps {
         connection: &mut Connection,
         (slot, source, table): (usize, &SourceTable, &ChangeTable),
         (commit, operation, later): (Lsn, Operation<Row<'a>>, Later<'a>),
-        is_new_wanted: bool,
+        (is_new_wanted, logs_long_columns): (bool, bool),
     ) -> Result<Option<Lacking<'a>>> {
         let (before, after, is_update) = match operation {
             Operation::Read { after, .. } | Operation::Create { after } => {
@@ -95,7 +95,7 @@ impl LookUps {
             lacking.old.push(column);
             lacking.new.push((column, None));
         }
-        for &column in &table.unlogged_columns {
+        for &column in table.long_columns.iter().filter(|_| !logs_long_columns) {
             lacking
                 .old
                 .extend(is_null(before, column).then_some(column));

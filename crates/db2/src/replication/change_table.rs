@@ -29,12 +29,14 @@ pub struct ChangeTable {
     position_width: usize,
     /// Source columns that are to be read, but that the CD table lacks.
     pub missing_columns: Vec<usize>,
+    /// By source column, the constant that rows from before its ALTER have in the CD table, if any.
+    pub implicit_values: Vec<(usize, String)>,
     /// Large objects for which the CD table holds a change flag in place of the value.
     pub flagged_columns: Vec<usize>,
     /// Large objects that the CD table holds. Capture may write NULL for one that an update leaves alone.
     pub held_columns: Vec<usize>,
-    /// LONG columns that lack INCLUDE LONGVAR COLUMNS, so that any NULL may stand for a value.
-    pub unlogged_columns: Vec<usize>,
+    /// LONG columns. Without INCLUDE LONGVAR COLUMNS, any NULL in them may stand for a value.
+    pub long_columns: Vec<usize>,
     /// Whether it has IBMSNAP_LOGMARKER.
     pub(super) has_commit_times: bool,
     /// The columns that hold a value in the old and the new image of every row alike.
@@ -95,7 +97,7 @@ impl ChangeTable {
             unite(&mut view.missing_columns, &part.missing_columns);
             unite(&mut view.flagged_columns, &part.flagged_columns);
             unite(&mut view.held_columns, &part.held_columns);
-            unite(&mut view.unlogged_columns, &part.unlogged_columns);
+            unite(&mut view.long_columns, &part.long_columns);
             unite(&mut view.blind_filters, &part.blind_filters);
             view.has_old_key &= part.has_old_key;
             view.further_views.push(part);
@@ -214,8 +216,7 @@ impl ChangeTable {
             Vec::from_iter(source.read_columns.iter().copied().filter(is_wanted))
         };
         let held_columns = captured(DataType::is_large_object);
-        let mut unlogged_columns = captured(is_long);
-        unlogged_columns.retain(|_| !registration.logs_long_columns);
+        let long_columns = captured(is_long);
         if before.iter().all(Option::is_none) {
             before.clear();
         }
@@ -226,6 +227,12 @@ impl ChangeTable {
             stored_in: id.clone(),
             further_views: Vec::new(),
             is_view: false,
+            implicit_values: (source.read_columns.iter())
+                .filter_map(|&at| {
+                    let cd = find(&table.columns[at].name)?;
+                    Some((at, cd.value_of_older_rows()?.to_owned()))
+                })
+                .collect(),
             record_key: source.record_key.clone(),
             select: format!("SELECT {} FROM {}", names.join(", "), qualified(id)),
             form: RowForm {
@@ -243,7 +250,7 @@ impl ChangeTable {
             missing_columns,
             flagged_columns,
             held_columns,
-            unlogged_columns,
+            long_columns,
             has_commit_times: find("IBMSNAP_LOGMARKER").is_some(),
             comparable_columns,
             has_old_key,

@@ -44,11 +44,12 @@ fn zero(data_type: DataType, conversion: Conversion) -> Constant {
 
 /// The value of a column in the rows that are older than it.
 pub(super) fn of_older_rows(column: &Column, conversion: Conversion) -> Constant {
-    let text = column.implicit_value.as_ref().or(column.default.as_ref());
-    let value = text.and_then(|text| match column.data_type {
-        DataType::DecFloat { .. } => convert(conversion, Value::DecFloat(text.trim().as_bytes())),
-        _ => constant(column, text.trim(), conversion),
-    });
+    let value = column
+        .value_of_older_rows()
+        .and_then(|text| match column.data_type {
+            DataType::DecFloat { .. } => convert(conversion, Value::DecFloat(text.as_bytes())),
+            _ => constant(column, text, conversion),
+        });
     value.unwrap_or_else(|| match column.nullable {
         true => Constant::Null,
         false => zero(column.data_type, conversion),

@@ -92,7 +92,7 @@ fn table_schema() -> Value {
             STATE: {"description": "The table's state. The members below tell the states that follow it.", "enum": TableState::NAMES},
             DEFINITION: member("string", "A digest, in hex, of the definition that was last announced."),
             COLUMNS: member("string", "Eight hex digits for each column: a digest of its name."),
-            ADDED_COLUMNS: member("string", "The same for the nullable columns with a default that were added to it."),
+            ADDED_COLUMNS: member("string", "JSON: for each column that came to the CD table late, that digest, and the commit times from and until which changes may lack it, in the server's nanoseconds."),
             KEY: member("string", "JSON: the record key's columns, and digests of what decides its bytes."),
             KEY_SINCE: member("integer", "Changes from before this time, in UTC nanoseconds, may be from before the key was unique."),
             ALTERED: member("integer", "When the table was last altered, in the server's nanoseconds."),

@@ -10,9 +10,9 @@ use strum::VariantArray;
 use super::members::Members;
 use super::offset::{AFTER_CHANGE, AFTER_COMMIT, BEFORE_COMMIT};
 use crate::{
-    Cause, ColumnDigest, Digest, Gap, GapStatus, KeyFormat, KnownRows, Reason, RecordKey,
-    RemainingKeys, Repair, RepairProgress, RepairResult, SampleKey, SnapshotCause, TableProgress,
-    TableRecord, TableState,
+    AddedColumn, Cause, ColumnDigest, Digest, Gap, GapStatus, KeyFormat, KnownRows, Reason,
+    RecordKey, RemainingKeys, Repair, RepairProgress, RepairResult, SampleKey, SnapshotCause,
+    TableProgress, TableRecord, TableState,
 };
 
 pub(super) const FORMAT: &str = "db2stream_format";
@@ -195,9 +195,15 @@ pub fn encode(record: &TableRecord) -> String {
         out.put(KEEPS_DELETED, record.keeps_deleted_rows.then_some(true));
         out.put(OLD_KEYS, record.has_old_keys.then_some(true));
         out.put(DEFINITION, digest_text(record.definition));
-        out.put(COLUMNS, columns_text(&record.columns));
+        let mut columns = String::with_capacity(8 * record.columns.len());
+        for column in record.columns.iter() {
+            let _ = write!(columns, "{:08x}", column.0);
+        }
+        out.put(COLUMNS, columns);
         if !record.added_columns.is_empty() {
-            out.put(ADDED_COLUMNS, columns_text(&record.added_columns));
+            let added = record.added_columns.iter();
+            let added = added.map(|it| json!([it.name.0, it.lacking_ns.start, it.lacking_ns.end]));
+            out.put(ADDED_COLUMNS, Value::from_iter(added).to_string());
         }
         let key = record.key.as_deref();
         let key = key.map(|key| {
@@ -271,7 +277,7 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
         has_old_keys: members.flag(OLD_KEYS)?,
         definition: reader.digest(DEFINITION)?,
         columns: members.optional(COLUMNS, columns)?.unwrap_or_default(),
-        added_columns: (members.optional(ADDED_COLUMNS, columns)?).unwrap_or_default(),
+        added_columns: (members.optional(ADDED_COLUMNS, added_columns)?).unwrap_or_default(),
         key: members.optional(KEY, key)?,
         key_since_ns: members.optional(KEY_SINCE, Value::as_i64)?,
         altered_ns: [
@@ -458,12 +464,13 @@ fn keys<T>(list: &Value, read: impl Fn(Key, i64) -> Option<T>) -> Option<Vec<T>>
     list.as_array()?.iter().map(pair).collect()
 }
 
-fn columns_text(columns: &[ColumnDigest]) -> String {
-    let mut text = String::with_capacity(8 * columns.len());
-    for column in columns {
-        let _ = write!(text, "{:08x}", column.0);
-    }
-    text
+fn added_columns(value: &Value) -> Option<Arc<[AddedColumn]>> {
+    let triples: Vec<(u32, i64, i64)> = serde_json::from_str(value.as_str()?).ok()?;
+    let column = |(name, from_ns, until_ns)| AddedColumn {
+        name: ColumnDigest(name),
+        lacking_ns: from_ns..until_ns,
+    };
+    Some(triples.into_iter().map(column).collect())
 }
 
 fn columns(value: &Value) -> Option<Arc<[ColumnDigest]>> {

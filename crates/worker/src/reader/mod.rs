@@ -221,9 +221,16 @@ impl Reader {
 
     /// `None` if Capture has never run and a first snapshot can do without it.
     fn read_bound_for_snapshot(&mut self, connection: &mut Connection) -> Result<Option<Bound>> {
-        let bound = self
+        // Below what Capture has reached, pruning may have left only some of a row's changes.
+        let reached = self
             .control
-            .bound_reaching(connection, self.out.position().commit())?;
+            .furthest_commit(connection, Lsn::new(u128::MAX))?;
+        let least = self
+            .out
+            .position()
+            .commit()
+            .max(reached.unwrap_or(Lsn::ZERO));
+        let bound = self.control.bound_reaching(connection, least)?;
         if bound.is_none() && !(self.takes_snapshot() && self.out.position().commit() == Lsn::ZERO)
         {
             // All that Capture will record is new, and by the next try its position may be past some of it.

@@ -244,3 +244,47 @@ fn the_old_key_of_an_update_without_before_images_is_deleted_or_reported() -> Re
     assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "open key_unknown 0");
     Ok(())
 }
+
+#[test]
+fn a_reinit_over_an_empty_cd_table_is_no_gap_where_no_rows_are_read() -> Result<()> {
+    let mut pipeline = strict(&["cd-new-synchpoint=reinit"])?;
+    pipeline.captured_table(ACCOUNTS, ACCOUNT_COLUMNS)?;
+    pipeline.captured_table("OTHER", ACCOUNT_COLUMNS)?;
+    pipeline.execute("CREATE TABLE $S.UNLISTED (ID INTEGER)")?;
+    capture(&mut pipeline, "reinit")?;
+    (pipeline.connector).set("snapshot.mode", "no_data").set(
+        "table.include.list",
+        format!("{}.(ACCOUNTS|OTHER)", pipeline.schema),
+    );
+    pipeline.run_to_end()?;
+    for row in ["UNLISTED VALUES (1)", "OTHER VALUES (1, 0)"] {
+        pipeline.execute(&format!("INSERT INTO $S.{row}"))?;
+        capture(&mut pipeline, "reinit")?;
+        let connector = pipeline.start()?;
+        expect_no_gap(&mut pipeline, connector)?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_first_start_takes_no_position_inside_a_dip() -> Result<()> {
+    let mut pipeline = with_two_tables(strict(&[])?)?;
+    let dipped = synchpoint_literal(&mut pipeline)?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 1 WHERE ID = 1")?;
+    let reached = synchpoint_literal(&mut pipeline)?;
+    pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    let set = |to| {
+        format!("UPDATE ASNCDC.IBMSNAP_REGISTER SET SYNCHPOINT = {to} WHERE GLOBAL_RECORD = 'Y'")
+    };
+    pipeline.execute(&set(dipped))?;
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for("a second look at the dip", |_| {
+        Ok((executions(&mut pipeline, "SELECT MAX(MAX_COMMITSEQ)%")? > 1).then_some(()))
+    })?;
+    pipeline.execute(&set(reached))?;
+    pipeline.execute("CALL SIM.START_CAPTURE()")?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?, ["r1", "r2", "r3"]);
+    Ok(())
+}

@@ -98,5 +98,13 @@ fn long_columns_without_their_clause_are_looked_up() -> Result<()> {
     pipeline.drain(&mut connector)?;
     assert_one_complaint(&connector, &["INCLUDE LONGVAR COLUMNS"]);
     assert_eq!(updates(&pipeline)?, json!([[UNKNOWN, "one"]]));
+
+    // A change from before the clause is read after it.
+    connector.terminate()?;
+    pipeline.execute("UPDATE $S.DOCS SET N = 2 WHERE ID = 1")?;
+    pipeline.execute("ALTER TABLE $S.DOCS DATA CAPTURE CHANGES INCLUDE LONGVAR COLUMNS")?;
+    capture(&mut pipeline, "reinit")?;
+    pipeline.run_to_end()?;
+    assert_eq!(updates(&pipeline)?[1], json!([UNKNOWN, "one"]));
     assert_topic_equals(&mut pipeline, "DOCS", &["ID", "N", "BODY"])
 }

@@ -15,7 +15,10 @@ pub fn random_record(random: &mut fastrand::Rng) -> TableRecord {
             .map(|_| ColumnDigest(random.u32(..)))
             .collect(),
         added_columns: (0..random.u8(..3))
-            .map(|_| ColumnDigest(random.u32(..)))
+            .map(|_| AddedColumn {
+                name: ColumnDigest(random.u32(..)),
+                lacking_ns: random.i64(..0)..random.i64(0..),
+            })
             .collect(),
         key: random.bool().then(|| {
             Arc::new(RecordKey {

@@ -167,8 +167,10 @@ impl UnloggedChecks {
             {
                 return None;
             }
-            // Capture may have been stopped for the ALTER, and have missed a few deletes.
-            if is_routine_repair(record) && !suspicion.are_most_gone {
+            // Capture may have missed a few deletes, during the ALTER or before the reinit.
+            if (is_routine_repair(record) || record.awaits_reinit_ns.is_some())
+                && !suspicion.are_most_gone
+            {
                 state.update(id, |record| record.known_rows = KnownRows::default());
                 self.check_soon(slot);
                 return None;
