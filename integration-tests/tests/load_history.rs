@@ -46,6 +46,26 @@ fn loads_are_listed_in_utc_from_the_given_second_on() -> Result<()> {
 }
 
 #[test]
+fn a_load_through_aliases_is_one_of_their_table_and_open_ddl_is_not_waited_for() -> Result<()> {
+    let database = Database::strict::<&str>([])?;
+    let (mut db2, mut dba) = (database.connect("S")?, database.connect("S")?);
+    load(&mut db2, "INSERT", "A")?;
+    for (alias, base) in [("NEAR", "$S.A"), ("FAR", "O.NEAR")] {
+        db2.execute(&format!("CREATE ALIAS O.{alias} FOR {base}"))?;
+        db2.execute(&format!(
+            "CALL SYSPROC.ADMIN_CMD('LOAD FROM (SELECT 1 FROM SYSIBM.SYSDUMMY1) OF CURSOR INSERT INTO O.{alias}')"
+        ))?;
+    }
+    dba.connection.set_autocommit(false)?;
+    dba.execute("ALTER TABLE $S.A ADD COLUMN Z INTEGER")?;
+    let bound = bound(&mut db2)?;
+    let loads = loads_since(&mut db2.connection, 0, bound)?;
+    let tables = Vec::from_iter(loads.iter().map(|it| it.table.to_string()));
+    assert_eq!(tables, ["S.A"; 3]);
+    Ok(())
+}
+
+#[test]
 fn the_history_is_public_until_revoked_and_is_not_read_on_zos() -> Result<()> {
     let database = Database::strict::<&str>([])?;
     let mut db2 = database.connect("S")?;
