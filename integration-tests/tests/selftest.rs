@@ -3,11 +3,12 @@
 mod behaviours;
 mod statements;
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::process::{Command, Stdio};
 
 use anyhow::Result;
 use integration_tests::{Broker, Database, Pipeline, Process};
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value as Json, json};
 
 use crate::common::{assert_mentions, open_account, story, with_accounts};
@@ -172,6 +173,38 @@ fn it_cleans_up_after_a_signal_an_error_and_a_killed_run() -> Result<()> {
         "Changing rows: SQL0551N SQLSTATE=42501"
     );
     assert_eq!(contents(&mut pipeline)?, before);
+    Ok(())
+}
+
+#[test]
+fn it_cleans_up_after_a_hangup_and_names_clean_at_a_second_interrupt() -> Result<()> {
+    let mut pipeline = simulated(&["--strict"])?;
+    let before = contents(&mut pipeline)?;
+    pipeline.execute("CALL SIM.FAIL('%ASNCDCSERVICES%', 1, -440, '42884')")?;
+    let mut command = command(&pipeline, &["--yes", "--timeout", "30"])?;
+    let mut child = (command.stdout(Stdio::piped()).stderr(Stdio::piped())).spawn()?;
+    // Both outputs are closed from here on.
+    drop(child.stdout.take());
+    let log = child.stderr.take().map(BufReader::new).into_iter();
+    assert!(
+        (log.flat_map(BufRead::lines)).any(|it| it.is_ok_and(|it| it.contains(ASKS_FOR_REINIT)))
+    );
+    for _ in 0..2 {
+        kill_process(Pid::from_child(&child), Signal::HUP)?;
+    }
+    assert_eq!(child.wait()?.code(), Some(1));
+    assert_eq!(contents(&mut pipeline)?, before);
+
+    let mut selftest = start_without_reinit(&mut pipeline, &[])?;
+    pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    selftest.signal(Signal::INT)?;
+    selftest.wait_for_log("Stopping.")?;
+    selftest.signal(Signal::INT)?;
+    selftest.expect_exit(130)?;
+    assert_mentions(
+        &selftest.log(),
+        &["Ending at once. Run this command again with --clean"],
+    );
     Ok(())
 }
 

@@ -11,7 +11,7 @@ use db2stream_selftest::{Plan, Scratch};
 use crate::files::{Files, load_one};
 use crate::logging::say;
 use crate::outcome::{Failure, Outcome, print, succeed_if};
-use crate::signals::shutdown_on_signal;
+use crate::signals::clean_up_on_signal;
 
 #[derive(Args)]
 pub struct Options {
@@ -62,7 +62,7 @@ pub fn execute(options: &Options) -> Outcome {
         if !options.yes {
             ask()?;
         }
-        shutdown = shutdown_on_signal()?;
+        shutdown = clean_up_on_signal()?;
     }
     let report = plan.run(&shutdown);
     match options.json {
