@@ -3,6 +3,7 @@
 mod added_columns;
 mod control_tables;
 mod key_formats;
+mod locked;
 mod mirrored_ddl;
 mod register;
 mod table;
@@ -209,6 +210,9 @@ impl CapturedTables {
     /// Takes on new tables, and reloads those whose registration or definition has changed.
     pub fn refresh(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
         self.read_control_tables(connection)?;
+        if !self.has_listed_tables && self.reader.register.passes_locks {
+            self.probe_unregistered(connection)?;
+        }
         self.load_changed(connection, records)
     }
 

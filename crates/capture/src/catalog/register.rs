@@ -4,6 +4,7 @@
 //! on the table is open. Until then the table is locked, and keeps its last registration.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use db2stream_config::TableFilter;
@@ -20,6 +21,7 @@ const LONGEST_WATCH: Duration = Duration::from_secs(15);
 const SHORT_DDL: Duration = Duration::from_secs(2);
 /// On z/OS a probe of a locked table takes seconds, so the next is put off by a multiple of that.
 const PROBE_PAUSE_FACTOR: u32 = 5;
+const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Register {
     filter: TableFilter,
@@ -27,6 +29,8 @@ pub(crate) struct Register {
     pub(super) passes_locks: bool,
     /// Included tables with uncommitted DDL.
     pub(super) locked: BTreeSet<TableId>,
+    /// The registrations that were new in the last reading, committed or not.
+    pub(super) unconfirmed: Registrations,
     next_probe: Instant,
     with_booleans: HashSet<TableId>,
     last_read: Option<Instant>,
@@ -40,6 +44,7 @@ impl Register {
             filter: filter.clone(),
             passes_locks: false,
             locked: BTreeSet::new(),
+            unconfirmed: HashMap::new(),
             next_probe: Instant::now(),
             with_booleans: HashSet::new(),
             last_read: None,
@@ -74,6 +79,8 @@ impl Register {
         mut suspects: BTreeSet<TableId>,
     ) -> Result<Registrations> {
         let mut seen = self.by_source(control.registrations(connection)?);
+        let new = seen.iter().filter(|(id, _)| !known.contains_key(*id));
+        self.unconfirmed = new.map(|(id, it)| (id.clone(), it.clone())).collect();
         suspects.extend(changed(known, &seen));
         if self.next_probe <= Instant::now() || !self.passes_locks {
             suspects.extend(self.locked.iter().cloned());
@@ -130,7 +137,7 @@ impl Register {
         let mut locked = Vec::new();
         let all = Vec::from_iter(probed.iter().flat_map(|it| it.1.iter().copied()));
         if !self.passes_locks {
-            connection.wait_for_ddl(&all)?;
+            wait_with_warnings(connection, &probed)?;
         } else if !all.is_empty()
             && connection
                 .unless_locked(Duration::ZERO, |it| it.wait_for_ddl(&all))?
@@ -181,6 +188,40 @@ impl Register {
         };
         all.into_iter().map(with_obstacle).collect()
     }
+}
+
+/// Waits for each table's open DDL, while another thread says which table that is.
+fn wait_with_warnings(
+    connection: &mut Connection,
+    tables: &[(&TableId, Vec<&TableId>)],
+) -> Result<()> {
+    let (begun, awaited) = mpsc::channel::<&TableId>();
+    let span = tracing::Span::current();
+    let warn = move || {
+        let _entered = span.enter();
+        let mut next = awaited.recv().ok().map(|id| (id, SHORT_DDL));
+        while let Some((id, patience)) = next {
+            next = match awaited.recv_timeout(patience) {
+                Ok(other) => Some((other, SHORT_DDL)),
+                Err(RecvTimeoutError::Disconnected) => None,
+                Err(RecvTimeoutError::Timeout) => {
+                    tracing::warn!(
+                        "All tables wait, because {id} or its CD table has uncommitted DDL. Have that transaction \
+                         committed or rolled back, or leave the table out with table.exclude.list."
+                    );
+                    Some((id, REMINDER_INTERVAL))
+                }
+            };
+        }
+    };
+    std::thread::scope(move |scope| {
+        // Without the thread, only the warning is missing.
+        drop(std::thread::Builder::new().spawn_scoped(scope, warn));
+        tables.iter().try_for_each(|(id, rows)| {
+            begun.send(*id).ok();
+            connection.wait_for_ddl(rows)
+        })
+    })
 }
 
 /// The tables whose registrations differ in more than the hint of their newest commit.

@@ -102,20 +102,18 @@ impl Reader {
         Ok(Some(bound))
     }
 
-    /// Whether the others go on while a table has uncommitted DDL. That needs a record to keep its position.
+    /// Whether the others go on while a table has uncommitted DDL. It catches up only in a run that streams on.
     fn passes_locks(&self) -> bool {
-        self.phases.front() == Some(&Phase::Stream)
+        self.phases.front() != Some(&Phase::Recover)
+            && self.settings.snapshot.mode.streams()
             && self.prints_until_idle != Some(true)
-            && !self.out.state.tables.is_empty()
     }
 
     /// They are replayed once their DDL is committed or rolled back.
     fn hold_locked_tables(&mut self) {
         for id in self.tables.locked().clone() {
             if (self.out.state.tables.get(&id)).is_some_and(|record| record.behind.is_none()) {
-                tracing::info!(
-                    "{id} has uncommitted DDL, so its changes wait. The other tables go on."
-                );
+                log_held(&id);
                 self.out.state.apply(&id, Event::Held(self.out.position()));
                 self.restart_work_on(&id);
             }
@@ -193,6 +191,17 @@ impl Reader {
         let mut changes =
             GapDetector::new(&self.settings, &mut self.tables, &mut self.out.state, bound)
                 .follow_catalog(connection, unknown, |id| policies.reads_rows(id))?;
+        // Without a record, a locked table would later pass for a new one, whose changes are not due.
+        let locked = self.tables.locked().iter();
+        for id in locked.filter(|_| unknown != UnknownTable::Added) {
+            if !self.out.state.tables.contains_key(id) {
+                log_held(id);
+                let at = (self.out.position(), bound);
+                let first =
+                    (self.tables).record_for_locked(id, unknown, at, policies.reads_rows(id));
+                self.out.state.update(id, |record| *record = first);
+            }
+        }
         if std::mem::replace(&mut self.unknown, UnknownTable::Added) == UnknownTable::Inherited {
             tracing::info!("No table has a record, so their existing rows are taken as sent.");
         }
@@ -443,4 +452,8 @@ impl Reader {
         let furthest = behind.iter().filter(|(position, _)| *position == from);
         Some((from, furthest.map(|(_, slot)| *slot).collect()))
     }
+}
+
+fn log_held(id: &TableId) {
+    tracing::info!("{id} has uncommitted DDL, so its changes wait. The other tables go on.");
 }

@@ -6,10 +6,10 @@ use std::time::{Duration, Instant};
 
 use db2stream_capture::UnknownTable;
 use db2stream_config::SnapshotMode;
-use db2stream_db2::Connection;
+use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{ChangeBatch, Error, Lsn, Result, SchemaChangeKind, SnapshotNotice};
 use db2stream_snapshot::{Host, Snapshot};
-use db2stream_state::{Event, SnapshotCause, SnapshotState, TableProgress};
+use db2stream_state::{Cause, Event, Reason, SnapshotCause, SnapshotState, TableProgress};
 
 use super::Reader;
 use super::job::{Job, Reporter};
@@ -43,13 +43,13 @@ impl Reader {
     ) -> Result<()> {
         if reads_rows && Snapshot::wants_locks(&self.settings.snapshot) {
             self.refresh_catalog(connection)?;
-            let draft = Snapshot::of(&self.settings, self.tables.sources(), Lsn::ZERO)?;
+            let draft = Snapshot::of(&self.settings, self.unlocked_sources(), Lsn::ZERO)?;
             draft.lock_definitions(connection, |connection| self.prepare_snapshot(connection))?;
         } else {
             self.prepare_snapshot(connection)?;
         }
         let commit = self.out.position().commit();
-        let mut snapshot = Snapshot::of(&self.settings, self.tables.sources(), commit)?;
+        let mut snapshot = Snapshot::of(&self.settings, self.unlocked_sources(), commit)?;
         if reads_rows {
             self.begin_start_snapshot(commit)?;
             self.resume(&mut snapshot);
@@ -74,6 +74,10 @@ impl Reader {
         self.out.notify(SnapshotNotice::completed())
     }
 
+    fn unlocked_sources(&self) -> impl Iterator<Item = (usize, &SourceTable)> {
+        (self.tables.sources()).filter(|(_, it)| !self.tables.locked().contains(&it.table.id))
+    }
+
     /// Reads the tables' definitions, and settles the position from which changes will be replayed.
     fn prepare_snapshot(&mut self, connection: &mut Connection) -> Result<()> {
         let bound = self.read_bound_for_snapshot(connection)?;
@@ -87,10 +91,22 @@ impl Reader {
 
     fn begin_start_snapshot(&mut self, commit: Lsn) -> Result<()> {
         let is_resumed = self.out.state.offset.snapshot == Some(SnapshotState::Running);
-        let captured: Vec<_> = self.tables.iter().map(|entry| entry.id()).collect();
+        let mut captured = Vec::from_iter(self.tables.iter().map(|entry| entry.id()));
+        captured.retain(|id| !self.tables.locked().contains(*id));
         for id in captured.iter().copied().chain(self.tables.unloaded()) {
             if self.settings.snapshot.includes(id)? {
                 (self.out.state).apply(id, Event::SnapshotStarted { commit, is_resumed });
+            }
+        }
+        // These are read in the background, once their DDL has ended and they are loaded.
+        let (tables, records) = (&self.tables, self.out.state.tables.clone());
+        let is_held = |id: &&_| tables.locked().contains(*id) || tables.get(id).is_none();
+        for id in records.keys().filter(is_held) {
+            captured.push(id);
+            if self.settings.snapshot.includes(id)? && !tables.unloaded().contains(id) {
+                let detail = "it had uncommitted DDL when the connector's snapshot began";
+                let cause = Cause::new(Reason::NewTable, detail, commit);
+                self.out.state.apply(id, Event::SnapshotRequested(cause));
             }
         }
         for (key, entry) in self.settings.snapshot.unmatched(&captured)? {

@@ -55,6 +55,95 @@ fn a_restart_under_open_ddl_streams_the_others_and_then_the_tables_backlog() -> 
 }
 
 #[test]
+fn a_first_snapshot_passes_open_ddl_and_reads_those_tables_later_also_after_a_restart() -> Result<()>
+{
+    let mut pipeline = with_two_tables(strict(&[])?)?;
+    pipeline.execute("CREATE TABLE $S.PLAIN (ID INTEGER NOT NULL PRIMARY KEY)")?;
+    pipeline.execute("INSERT INTO $S.PLAIN VALUES (1)")?;
+    let mut dba = open_ddl(&pipeline)?;
+    dba.execute("ALTER TABLE $S.PLAIN ADD COLUMN Z INTEGER")?;
+    let mut connector = pipeline.start()?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    assert_eq!(pipeline.events("OTHER")?[0]["op"], "r");
+    connector.terminate()?;
+    dba.connection.rollback()?;
+    let mut connector = pipeline.start()?;
+    wait_for_step(&pipeline, &mut connector, "r3")?;
+    connector.wait_for("the unregistered table", |_| {
+        Ok((pipeline.records("PLAIN")?.len() == 1).then_some(()))
+    })?;
+    open_account(&mut pipeline, 4)?;
+    wait_for_step(&pipeline, &mut connector, "c4")?;
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "none");
+    assert_eq!(story(&pipeline)?, ["r1", "r2", "r3", "c4"]);
+    Ok(())
+}
+
+/// A connector without table records, whose first position is before account 4, under open DDL.
+fn first_start_without_rows(is_takeover: bool) -> Result<(Pipeline, Client, Process)> {
+    let mut pipeline = with_two_tables(strict(&[])?)?;
+    pipeline.wait_for_capture()?;
+    if is_takeover {
+        let compact = [("cleanup.policy", "compact")];
+        (pipeline.broker).create_topic(pipeline.offsets_topic(), 1, &compact)?;
+        let commit = pipeline.db2.synchpoint("ASNCDC")?.to_string();
+        pipeline.set_offset(&serde_json::json!({"commit_lsn": commit, "change_lsn": "NULL"}))?;
+    } else {
+        pipeline.connector.set("snapshot.mode", "no_data");
+        pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    }
+    open_account(&mut pipeline, 4)?;
+    let dba = open_ddl(&pipeline)?;
+    let mut connector = pipeline.start()?;
+    if !is_takeover {
+        pipeline.execute("CALL SIM.START_CAPTURE()")?;
+    }
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    Ok((pipeline, dba, connector))
+}
+
+#[test]
+fn no_data_and_a_takeover_pass_open_ddl_and_then_send_the_changes_since_the_first_position()
+-> Result<()> {
+    for is_takeover in [false, true] {
+        let (mut pipeline, mut dba, mut connector) = first_start_without_rows(is_takeover)?;
+        dba.connection.commit()?;
+        wait_for_step(&pipeline, &mut connector, "c4")?;
+        pipeline.drain(&mut connector)?;
+        assert_eq!(story(&pipeline)?[0], "c4");
+    }
+    Ok(())
+}
+
+#[test]
+fn pruning_while_a_table_waits_at_the_first_position_is_a_gap() -> Result<()> {
+    let (mut pipeline, mut dba, mut connector) = first_start_without_rows(false)?;
+    connector.terminate()?;
+    dba.connection.rollback()?;
+    let all = pipeline
+        .db2
+        .synchpoint("ASNCDC")?
+        .to_string()
+        .replace(':', "");
+    pipeline.execute(&format!("CALL SIM.PRUNE_RETENTION(X'{all}')"))?;
+    let line = pipeline.spawn()?.wait_for_log("Changes may be lost")?;
+    assert_mentions(&line, &["ACCOUNTS, which waits at"]);
+    Ok(())
+}
+
+#[test]
+fn a_run_that_does_not_stream_waits_for_open_ddl_and_names_the_table() -> Result<()> {
+    let mut pipeline = with_two_tables(strict(&[])?)?;
+    pipeline.connector.set("snapshot.mode", "initial_only");
+    let mut dba = open_ddl(&pipeline)?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for_log("ACCOUNTS or its CD table has uncommitted DDL")?;
+    dba.connection.rollback()?;
+    connector.wait_for_log("The snapshot is complete")?;
+    Ok(())
+}
+
+#[test]
 fn on_z_os_the_register_is_read_without_locks_and_positions_need_no_varbinary() -> Result<()> {
     let behaviour = "position-parameters=bit-data-only";
     let flags = ["--strict", "--catalog", "zos", "--behaviour", behaviour];
