@@ -128,12 +128,12 @@ fn may_be(value: Value<'_>, constant: &str) -> bool {
         Value::Text(text) if constant.starts_with('\'') => quoted.is_none_or(|it| {
             it.replace("''", "'").trim_ascii_end().as_bytes() == text.trim_ascii_end()
         }),
-        Value::Date(it) => starts_with(&[it.year as u16, it.month.into(), it.day.into()]),
+        Value::Date(it) => starts_with(&[it.year, it.month.into(), it.day.into()]),
         Value::Time(it) => starts_with(&[it.hour.into(), it.minute.into(), it.second.into()]),
         Value::Timestamp(date, time) => {
             let [month, day, hour, minute, second] =
                 [date.month, date.day, time.hour, time.minute, time.second].map(u16::from);
-            starts_with(&[date.year as u16, month, day, hour, minute, second])
+            starts_with(&[date.year, month, day, hour, minute, second])
         }
         _ => true,
     }
