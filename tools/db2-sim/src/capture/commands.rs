@@ -29,6 +29,10 @@ pub fn service(
         }
         ("start", false) if is_known => {
             warm_start(transaction)?;
+            // Capture sleeps only at the end of the log, so what has waited for its start does not lag.
+            if transaction.state.capture.commit_interval_ms == 0 {
+                catch_up(transaction, Some(i64::MAX))?;
+            }
             "ASN0109I Capture has started."
         }
         ("stop", true) => {
