@@ -93,7 +93,9 @@ fn false_alarms(history: &History) -> Vec<String> {
     }
     let may_follow_a_drop = |report: &String| {
         let mut tables = history.tables_with_dropped_columns.iter();
-        report.contains("the column after") && tables.any(|table| report.contains(table))
+        // The second, if the column was added and dropped between two checks.
+        let signs = ["the column after", "has the same columns as before"];
+        signs.iter().any(|sign| report.contains(sign)) && tables.any(|table| report.contains(table))
     };
     let alarms = alarms.into_iter().filter(|line| !may_follow_a_drop(line));
     alarms.map(|line| format!("false alarm: {line}")).collect()

@@ -270,7 +270,12 @@ fn a_harmless_doubt_excuses_a_repair_and_a_dropped_column_only_its_own_report() 
         expect(&harmless, &topics("r1"), true, violation);
     }
     let own = format!("{GAP}: the column after A is gone");
-    for (report, violation) in [(own.as_str(), ""), (GAP, "false alarm")] {
+    let unseen = format!("{GAP}: it was altered and has the same columns as before");
+    for (report, violation) in [
+        (own.as_str(), ""),
+        (unseen.as_str(), ""),
+        (GAP, "false alarm"),
+    ] {
         let mut dropped = History {
             other_reports: vec![report.into()],
             ..history(&[1])
