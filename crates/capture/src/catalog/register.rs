@@ -136,13 +136,11 @@ impl Register {
         }
         let mut locked = Vec::new();
         let all = Vec::from_iter(probed.iter().flat_map(|it| it.1.iter().copied()));
-        if !self.passes_locks {
+        let is_any_locked = !all.is_empty()
+            && (connection.unless_locked(Duration::ZERO, |it| it.wait_for_ddl(&all))?).is_none();
+        if is_any_locked && !self.passes_locks {
             wait_with_warnings(connection, &probed)?;
-        } else if !all.is_empty()
-            && connection
-                .unless_locked(Duration::ZERO, |it| it.wait_for_ddl(&all))?
-                .is_none()
-        {
+        } else if is_any_locked {
             for (id, rows) in &probed {
                 if connection
                     .unless_locked(Duration::ZERO, |it| it.wait_for_ddl(rows))?
