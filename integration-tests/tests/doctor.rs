@@ -91,14 +91,17 @@ fn apply(pipeline: &mut Pipeline, finding: &Json) -> Result<()> {
     Ok(())
 }
 
-/// Since the last `SIM.RESET_STATEMENTS`, Db2 has run queries and nothing else.
+/// Since the last `SIM.RESET_STATEMENTS`, Db2 has only run queries and set registers of the session.
 pub fn assert_only_reads(pipeline: &mut Pipeline) -> Result<()> {
     let rows = pipeline.db2.query(
         "SELECT CAST(SUBSTR(TEXT, 1, 6) AS VARCHAR(6)) FROM SIM.STATEMENTS WHERE EXECUTIONS > 0",
     )?;
     assert!(!rows.is_empty());
     for verb in rows.concat() {
-        assert!(verb == "SELECT" || verb == "SET CL", "{verb}");
+        assert!(
+            verb == "SELECT" || verb == "SET CL" || verb == "SET CU",
+            "{verb}"
+        );
     }
     Ok(())
 }
