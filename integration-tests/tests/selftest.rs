@@ -181,7 +181,17 @@ fn it_cleans_up_after_a_hangup_and_names_clean_at_a_second_interrupt() -> Result
     let mut pipeline = simulated(&["--strict"])?;
     let before = contents(&mut pipeline)?;
     pipeline.execute("CALL SIM.FAIL('%ASNCDCSERVICES%', 1, -440, '42884')")?;
-    let mut command = command(&pipeline, &["--yes", "--timeout", "30"])?;
+    let own = command(&pipeline, &["--yes", "--timeout", "30"])?;
+    // Tests that run under nohup would pass on that SIGHUP is ignored.
+    let mut command = std::process::Command::new("env");
+    command.arg("--default-signal=HUP").arg(own.get_program());
+    command.args(own.get_args());
+    for (name, value) in own.get_envs() {
+        match value {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+    }
     let mut child = (command.stdout(Stdio::piped()).stderr(Stdio::piped())).spawn()?;
     // Both outputs are closed from here on.
     drop(child.stdout.take());
