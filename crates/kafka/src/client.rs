@@ -47,6 +47,12 @@ impl<T: Kind> Client<T> {
     }
 }
 
+impl<T> Client<T> {
+    pub fn shared(&self) -> Arc<T> {
+        Arc::clone(&self.inner)
+    }
+}
+
 impl<T> Deref for Client<T> {
     type Target = T;
 

@@ -12,6 +12,7 @@ use rdkafka::metadata::MetadataTopic;
 
 use crate::OffsetStore;
 use crate::cluster::{Cluster, TopicSpec};
+use crate::native::Bound;
 use crate::properties::Properties;
 
 /// Keeps each answer about topics' settings to a few hundred kilobytes.
@@ -92,6 +93,19 @@ impl Inspector {
     /// Whether the topic is among those that this login may see.
     pub fn has_topic(&self, name: &str) -> bool {
         self.topics.contains_key(name)
+    }
+
+    /// One of the wanted topics that has ever had a record.
+    pub fn find_written(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Option<&str>> {
+        let reader = &self.cluster.reader;
+        let wanted = self
+            .topics
+            .keys()
+            .map(String::as_str)
+            .filter(|name| is_wanted(name));
+        let ends = reader.offsets(&reader.all_partitions(&Vec::from_iter(wanted))?, Bound::End)?;
+        let written = ends.iter().find(|(_, end)| **end > 0);
+        Ok(written.and_then(|((name, _), _)| Some(self.topics.get_key_value(name)?.0.as_str())))
     }
 
     /// Tells a topic that is missing, which passes, from one that is forbidden or badly named.

@@ -113,6 +113,11 @@ impl<T> Ledger<T> {
         self.safe.take()
     }
 
+    /// Every checkpoint that was given below this [`slot`](Self::slot) has become safe.
+    pub fn oldest_slot(&self) -> usize {
+        self.oldest
+    }
+
     /// A number that grows while the oldest records get acknowledged.
     pub fn progress(&self) -> u64 {
         self.settled_records + self.acknowledged.of(self.oldest).load(Relaxed)

@@ -10,6 +10,7 @@
 //!   after ten seconds, so that the caller can retry.
 
 mod allocator;
+mod bare;
 mod channel;
 mod client;
 mod closing;
@@ -35,6 +36,7 @@ mod transactions;
 mod written;
 
 pub use allocator::keep_batch_buffers;
+pub use bare::BareProducer;
 pub use coordination::{Coordination, Edit, Entry, Group, Journal, Movement, Writer};
 pub use history::History;
 pub use inspection::{Inspector, TopicFacts};

@@ -10,11 +10,12 @@ use std::time::{Duration, Instant};
 
 use db2stream_model::{Error, Record, Result, Shutdown};
 use db2stream_state::format::manifest::{Partition, Ranges};
-use rdkafka::producer::{Producer as _, PurgeConfig};
+use rdkafka::producer::Producer as _;
 
 use crate::channel::Channel;
 use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, timeouts};
 use crate::fetch::OPEN_TRANSACTION_TIMEOUT;
+use crate::native::Bound;
 use crate::written::span;
 use crate::{native, transactions};
 
@@ -37,8 +38,17 @@ pub(crate) fn ends<'a, T>(
     let (mut asked, mut ends) = (Vec::from_iter(partitions), Ends::new());
     for (attempt, timeout) in timeouts().enumerate() {
         if !asked.is_empty() {
-            let answer = native::ends(channel.client.client(), &asked, is_committed, timeout);
-            ends.extend(answer.unwrap_or_default());
+            let bound = if is_committed {
+                Bound::Stable
+            } else {
+                Bound::End
+            };
+            ends.extend(native::offsets(
+                channel.client.client(),
+                &asked,
+                bound,
+                timeout,
+            ));
             asked.retain(|partition| !ends.contains_key(*partition));
         }
         let Some((topic, partition)) = asked.first() else {
@@ -165,7 +175,7 @@ pub(crate) fn abort<T>(
             value: None,
             headers: &[],
         })?;
-        channel.client.purge(PurgeConfig::default().queue());
+        channel.purge();
     }
     // librdkafka does not tell when the coordinator has taken the partitions.
     shutdown.sleep(GRACE / 4)?;

@@ -28,6 +28,8 @@ const IDEMPOTENCE: &str = "enable.idempotence";
 const QUEUE_SIZE: &str = "queue.buffering.max.kbytes";
 const SMALL_QUEUE_KIB: u64 = 4 * 1024;
 const LARGE_QUEUE_KIB: u64 = 16 * 1024;
+/// With the backlog, unless the user sets the queue's size. It is Java's `buffer.memory`.
+const BUFFER_KIB: u64 = 32 * 1024;
 /// An idempotent librdkafka spins while a batch is due and the one before it is in flight, so a
 /// batch should not be due before a broker has answered. With a longer linger.ms than this, the
 /// small queue would be full before its batches are due.
@@ -38,7 +40,21 @@ pub fn producer_properties(settings: &KafkaSettings) -> ClientProperties {
     Properties::for_records(settings).0.into_iter().collect()
 }
 
-#[derive(Clone)]
+/// The most bytes that a connector's records take while they wait for Kafka.
+pub(crate) fn buffer_bytes(settings: &KafkaSettings) -> usize {
+    let kib = Properties::new(&settings.producer, None).number(QUEUE_SIZE);
+    (kib.unwrap_or(BUFFER_KIB) as usize).saturating_mul(1024)
+}
+
+/// What librdkafka's queue takes.
+pub(crate) struct QueueLimits {
+    pub records: u64,
+    pub bytes: u64,
+    /// A record up to this size is never too large for it.
+    pub record_bytes: usize,
+}
+
+#[derive(Clone, PartialEq)]
 pub(crate) struct Properties(BTreeMap<String, Secret>);
 
 impl Properties {
@@ -100,6 +116,16 @@ impl Properties {
     /// The most bytes that librdkafka puts into one batch of several records.
     pub fn batch_size(&self) -> usize {
         self.number("batch.size").unwrap_or(1_000_000) as usize
+    }
+
+    pub fn queue_limits(&self) -> QueueLimits {
+        let bytes = self.number(QUEUE_SIZE).unwrap_or(0).saturating_mul(1024);
+        let records = self.number("queue.buffering.max.messages");
+        QueueLimits {
+            records: records.filter(|it| *it > 0).unwrap_or(u64::MAX),
+            bytes,
+            record_bytes: bytes.min(self.number("message.max.bytes").unwrap_or(0)) as usize,
+        }
     }
 
     pub fn is_transactional(&self) -> bool {

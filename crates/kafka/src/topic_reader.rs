@@ -1,5 +1,6 @@
 //! Reads offset ranges of data topics as a committed consumer sees them. It joins no group and writes nothing.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::time::Instant;
 
@@ -11,6 +12,7 @@ use rdkafka::message::{BorrowedMessage, Headers};
 use crate::cluster::{POLL_INTERVAL, REQUEST_TIMEOUT, Reader};
 use crate::fetch::OPEN_TRANSACTION_TIMEOUT;
 use crate::markers;
+use crate::native::Bound;
 use crate::properties::Properties;
 
 pub struct TopicRecord<'a> {
@@ -57,6 +59,15 @@ impl TopicReader {
         let ends = (0..partitions).map(|partition| self.uncommitted.watermarks(topic, partition));
         ends.map(|ends| ends.map(|(first, end)| first..end))
             .collect()
+    }
+
+    /// Those of the topics that hold records, in a few requests for all.
+    pub fn with_records(&self, topics: &[&str]) -> Result<BTreeSet<String>> {
+        let partitions = self.uncommitted.all_partitions(topics)?;
+        let first = self.uncommitted.offsets(&partitions, Bound::First)?;
+        let mut ends = self.uncommitted.offsets(&partitions, Bound::End)?;
+        ends.retain(|at, end| first.get(at) < Some(end));
+        Ok(ends.into_keys().map(|(topic, _)| topic).collect())
     }
 
     /// Passes on the committed records of one range for each partition, once no transaction is open in it.

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use db2stream_model::{Code, Error, Result, Shutdown};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as KafkaCode};
-use rdkafka::producer::{Producer as _, PurgeConfig};
+use rdkafka::producer::Producer as _;
 
 use crate::channel::Channel;
 use crate::cluster::REQUEST_TIMEOUT;
@@ -80,7 +80,7 @@ pub(crate) fn commit<T>(
 /// Spares readers the wait for the transaction's timeout. If this fails, Kafka aborts it then, or
 /// when the next producer starts.
 pub(crate) fn abort<T>(channel: &mut Channel<T>, deadline: Instant) {
-    channel.client.purge(PurgeConfig::default().queue());
+    channel.purge();
     while Instant::now() < deadline {
         channel.take_events();
         if channel.client.in_flight_count() > 0 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use db2stream_state::format::manifest::{Partition, Ranges};
 
 /// About what one range takes in the offset, besides its topic's name.
-const BYTES_OF_A_RANGE: usize = 40;
+pub(crate) const BYTES_OF_A_RANGE: usize = 40;
 
 #[derive(Default)]
 pub(crate) struct Written {

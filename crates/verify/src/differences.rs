@@ -140,22 +140,12 @@ pub fn with_records(
         ..Subject::default()
     }));
     let plan = Plan::new(settings, tables, &[], &subjects)?;
-    let (kafka, mut found) = (TopicReader::open(&settings.kafka, shutdown)?, Vec::new());
     // A shared topic has the records of the other tables.
-    for topic in plan
-        .topics
-        .iter()
-        .filter(|it| it.tables.len() == 1 && !it.may_be_shared)
-    {
-        if kafka
-            .extent(&topic.name)?
-            .iter()
-            .any(|range| !range.is_empty())
-        {
-            found.push(topic.tables[0].slot);
-        }
-    }
-    Ok(found)
+    let own = || (plan.topics.iter()).filter(|it| it.tables.len() == 1 && !it.may_be_shared);
+    let names = Vec::from_iter(own().map(|it| it.name.as_str()));
+    let found = TopicReader::open(&settings.kafka, shutdown)?.with_records(&names)?;
+    let found = own().filter(|it| found.contains(&it.name));
+    Ok(found.map(|it| it.tables[0].slot).collect())
 }
 
 impl Differences {

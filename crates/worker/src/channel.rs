@@ -35,6 +35,8 @@ pub(crate) enum Message {
     Notice(SnapshotNotice),
     /// Makes the last checkpoint durable before anything more is sent, and then answers if asked to.
     Store(Option<Sender<()>>),
+    /// Has the last checkpoint made durable without delay, while further records follow.
+    StoreSoon,
     Heartbeat,
     CaughtUp(CaughtUp),
     /// The last message.

@@ -12,15 +12,39 @@ use crate::offsets::OffsetWriter;
 /// The share of the flush timeout that goes to the records. The rest is kept for the offset.
 const SHARE_FOR_RECORDS: f32 = 0.8;
 
-pub(super) struct AtLeastOnce(pub OffsetWriter);
+/// How many requests to store may be open. That bounds what a crash repeats.
+const MOST_REQUESTS: usize = 2;
+
+pub(super) struct AtLeastOnce {
+    pub writer: OffsetWriter,
+    /// The ledger's slot at each open request to store.
+    requests: Vec<usize>,
+    /// Its oldest slot when the last store began.
+    storing_slot: usize,
+}
 
 impl AtLeastOnce {
+    pub fn new(writer: OffsetWriter) -> Self {
+        Self {
+            writer,
+            requests: Vec::new(),
+            storing_slot: 0,
+        }
+    }
+
+    /// Has the last checkpoint stored once it is safe. Returns false if Kafka is too far behind.
+    pub fn request_store(&mut self, records: &Channel<Checkpoint>) -> bool {
+        self.requests.push(records.ledger.slot());
+        self.requests.len() <= MOST_REQUESTS
+    }
+
     pub fn store_if_due(
         &mut self,
         records: &mut Channel<Checkpoint>,
         progress: &mut Progress,
     ) -> Result<()> {
-        self.store(progress.is_due(), records, progress)
+        let is_due = progress.is_due() || !self.requests.is_empty();
+        self.store(is_due, records, progress)
     }
 
     fn store(
@@ -31,19 +55,21 @@ impl AtLeastOnce {
     ) -> Result<()> {
         self.serve(records, progress)?;
         if is_due
-            && self.0.is_idle()
+            && self.writer.is_idle()
             && let Some(checkpoint) = records.ledger.take_safe()
         {
             progress.last_store = Instant::now();
-            self.0.start(&mut progress.baseline, checkpoint);
+            self.storing_slot = records.ledger.oldest_slot();
+            self.writer.start(&mut progress.baseline, checkpoint);
             self.serve(records, progress)?;
         }
         Ok(())
     }
 
     fn serve(&mut self, records: &Channel<Checkpoint>, progress: &mut Progress) -> Result<()> {
-        if let Some(stored) = self.0.serve(records.has_warned())? {
-            progress.stored = Some(stored);
+        if let Some(stored) = self.writer.serve(records.has_warned())? {
+            progress.set_stored(Some(stored));
+            self.requests.retain(|slot| *slot > self.storing_slot);
         }
         Ok(())
     }
@@ -65,7 +91,7 @@ impl AtLeastOnce {
         }
         let stored = self.store_last(records, progress, deadline);
         delivered.and(stored)?;
-        if records.ledger.is_settled() && self.0.is_idle() {
+        if records.is_finished() && self.writer.is_idle() {
             return Ok(());
         }
         Err(self.unfinished(records, progress, deadline))
@@ -79,10 +105,10 @@ impl AtLeastOnce {
     ) -> Result<()> {
         loop {
             self.store(true, records, progress)?;
-            if self.0.is_idle() || deadline.has_used(1.0) {
+            if self.writer.is_idle() || deadline.has_used(1.0) {
                 return Ok(());
             }
-            self.0.wait()?;
+            self.writer.wait()?;
         }
     }
 
@@ -93,11 +119,11 @@ impl AtLeastOnce {
         deadline: &FlushDeadline,
     ) -> Error {
         let (missing, reason) = match records.ledger.unacknowledged() {
-            0 => ("the last offset".to_owned(), self.0.stall_reason()),
+            0 => ("the last offset".to_owned(), self.writer.stall_reason()),
             1 => ("1 record".to_owned(), records.stall_reason()),
             count => (format!("{count} records"), records.stall_reason()),
         };
-        let remedy = match &progress.stored {
+        let remedy = match progress.stored() {
             Some(stored) => format!(
                 "Nothing is lost: the next start sends everything since {} again.",
                 stored.offset.position

@@ -13,6 +13,10 @@ use crate::{markers, transactions};
 
 /// A commit costs several round trips, so batches that follow one this closely share the next.
 const MIN_COMMIT_INTERVAL: Duration = Duration::from_millis(100);
+/// It also costs a request for each partition, and none is read meanwhile. So after a commit to many,
+/// batches share the next for as long as that one took, up to this much for each and in all.
+const INTERVAL_PER_PARTITION: Duration = Duration::from_millis(1);
+const MAX_COMMIT_INTERVAL: Duration = Duration::from_secs(2);
 
 /// The most records of one Db2 transaction that become visible at once.
 const MAX_UNSPLIT_RECORDS: u64 = 1_000_000;
@@ -25,6 +29,7 @@ pub(super) struct ExactlyOnce {
     boundary: TransactionBoundary,
     timeout: Duration,
     store: OffsetStore,
+    commit_interval: Duration,
     /// When the open transaction began.
     began: Option<Instant>,
     /// The newest checkpoint that is not committed.
@@ -43,6 +48,7 @@ impl ExactlyOnce {
             boundary: settings.boundary,
             timeout,
             store: store.clone(),
+            commit_interval: MIN_COMMIT_INTERVAL,
             began: None,
             checkpoint: None,
             records_past_checkpoint: 0,
@@ -100,7 +106,7 @@ impl ExactlyOnce {
             (Some(_), _) if self.would_split(checkpoint) => {
                 is_old || self.records_of_open_commit > MAX_UNSPLIT_RECORDS
             }
-            (Some(_), _) => progress.last_store.elapsed() >= MIN_COMMIT_INTERVAL,
+            (Some(_), _) => is_old || progress.last_store.elapsed() >= self.commit_interval,
         };
         if !is_due {
             return Ok(());
@@ -142,19 +148,23 @@ impl ExactlyOnce {
         };
         if self.began.is_some() || updates.offset.is_some() || !updates.tables.is_empty() {
             self.begin(records)?;
-            let baseline = &progress.baseline;
+            let (baseline, start) = (&progress.baseline, Instant::now());
             for update in &updates.tables {
                 put(records, update, &baseline.topic, &mut may_wait)?;
             }
             records.settle(&mut may_wait)?;
-            let update = baseline.offset_update(&offset, records.written());
+            let written = records.written();
+            let most = INTERVAL_PER_PARTITION * written.len() as u32;
+            let update = baseline.offset_update(&offset, written);
             put(records, &update, &baseline.topic, &mut may_wait)?;
             transactions::commit(records, &self.id, &mut may_wait)?;
             self.began = None;
             markers::await_commit(records, may_wait)?;
+            self.commit_interval =
+                (start.elapsed().min(most)).clamp(MIN_COMMIT_INTERVAL, MAX_COMMIT_INTERVAL);
         }
         self.records_of_open_commit = 0;
-        progress.stored = self.checkpoint.take();
+        progress.set_stored(self.checkpoint.take());
         progress.last_store = Instant::now();
         Ok(())
     }
@@ -210,12 +220,15 @@ impl ExactlyOnce {
         }
         // Kafka fences the owner of an expired transaction just as it does a replaced one. Only an
         // offset that this producer did not write tells them apart.
-        let position = |checkpoint: &Option<Checkpoint>| Some(checkpoint.as_ref()?.offset.position);
-        let ours = [position(&progress.stored), position(&self.checkpoint)];
+        let position = |checkpoint: Option<&Checkpoint>| Some(checkpoint?.offset.position);
+        let ours = [
+            position(progress.stored()),
+            position(self.checkpoint.as_ref()),
+        ];
         if self
             .store
             .load()
-            .is_ok_and(|stored| stored.is_some() && !ours.contains(&position(&stored)))
+            .is_ok_and(|stored| stored.is_some() && !ours.contains(&position(stored.as_ref())))
         {
             return transactions::fenced(&self.id);
         }

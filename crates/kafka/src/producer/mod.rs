@@ -4,30 +4,31 @@ mod at_least_once;
 mod exactly_once;
 mod open_topics;
 mod ownership;
+mod preparation;
 mod progress;
 mod recovery;
-mod size;
 mod topics;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use db2stream_config::KafkaSettings;
-use db2stream_model::{Code, Error, Record, RecordSink, Result, Shutdown, TableId};
+use db2stream_model::{Code, Error, Position, Record, RecordSink, Result, Shutdown, TableId};
 use db2stream_state::Checkpoint;
 
 use crate::allocator::keep_batch_buffers;
-use crate::channel::{Channel, Flow};
+use crate::channel::{Channel, Flow, size};
 use crate::cluster::REQUEST_TIMEOUT;
 use crate::offsets::{Claim, OffsetStore};
-use crate::properties::{Properties, producer_properties};
+use crate::properties::{Properties, buffer_bytes};
 use crate::{errors, transactions};
 use at_least_once::AtLeastOnce;
 use exactly_once::ExactlyOnce;
 use ownership::Ownership;
+use preparation::Preparation;
 use progress::{FlushDeadline, Progress};
 pub(crate) use recovery::recover;
-use topics::Topics;
+use topics::{Known, Topics};
 
 /// How long a record may wait for room in the queue before a shutdown gives it up. A healthy Kafka
 /// makes room sooner, so the current batch is finished and need not be sent again.
@@ -51,7 +52,7 @@ pub struct Producer {
     deadline: FlushDeadline,
     compresses: bool,
     batch_size: usize,
-    queue_capacity: u64,
+    buffer_bytes: usize,
     /// What may be queued for topics that take less than a full batch.
     bytes_for_small_topics: usize,
     failure: Option<Error>,
@@ -75,7 +76,7 @@ impl Producer {
         let client_id = format!("connector-producer-{}-0", offsets.connector());
         let properties = Properties::for_records(settings).or("client.id", &client_id);
         let guarantee = match &settings.exactly_once {
-            None => Guarantee::AtLeastOnce(Box::new(AtLeastOnce(offsets.writer()?))),
+            None => Guarantee::AtLeastOnce(Box::new(AtLeastOnce::new(offsets.writer()?))),
             Some(settings) => Guarantee::ExactlyOnce(Box::new(ExactlyOnce::new(
                 settings,
                 properties.transaction_timeout(),
@@ -87,12 +88,12 @@ impl Producer {
             guarantee,
             ownership: None,
             may_send: false,
-            topics: Topics::new(settings, offsets, shutdown),
+            topics: Topics::new(Preparation::new(settings, offsets, shutdown)),
             progress: Progress::new(offsets.empty_baseline(), &settings.offsets),
             deadline: FlushDeadline::new(settings.offsets.flush_timeout, shutdown),
             compresses: properties.compresses(),
             batch_size: properties.batch_size(),
-            queue_capacity: queue_capacity(settings).unwrap_or_default(),
+            buffer_bytes: buffer_bytes(settings),
             bytes_for_small_topics: 0,
             failure: None,
             shutdown: shutdown.clone(),
@@ -116,9 +117,13 @@ impl Producer {
             )?;
         }
         let claim = Claim::take(offsets)?;
-        (self.progress.stored, self.progress.baseline) = offsets.resume()?;
+        let (stored, baseline) = offsets.resume()?;
+        self.progress.set_stored(stored);
+        self.progress.baseline = baseline;
+        self.records.buffer_bytes = self.buffer_bytes;
+        self.records.gate = Some(claim.gate());
         self.ownership = Some(Ownership::new(claim, &self.progress));
-        Ok(self.progress.stored.clone())
+        Ok(self.stored().cloned())
     }
 
     /// After [`resume`](Self::resume), the topics in which an open transaction of an earlier writer has
@@ -162,15 +167,19 @@ impl Producer {
         }
     }
 
-    /// Takes acknowledgements, and stores the newest safe checkpoint when that is due. It waits only
-    /// to commit a transaction, which it does only if no record has followed the last checkpoint.
+    /// Takes acknowledgements, and stores the newest safe checkpoint when that is due. It waits only for
+    /// new topics, and to commit a transaction, which it does only if no record has followed the last checkpoint.
     pub fn poll(&mut self) -> Result<()> {
         self.check()?;
-        self.topics.close_idle_admin();
+        self.topics.preparation.close_idle_admin();
         self.may_send = false;
         let may_store = self.holds_claim().map_err(|error| self.keep(error))?;
+        if may_store && self.topics.is_due() {
+            self.prepare_topics().map_err(|error| self.fail(error))?;
+        }
         let Self {
             records,
+            topics,
             progress,
             deadline,
             ..
@@ -178,6 +187,7 @@ impl Producer {
         let served = records.serve().and_then(|()| match &mut self.guarantee {
             _ if !may_store => Ok(()),
             Guarantee::AtLeastOnce(offsets) => offsets.store_if_due(records, progress),
+            Guarantee::ExactlyOnce(_) if topics.has_pending() => Ok(()),
             Guarantee::ExactlyOnce(transactions) => {
                 transactions.commit_if_due(records, progress, deadline)
             }
@@ -206,6 +216,11 @@ impl Producer {
                 .map(drop)
                 .map_err(|error| self.keep(error));
         }
+        if self.failure.is_some() {
+            self.records.discard_unready();
+        } else if let Err(error) = self.prepare_topics() {
+            self.fail(error);
+        }
         let Self {
             records,
             progress,
@@ -224,9 +239,38 @@ impl Producer {
             .and_then(|()| self.check())
     }
 
+    /// Has the last checkpoint stored as soon as its records are acknowledged. It waits only while
+    /// the two requests before it are still open. A transaction commits its checkpoint anyway.
+    pub fn store_soon(&mut self) -> Result<()> {
+        let keeps_up = match &mut self.guarantee {
+            Guarantee::AtLeastOnce(offsets) => offsets.request_store(&self.records),
+            Guarantee::ExactlyOnce(_) => true,
+        };
+        // A flush would have the topics of small tables prepared a few at a time.
+        match keeps_up || self.topics.has_pending() {
+            true => Ok(()),
+            false => self.flush(),
+        }
+    }
+
     /// The newest checkpoint that is durable.
     pub fn stored(&self) -> Option<&Checkpoint> {
-        self.progress.stored.as_ref()
+        self.progress.stored()
+    }
+
+    /// The oldest position of [`stored`](Self::stored).
+    pub fn oldest_stored(&self) -> Option<Position> {
+        self.progress.oldest_stored()
+    }
+
+    /// Whether records wait for the next [`poll`](Self::poll) to be passed on.
+    pub fn has_backlog(&self) -> bool {
+        self.records.has_backlog() || self.topics.has_pending()
+    }
+
+    /// Says that the topic may get records. Nothing is created before it does.
+    pub fn expect_topic(&mut self, topic: &str) {
+        self.topics.expect(topic);
     }
 
     /// Has `watcher` called at each poll, and again and again while the producer waits for Kafka.
@@ -240,7 +284,7 @@ impl Producer {
 
     /// In bytes.
     pub fn queue_capacity(&self) -> u64 {
-        self.queue_capacity
+        self.properties.queue_limits().bytes
     }
 
     /// The topics that have had their first record since the last call.
@@ -250,7 +294,7 @@ impl Producer {
 
     /// Makes a topic that stays missing an error. Otherwise it is waited for, and all else with it.
     pub fn refuse_missing_topics(&mut self) {
-        self.topics.waits = false;
+        self.topics.preparation.waits = false;
     }
 
     /// Makes every topic count as new at its next record.
@@ -267,7 +311,7 @@ impl Producer {
 
     #[inline]
     fn try_send(&mut self, record: &Record<'_>) -> Result<()> {
-        let limit = self.topics.prepare(record.topic, &mut self.records)?;
+        let Known { id, limit, .. } = self.topics.find(record.topic, &mut self.records)?;
         if !self.may_send {
             self.await_claim()?;
         }
@@ -278,10 +322,14 @@ impl Producer {
         if let Guarantee::ExactlyOnce(transactions) = &mut self.guarantee {
             transactions.before_record(&self.records)?;
         }
-        if self.records.offer(record)? {
+        if self.records.offer_to(id, record)? {
             return Ok(());
         }
-        self.wait_until(|records| records.offer(record))
+        self.wait_until(|records| records.offer_to(id, record))
+    }
+
+    fn prepare_topics(&mut self) -> Result<()> {
+        self.topics.prepare(&mut self.records)
     }
 
     /// A broker's refusal comes too late to skip a record, and librdkafka has one batch size for
@@ -289,6 +337,7 @@ impl Producer {
     fn keep_within(&mut self, limit: usize, size: usize, topic: &str) -> Result<()> {
         // The limit may have been raised since. What compression will save is not known.
         if size > limit && !self.compresses {
+            self.prepare_topics()?;
             let limit = self.topics.learn_limit(topic);
             if size > limit {
                 let limit = format!("the topic's max.message.bytes of {limit}");
@@ -318,6 +367,7 @@ impl Producer {
             self.records.wait()?;
             self.records.waited = waited_before + start.elapsed();
             if self.holds_claim()? {
+                self.prepare_topics()?;
                 if let Guarantee::AtLeastOnce(offsets) = &mut self.guarantee {
                     offsets.store_if_due(&mut self.records, &mut self.progress)?;
                 }
@@ -348,7 +398,7 @@ impl Producer {
     fn note_progress(&mut self) {
         let is_writing = !self.records.ledger.is_settled()
             || match &self.guarantee {
-                Guarantee::AtLeastOnce(offsets) => !offsets.0.is_idle(),
+                Guarantee::AtLeastOnce(offsets) => !offsets.writer.is_idle(),
                 Guarantee::ExactlyOnce(transactions) => transactions.is_open(),
             };
         if let Some(ownership) = &mut self.ownership {
@@ -394,7 +444,7 @@ impl Drop for Producer {
         }
         self.records.abandon(deadline);
         match &mut self.guarantee {
-            Guarantee::AtLeastOnce(offsets) => offsets.0.abandon(deadline),
+            Guarantee::AtLeastOnce(offsets) => offsets.writer.abandon(deadline),
             Guarantee::ExactlyOnce(it) if it.is_open() => {
                 transactions::abort(&mut self.records, deadline)
             }
@@ -411,10 +461,4 @@ impl RecordSink for Producer {
         self.check()?;
         self.try_send(&record).map_err(|error| self.fail(error))
     }
-}
-
-fn queue_capacity(settings: &KafkaSettings) -> Option<u64> {
-    let mut properties = producer_properties(settings).into_iter();
-    let (_, kib) = properties.find(|(name, _)| name == "queue.buffering.max.kbytes")?;
-    kib.expose().parse::<u64>().ok()?.checked_mul(1024)
 }

@@ -29,31 +29,33 @@ struct Suspects {
 pub(super) fn check_first_use<T>(
     channel: &mut Channel<T>,
     id: &str,
-    (topic, partitions): (&str, i32),
-    shutdown: &Shutdown,
+    mut topics: Vec<Vec<Partition>>,
+    may_wait: &mut impl FnMut() -> Result<()>,
 ) -> Result<()> {
-    let all: Vec<Partition> = (0..partitions).map(|it| (topic.to_owned(), it)).collect();
-    let is_cleared = |known: &Suspects| all.iter().all(|it| known.partitions.contains(it));
-    let may_wait = &mut || shutdown.check();
-    let open = match SUSPECTS.lock().get(id).is_some_and(is_cleared) {
-        true => &[][..],
-        false => &all,
-    };
-    let open = markers::still_open(channel, open, GRACE, may_wait)?;
-    if open.is_empty() {
+    if let Some(known) = SUSPECTS.lock().get(id) {
+        topics.retain(|all| !all.iter().all(|it| known.partitions.contains(it)));
+    }
+    let open = markers::still_open(channel, topics.iter().flatten(), GRACE, may_wait)?;
+    let Some((topic, _)) = open.keys().next() else {
         channel.note_answer();
         return Ok(());
-    }
+    };
     let mut stable = markers::ends(channel, open.keys(), true, may_wait)?;
     stable.retain(|at, offset| Some(&*offset) < open.get(at));
-    let note = OpenTopic {
-        first_offsets: stable.into_iter().map(|(at, it)| (at.1, it)).collect(),
-        tables: BTreeSet::new(),
-    };
     let mut suspects = SUSPECTS.lock();
     let suspects = suspects.entry(id.to_owned()).or_default();
-    suspects.partitions.extend(all);
-    suspects.unstored.insert(topic.to_owned(), note);
+    for all in topics {
+        let Some((topic, _)) = all.iter().find(|at| open.contains_key(*at)) else {
+            continue;
+        };
+        let first_offsets = all.iter().filter_map(|at| Some((at.1, *stable.get(at)?)));
+        let note = OpenTopic {
+            first_offsets: first_offsets.collect(),
+            tables: BTreeSet::new(),
+        };
+        suspects.unstored.insert(topic.clone(), note);
+        suspects.partitions.extend(all);
+    }
     Err(Error::new(
         Code::OpenTransaction,
         format!(

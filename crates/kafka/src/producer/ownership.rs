@@ -31,7 +31,7 @@ impl Ownership {
             claim,
             is_writing: false,
             wrote_until: None,
-            safe: progress.stored.as_ref().map(Checkpoint::oldest_position),
+            safe: progress.oldest_stored(),
             stored: None,
             newest: None,
             last_store: progress.last_store,
@@ -71,7 +71,7 @@ impl Ownership {
             std::mem::replace(&mut self.last_store, progress.last_store) != progress.last_store;
         if std::mem::replace(&mut self.is_writing, is_writing) || is_writing || has_stored {
             self.wrote_until = Some(now);
-            if let Some(position) = progress.stored.as_ref().map(Checkpoint::oldest_position) {
+            if let Some(position) = progress.oldest_stored() {
                 self.safe = self.safe.map(|safe| safe.min(position));
                 self.newest = Some(position);
                 self.stored.get_or_insert((now, position));

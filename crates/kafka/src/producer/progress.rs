@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
 use db2stream_config::OffsetSettings;
-use db2stream_model::{Error, Shutdown};
+use db2stream_model::{Error, Position, Shutdown};
 use db2stream_state::Checkpoint;
 
 use crate::offsets::Baseline;
@@ -9,7 +9,8 @@ use crate::offsets::Baseline;
 /// What is stored and when the next store is due, under either guarantee.
 pub(super) struct Progress {
     pub baseline: Baseline,
-    pub stored: Option<Checkpoint>,
+    /// With its oldest position, which takes a look at every table.
+    stored: Option<(Checkpoint, Position)>,
     pub last_store: Instant,
     interval: Duration,
 }
@@ -22,6 +23,19 @@ impl Progress {
             last_store: Instant::now(),
             interval: settings.flush_interval,
         }
+    }
+
+    pub fn set_stored(&mut self, stored: Option<Checkpoint>) {
+        let oldest = stored.as_ref().map(Checkpoint::oldest_position);
+        self.stored = stored.zip(oldest);
+    }
+
+    pub fn stored(&self) -> Option<&Checkpoint> {
+        self.stored.as_ref().map(|(checkpoint, _)| checkpoint)
+    }
+
+    pub fn oldest_stored(&self) -> Option<Position> {
+        self.stored.as_ref().map(|(_, oldest)| *oldest)
     }
 
     pub fn is_due(&self) -> bool {

@@ -1,221 +1,190 @@
-//! Makes sure that a topic exists before its first record, as Connect does, and learns its limit.
+//! Knows which topics are ready, and what size of batch each takes.
+//!
+//! As in Connect, no topic is created before it has a record. With many tables, the first records wait
+//! in the channel, so that their topics are [prepared](super::preparation) together. Only the limits are
+//! asked for ahead, since a record that is too large must be refused while it can still be skipped.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use db2stream_config::{KafkaSettings, TopicCreation};
-use db2stream_model::{Backoff, Code, Error, Result, Shutdown};
-use rdkafka::error::RDKafkaErrorCode as KafkaCode;
+use db2stream_model::{Error, Result};
 
-use super::open_topics;
-use crate::channel::Channel;
-use crate::closing::Closing;
-use crate::cluster::{self, Cluster, POLL_INTERVAL, REQUEST_TIMEOUT, TopicSpec};
-use crate::errors;
-use crate::offsets::OffsetStore;
-use crate::properties::Properties;
+use super::preparation::{NO_KNOWN_LIMIT, NewTopic, Preparation, note_refusal};
+use crate::channel::{Channel, TopicId};
+use crate::cluster::{self, TOPICS_PER_REQUEST};
 
-const NO_KNOWN_LIMIT: usize = usize::MAX;
+/// With fewer, each topic is prepared at its first record.
+const MANY_TOPICS: usize = 16;
+/// The pause between two preparations doubles while new topics keep coming, as in a snapshot of small tables.
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Topics {
-    ready: HashMap<String, Ready>,
+    known: HashMap<String, Known>,
     /// The topics that have been used for the first time, until they are taken.
     pub newly_used: Vec<String>,
     /// Spares a run of records for one topic the hashing.
-    latest: (String, usize),
-    creation: Option<TopicCreation>,
-    admin_properties: Properties,
-    /// Kept for a while after its last use, because new topics come in bursts.
-    cluster: Option<(Cluster, Instant)>,
-    closing: Closing,
-    ignores_settings: bool,
-    transactional_id: Option<String>,
-    /// Whether a missing topic is waited for, or an error after a while.
-    pub waits: bool,
-    shutdown: Shutdown,
+    latest: (String, Known),
+    /// The topics that tables may write to, until their limits are asked for.
+    unasked: HashSet<String>,
+    /// The limits that were asked for ahead. A missing topic has `None`.
+    asked: HashMap<String, Option<usize>>,
+    /// The limit that the last new topic of each creation group has got.
+    group_limits: HashMap<String, usize>,
+    pending: Vec<NewTopic>,
+    /// When the last preparation ended, and the pause after it.
+    last_preparation: (Instant, Duration),
+    pub preparation: Preparation,
 }
 
-struct Ready {
+#[derive(Clone, Copy, Default)]
+pub(super) struct Known {
+    pub id: TopicId,
     /// Its `max.message.bytes`.
-    limit: usize,
+    pub limit: usize,
     is_reported: bool,
 }
 
 impl Topics {
-    pub fn new(settings: &KafkaSettings, offsets: &OffsetStore, shutdown: &Shutdown) -> Self {
+    pub fn new(preparation: Preparation) -> Self {
         Self {
-            ready: HashMap::new(),
+            known: HashMap::new(),
             newly_used: Vec::new(),
-            latest: (String::new(), NO_KNOWN_LIMIT),
-            creation: settings.topic_creation.clone(),
-            admin_properties: Properties::new(&settings.client, settings.oauth.as_ref()),
-            cluster: None,
-            closing: offsets.closing.clone(),
-            ignores_settings: offsets.ignores_settings,
-            transactional_id: (settings.exactly_once.as_ref())
-                .map(|it| it.transactional_id.clone()),
-            waits: true,
-            shutdown: shutdown.clone(),
+            latest: Default::default(),
+            unasked: HashSet::new(),
+            asked: HashMap::new(),
+            group_limits: HashMap::new(),
+            pending: Vec::new(),
+            last_preparation: (Instant::now(), Duration::ZERO),
+            preparation,
         }
     }
 
-    /// Returns the size of the largest batch that the topic takes. Blocks during an outage.
+    pub fn expect(&mut self, topic: &str) {
+        if cluster::check_name(topic).is_ok() && !self.asked.contains_key(topic) {
+            self.unasked.insert(topic.to_owned());
+        }
+    }
+
+    /// For a topic that is about to get a record. Blocks during an outage.
     #[inline]
-    pub fn prepare<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
+    pub fn find<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<Known> {
         if self.latest.0 != topic || topic.is_empty() {
-            self.latest.1 = match self.ready.get_mut(topic) {
-                Some(ready) => {
-                    if !std::mem::replace(&mut ready.is_reported, true) {
-                        self.newly_used.push(topic.to_owned());
-                    }
-                    ready.limit
-                }
-                None => (self.prepare_new(topic, channel))
-                    .inspect_err(|error| note_refusal(error, topic, channel))?,
+            let Some(known) = self.known.get_mut(topic) else {
+                return self.add(topic, channel);
             };
+            if !std::mem::replace(&mut known.is_reported, true) {
+                self.newly_used.push(topic.to_owned());
+            }
+            self.latest.1 = *known;
             topic.clone_into(&mut self.latest.0);
         }
         Ok(self.latest.1)
     }
 
     #[cold]
-    fn prepare_new<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<usize> {
-        cluster::check_name(topic)?;
-        let mut backoff = Backoff::new(Duration::from_millis(250), Duration::from_secs(1));
-        while let Err(error) = self.create(topic) {
-            let Some(wait) = backoff.next_wait().filter(|_| error.is_transient()) else {
-                return Err(error);
-            };
-            channel.note_stall(Some(error))?;
-            self.shutdown.sleep(wait)?;
+    fn add<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<Known> {
+        cluster::check_name(topic).inspect_err(|error| note_refusal(error, topic, channel))?;
+        let (id, limit) = (channel.topic_id(topic), self.expected_limit(topic));
+        let known = Known {
+            id,
+            limit: limit.unwrap_or(NO_KNOWN_LIMIT),
+            is_reported: false,
+        };
+        self.known.insert(topic.to_owned(), known);
+        let was_missing = self.asked.get(topic) == Some(&None);
+        self.pending.push(NewTopic::new(topic, id, was_missing));
+        let (ended, pause) = &mut self.last_preparation;
+        if self.pending.len() == 1 && ended.elapsed() > *pause + 2 * FIRST_PAUSE {
+            *pause = Duration::ZERO;
         }
-        let partitions = self.await_existence(topic, channel)?;
-        if let Some(id) = &self.transactional_id {
-            open_topics::check_first_use(channel, id, (topic, partitions), &self.shutdown)?;
+        if limit.is_none() || self.pending.len() >= TOPICS_PER_REQUEST {
+            self.prepare(channel)?;
         }
-        self.newly_used.push(topic.to_owned());
-        Ok(self.learn_limit(topic))
+        self.find(topic, channel)
+    }
+
+    fn expected_limit(&mut self, topic: &str) -> Option<usize> {
+        if self.unasked.len() + self.asked.len() >= MANY_TOPICS && self.unasked.contains(topic) {
+            let unasked = Vec::from_iter(self.unasked.iter().map(String::as_str));
+            self.asked.extend(self.preparation.limits(&unasked).ok()?);
+            self.unasked = HashSet::new();
+        }
+        let of_its_group = || {
+            self.group_limits
+                .get(self.preparation.group(topic))
+                .copied()
+        };
+        self.asked.get(topic)?.or_else(of_its_group)
+    }
+
+    pub fn has_pending(&self) -> bool {
+        !self.pending.is_empty()
+    }
+
+    pub fn is_due(&self) -> bool {
+        self.has_pending() && self.last_preparation.0.elapsed() >= self.last_preparation.1
+    }
+
+    /// Makes all topics ready that have records. After an error, those of the others are dropped.
+    pub fn prepare<T>(&mut self, channel: &mut Channel<T>) -> Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        self.latest.0.clear();
+        let pending = std::mem::take(&mut self.pending);
+        let mut new_limits = Vec::new();
+        let outcome = self
+            .preparation
+            .run(pending, channel, |topic, limit, channel| {
+                if let Some(known) = self.known.get_mut(&topic.name) {
+                    if limit < known.limit.min(channel.waiting_bytes(topic.id)) {
+                        return Err(limit_has_changed(&topic.name, limit));
+                    }
+                    known.limit = limit;
+                }
+                new_limits.extend(topic.is_new.then(|| (topic.name.clone(), limit)));
+                Ok(())
+            });
+        for (topic, limit) in new_limits {
+            self.group_limits
+                .insert(self.preparation.group(&topic).to_owned(), limit);
+        }
+        let pause = (2 * self.last_preparation.1).clamp(FIRST_PAUSE, LONGEST_PAUSE);
+        self.last_preparation = (Instant::now(), pause);
+        outcome.inspect_err(|_| channel.discard_unready())
     }
 
     /// Has each topic reported again at its next record.
     pub fn forget_use(&mut self) {
         self.latest.0.clear();
-        for ready in self.ready.values_mut() {
-            ready.is_reported = false;
-        }
-    }
-
-    fn create(&mut self, topic: &str) -> Result<()> {
-        let Some(creation) = &self.creation else {
-            return Ok(());
-        };
-        let group = creation.for_topic(topic)?.clone();
-        let is_new = self.cluster()?.ensure(&TopicSpec {
-            name: topic,
-            partitions: group.partitions,
-            replication_factor: Some(group.replication_factor),
-            segment_bytes: None,
-            configs: group
-                .configs
-                .iter()
-                .map(|(name, value)| (name.as_str(), value.as_str()))
-                .collect(),
-            source: &format!("topic.creation.{}.*", group.name),
-        })?;
-        if is_new {
-            self.await_leaders(topic);
-        }
-        Ok(())
-    }
-
-    /// Returns the number of partitions.
-    fn await_existence<T>(&mut self, topic: &str, channel: &mut Channel<T>) -> Result<i32> {
-        let (mut missing_since, mut partitions) = (None::<Instant>, 0);
-        for timeout in cluster::timeouts() {
-            match channel.fetch_topic_state(topic, timeout)? {
-                Some((KafkaCode::NoError, count)) => {
-                    partitions = count;
-                    break;
-                }
-                // A broker gives these answers while it creates the topic, too.
-                Some((
-                    code @ (KafkaCode::UnknownTopicOrPartition | KafkaCode::LeaderNotAvailable),
-                    _,
-                )) => {
-                    let error = errors::topic_error(topic, "Write", code);
-                    let missing = missing_since.get_or_insert_with(Instant::now).elapsed();
-                    if self.waits {
-                        channel.note_stall(Some(error.with_code(Code::Unavailable)))?;
-                    } else if missing >= REQUEST_TIMEOUT {
-                        return Err(error);
-                    }
-                }
-                Some((code, _)) => return Err(errors::topic_error(topic, "Write", code)),
-                None => missing_since = None,
-            }
-            let missing = missing_since.map_or(Duration::ZERO, |since| since.elapsed());
-            (self.shutdown).sleep((missing / 8).clamp(POLL_INTERVAL, Duration::from_secs(1)))?;
-        }
-        if missing_since.is_some() {
-            self.await_leaders(topic);
-        }
-        Ok(partitions)
-    }
-
-    /// A failure can be ignored: a batch that is overtaken is noticed, at the price of a restart.
-    fn await_leaders(&mut self, topic: &str) {
-        if let Ok(cluster) = self.cluster() {
-            let _ = cluster.reader.await_leaders(topic);
+        for known in self.known.values_mut() {
+            known.is_reported = false;
         }
     }
 
     /// Asks Kafka again. Without an answer, only the broker checks the size of a batch.
     #[cold]
     pub fn learn_limit(&mut self, topic: &str) -> usize {
-        let mut limit = NO_KNOWN_LIMIT;
-        if !self.ignores_settings
-            && let Ok(cluster) = self.cluster()
-        {
-            let setting = cluster
-                .setting(topic, "max.message.bytes")
-                .unwrap_or_default();
-            limit = setting
-                .and_then(|text| text.parse().ok())
-                .unwrap_or(NO_KNOWN_LIMIT);
-            self.ignores_settings = cluster.ignores_settings.get();
+        let limits = self.preparation.limits(&[topic]).unwrap_or_default();
+        let limit = limits
+            .get(topic)
+            .copied()
+            .flatten()
+            .unwrap_or(NO_KNOWN_LIMIT);
+        self.latest.0.clear();
+        if let Some(known) = self.known.get_mut(topic) {
+            known.limit = limit;
         }
-        let ready = Ready {
-            limit,
-            is_reported: true,
-        };
-        self.ready.insert(topic.to_owned(), ready);
-        self.latest = (topic.to_owned(), limit);
         limit
-    }
-
-    fn cluster(&mut self) -> Result<&Cluster> {
-        let cluster = match self.cluster.take() {
-            Some((cluster, _)) => cluster,
-            None => Cluster::connect(&self.admin_properties, &self.shutdown)?,
-        };
-        Ok(&self.cluster.insert((cluster, Instant::now())).0)
-    }
-
-    /// Closes the connections for new topics once there has been none for a while.
-    pub fn close_idle_admin(&mut self) {
-        if let Some(unused) = self
-            .cluster
-            .take_if(|(_, used)| used.elapsed() >= REQUEST_TIMEOUT)
-        {
-            self.closing.close(unused);
-        }
     }
 }
 
-/// While a topic is prepared, an earlier record or the login can fail too.
-#[cold]
-fn note_refusal<T>(error: &Error, topic: &str, channel: &mut Channel<T>) {
-    if !channel.is_broken() && error.code() != Code::LoginRefused {
-        channel.refused = Some((error.clone(), topic.to_owned()));
-    }
+fn limit_has_changed(topic: &str, limit: usize) -> Error {
+    Error::transient(
+        format!(
+            "topic {topic} has a lower max.message.bytes ({limit}) than its first records were checked against"
+        ),
+        "The connector goes on from the stored offset, with that limit.",
+    )
 }

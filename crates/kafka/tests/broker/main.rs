@@ -3,6 +3,7 @@
 
 mod exactly_once;
 mod history;
+mod many_topics;
 mod offsets;
 mod outage;
 mod producer;

@@ -147,7 +147,7 @@ fn an_open_transaction_is_waited_for_and_an_aborted_offset_ignored() {
     send_in_transaction(2);
     let (sender, loaded) = std::sync::mpsc::channel();
     std::thread::scope(|scope| {
-        scope.spawn(|| sender.send(store.load()));
+        scope.spawn(|| drop(sender.send(store.load())));
         assert!(
             loaded.recv_timeout(Duration::from_secs(2)).is_err(),
             "it did not wait"

@@ -144,7 +144,7 @@ fn a_replica_that_lags_does_not_end_a_load() {
         .unwrap();
     let (sender, loaded) = mpsc::channel();
     std::thread::scope(|scope| {
-        scope.spawn(|| sender.send(store.load()));
+        scope.spawn(|| drop(sender.send(store.load())));
         let early = loaded.recv_timeout(Duration::from_secs(2));
         cluster.follower_watermarks(topic, 0, None, None).unwrap();
         assert!(early.is_err(), "it took {early:?} for the newest");

@@ -66,7 +66,8 @@ impl Monitor {
         (last.records, last.bytes, last.waited) = (records, bytes, waited);
     }
 
-    pub(crate) fn note_queue(&self, records: u64, bytes: u64) {
+    pub(crate) fn note_queue(&self, records: u64, bytes: u64, capacity: u64) {
+        self.metrics.queue_capacity.set(capacity as f64);
         self.metrics.queue_records.set(records as f64);
         self.metrics.queue_bytes.set(bytes as f64);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_kafka::{History, OffsetStore, Producer};
-use db2stream_model::{Error, Record, RecordSink, Result, Shutdown, TableId};
+use db2stream_model::{Error, Position, Record, RecordSink, Result, Shutdown, TableId};
 use db2stream_state::{Checkpoint, TableRecords};
 
 use crate::monitor::Monitor;
@@ -29,8 +29,23 @@ pub(crate) trait Destination: RecordSink {
     /// Waits until the last checkpoint is durable.
     fn flush(&mut self) -> Result<()>;
 
+    /// Has the last checkpoint made durable without delay, while further records follow.
+    fn store_soon(&mut self) -> Result<()> {
+        self.flush()
+    }
+
     /// The newest checkpoint that is durable.
     fn stored(&self) -> Option<&Checkpoint>;
+
+    /// The oldest position of that checkpoint.
+    fn oldest_stored(&self) -> Option<Position> {
+        None
+    }
+
+    /// Whether records go on only at a poll.
+    fn has_backlog(&self) -> bool {
+        false
+    }
 
     fn history(&mut self) -> Option<&mut History>;
 
@@ -84,7 +99,7 @@ impl Kafka {
         let watcher = monitor.clone();
         producer.watch(move |flow| {
             watcher.note_sent(flow.records, flow.bytes, flow.waited);
-            watcher.note_queue(flow.queued_records, flow.queued_bytes);
+            watcher.note_queue(flow.queued_records, flow.queued_bytes, flow.capacity);
             watcher.note_acknowledged(flow.acknowledged, flow.silence);
         });
         let kafka = Self {
@@ -145,6 +160,7 @@ impl RecordSink for Kafka {
     }
 
     fn introduce(&mut self, topic: &str, table: &TableId, _target: usize) {
+        self.producer.expect_topic(topic);
         (self.tables.entry(topic.to_owned()).or_default()).insert(table.clone());
     }
 }
@@ -165,8 +181,20 @@ impl Destination for Kafka {
         self.producer.flush().map_err(|error| self.attribute(error))
     }
 
+    fn store_soon(&mut self) -> Result<()> {
+        (self.producer.store_soon()).map_err(|error| self.attribute(error))
+    }
+
     fn stored(&self) -> Option<&Checkpoint> {
         self.producer.stored()
+    }
+
+    fn oldest_stored(&self) -> Option<Position> {
+        self.producer.oldest_stored()
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.producer.has_backlog()
     }
 
     fn history(&mut self) -> Option<&mut History> {

@@ -27,6 +27,7 @@ pub(crate) use destination::{Destination, Kafka};
 pub(crate) use printer::Printer;
 
 const IDLE_POLL: Duration = Duration::from_millis(50);
+const BACKLOG_POLL: Duration = Duration::from_millis(5);
 const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(crate) struct Sender<'d, D> {
@@ -82,7 +83,11 @@ impl<'d, D: Destination> Sender<'d, D> {
     fn take_messages(&mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
         loop {
             shutdown.check()?;
-            match downstream.messages.recv_timeout(IDLE_POLL) {
+            let wait = match self.destination.has_backlog() {
+                true => BACKLOG_POLL,
+                false => IDLE_POLL,
+            };
+            match downstream.messages.recv_timeout(wait) {
                 Ok(Message::Define { slot, table, key }) => {
                     self.counters.define(slot, &table.id);
                     self.router.define_table(slot, &table, &key)?;
@@ -135,6 +140,10 @@ impl<'d, D: Destination> Sender<'d, D> {
                     // The reading thread may have ended already.
                     let _ = done.map(|done| done.send(()));
                 }
+                Ok(Message::StoreSoon) => {
+                    self.repeat_checkpoint();
+                    self.destination.store_soon()?;
+                }
                 Ok(Message::Heartbeat) => {
                     self.router.own().heartbeat(self.destination)?;
                     self.repeat_checkpoint();
@@ -152,8 +161,8 @@ impl<'d, D: Destination> Sender<'d, D> {
                 }
             }
             self.destination.poll()?;
-            if let Some(stored) = self.destination.stored() {
-                downstream.note_stored(stored.oldest_position());
+            if let Some(position) = self.destination.oldest_stored() {
+                downstream.note_stored(position);
             }
             let position = |checkpoint: &Checkpoint| checkpoint.offset.position;
             self.counters.note_positions(

@@ -1,19 +1,26 @@
 //! One librdkafka producer with its ledger, polled by the thread that sends.
 
+mod backlog;
+mod queue;
+pub(crate) mod size;
+
 use std::time::{Duration, Instant};
 
 use db2stream_model::{Error, Record, Result, Shutdown};
 use db2stream_state::format::manifest::Ranges;
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+use rdkafka::producer::{BaseProducer, Producer as _};
 
 use crate::client::Client;
+use crate::cluster::{self, TopicStates};
 use crate::ledger::Ledger;
 use crate::observer::Observer;
-use crate::properties::Properties;
+use crate::properties::{Properties, QueueLimits};
 use crate::stall::Stall;
 use crate::{errors, native};
+use backlog::Backlog;
+pub(crate) use backlog::TopicId;
+pub(crate) use queue::Gate;
 
 /// After one record fails, librdkafka reports those behind it, and may do so first.
 const FIRST_CAUSE_TIMEOUT: Duration = Duration::from_secs(1);
@@ -29,6 +36,8 @@ pub struct Flow {
     pub queued_records: u64,
     /// An estimate, from the size of recent records.
     pub queued_bytes: u64,
+    /// In bytes. It is larger while many partitions are being written.
+    pub capacity: u64,
     /// The time spent waiting for room in the queue.
     pub waited: Duration,
     /// Why Kafka does not answer, once that has lasted long enough to be logged.
@@ -39,7 +48,15 @@ pub(crate) type Watcher = Box<dyn FnMut(Flow) + Send>;
 
 /// Sends records in order and tells which checkpoint of type `T` they have made safe.
 pub(crate) struct Channel<T> {
+    /// Dropped first, so that its handles are closed before the client.
+    backlog: Backlog,
     pub client: Client<BaseProducer<Observer>>,
+    limits: QueueLimits,
+    /// For the backlog and librdkafka's queue together. With none, no record waits in the backlog.
+    pub buffer_bytes: usize,
+    pub gate: Option<Gate>,
+    /// The records that were dropped from the backlog.
+    discarded: u64,
     servers: String,
     pub ledger: Ledger<T>,
     progress: u64,
@@ -70,6 +87,11 @@ impl<T> Channel<T> {
                 ledger.acknowledgements(),
                 properties.is_transactional(),
             ))?,
+            backlog: Backlog::default(),
+            limits: properties.queue_limits(),
+            buffer_bytes: 0,
+            gate: None,
+            discarded: 0,
             servers: properties.servers().to_owned(),
             ledger,
             progress: 0,
@@ -85,77 +107,6 @@ impl<T> Channel<T> {
             waited: Duration::ZERO,
             refused: None,
         })
-    }
-
-    /// Queues the record, or returns false if the queue is full.
-    #[inline]
-    pub fn offer(&mut self, record: &Record<'_>) -> Result<bool> {
-        let headers = (!record.headers.is_empty()).then(|| {
-            let empty = OwnedHeaders::new_with_capacity(record.headers.len());
-            record.headers.iter().fold(empty, |headers, header| {
-                headers.insert(Header {
-                    key: header.name,
-                    value: header.value,
-                })
-            })
-        });
-        let queued = self.client.send(BaseRecord {
-            topic: record.topic,
-            partition: record.partition,
-            payload: record.value,
-            key: record.key,
-            timestamp: record.timestamp,
-            headers,
-            delivery_opaque: self.ledger.slot(),
-        });
-        match queued {
-            Ok(()) => {
-                self.ledger.count_sent();
-                self.records_sent += 1;
-                self.bytes_sent += size(record) as u64;
-                Ok(true)
-            }
-            // The only error without a code is a NUL in the topic's name.
-            Err((error, _)) => self.not_queued(
-                record,
-                error
-                    .rdkafka_error_code()
-                    .unwrap_or(KafkaCode::InvalidTopic),
-            ),
-        }
-    }
-
-    #[cold]
-    fn not_queued(&mut self, record: &Record<'_>, code: KafkaCode) -> Result<bool> {
-        if code == KafkaCode::QueueFull && !self.ledger.is_settled() {
-            return Ok(false);
-        }
-        let topic = record.topic;
-        let bytes = size(record);
-        Err(match code {
-            // The client has failed for good, or its transaction has.
-            KafkaCode::Fatal | KafkaCode::State => self.fail(None),
-            KafkaCode::MessageSizeTooLarge => errors::too_large(
-                topic,
-                bytes,
-                "the producer's max.request.size",
-                "Raise producer.override.max.request.size, and the topic's max.message.bytes with it.",
-            ),
-            KafkaCode::QueueFull => errors::too_large(
-                topic,
-                bytes,
-                "the producer's buffer",
-                "Raise producer.override.buffer.memory.",
-            ),
-            code => self.note_refusal(errors::topic_error(topic, "Write", code), topic, code),
-        })
-    }
-
-    fn note_refusal(&mut self, error: Error, topic: &str, code: KafkaCode) -> Error {
-        if code != KafkaCode::ClusterAuthorizationFailed {
-            self.refused = Some((error.clone(), topic.to_owned()));
-        }
-        error
     }
 
     /// Queues the record, waiting for room for as long as `may_wait` allows.
@@ -195,8 +146,8 @@ impl<T> Channel<T> {
 
     /// Drops what is queued, and waits until `deadline` for the answers to what is on its way.
     pub fn abandon(&mut self, deadline: Instant) {
-        while self.client.in_flight_count() > 0 {
-            self.client.purge(PurgeConfig::default().queue());
+        while self.client.in_flight_count() > 0 || self.backlog.records > 0 {
+            self.purge();
             self.client.poll(Duration::from_millis(5));
             if Instant::now() >= deadline {
                 break;
@@ -215,9 +166,9 @@ impl<T> Channel<T> {
         written.map_or_else(Ranges::new, |mut it| std::mem::take(&mut *it).into_ranges())
     }
 
-    /// At most what [`written`](Self::written) takes in the offset.
+    /// About what [`written`](Self::written) will take in the offset, but for librdkafka's queue.
     pub fn written_bytes(&self) -> usize {
-        self.observer().written().map_or(0, |it| it.bytes)
+        self.observer().written().map_or(0, |it| it.bytes) + self.backlog.listed_bytes
     }
 
     /// Takes the acknowledgements that have come, without waiting.
@@ -229,12 +180,15 @@ impl<T> Channel<T> {
         if self.observer().rejection().is_some() || self.observer().is_fatal() {
             return Err(self.fail(None));
         }
+        self.pass_on()?;
         let progress = self.ledger.progress();
         if std::mem::replace(&mut self.progress, progress) != progress {
             self.note_answer();
         }
         if self.ledger.is_settled() {
             self.sent_when_settled = (self.records_sent, self.bytes_sent);
+        }
+        if !self.awaits_kafka() {
             self.report_flow();
             return Ok(());
         }
@@ -254,6 +208,10 @@ impl<T> Channel<T> {
             acknowledged: self.ledger.progress(),
             queued_records,
             queued_bytes: queued_records * usual_size,
+            capacity: match self.wanted_records() > self.limits.records {
+                true => self.buffer_bytes as u64,
+                false => self.limits.bytes,
+            },
             waited: self.waited,
             silence: self.warned.then(|| self.stall_reason()),
         };
@@ -270,26 +228,24 @@ impl<T> Channel<T> {
         self.serve()
     }
 
-    /// Asks for the topic, which makes a broker that creates topics on demand create it. Returns
-    /// `None` when Kafka does not answer in time, else the topic's state and partitions.
-    pub fn fetch_topic_state(
+    /// Asks for topics that have records. The answer is empty if Kafka gives none in time.
+    pub fn fetch_topic_states(
         &mut self,
-        topic: &str,
+        topics: &[&str],
         timeout: Duration,
-    ) -> Result<Option<(KafkaCode, i32)>> {
-        let answer = self.client.client().fetch_metadata(Some(topic), timeout);
+    ) -> Result<TopicStates> {
+        let states = cluster::topic_states(self.client.client(), topics, timeout);
         self.serve()?;
-        let state = answer.ok().and_then(|metadata| {
-            let topic = metadata.topics().first()?;
-            let code = topic.error().map_or(KafkaCode::NoError, KafkaCode::from);
-            Some((code, topic.partitions().len() as i32))
-        });
-        match state {
-            None => self.note_stall(None)?,
-            Some((KafkaCode::NoError, _)) if self.ledger.is_settled() => self.note_answer(),
-            Some(_) => {}
+        if states.is_empty() {
+            self.note_stall(None)?;
+        } else if states.values().all(Result::is_ok) && !self.awaits_kafka() {
+            self.note_answer();
         }
-        Ok(state)
+        Ok(states)
+    }
+
+    fn awaits_kafka(&self) -> bool {
+        self.in_client() > 0 || self.backlog.has_next()
     }
 
     /// Kafka has not answered what is waited for. Warns when that is due, and fails if by then
@@ -357,7 +313,7 @@ impl<T> Channel<T> {
 
     /// Whether waiting for more acknowledgements is pointless.
     pub fn is_finished(&self) -> bool {
-        self.broken.is_some() || self.ledger.is_settled()
+        self.broken.is_some() || self.ledger.unacknowledged() == self.discarded
     }
 
     /// Drops what is queued, so that nothing overtakes a record that failed, and finds the cause.
@@ -365,7 +321,7 @@ impl<T> Channel<T> {
         if let Some(error) = &self.broken {
             return error.clone();
         }
-        self.client.purge(PurgeConfig::default().queue());
+        self.purge();
         let error = known.unwrap_or_else(|| self.first_cause());
         self.take_events();
         self.broken.insert(error).clone()
@@ -403,11 +359,6 @@ impl<T> Channel<T> {
     fn observer(&self) -> &Observer {
         self.client.client().context()
     }
-}
-
-#[inline]
-fn size(record: &Record<'_>) -> usize {
-    record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len)
 }
 
 /// A `may_wait` that allows waiting for `timeout`, or until a shutdown.

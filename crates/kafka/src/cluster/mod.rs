@@ -2,7 +2,10 @@
 //!
 //! Each call gives up after [`REQUEST_TIMEOUT`], and sooner on a shutdown or a refused login.
 
+mod reader;
+
 use std::cell::{Cell, OnceCell};
+use std::collections::HashMap;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
@@ -10,22 +13,23 @@ use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use db2stream_model::{Backoff, Error, Result, Shutdown};
-use rdkafka::admin::{
-    AdminClient, AdminOptions, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication,
-};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaResult, RDKafkaErrorCode as KafkaCode};
-use rdkafka::metadata::Metadata;
 
 use crate::client::Client;
-use crate::errors;
 use crate::observer::Observer;
 use crate::properties::Properties;
+use crate::{errors, native};
+pub(crate) use reader::{Reader, TopicStates, topic_states};
+
+/// Keeps each answer small, and librdkafka's work for it, which grows with the square of this.
+pub(crate) const TOPICS_PER_REQUEST: usize = 500;
 
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Not every server that speaks Kafka's protocol answers DescribeConfigs.
-const DESCRIBE_CONFIGS_TIMEOUT: Duration = Duration::from_secs(3);
+const DESCRIBE_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The timeouts for successive tries of a call that cannot be interrupted. They start short, so
 /// that a refused login shows at once, and grow to suit a slow network.
@@ -53,127 +57,6 @@ pub(crate) struct TopicSpec<'a> {
     pub segment_bytes: Option<&'a str>,
     /// The settings that these values come from, for the remedy.
     pub source: &'a str,
-}
-
-/// A client that only reads. Unlike the admin client it is polled, so it sees connection errors.
-pub(crate) struct Reader {
-    pub consumer: Client<BaseConsumer<Observer>>,
-    servers: String,
-    pub shutdown: Shutdown,
-}
-
-impl Reader {
-    pub fn connect(properties: Properties, shutdown: &Shutdown) -> Result<Self> {
-        let properties = properties.with("allow.auto.create.topics", "false");
-        Ok(Self {
-            consumer: properties.create(Observer::default())?,
-            servers: properties.servers().to_owned(),
-            shutdown: shutdown.clone(),
-        })
-    }
-
-    /// The topic's number of partitions, or `None` if it does not exist.
-    pub fn partitions(&self, topic: &str) -> Result<Option<i32>> {
-        check_name(topic)?;
-        self.ask(topic, REQUEST_TIMEOUT, |timeout| {
-            let metadata = self.consumer.fetch_metadata(Some(topic), timeout);
-            let metadata = metadata.map_err(|error| errors::code_of(&error))?;
-            let found = metadata
-                .topics()
-                .first()
-                .ok_or(KafkaCode::LeaderNotAvailable)?;
-            match found.error().map(KafkaCode::from) {
-                Some(KafkaCode::UnknownTopicOrPartition) => Ok(None),
-                Some(code) => Err(code),
-                None if found.partitions().is_empty() => Err(KafkaCode::LeaderNotAvailable),
-                None => Ok(Some(found.partitions().len() as i32)),
-            }
-        })
-    }
-
-    fn brokers(&self, topic: &str) -> Result<usize> {
-        self.ask(topic, REQUEST_TIMEOUT, |timeout| {
-            let metadata = self.consumer.fetch_metadata(Some(topic), timeout);
-            metadata
-                .map(|it| it.brokers().len())
-                .map_err(|error| errors::code_of(&error))
-        })
-    }
-
-    /// The first offset of a partition, and its end at this client's isolation level.
-    pub fn watermarks(&self, topic: &str, partition: i32) -> Result<(i64, i64)> {
-        self.ask(topic, REQUEST_TIMEOUT, |timeout| {
-            let ends = self.consumer.fetch_watermarks(topic, partition, timeout);
-            ends.map_err(|error| errors::code_of(&error))
-        })
-    }
-
-    /// A request for all topics names none, so no broker can take it for a reason to create one.
-    pub fn all_topics(&self, limit: Duration) -> Result<Metadata> {
-        self.ask("", limit, |timeout| {
-            (self.consumer.fetch_metadata(None, timeout)).or(Err(KafkaCode::OperationTimedOut))
-        })
-    }
-
-    /// A new partition is in the metadata before its leader takes requests. A first batch that it
-    /// rejects could be overtaken by the second.
-    pub fn await_leaders(&self, topic: &str) -> Result<()> {
-        (0..self.partitions(topic)?.unwrap_or_default())
-            .try_for_each(|partition| self.watermarks(topic, partition).map(drop))
-    }
-
-    /// Must not be called while partitions are assigned: it would discard their records.
-    fn ask<T>(
-        &self,
-        topic: &str,
-        limit: Duration,
-        call: impl Fn(Duration) -> Result<T, KafkaCode>,
-    ) -> Result<T> {
-        let deadline = Instant::now() + limit;
-        let mut last = KafkaCode::OperationTimedOut;
-        for timeout in timeouts().take_while(|_| Instant::now() < deadline) {
-            self.shutdown.check()?;
-            let left = deadline.saturating_duration_since(Instant::now());
-            last = match call(timeout.min(left + POLL_INTERVAL)) {
-                Ok(answer) => return Ok(answer),
-                Err(code @ (KafkaCode::TopicAuthorizationFailed | KafkaCode::InvalidTopic)) => {
-                    return Err(errors::topic_error(topic, "Describe", code));
-                }
-                Err(code) => code,
-            };
-            self.take_events();
-            self.check_refusal()?;
-            self.shutdown.sleep(POLL_INTERVAL)?;
-        }
-        Err(match last {
-            KafkaCode::OperationTimedOut
-            | KafkaCode::TimedOutQueue
-            | KafkaCode::BrokerTransportFailure
-            | KafkaCode::AllBrokersDown => self.unreachable(),
-            code => Error::transient(
-                format!("topic {topic} is not available at {}: {code}", self.servers),
-                "Check that each of its partitions has a leader.",
-            ),
-        })
-    }
-
-    /// Must not be called while partitions are assigned either.
-    pub fn take_events(&self) {
-        self.observer()
-            .drain(|| drop(self.consumer.poll(Duration::ZERO)));
-    }
-
-    pub fn check_refusal(&self) -> Result<()> {
-        self.observer().refusal().map_or(Ok(()), Err)
-    }
-
-    pub fn unreachable(&self) -> Error {
-        self.observer().unreachable(&self.servers)
-    }
-
-    fn observer(&self) -> &Observer {
-        self.consumer.context()
-    }
 }
 
 /// Kafka's rule for names. rdkafka panics on some of those that break it.
@@ -227,12 +110,43 @@ impl Cluster {
                     KafkaCode::LeaderNotAvailable,
                 ));
             }
-            self.reader.shutdown.sleep(POLL_INTERVAL)?;
+            self.reader.check_shutdown()?;
+            thread::sleep(POLL_INTERVAL);
         }
         if created {
             tracing::info!("Created topic {}.", topic.name);
         }
         Ok(created)
+    }
+
+    /// Creates the missing topics in one request. For each topic that then exists, says whether it was
+    /// missing. [`ensure`](Self::ensure) finds out what is wrong with the others.
+    pub fn ensure_all(&self, topics: &[TopicSpec<'_>]) -> Result<HashMap<String, bool>> {
+        let names = Vec::from_iter(topics.iter().map(|it| it.name));
+        let states = topic_states(self.reader.consumer.client(), &names, DESCRIBE_TIMEOUT);
+        let is_missing = |name| states.get(name) == Some(&Err(KafkaCode::UnknownTopicOrPartition));
+        let missing = topics.iter().filter(|it| is_missing(it.name));
+        let requests = Vec::from_iter(missing.map(|topic| NewTopic {
+            name: topic.name,
+            num_partitions: topic.partitions,
+            replication: TopicReplication::Fixed(topic.replication_factor.unwrap_or(-1)),
+            config: topic.configs.clone(),
+        }));
+        let existing = states.iter().filter(|(_, state)| state.is_ok());
+        let mut ensured = HashMap::from_iter(existing.map(|(name, _)| (name.clone(), false)));
+        if requests.is_empty() {
+            return Ok(ensured);
+        }
+        let answer = self.finish(self.admin()?.create_topics(&requests, &admin_options()))?;
+        for result in answer.unwrap_or_default() {
+            if let Ok(name) = &result {
+                tracing::info!("Created topic {name}.");
+            }
+            if let Ok(name) | Err((name, KafkaCode::TopicAlreadyExists)) = result {
+                ensured.insert(name, true);
+            }
+        }
+        Ok(ensured)
     }
 
     /// With `validate_only`, Kafka answers as it would and creates nothing.
@@ -285,10 +199,7 @@ impl Cluster {
         };
         let segments = topic.segment_bytes.map(|bytes| ("segment.bytes", bytes));
         let segments = || segments.map(Some).into_iter().chain([None]);
-        let options = AdminOptions::new()
-            .request_timeout(Some(REQUEST_TIMEOUT))
-            .validate_only(validate_only)
-            .operation_timeout(Some(REQUEST_TIMEOUT / 2));
+        let options = admin_options().validate_only(validate_only);
         let mut refusal = None;
         for (factor, segment) in factors
             .iter()
@@ -318,9 +229,7 @@ impl Cluster {
 
     /// Adds partitions to a topic until it has `count`.
     pub fn grow(&self, topic: &str, count: i32) -> Result<()> {
-        let options = AdminOptions::new()
-            .request_timeout(Some(REQUEST_TIMEOUT))
-            .operation_timeout(Some(REQUEST_TIMEOUT / 2));
+        let options = admin_options();
         let request = NewPartitions::new(topic, count.unsigned_abs() as usize);
         let refusal = match self.finish(self.admin()?.create_partitions([&request], &options))? {
             Ok(results) => results.into_iter().find_map(|result| Some(result.err()?.1)),
@@ -336,16 +245,26 @@ impl Cluster {
 
     /// One setting of a topic, or `None` if Kafka does not tell, as without the DescribeConfigs ACL.
     pub fn setting(&self, topic: &str, name: &str) -> Result<Option<String>> {
-        let options = AdminOptions::new().request_timeout(Some(DESCRIBE_CONFIGS_TIMEOUT));
-        let resource = ResourceSpecifier::Topic(topic);
-        let answer = self.finish(self.admin()?.describe_configs([&resource], &options))?;
-        if answer.is_err() {
+        let value = self.setting_of(&[topic], name)?.remove(topic);
+        Ok(value.and_then(Result::ok).flatten())
+    }
+
+    /// The same for up to [`TOPICS_PER_REQUEST`] topics, with Kafka's reason where it refuses.
+    pub fn setting_of(
+        &self,
+        topics: &[&str],
+        name: &str,
+    ) -> Result<HashMap<String, Result<Option<String>, KafkaCode>>> {
+        let (client, may_wait) = (self.reader.consumer.client(), || {
+            self.reader.check_shutdown().is_ok()
+        });
+        let answer = native::topic_setting(client, topics, name, DESCRIBE_TIMEOUT, may_wait);
+        if let (Err(_), Some(topic)) = (&answer, topics.first()) {
             // An outage must not be mistaken for a broker without DescribeConfigs.
             self.reader.partitions(topic)?;
             self.ignores_settings.set(true);
         }
-        let mut resources = answer.into_iter().flatten().flatten();
-        Ok(resources.find_map(|resource| resource.get(name)?.value.clone()))
+        Ok(answer.unwrap_or_default())
     }
 
     pub fn admin(&self) -> Result<&Client<AdminClient<Observer>>> {
@@ -367,10 +286,16 @@ impl Cluster {
             if let Poll::Ready(answer) = request.as_mut().poll(&mut Context::from_waker(&waker)) {
                 return Ok(answer);
             }
-            self.reader.shutdown.check()?;
+            self.reader.check_shutdown()?;
             thread::park_timeout(POLL_INTERVAL);
         }
     }
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new()
+        .request_timeout(Some(REQUEST_TIMEOUT))
+        .operation_timeout(Some(REQUEST_TIMEOUT / 2))
 }
 
 struct Unpark(Thread);

@@ -9,7 +9,7 @@ const FIXED_PARTS: usize = 3;
 /// The size of an uncompressed batch that holds just this record. A batch of several is smaller
 /// than the sum of these.
 #[inline]
-pub(super) fn as_a_batch(record: &Record<'_>) -> usize {
+pub(crate) fn as_a_batch(record: &Record<'_>) -> usize {
     let bytes = |part: Option<&[u8]>| prefixed(part.map_or(0, <[u8]>::len));
     let headers: usize = record
         .headers

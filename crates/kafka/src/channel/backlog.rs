@@ -1,0 +1,280 @@
+//! Records that wait in front of librdkafka's queue, by topic.
+//!
+//! librdkafka sends one partition a request, and five requests at a time to a broker. With records
+//! spread over thousands of partitions its queue holds one or two of each, and a distant broker gets a
+//! few thousand a second. So records wait here, in half the memory, and it gets one topic's at a time.
+//! They also wait here for a topic that is not ready, so that many topics are prepared together.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use db2stream_model::{Header, Record};
+
+use super::size;
+use crate::native::TopicHandle;
+use crate::written::BYTES_OF_A_RANGE;
+
+/// The partitions that are being written are those of the topics among this many recent records.
+const WINDOW: usize = 4096;
+
+pub(crate) type TopicId = usize;
+
+type Headers = Arc<[(Box<str>, Option<Box<[u8]>>)]>;
+
+pub(super) struct Waiting {
+    pub slot: usize,
+    partition: Option<i32>,
+    timestamp: Option<i64>,
+    /// The key and then the value.
+    bytes: Box<[u8]>,
+    key_length: Option<u32>,
+    has_value: bool,
+    /// Most records have those of the one before.
+    headers: Headers,
+    /// On the wire, which with shared headers is about what it takes here.
+    size: usize,
+}
+
+pub(super) struct Topic {
+    pub name: String,
+    pub handle: Option<TopicHandle>,
+    /// `None` while its records must wait.
+    pub partitions: Option<usize>,
+    waiting: Vec<Waiting>,
+    /// The last window in which it had a record.
+    window: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Spread {
+    topics: usize,
+    partitions: usize,
+}
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    pub topics: Vec<Topic>,
+    ids: HashMap<String, TopicId>,
+    /// The ready topics with waiting records, the longest wait first.
+    turns: VecDeque<TopicId>,
+    /// What is left of the topic whose turn it is. Its newer records wait for its next.
+    current: (TopicId, VecDeque<Waiting>),
+    pub records: u64,
+    /// Those of the records whose topics are not ready.
+    pub unready: u64,
+    pub bytes: usize,
+    /// About what an offset would take to list the records.
+    pub listed_bytes: usize,
+    counted: usize,
+    /// Of the last whole window, and of the present one.
+    spread: [Spread; 2],
+}
+
+impl Waiting {
+    pub fn record<'a>(&'a self, topic: &'a str) -> Record<'a> {
+        let (key, value) = self.bytes.split_at(self.key_length.unwrap_or(0) as usize);
+        Record {
+            topic,
+            partition: self.partition,
+            timestamp: self.timestamp,
+            key: self.key_length.map(|_| key),
+            value: self.has_value.then_some(value),
+            headers: &[],
+        }
+    }
+
+    pub fn headers(&self) -> impl ExactSizeIterator<Item = Header<'_>> {
+        self.headers.iter().map(|(name, value)| Header {
+            name,
+            value: value.as_deref(),
+        })
+    }
+}
+
+impl Topic {
+    fn listed_bytes(&self) -> usize {
+        let ranges = self
+            .waiting
+            .len()
+            .min(self.partitions.unwrap_or(usize::MAX));
+        ranges * (self.name.len() + BYTES_OF_A_RANGE)
+    }
+
+    pub fn waiting_bytes(&self) -> usize {
+        self.waiting.iter().map(|it| it.size).sum()
+    }
+}
+
+impl Backlog {
+    /// A topic that is new here starts with `partitions`.
+    pub fn id(&mut self, name: &str, partitions: Option<usize>) -> TopicId {
+        if let Some(id) = self.ids.get(name) {
+            return *id;
+        }
+        self.ids.insert(name.to_owned(), self.topics.len());
+        self.topics.push(Topic {
+            name: name.to_owned(),
+            handle: None,
+            partitions,
+            waiting: Vec::new(),
+            window: usize::MAX,
+        });
+        self.topics.len() - 1
+    }
+
+    pub fn set_ready(&mut self, id: TopicId, partitions: usize) {
+        let topic = &mut self.topics[id];
+        self.listed_bytes -= topic.listed_bytes();
+        if topic.partitions.replace(partitions).is_none() && !topic.waiting.is_empty() {
+            self.unready -= topic.waiting.len() as u64;
+            self.turns.push_back(id);
+        }
+        self.listed_bytes += topic.listed_bytes();
+    }
+
+    /// Notes a record, whether it waits or not.
+    #[inline]
+    pub fn count(&mut self, id: TopicId) {
+        let (topic, window) = (&mut self.topics[id], self.counted / WINDOW);
+        if std::mem::replace(&mut topic.window, window) != window {
+            self.spread[1].topics += 1;
+            self.spread[1].partitions += topic.partitions.unwrap_or(1);
+        }
+        self.counted = self.counted.wrapping_add(1);
+        if self.counted.is_multiple_of(WINDOW) {
+            self.spread = [self.spread[1], Spread::default()];
+        }
+    }
+
+    /// None if all are of one topic, whose records gain nothing from waiting here.
+    pub fn partitions_being_written(&self) -> usize {
+        let spread = self.spread.iter().filter(|it| it.topics > 1);
+        spread.map(|it| it.partitions).max().unwrap_or(0)
+    }
+
+    /// Whether a record could be passed on.
+    #[inline]
+    pub fn has_next(&self) -> bool {
+        self.records > self.unready
+    }
+
+    pub fn push(&mut self, id: TopicId, record: &Record<'_>, slot: usize) {
+        let topic = &mut self.topics[id];
+        let is_alike = |last: &&Waiting| last.headers().eq(record.headers.iter().copied());
+        let headers = match topic.waiting.last().filter(is_alike) {
+            Some(last) => Arc::clone(&last.headers),
+            None => (record.headers.iter())
+                .map(|it| (it.name.into(), it.value.map(Box::from)))
+                .collect(),
+        };
+        let size = size::as_a_batch(record);
+        match topic.partitions {
+            None => self.unready += 1,
+            Some(_) if topic.waiting.is_empty() => self.turns.push_back(id),
+            Some(_) => {}
+        }
+        self.listed_bytes -= topic.listed_bytes();
+        let parts = [record.key, record.value].map(Option::unwrap_or_default);
+        topic.waiting.push(Waiting {
+            slot,
+            partition: record.partition,
+            timestamp: record.timestamp,
+            bytes: parts.concat().into(),
+            key_length: record.key.map(|key| key.len() as u32),
+            has_value: record.value.is_some(),
+            headers,
+            size,
+        });
+        self.listed_bytes += topic.listed_bytes();
+        self.records += 1;
+        self.bytes += size;
+    }
+
+    /// The record that goes next.
+    pub fn front(&mut self) -> Option<(&mut Topic, &Waiting)> {
+        if self.current.1.is_empty() {
+            let id = self.turns.pop_front()?;
+            self.listed_bytes -= self.topics[id].listed_bytes();
+            self.current = (id, std::mem::take(&mut self.topics[id].waiting).into());
+        }
+        Some((&mut self.topics[self.current.0], self.current.1.front()?))
+    }
+
+    pub fn pop(&mut self) {
+        if let Some(record) = self.current.1.pop_front() {
+            self.records -= 1;
+            self.bytes -= record.size;
+        }
+    }
+
+    /// Drops the records of the topics that are not ready, or of all. Returns their number.
+    pub fn discard(&mut self, all: bool) -> u64 {
+        let before = self.records;
+        while all && self.front().is_some() {
+            self.pop();
+        }
+        for topic in self.topics.iter_mut().filter(|it| it.partitions.is_none()) {
+            self.listed_bytes -= topic.listed_bytes();
+            self.bytes -= topic.waiting_bytes();
+            topic.waiting = Vec::new();
+        }
+        self.records -= std::mem::take(&mut self.unready);
+        before - self.records
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_topic_gives_its_records_back_unchanged_and_in_order() {
+        let parts = [None, Some(&b""[..]), Some(&b"bytes"[..])];
+        let headers = parts.map(|value| Header { name: "h", value });
+        let names = ["a", "b", "c", "never"];
+        for seed in 0..200 {
+            let (mut random, mut backlog) = (fastrand::Rng::with_seed(seed), Backlog::default());
+            let mut expected = names.map(|name| (backlog.id(name, None), VecDeque::new()));
+            for step in 0..400 {
+                let id = random.usize(..names.len());
+                match random.u8(..20) {
+                    0 if id < 3 => backlog.set_ready(id, 2),
+                    0..=11 => {
+                        let record = Record {
+                            topic: names[id],
+                            partition: random.bool().then_some(1),
+                            timestamp: random.bool().then_some(7),
+                            key: parts[random.usize(..3)],
+                            value: parts[random.usize(..3)],
+                            headers: &headers[random.usize(..2)..random.usize(1..=3)],
+                        };
+                        backlog.push(id, &record, step);
+                        expected[id].1.push_back((record, step));
+                    }
+                    _ => {
+                        let has_next = backlog.has_next();
+                        assert_eq!(backlog.front().is_some(), has_next);
+                        if let Some((topic, waiting)) = backlog.front() {
+                            assert!(topic.partitions.is_some());
+                            let id = names.iter().position(|it| *it == topic.name).unwrap();
+                            let headers = &Vec::from_iter(waiting.headers());
+                            let record = Record {
+                                headers,
+                                ..waiting.record(&topic.name)
+                            };
+                            assert_eq!(Some((record, waiting.slot)), expected[id].1.pop_front());
+                        }
+                        backlog.pop();
+                    }
+                }
+            }
+            let left: usize = expected.iter().map(|it| it.1.len()).sum();
+            assert!(backlog.discard(false) >= expected[3].1.len() as u64);
+            assert!(backlog.discard(true) <= (left - expected[3].1.len()) as u64);
+            assert_eq!(
+                (backlog.records, backlog.bytes, backlog.listed_bytes),
+                (0, 0, 0)
+            );
+        }
+    }
+}
