@@ -8,7 +8,7 @@ use crate::connect::{Draft, Expr, Node};
 use crate::records::Origin;
 use crate::table::{TableShape, Variant};
 use crate::transform;
-use crate::value::{Constant, Derived};
+use crate::value::{Constant, Derived, Scalar};
 use crate::warnings::Warnings;
 
 #[derive(Debug, Default, PartialEq, Eq)]
@@ -47,6 +47,8 @@ impl ChainTraits {
             format!(
                 "what transform {name} sends of a row depends on more than the row's present values"
             )
+        } else if drafts.iter().any(|draft| has_scripted_key(draft)) {
+            "a script has changed a column of its key".to_owned()
         } else if sketches.iter().any(|it| !it.routes.is_empty()) {
             "under route.by.field its topics are not known".to_owned()
         } else if !keeps_partitions(&drafts) {
@@ -85,6 +87,12 @@ impl ChainTraits {
         }
         Ok(test(Self::of(&settings.format, table, key)))
     }
+}
+
+/// As when `ValueToKey` follows the script.
+fn has_scripted_key(draft: &Draft) -> bool {
+    let mut fields = draft.key.iter().flat_map(|key| key.expr.scalars());
+    fields.any(Scalar::is_scripted)
 }
 
 fn column_only_in_headers(draft: &Draft) -> Option<usize> {

@@ -110,6 +110,15 @@ impl Encoded {
         Ok(())
     }
 
+    /// Gives a tombstone the partition of the delete before it, which a script may have decided. In
+    /// another it would not remove the row, and could overtake a new one.
+    #[inline]
+    pub fn follow_delete(&mut self) {
+        if let [delete, tombstone] = &mut self.records[..] {
+            tombstone.partition = delete.partition;
+        }
+    }
+
     pub fn add_dropped(&mut self) {
         self.dropped += 1;
     }

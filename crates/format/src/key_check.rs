@@ -3,17 +3,17 @@
 //! Which columns make the key is the user's choice. That their values are rounded, masked or run
 //! together is not, unless `message.key.collisions.allowed` says so.
 
-use db2stream_config::transforms::UnixPrecision;
+use db2stream_config::transforms::{HeaderEdit, Side, Transform, TransformKind, UnixPrecision};
 use db2stream_config::{Converter, TimeMode};
 use db2stream_model::{DataType, Error, Result, Row, Table, Value};
 
-use crate::connect::{Expr, Node};
+use crate::connect::{Draft, Expr, Node};
 use crate::encode::Failure;
 use crate::records::Origin;
 use crate::table::{TableShape, Variant};
 use crate::transform;
 use crate::value::{
-    Cell, Conversion, Instant, Merging, Op, TimeUnit, ValueError, merging, reads_back,
+    Cell, Conversion, Instant, Merging, Op, Scalar, TimeUnit, ValueError, merging, reads_back,
 };
 
 pub const KEY_ROUNDING_REMEDY: &str = "Choose a decimal.handling.mode, time.precision.mode or \
@@ -37,10 +37,20 @@ impl KeyCheck {
     pub fn new(shape: &TableShape, origin: &Origin) -> Result<Self> {
         let (settings, table) = (&origin.settings, &shape.table);
         let create = shape.draft(origin, Variant::Create);
-        let key = transform::on_any_route(&settings.chain(), create).and_then(|it| it.key);
+        let chain = settings.chain();
+        let sketch = transform::sketch(&chain, create);
+        let key = sketch.draft.and_then(|it| it.key);
         let Some(key) = key.filter(|_| !settings.filter.allows_key_collisions) else {
             return Ok(Self::default());
         };
+        for (step, stage) in chain.iter().zip(&sketch.stages) {
+            if stage.is_selected {
+                refuse_lost_fields(step, &stage.input, table)?;
+            }
+            if stage.may_apply {
+                refuse_unchecked_tokens(step, &stage.input)?;
+            }
+        }
         let fields = key.expr.scalars().into_iter();
         let fields = fields.filter_map(|it| it.cell_and_ops());
         let fields = Vec::from_iter(fields.map(|(cell, ops)| {
@@ -127,6 +137,55 @@ impl Risk {
             }
         }
     }
+}
+
+/// Refuses a step that removes fields from the key on the way to something else than choosing the key.
+fn refuse_lost_fields(step: &Transform, input: &Draft, table: &Table) -> Result<()> {
+    let may_go = |(name, field): &(String, Node)| match &step.kind {
+        TransformKind::Headers(HeaderEdit::FromFields(it)) if it.moves && it.side == Side::Key => {
+            it.pairs.iter().any(|(moved, _)| moved == name)
+        }
+        TransformKind::Unwrap(it) => (it.drop_fields.as_ref())
+            .is_some_and(|it| it.from_key && (field.schema.optional || !it.keeps_required)),
+        _ => false,
+    };
+    let fields = input.key.as_ref().and_then(Node::fields);
+    let (gone, kept): (Vec<_>, Vec<_>) = fields.into_iter().flatten().partition(may_go);
+    let kept = Vec::from_iter(kept.iter().flat_map(|(_, field)| field.columns()));
+    match gone.iter().find(|(_, field)| !field.columns().is_empty()) {
+        Some((name, _)) if !table.is_unique(&kept) => Err(Error::permanent(
+            format!(
+                "transform {} can take {name} out of the key, so different rows would get one key",
+                step.name
+            ),
+            "Set its operation to copy, or its drop.fields.from.key to false. If rows may replace \
+             each other, set message.key.collisions.allowed to true.",
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// A script's results are checked for collisions only where it finds them in the key.
+fn refuse_unchecked_tokens(step: &Transform, input: &Draft) -> Result<()> {
+    let (TransformKind::ValueToKey { fields, .. }, Some(value)) = (&step.kind, &input.value) else {
+        return Ok(());
+    };
+    let in_key = input.key.as_ref().map(Node::columns).unwrap_or_default();
+    let is_unchecked =
+        |it: &Scalar| it.is_scripted() && it.column().is_some_and(|it| !in_key.contains(&it));
+    let is_token = |name: &&String| {
+        (value.field(name)).is_some_and(|it| it.expr.scalars().into_iter().any(is_unchecked))
+    };
+    fields.iter().find(is_token).map_or(Ok(()), |name| {
+        Err(Error::permanent(
+            format!(
+                "transform {} makes a key of {name} after a script has changed it, so different \
+                 rows could get one key unnoticed",
+                step.name
+            ),
+            "List it before the script, which then changes and checks the key too.",
+        ))
+    })
 }
 
 /// `StringConverter` writes a Connect timestamp in whole seconds.

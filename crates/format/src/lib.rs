@@ -12,7 +12,6 @@
 //! Where a transform or a converter needs a record's values, the stages from there on are passed
 //! by each record (`general`).
 
-mod chain_check;
 mod chain_traits;
 mod connect;
 mod counters;
@@ -20,13 +19,12 @@ mod encode;
 mod encoded;
 mod formatter;
 mod general;
-mod hidden_columns;
 mod java;
 mod key_check;
 mod key_encoder;
 mod key_sample;
-
 mod plan;
+mod privacy;
 mod records;
 mod router;
 mod table;
@@ -46,5 +44,6 @@ pub use formatter::{Formatter, Misfit, ValueCheck};
 pub use key_check::KEY_ROUNDING_REMEDY;
 pub use key_encoder::KeyEncoder;
 pub use key_sample::KeySample;
+pub use privacy::public_columns;
 pub use records::Notification;
 pub use router::Router;

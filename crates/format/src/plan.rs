@@ -13,7 +13,7 @@ use crate::encode::{self, Encoder, Failure, Program, Registries};
 use crate::encoded::Encoded;
 use crate::general::{self, SharedPlans};
 use crate::table::{MAX_TOPIC_LENGTH, NEW_KEY_HEADER, OLD_KEY_HEADER};
-use crate::transform::{self, EnvelopeNames, Outcome, Rest};
+use crate::transform::{self, EnvelopeNames, Outcome, Rest, Selection};
 use crate::value::{Datum, Event, Scalar, Scratch};
 use crate::warnings::Warnings;
 
@@ -30,6 +30,7 @@ pub(crate) struct RecordPlan {
     pub key: Option<Program>,
     pub value: Option<Program>,
     pub headers: Vec<(String, Option<Program>)>,
+    selection: Option<Selection>,
 }
 
 enum Plan {
@@ -62,6 +63,9 @@ pub(crate) struct Plans {
     pub new_topics: Vec<String>,
     /// Those of the general path that have been among the new ones.
     general_topics: HashSet<String>,
+    /// Those that records have had. The first `checked` of them leave no hidden column in clear.
+    selections: Vec<Selection>,
+    checked: usize,
 }
 
 /// A record's draft and, for a tombstone, that of its delete.
@@ -119,14 +123,17 @@ impl Compiler {
         let names = &mut self.envelope_names;
         let outcome = transform::apply(&self.transforms, draft, delete, routes, names);
         let plan = outcome.and_then(|outcome| match outcome {
-            Outcome::Kept(draft) if !routes.is_empty() && check_topic(&draft.topic).is_err() => {
+            Outcome::Kept(draft, _) if !routes.is_empty() && check_topic(&draft.topic).is_err() => {
                 Err(unwritable_topic())
             }
-            Outcome::Kept(draft) if self.needs_values(&draft) => {
-                let rest = Rest::after(&self.transforms, *draft);
+            Outcome::Kept(draft, selection) if self.needs_values(&draft) => {
+                let rest = Rest::after(&self.transforms, *draft, selection);
                 Ok(Plan::General(Box::new(rest)))
             }
-            Outcome::Kept(draft) => self.lower(*draft).map(Box::new).map(Plan::Record),
+            Outcome::Kept(draft, selection) => {
+                let plan = self.lower(*draft)?;
+                Ok(Plan::Record(Box::new(RecordPlan { selection, ..plan })))
+            }
             Outcome::NeedsValues(rest) => Ok(Plan::General(rest)),
             Outcome::Dropped => Ok(Plan::Dropped),
             Outcome::RoutedBy(scalar) => Ok(Plan::Routed(scalar, HashMap::new())),
@@ -227,6 +234,7 @@ impl Compiler {
             topic: draft.topic,
             partition: draft.partition,
             timestamp: draft.timestamp,
+            selection: None,
         })
     }
 }
@@ -284,10 +292,11 @@ impl Plans {
         };
         let record = rest.draft.with_values(event, scratch)?;
         let record = rest.apply(&compiler.transforms, record, &mut compiler.envelope_names);
-        let Some(record) = record.map_err(EncodeError::Record)? else {
+        let Some((record, selection)) = record.map_err(EncodeError::Record)? else {
             out.add_dropped();
             return Ok(());
         };
+        self.note(selection);
         let plan = compiler.plan_for(&record).map_err(EncodeError::Record)?;
         let arguments = general::arguments(&record);
         let event = Event {
@@ -374,8 +383,24 @@ impl Plans {
         }
     }
 
-    fn add(&mut self, plan: Plan) {
-        if let Plan::Record(record) = &plan {
+    fn note(&mut self, selection: Option<Selection>) {
+        let new = selection.filter(|it| !self.selections.contains(it));
+        self.selections.extend(new);
+    }
+
+    /// Has each selection checked until it has passed once. That must precede sending.
+    #[inline]
+    pub fn check_selections(&mut self, check: impl Fn(&Selection) -> Result<()>) -> Result<()> {
+        while let Some(selection) = self.selections.get(self.checked) {
+            check(selection)?;
+            self.checked += 1;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, mut plan: Plan) {
+        if let Plan::Record(record) = &mut plan {
+            self.note(record.selection.take());
             self.new_topics.push(record.topic.clone());
         }
         self.plans.push(plan);

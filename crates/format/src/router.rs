@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap};
 use db2stream_config::{ConnectorSettings, FormatSettings, PatternList};
 use db2stream_model::{Change, Error, RecordSink, Result, Row, Table, TableId, Targets};
 
-use crate::hidden_columns::refuse_leaks;
+use crate::privacy::refuse_in_target;
 use crate::table_topics::TableTopics;
 use crate::{Counters, Formatter, Registries};
 
@@ -114,7 +114,7 @@ impl Router {
         (self.targets[number].formatter).define_table(slot, table, key)?;
         let [own, target] = [0, number].map(|it| self.targets[it].formatter.records(slot));
         if let Some((own, target)) = own.zip(target).filter(|_| number > 0) {
-            refuse_leaks(own, target, &self.targets[number].omitted_transforms)?;
+            refuse_in_target(own, target, &self.targets[number].omitted_transforms)?;
         }
         let Target {
             formatter, topics, ..

@@ -60,11 +60,10 @@ impl Expression {
         }
     }
 
-    /// Lets the caller save the making of what the script cannot ask for.
-    pub fn mentions(&self, word: &str) -> bool {
+    pub fn text(&self) -> &str {
         match self {
-            Self::Groovy(groovy) => groovy.text().contains(word),
-            Self::JavaScript(script) => script.mentions(word),
+            Self::Groovy(groovy) => groovy.text(),
+            Self::JavaScript(script) => script.text(),
         }
     }
 }

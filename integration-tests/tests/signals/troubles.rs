@@ -197,8 +197,9 @@ fn an_end_key_is_used_only_after_db2_has_found_its_row_by_it() -> Result<()> {
     Ok(())
 }
 
-#[test]
-fn a_key_that_a_script_tokenises_is_in_no_offset_notification_or_log() -> Result<()> {
+/// Snapshots a table at the start, by its key and by a surrogate key. Gives how the last two ended,
+/// and whether a key is in the log, which has the notifications, or in an offset.
+fn snapshots_of_cards(steps: &[&[(&str, &str)]]) -> Result<(Vec<String>, bool)> {
     let mut pipeline = with_signals(Pipeline::new()?, 2)?;
     pipeline.captured_table(
         "CARDS",
@@ -207,18 +208,21 @@ fn a_key_that_a_script_tokenises_is_in_no_offset_notification_or_log() -> Result
     pipeline
         .execute("INSERT INTO $S.CARDS VALUES ('secret-1', 1), ('secret-2', 2), ('secret-3', 3)")?;
     pipeline.wait_for_capture()?;
+    let names = Vec::from_iter((0..steps.len()).map(|at| format!("t{at}")));
     (pipeline.connector)
         .set("snapshot.mode", "initial")
         .set("snapshot.chunk.size", 1)
         .set("notification.enabled.channels", "sink,log")
-        .set("transforms", "token")
-        .set("transforms.token.type", "db2stream.Script")
-        .set("transforms.token.topic.regex", ".*CARDS")
-        .set("transforms.token.fields", "PAN")
-        .set(
-            "transforms.token.script",
-            "function transformField(value) { return hash(value) }",
-        );
+        .set("message.key.collisions.allowed", true)
+        .set("transforms", names.join(","))
+        .set("predicates", "cards")
+        .set("predicates.cards.type", "TopicNameMatches")
+        .set("predicates.cards.pattern", ".*CARDS");
+    for (name, options) in names.iter().zip(steps) {
+        for (option, value) in options.iter().chain(&[("predicate", "cards")]) {
+            (pipeline.connector).set(&format!("transforms.{name}.{option}"), value);
+        }
+    }
     let mut connector = pipeline.start()?;
     let by_key = json!({"data-collections": ["$S.CARDS"]});
     insert_signal(&mut pipeline, "a", "execute-snapshot", by_key)?;
@@ -228,12 +232,50 @@ fn a_key_that_a_script_tokenises_is_in_no_offset_notification_or_log() -> Result
 
     let mut statuses = course(&pipeline, "Incremental")?;
     statuses.retain(|word| !["STARTED", "IN_PROGRESS", "COMPLETED"].contains(&word.as_str()));
-    assert_eq!(statuses, ["NO_PRIMARY_KEY", "SUCCEEDED"]);
-    assert_eq!(pipeline.records("CARDS")?.len(), 6);
+    let reads = 1 + statuses.iter().filter(|it| *it == "SUCCEEDED").count();
+    assert_eq!(pipeline.records("CARDS")?.len(), 3 * reads);
     let mut written = connector.log();
     for record in pipeline.broker.read(pipeline.offsets_topic())? {
         written += &String::from_utf8(record.value.unwrap_or_default())?;
     }
-    assert!(!written.contains("secret-") && !written.contains(&hex::encode("secret-")));
+    let has_key = written.contains("secret-") || written.contains(&hex::encode("secret-"));
+    Ok((statuses, has_key))
+}
+
+#[test]
+fn a_key_that_a_transform_hides_is_in_no_offset_notification_or_log() -> Result<()> {
+    let tokens = |field| {
+        let script = "function transformField(value) { return hash(value) }";
+        [
+            ("type", "db2stream.Script"),
+            ("fields", field),
+            ("script", script),
+        ]
+    };
+    let renames = |class| [("type", class), ("renames", "PAN:CARD")];
+    let unwrap = [("type", "ExtractNewRecordState")];
+    let no_headers = [
+        ("type", "DropHeaders"),
+        ("headers", "__debezium.oldkey,__debezium.newkey"),
+    ];
+    let hiding: [&[&[(&str, &str)]]; 3] = [
+        &[&tokens("PAN")],
+        &[&[("type", "MaskField$Key"), ("fields", "PAN")]],
+        &[
+            &unwrap,
+            &no_headers,
+            &renames("ReplaceField$Key"),
+            &renames("ReplaceField$Value"),
+            &tokens("CARD"),
+        ],
+    ];
+    for steps in hiding {
+        let (statuses, has_key) = snapshots_of_cards(steps)?;
+        assert_eq!(statuses, ["NO_PRIMARY_KEY", "SUCCEEDED"], "{steps:?}");
+        assert!(!has_key, "{steps:?}");
+    }
+    let (statuses, has_key) = snapshots_of_cards(&[&unwrap, &renames("ReplaceField$Key")])?;
+    assert_eq!(statuses, ["SUCCEEDED"; 2]);
+    assert!(has_key);
     Ok(())
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use db2stream_script::{Entry, Expression, Groovy, Limits, Matcher, Script, Source};
 use strum::{IntoStaticStr, VariantArray};
 
+use super::TransformKind;
 use super::options::Options;
-use super::{Transform, TransformKind};
 use crate::JavaRegex;
 use crate::reader::{choose, variants};
 use crate::source::text::read_text;
@@ -72,14 +72,6 @@ impl OwnScript {
             Entry::Field => self.fields.iter().map(|(name, _)| name.clone()).collect(),
             _ => self.dropped.clone(),
         }
-    }
-
-    /// In doubt it does, as when another step of its `chain` can have renamed the column.
-    pub fn may_change(&self, column: &str, chain: &[Transform]) -> bool {
-        let may_rename = |it: &Transform| matches!(it.kind, TransformKind::Edit { .. });
-        self.script.entry() == Entry::Record
-            || self.fields.iter().any(|(name, _)| name == column)
-            || chain.iter().any(may_rename)
     }
 }
 

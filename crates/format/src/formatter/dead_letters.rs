@@ -1,12 +1,12 @@
 //! Reports of rows that could not be written. A dead letter says which row, and holds no other value.
 
-use db2stream_config::transforms::{FieldEdit, Side, TransformKind};
-use db2stream_config::{ColumnAction, FormatSettings};
-use db2stream_model::{Change, Operation, Record, RecordSink, Result, Row, TableId};
+use db2stream_model::{Change, Operation, Record, RecordSink, Result, Row};
 use serde_json::{Map, Value, json};
 
 use super::failure::{cell_text, keyed_row};
-use super::{Formatter, undefined};
+use super::{DefinedTable, Formatter, undefined};
+use crate::privacy::quotable_columns;
+use crate::records::Origin;
 use crate::table::TableShape;
 
 /// A key may be what made the record too large.
@@ -26,7 +26,9 @@ impl Formatter {
             return Err(undefined(change.table));
         };
         let (settings, table) = (&self.origin.settings, &defined.shape.table);
-        let cells = key_cells(settings, &defined.shape, keyed_row(change))?.into_iter();
+        let cells = defined
+            .key_cells(&self.origin, keyed_row(change))
+            .into_iter();
         let key = Map::from_iter(cells.map(|(name, text)| (name, Value::String(text))));
         let letter = json!({
             "name": settings.topics.prefix,
@@ -74,49 +76,27 @@ impl Formatter {
     }
 }
 
+impl DefinedTable {
+    pub(super) fn key_cells(&self, origin: &Origin, row: Row<'_>) -> Vec<(String, String)> {
+        let quotable = (self.quotable).get_or_init(|| quotable_columns(&self.shape, origin));
+        key_cells(&self.shape, quotable, row)
+    }
+}
+
 /// Each column of the row's key, with its value or a mark that it is hidden.
 pub(super) fn key_cells(
-    settings: &FormatSettings,
     shape: &TableShape,
+    quotable: &[usize],
     row: Row<'_>,
-) -> Result<Vec<(String, String)>> {
+) -> Vec<(String, String)> {
     let cell = |&index: &usize| {
-        let name = &shape.table.columns[index].name;
-        let text = match is_public(settings, &shape.table.id, name)? {
+        let text = match quotable.contains(&index) {
             true => (cell_text(row.get(index)).chars())
                 .take(MAX_CELL_LENGTH)
                 .collect(),
             false => HIDDEN.to_owned(),
         };
-        Ok((name.clone(), text))
+        (shape.table.columns[index].name.clone(), text)
     };
     shape.key_columns.iter().map(cell).collect()
-}
-
-/// Whether nothing in the settings asks to hide this column of the key.
-fn is_public(settings: &FormatSettings, table: &TableId, column: &str) -> Result<bool> {
-    let is_clear = |action: &&ColumnAction| matches!(action, ColumnAction::PropagateSourceType);
-    // Fields are renamed along a chain, so which column a transform hides is not worked out.
-    let chain = &settings.transforms;
-    let replaces_key = (chain.iter()).any(|it| matches!(it.kind, TransformKind::ValueToKey { .. }));
-    let mut hidden_sides = chain
-        .iter()
-        .filter_map(|transform| transform.hides_fields());
-    let is_named = chain.iter().any(|it| match &it.kind {
-        TransformKind::OwnScript(script) => script.may_change(column, chain),
-        TransformKind::Edit {
-            edit: FieldEdit::Mask { fields, .. },
-            ..
-        } => fields
-            .iter()
-            .any(|field| field.eq_ignore_ascii_case(column)),
-        _ => false,
-    });
-    Ok(!is_named
-        && !hidden_sides.any(|side| side == Side::Key || replaces_key)
-        && settings.includes_column(table, column)?
-        && settings
-            .column_actions(table, column, "")?
-            .iter()
-            .all(is_clear))
 }

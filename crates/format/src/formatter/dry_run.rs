@@ -4,7 +4,7 @@ use db2stream_config::transforms::TransformKind;
 use db2stream_model::{Result, Table};
 
 use super::{Formatter, defined, is_skipped, undefined};
-use crate::hidden_columns::{Records, refuse_misspelt_fields};
+use crate::privacy::{Records, refuse_idle_names};
 use crate::table::{PatternCheck, TableShape, Variant, unambiguous_topic};
 use crate::table_topics::TableTopic;
 use crate::transform;
@@ -74,7 +74,7 @@ impl Formatter {
 
     pub(crate) fn unmatched_column_patterns(&self) -> Result<Vec<(String, String)>> {
         let shapes = Vec::from_iter(self.tables.iter().flatten().map(|table| &table.shape));
-        refuse_misspelt_fields(&shapes, &self.origin)?;
+        refuse_idle_names(&shapes, &self.origin)?;
         let check = PatternCheck {
             settings: &self.origin.settings,
             tables: self.tables().collect(),

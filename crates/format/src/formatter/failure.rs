@@ -3,7 +3,6 @@
 use db2stream_config::{DecimalMode, FailureMode};
 use db2stream_model::{Change, Code, Error, Operation, Result, Row, Value};
 
-use super::dead_letters::key_cells;
 use super::{Formatter, defined, rows};
 use crate::java;
 use crate::plan::EncodeError;
@@ -122,8 +121,9 @@ impl Formatter {
             return format!("commit {}", change.commit);
         };
         let table = &defined.shape.table;
-        let cells = key_cells(&self.origin.settings, &defined.shape, keyed_row(change));
-        let cells = cells.unwrap_or_default().into_iter();
+        let cells = defined
+            .key_cells(&self.origin, keyed_row(change))
+            .into_iter();
         let key = Vec::from_iter(cells.map(|(name, text)| format!("{name}={text}")));
         let key = if key.is_empty() {
             "a row without a key".to_owned()

@@ -8,6 +8,8 @@ mod notices;
 mod size_guard;
 mod value_check;
 
+use std::cell::OnceCell;
+
 use db2stream_config::{FailureMode, FormatSettings, TargetSettings};
 use db2stream_model::{
     Change, Error, Header, Operation, RecordSink, Result, Row, SchemaChange, Table, TableId,
@@ -18,6 +20,7 @@ use crate::encode::Failure;
 use crate::encoded::Encoded;
 use crate::key_check::KeyCheck;
 use crate::plan::{Compiler, EncodeError, Plans};
+use crate::privacy::{refuse_clear_columns, refuse_on_route};
 use crate::records::{Notice, Origin, history_document};
 use crate::table::{Incomplete, TableShape, Variant};
 use crate::transaction::Transactions;
@@ -59,6 +62,8 @@ pub struct Formatter {
 struct DefinedTable {
     shape: TableShape,
     key_check: KeyCheck,
+    /// The columns that errors may quote. Few tables ever need them.
+    quotable: OnceCell<Vec<usize>>,
     plans: Plans,
     /// The ways in which changes have departed from the shape. Each has plans of its own.
     incomplete: Vec<Incomplete>,
@@ -139,7 +144,7 @@ impl Formatter {
             key,
             &mut self.compiler.warnings,
         )
-        .and_then(|shape| crate::chain_check::check(&shape, &self.origin).map(|()| shape))
+        .and_then(|shape| refuse_clear_columns((&shape, &self.origin)).map(|()| shape))
         .and_then(|shape| Ok((KeyCheck::new(&shape, &self.origin)?, shape)))
         .map_err(|error| {
             error
@@ -154,6 +159,7 @@ impl Formatter {
         self.tables[slot] = Some(DefinedTable {
             shape,
             key_check,
+            quotable: OnceCell::new(),
             plans: Plans::default(),
             incomplete: Vec::new(),
             counter: self.transactions.table(&table.id.to_string()),
@@ -289,7 +295,9 @@ impl Formatter {
         self.stamps.set_position(change.commit, change.intent);
         self.stamps.source_ns = change.time_ns;
         self.stamps.now_ns = now_ns();
+        self.stamps.shares_position = change.intent.is_none();
         if let Operation::Read { marker, .. } = change.operation {
+            self.stamps.shares_position = true;
             self.stamps.marker = marker.as_str();
         }
         let mut event = Event::at(&self.stamps);
@@ -339,6 +347,7 @@ impl Formatter {
             if is_event {
                 table.key_check.check(event.before, event.after)?;
                 events += 1;
+                event.is_new_key = matches!(variant, Variant::NewKeyCreate);
                 event.total_order = event.total_order.saturating_add(1);
                 event.table_order = event.table_order.saturating_add(1);
             }
@@ -349,7 +358,11 @@ impl Formatter {
             let kind = variant as usize + incomplete.map_or(0, |at| (at + 1) * Variant::COUNT);
             let (compiler, scratch) = (&mut self.compiler, &mut self.scratch);
             (table.plans).encode(kind, drafts, compiler, &event, scratch, &mut self.encoded)?;
+            if !is_event {
+                self.encoded.follow_delete();
+            }
         }
+        (table.plans).check_selections(|it| refuse_on_route((shape, origin), it))?;
         Ok(events)
     }
 
@@ -425,7 +438,7 @@ fn rows<'a>(operation: &Operation<Row<'a>>) -> (Row<'a>, Row<'a>) {
 }
 
 #[inline]
-fn is_skipped(settings: &FormatSettings, variant: Variant) -> bool {
+pub(crate) fn is_skipped(settings: &FormatSettings, variant: Variant) -> bool {
     let skipped = settings.skipped_operations;
     match variant {
         Variant::Read => false,

@@ -6,6 +6,7 @@ use db2stream_model::{DataType, Result, Row, Rows, Table, Value};
 use super::dead_letters::key_cells;
 use crate::connect::Node;
 use crate::key_check::KeyCheck;
+use crate::privacy::quotable_columns;
 use crate::records::Origin;
 use crate::table::{TableShape, Variant};
 use crate::transform;
@@ -128,7 +129,8 @@ impl ValueCheck {
 
     /// The row's key as a dead letter has it, without what the settings hide.
     pub fn key_text(&self, row: Row<'_>) -> Result<String> {
-        let cells = key_cells(&self.settings, &self.shape, row)?.into_iter();
+        let quotable = quotable_columns(&self.shape, &Origin::new(&self.settings, ""));
+        let cells = key_cells(&self.shape, &quotable, row).into_iter();
         Ok(Vec::from_iter(cells.map(|(name, text)| format!("{name}={text}"))).join(", "))
     }
 }

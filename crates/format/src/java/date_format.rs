@@ -4,12 +4,8 @@ use db2stream_config::transforms::DatePiece::{self, Field, Literal};
 
 use super::calendar::{MONTHS, WEEKDAYS, date_of, days_of, weekday_of};
 use super::write_padded;
-use crate::value::MILLIS_PER_DAY;
+use crate::value::{MILLIS_PER_DAY, civil_date};
 
-#[rustfmt::skip]
-const DATE: [DatePiece; 5] = [
-    Field(b'y', 4), Literal('-'), Field(b'M', 2), Literal('-'), Field(b'd', 2),
-];
 #[rustfmt::skip]
 const TIME: [DatePiece; 8] = [
     Field(b'H', 2), Literal(':'), Field(b'm', 2), Literal(':'), Field(b's', 2), Literal('.'),
@@ -23,19 +19,17 @@ const UTIL_DATE: [DatePiece; 15] = [
 ];
 
 /// Connect's text for a date, a time or a timestamp. It guesses from the value which one it has.
+/// Unlike Connect's, what is before 1970 keeps its date, in the Gregorian calendar as Db2 has it.
 pub(crate) fn write_connect_date(millis: i64, out: &mut Vec<u8>) {
-    match millis < 0 {
-        true => write_date(&TIME, millis, out),
-        false => write_whole_date(millis, out),
-    }
-}
-
-/// The same, but what is before 1970 keeps its date.
-pub(crate) fn write_whole_date(millis: i64, out: &mut Vec<u8>) {
     if (0..MILLIS_PER_DAY).contains(&millis) {
         return write_date(&TIME, millis, out);
     }
-    write_date(&DATE, millis, out);
+    let (year, month, day) = civil_date(millis.div_euclid(MILLIS_PER_DAY));
+    write_padded(year, 4, out);
+    for part in [month, day] {
+        out.push(b'-');
+        write_padded(part, 2, out);
+    }
     if millis % MILLIS_PER_DAY != 0 {
         out.push(b'T');
         write_date(&TIME, millis, out);

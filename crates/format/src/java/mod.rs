@@ -6,7 +6,7 @@ mod date_parse;
 mod float;
 mod hash;
 
-pub(crate) use date_format::{write_connect_date, write_date, write_util_date, write_whole_date};
+pub(crate) use date_format::{write_connect_date, write_date, write_util_date};
 pub(crate) use date_parse::{can_parse, parse_date};
 pub(crate) use float::write_float;
 pub(crate) use hash::{hash_code, murmur};

@@ -306,3 +306,16 @@ fn a_date_before_1970_that_is_cast_to_a_string_keeps_its_day() {
     let sent = shop.create(&[Value::Date(date(1960, 5, 6))]);
     assert_eq!(sent.key(), r#"{"K":"1960-05-06"}"#);
 }
+
+#[test]
+fn a_date_before_1970_keeps_its_day_in_headers() {
+    let copy =
+        "HeaderFrom$Key; fields=K; headers=day; operation=copy; /time.precision.mode=connect";
+    let mut shop = Shop::new(&borrowed(&chain(&[copy])), &keyed_by(DataType::Date));
+    let [old, new] = [date(1, 1, 1), date(1960, 5, 6)].map(|it| [Value::Date(it)]);
+    let create = shop.update(&old, &new).remove(2);
+    assert_eq!(
+        create.own_headers(),
+        [r#"__debezium.oldkey={"K":0001-01-01}"#, "day=1960-05-06"]
+    );
+}

@@ -128,21 +128,13 @@ fn a_value_that_fails_on_the_general_path_names_its_row() {
 }
 
 #[test]
-fn masks_are_checked_on_the_general_path() {
-    for (mask, cause) in [
-        ("name", "letter case counts"),
-        ("ID", "the key would have it in clear"),
-    ] {
-        let pairs = chain(&[NO_LIMIT, UNWRAP, &format!("MaskField$Value; fields={mask}")]);
-        let mut shop = Shop::new(&borrowed(&pairs), &stock());
-        assert!(
-            shop.formatter
-                .dry_run(0)
-                .unwrap_err()
-                .cause()
-                .contains(cause)
-        );
-        assert!(shop.refusal(&item(1, "pen")).contains(cause));
+fn an_unknown_value_chooses_no_topic_on_either_path() {
+    let routed = "ExtractNewRecordState; route.by.field=NAME";
+    for steps in [&[routed][..], &[NO_LIMIT, routed]] {
+        let table = items(["NAME", "NOTE"].map(|it| Column::new(it, DataType::VarChar(9), true)));
+        let after = &[Value::Integer(1), Value::Absent, Value::Null];
+        let written = shop(steps, &table).write(Operation::Create { after });
+        assert_eq!(written.unwrap_err().code(), Code::Unwritable, "{steps:?}");
     }
 }
 

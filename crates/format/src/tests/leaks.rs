@@ -201,28 +201,28 @@ fn a_hidden_column_shows_under_no_other_name_and_in_no_header() {
     let back = "HeaderToValue; headers=h; fields=again; operation=move";
     for hide in [mask, remove] {
         let leaks: [(&[&str], &str, &str); 8] = [
-            (&[FLATTEN], "PHONE_NO", "under another field"),
+            (&[FLATTEN], "PHONE_NO", "in the value"),
             (&[FLATTEN], "after.PHONE_NO", "in the row's old image"),
             (
                 &["Flatten$Value; delimiter=_"],
                 "after.PHONE_NO",
-                "under another field",
+                "in the value",
             ),
-            (&[UNWRAP, CAMEL], "PHONE_NO", "under another field"),
+            (&[UNWRAP, CAMEL], "PHONE_NO", "in the value"),
             (
                 &[UNWRAP, "ReplaceField$Value; renames=PHONE_NO:TEL"],
                 "PHONE_NO",
-                "under another field",
+                "in the value",
             ),
             (
                 &[UNWRAP, "HoistField$Value; field=row"],
                 "PHONE_NO",
-                "under another field",
+                "in the value",
             ),
             (
                 &["SetSchemaMetadata$Value; schema.name=x"],
                 "PHONE_NO",
-                "under another field",
+                "in the value",
             ),
             (&[UNWRAP, &moved], "PHONE_NO", "in a header"),
         ];
@@ -252,7 +252,7 @@ fn a_hidden_column_shows_under_no_other_name_and_in_no_header() {
     }
     let masked = mask("PHONE_NO");
     assert!(chain_refusal(&[UNWRAP, &copy, &masked], &table).contains("in a header"));
-    assert!(chain_refusal(&[UNWRAP, &copy, &masked, back], &table).contains("another field"));
+    assert!(chain_refusal(&[UNWRAP, &copy, &masked, back], &table).contains("value, as again"));
     assert_eq!(chain_refusal(&[UNWRAP, &masked, &copy], &table), "");
     assert_eq!(
         chain_refusal(&[FLATTEN, &remove("before.PHONE_NO")], &table),

@@ -14,6 +14,7 @@ mod json_schema;
 mod key_samples;
 mod leaks;
 mod outbox;
+mod privacy;
 mod properties;
 mod protobuf;
 mod published;

@@ -6,12 +6,13 @@ use super::transforms::{borrowed, chain};
 use super::*;
 use crate::Router;
 
-const GROOVY_FILTER: &str = "io.debezium.transforms.Filter; language=jsr223.groovy";
-const ROUTER: &str = "io.debezium.transforms.ContentBasedRouter; language=jsr223.graal.js";
-const TOKENS: &str = "db2stream.Script; secrets.k=0123456789abcdef; \
+pub(super) const GROOVY_FILTER: &str = "io.debezium.transforms.Filter; language=jsr223.groovy";
+pub(super) const ROUTER: &str =
+    "io.debezium.transforms.ContentBasedRouter; language=jsr223.graal.js";
+pub(super) const TOKENS: &str = "db2stream.Script; secrets.k=0123456789abcdef; \
     script=const transformField = (v) => hmac('k', v).slice(0, 16)";
 /// Of `pen` and of `1`, from `openssl dgst -sha256 -hmac 0123456789abcdef`.
-const PEN: &str = "5ed1f36b280d8472";
+pub(super) const PEN: &str = "5ed1f36b280d8472";
 const ONE: &str = "6f51b61a3db920f1";
 
 fn shop_of(table: &Table, steps: &[&str]) -> Shop {
@@ -22,7 +23,7 @@ fn shop(steps: &[&str]) -> Shop {
     shop_of(&stock(), steps)
 }
 
-fn on_records(body: &str) -> String {
+pub(super) fn on_records(body: &str) -> String {
     format!("db2stream.Script; script=function transform(r) {{ {body} }}")
 }
 
@@ -233,8 +234,8 @@ fn a_script_that_would_hide_nothing_is_refused() {
     let drops = |field| on_records("return r") + "; drop.fields=" + field;
     let dropping = drops("name");
     for (steps, expected) in [
-        (&[&*tokens("name")][..], "in clear as NAME"),
-        (&[&tokens("after.NAME")], "in clear as NAME"),
+        (&[&*tokens("name")][..], "in the value, as NAME"),
+        (&[&tokens("after.NAME")], "in the value, as NAME"),
         (&[&tokens("NAEM")], "leaves NAME in clear"),
         (&[&tokens("SALES.ITEMS.NAME")], "NAME would go out in clear"),
         (&[&tokens("value.after.NAME")], "NAME would go out in clear"),
@@ -242,7 +243,7 @@ fn a_script_that_would_hide_nothing_is_refused() {
             &[&tokens("NAME; topic.regex=SALES.ITEMS")],
             "matches no table",
         ),
-        (&[&dropping], "in clear as NAME"),
+        (&[&dropping], "in the value, as NAME"),
         (&[copied, &drops("NAME")], "NAME would go out in clear"),
         (
             &["Flatten$Value", &drops("after.NAME")],
@@ -253,10 +254,10 @@ fn a_script_that_would_hide_nothing_is_refused() {
             "rows cannot be replaced",
         ),
         (&[&on_records("r.rows[0] = {};return r")], "TypeError"),
-        (&[copied, &tokens("NAME")], "in clear as __after_NAME"),
+        (&[copied, &tokens("NAME")], "as __after_NAME"),
         (
             &["ExtractField$Key; field=ID", &tokens("ID:string")],
-            "in clear as the key",
+            "in clear in the key",
         ),
         (
             &[&on_records("r.rows[0].ID = 2;return r")],
@@ -382,6 +383,15 @@ fn a_record_passes_through_a_script_byte_for_byte() {
 }
 
 #[test]
+fn a_time_that_its_field_cannot_hold_is_refused() {
+    let table = items([Column::new("AT", DataType::Time, true)]);
+    let step =
+        on_records("r.rows[0].AT = new Date(2 ** 31);return r") + "; /time.precision.mode=connect";
+    let refusal = shop_of(&table, &[&step]).refusal(&[Value::Integer(1), Value::Null]);
+    assert!(refusal.contains("field AT"), "{refusal}");
+}
+
+#[test]
 fn a_script_after_the_outbox_router_leaves_neither_its_key_nor_a_text_payload_in_clear() {
     let text_column = |name| Column::new(name, DataType::VarChar(99), false);
     let table = items(["aggregatetype", "aggregateid", "payload"].map(text_column));
@@ -405,21 +415,6 @@ fn a_script_after_the_outbox_router_leaves_neither_its_key_nor_a_text_payload_in
     );
     assert!(
         shop.refusal(&row(r#" {"card":"41"}"#))
-            .contains("no struct")
-    );
-}
-
-#[test]
-fn the_refusal_of_a_masked_key_does_not_quote_it() {
-    let filter = format!("{GROOVY_FILTER}; condition=true");
-    let mut shop = shop(&[
-        &filter,
-        "ExtractNewRecordState",
-        "MaskField$Value; fields=ID",
-    ]);
-    let refusal = shop.refusal(&item(4711, "pen"));
-    assert!(
-        refusal.contains("in clear") && !refusal.contains("4711"),
-        "{refusal}"
+            .contains("member would go out in clear")
     );
 }

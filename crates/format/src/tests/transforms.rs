@@ -272,37 +272,9 @@ fn transforms_meet_heartbeats_too() {
 }
 
 #[test]
-fn a_mask_of_a_value_that_the_key_shows_is_refused() {
-    let refusal = shop(&[UNWRAP, "MaskField$Value; fields=ID"]).refusal(&item(1, "pen"));
-    assert!(refusal.contains("the key would have it"), "{refusal}");
-    let steps = [
-        UNWRAP,
-        "ValueToKey; fields=NAME",
-        "MaskField$Value; fields=NAME",
-    ];
-    assert!(shop(&steps).refusal(&item(1, "pen")).contains("masks NAME"));
-}
-
-#[test]
-fn a_transform_that_would_miss_the_column_it_hides_is_refused() {
-    for steps in [
-        &["MaskField$Value; fields=NAME"][..],
-        &["ReplaceField$Value; exclude=NAME"],
-        &["MaskField$Value; fields=after.NAME"],
-        &[UNWRAP, "MaskField$Value; fields=name"],
-        &[UNWRAP, "ReplaceField$Value; exclude=name"],
-    ] {
-        let refusal = shop(steps).refusal(&item(1, "pen"));
-        assert!(refusal.contains("column NAME in clear"), "{refusal}");
-    }
+fn a_transform_hides_the_column_that_it_names() {
     let sent = shop(&[UNWRAP, "ReplaceField$Value; exclude=name,NAME"]).create(&item(1, "pen"));
     assert!(!sent.value().contains("pen"));
-    let before = &item(1, "pen")[..];
-    assert!(
-        shop(&["MaskField$Value; fields=NAME"])
-            .write(Operation::Delete { before })
-            .is_err()
-    );
     for step in [
         "MaskField$Value; fields=NAME",
         "ReplaceField$Value; exclude=NAME",

@@ -41,7 +41,9 @@ fn temporal(text: &str) -> Option<Node> {
     let millis = java::parse_date(&pattern, text)?;
     java::write_date(&pattern.0, millis, &mut written);
     let units = Constant::Int(millis / logical.millis_per_unit()?);
-    (written == text.as_bytes()).then(|| Node {
+    // Earlier days are read in the Julian calendar, and would be written in the Gregorian.
+    let is_gregorian = logical == Logical::Time || text >= "1582-10-15";
+    (is_gregorian && written == text.as_bytes()).then(|| Node {
         schema: logical.schema(),
         expr: Expr::Constant(units),
     })

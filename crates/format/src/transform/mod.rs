@@ -8,7 +8,6 @@ mod expansion;
 mod fields;
 mod headers;
 mod literal;
-mod masks;
 mod nesting;
 mod outbox;
 mod partition;
@@ -16,6 +15,7 @@ mod record_size;
 mod retype;
 mod router;
 mod script;
+mod selection;
 mod sketch;
 mod step;
 mod timezone;
@@ -24,17 +24,18 @@ mod unwrap;
 use db2stream_config::transforms::{Predicate, Side, Transform, TransformKind};
 use db2stream_model::{Error, Result};
 
-use self::masks::Masked;
 pub(crate) use self::outbox::EnvelopeNames;
 pub(crate) use self::partition::field_at;
-pub(crate) use self::sketch::{on_any_route, sketch};
+pub(crate) use self::selection::Selection;
+pub(crate) use self::sketch::{Doubt, Stage, on_any_route, sketch, sketch_with};
 use self::step::{Effect, Pass, Varies};
 use crate::connect::{Draft, Expr, Node};
+use crate::privacy::refuse_clear_members;
 use crate::value::Scalar;
 
 /// What the chain makes of a draft.
 pub(crate) enum Outcome {
-    Kept(Box<Draft>),
+    Kept(Box<Draft>, Option<Selection>),
     Dropped,
     /// The topic is this value of each record. Run the chain again with it among the routes.
     RoutedBy(Scalar),
@@ -46,16 +47,16 @@ pub(crate) struct Rest {
     /// What the steps before it have made.
     pub draft: Draft,
     first_step: usize,
-    masked: Masked,
+    selection: Option<Selection>,
 }
 
 impl Rest {
     /// For a converter that needs the values of a draft which has passed the whole chain.
-    pub fn after(chain: &[Transform], draft: Draft) -> Self {
+    pub fn after(chain: &[Transform], draft: Draft, selection: Option<Selection>) -> Self {
         Self {
             draft,
             first_step: chain.len(),
-            masked: Masked::default(),
+            selection,
         }
     }
 
@@ -65,14 +66,20 @@ impl Rest {
         chain: &[Transform],
         mut record: Draft,
         names: &mut EnvelopeNames,
-    ) -> Result<Option<Draft>> {
+    ) -> Result<Option<(Draft, Option<Selection>)>> {
+        let mut selection = self.selection.clone();
         let mut pass = Pass {
             envelope_names: Some(names),
             ..Pass::default()
         };
-        let mut masked = self.masked.clone();
-        for transform in &chain[self.first_step..] {
-            match run_step(transform, &mut record, &mut pass, &mut masked)? {
+        for (at, transform) in chain.iter().enumerate().skip(self.first_step) {
+            let expands =
+                matches!(&transform.kind, TransformKind::EventRouter(it) if it.expansion.is_some());
+            if let Some(selection) = &mut selection {
+                selection.note(transform, &record.topic);
+            }
+            match apply_one(transform, &mut record, &mut pass)? {
+                Effect::Rewritten if expands => refuse_clear_members(&chain[at + 1..], &record)?,
                 Effect::None | Effect::Rewritten => {}
                 Effect::Dropped => return Ok(None),
                 Effect::RoutedBy(_) | Effect::NeedsValues(_) => {
@@ -83,8 +90,7 @@ impl Rest {
                 }
             }
         }
-        masked.refuse_in_key(&record)?;
-        Ok(Some(record))
+        Ok(Some((record, selection)))
     }
 }
 
@@ -100,14 +106,14 @@ pub(crate) fn apply(
         draft.partition = partition_of(chain, &delete);
         draft.headers = headers_left_by(chain, delete);
     }
-    let (routes, mut masked) = (routes.iter(), Masked::default());
     let mut pass = Pass {
-        routes,
+        routes: routes.iter(),
         envelope_names: Some(names),
     };
+    let mut selection = Selection::start(chain);
     for (at, transform) in chain.iter().enumerate() {
         let before = draft.clone();
-        match run_step(transform, &mut draft, &mut pass, &mut masked)? {
+        match apply_one(transform, &mut draft, &mut pass)? {
             Effect::None | Effect::Rewritten => {}
             Effect::Dropped => return Ok(Outcome::Dropped),
             Effect::RoutedBy(scalar) => return Ok(Outcome::RoutedBy(scalar)),
@@ -115,17 +121,18 @@ pub(crate) fn apply(
                 return Ok(Outcome::NeedsValues(Box::new(Rest {
                     draft: before,
                     first_step: at,
-                    masked,
+                    selection,
                 })));
             }
         }
+        if let Some(selection) = &mut selection {
+            selection.note(transform, &before.topic);
+        }
     }
-    masked.refuse_in_key(&draft)?;
-    Ok(Outcome::Kept(Box::new(draft)))
+    Ok(Outcome::Kept(Box::new(draft), selection))
 }
 
-/// A tombstone goes where its delete does. In another partition it would not remove the row, and
-/// could overtake a new one.
+/// A tombstone goes where its delete would, even if a later transform drops that.
 fn partition_of(chain: &[Transform], delete: &Draft) -> Expr {
     let routes = |it: &Transform| matches!(it.kind, TransformKind::PartitionRouting(_));
     let routed = (chain.iter().rposition(routes))
@@ -135,7 +142,7 @@ fn partition_of(chain: &[Transform], delete: &Draft) -> Expr {
 
 /// In Debezium a tombstone shares its list of headers with its delete. So it also gets those that
 /// transforms add to the delete, until one has copied the list.
-fn headers_left_by(chain: &[Transform], mut delete: Draft) -> Vec<(String, Node)> {
+pub(crate) fn headers_left_by(chain: &[Transform], mut delete: Draft) -> Vec<(String, Node)> {
     let mut shared = delete.headers.clone();
     for transform in chain {
         let unwraps = matches!(transform.kind, TransformKind::Unwrap(_));
@@ -150,21 +157,6 @@ fn headers_left_by(chain: &[Transform], mut delete: Draft) -> Vec<(String, Node)
         }
     }
     shared
-}
-
-/// Applies one transform, and notes what it has masked.
-fn run_step(
-    transform: &Transform,
-    draft: &mut Draft,
-    pass: &mut Pass<'_>,
-    masked: &mut Masked,
-) -> Result<Effect> {
-    let columns = masks::columns_of(transform, draft);
-    let effect = apply_one(transform, draft, pass)?;
-    if matches!(effect, Effect::Rewritten) && !columns.is_empty() {
-        masked.add(transform, columns);
-    }
-    Ok(effect)
 }
 
 fn apply_one(transform: &Transform, draft: &mut Draft, pass: &mut Pass<'_>) -> Result<Effect> {
@@ -226,12 +218,10 @@ fn apply_one(transform: &Transform, draft: &mut Draft, pass: &mut Pass<'_>) -> R
                 Side::Value => &mut draft.value,
             };
             match payload {
-                Some(node) => masks::refuse_clear_columns(edit, node)
-                    .and_then(|()| fields::edit(edit, &context, node))
-                    .map(|edited| {
-                        *node = edited;
-                        Effect::Rewritten
-                    }),
+                Some(node) => fields::edit(edit, &context, node).map(|edited| {
+                    *node = edited;
+                    Effect::Rewritten
+                }),
                 None => Ok(Effect::None),
             }
         }

@@ -6,7 +6,8 @@ use db2stream_model::Result;
 use super::fields::fields_with_defaults;
 use super::step::{Effect, Routes, field_of, fields_of, rebuilt, required, unsuitable};
 use crate::connect::{Draft, Expr, Kind, Node};
-use crate::value::Constant;
+use crate::encode::Failure;
+use crate::value::{Constant, ValueError};
 
 pub(super) fn is_envelope(value: &Node) -> bool {
     let name = value.schema.name.as_deref();
@@ -121,6 +122,10 @@ fn on_tombstone(options: &Unwrap, draft: &mut Draft) -> Effect {
 fn route_field(row: &Node, name: &str, defaults: Option<bool>) -> Result<Expr> {
     let field = field_of(row, name)?.or_default(defaults);
     match field.schema.kind {
+        // Among a record's values it is null, which would leave the topic as it is.
+        _ if field.schema.unknown.is_some() && field.is_null() => {
+            Err(Failure::new(ValueError::Unknown, name, None).error())
+        }
         Kind::String => Ok(field.expr),
         _ => Err(unsuitable(format!("route.by.field {name} is not text"))),
     }

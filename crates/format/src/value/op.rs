@@ -63,7 +63,7 @@ impl Op {
             (Self::Cast(target), _) => cast(datum, *target, buffer),
             (Self::FormatInstant(millis_per_unit), Datum::Int(units)) => {
                 Datum::written(buffer, |out| {
-                    java::write_whole_date(units.saturating_mul(*millis_per_unit), out);
+                    java::write_connect_date(units.saturating_mul(*millis_per_unit), out);
                 })
             }
             (Self::Timestamp { from, to }, _) => to.write(from.read(datum)?, buffer),

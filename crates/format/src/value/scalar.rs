@@ -102,6 +102,15 @@ impl Scalar {
             .all(|op| matches!(op, Op::OrElse(_) | Op::Refuse(_)))
     }
 
+    /// Whether `MaskField` or a script puts another value in its place.
+    pub fn is_replaced(&self) -> bool {
+        (self.ops.iter()).any(|op| matches!(op, Op::Replace(_) | Op::Script))
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.ops.iter().any(|op| matches!(op, Op::Script))
+    }
+
     pub fn cell_and_ops(&self) -> Option<(&Cell, &[Op])> {
         match &self.source {
             Source::Cell(cell) => Some((cell, &self.ops)),
@@ -158,7 +167,7 @@ impl Scalar {
             Source::ChangeTime(unit) => Datum::Int(in_unit(stamps.source_ns, *unit)),
             Source::Now(unit) => Datum::Int(in_unit(stamps.now_ns, *unit)),
             Source::EventId(prefix) => Datum::written(&mut scratch.converted, |out| {
-                stamps.write_event_id(prefix, out)
+                stamps.write_event_id(prefix, event.is_new_key, out)
             })?,
             Source::TotalOrder => Datum::Int(event.total_order as i64),
             Source::TableOrder => Datum::Int(event.table_order as i64),

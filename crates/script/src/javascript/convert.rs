@@ -74,6 +74,11 @@ impl<'js> Converter<'js> {
         for (name, value) in fields.iter() {
             match value {
                 Value::Unknown => self.call("unknown", (object.clone(), name.as_str()))?,
+                // An outbox's payload can have such a member, and to set it would set the prototype.
+                _ if name == "__proto__" => self.call(
+                    "define",
+                    (object.clone(), name.as_str(), self.write(value)?),
+                )?,
                 _ => object.set(name.as_str(), self.write(value)?)?,
             }
         }

@@ -77,8 +77,8 @@ impl Script {
         self.0.entry
     }
 
-    pub fn mentions(&self, word: &str) -> bool {
-        self.0.text.contains(word)
+    pub fn text(&self) -> &str {
+        &self.0.text
     }
 
     /// JavaScript's `undefined` comes back as [`Value::Unknown`].

@@ -121,7 +121,7 @@
   }
 
   const rowsOf = (value, names) => {
-    if (value?.constructor !== Object) return [];
+    if (value === null || Object.getPrototypeOf(value) !== Object.prototype) return [];
     return names.length ? names.map((name) => value[name]).filter(Boolean) : [value];
   };
   const onRecords = (transform) => (record, names) => {
@@ -151,6 +151,9 @@
     date: (millis) => new Date(millis),
     list: (items) => (isExpression ? JavaList.from(items) : items),
     object: (results) => new JavaObject(results),
+    define(object, name, value) {
+      Object.defineProperty(object, name, { value, writable: true, enumerable: true, configurable: true });
+    },
     unknown(object, name) {
       const get = () => {
         throw new Error("it reads a column whose value is not known, because the CD table lacks it");

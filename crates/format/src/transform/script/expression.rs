@@ -51,7 +51,7 @@ pub(in crate::transform) fn evaluate(options: &Scripted, draft: &mut Draft) -> R
 
 /// In the order of [`db2stream_script::VARIABLES`].
 pub(super) fn variables(options: &Scripted, draft: &Draft) -> [Value; 6] {
-    let mentions = |word| options.expression.mentions(word);
+    let mentions = |word: &str| options.expression.text().contains(word);
     let view = View {
         defaults: options.replace_null_with_default,
         has_schemas: mentions("Schema") || mentions("schema"),

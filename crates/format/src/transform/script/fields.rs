@@ -67,18 +67,13 @@ pub(super) fn apply(options: &OwnScript, draft: &mut Draft) -> Result<Effect> {
         .headers
         .iter_mut()
         .map(|(name, node)| (name.as_str(), node, false));
-    let (mut changed, mut others, mut varies) = (Vec::new(), Vec::new(), Varies::default());
+    let (mut is_changed, mut varies) = (false, Varies::default());
     for (name, Node { schema, expr }, is_key) in key.chain(value).chain(headers) {
         visit(options, (name, schema), expr, &mut |name, schema, expr| {
-            let column = expr
-                .scalars()
-                .first()
-                .map_or(schema.column, |it| it.column());
             let Some((name, kind)) = options.fields.iter().find(|(known, _)| known == name) else {
-                others.extend(column.map(|column| (name.to_owned(), column)));
                 return Ok(());
             };
-            changed.push((name.as_str(), column));
+            is_changed = true;
             varies.key |= is_key;
             let (given, new) = (View::PLAIN.value(schema, expr), retyped(schema, *kind));
             *expr = match &*expr {
@@ -99,47 +94,10 @@ pub(super) fn apply(options: &OwnScript, draft: &mut Draft) -> Result<Effect> {
             Ok(())
         })?;
     }
-    refuse_clear_columns(options, &changed, &others)?;
-    Ok(match (changed.is_empty(), has_values) {
-        (true, _) => Effect::None,
-        (false, true) => Effect::Rewritten,
+    Ok(match (is_changed, has_values) {
+        (false, _) => Effect::None,
+        (true, true) => Effect::Rewritten,
         // One value always gives one result, so a row still tells what its record must be.
-        (false, false) => Effect::NeedsValues(varies),
+        (true, false) => Effect::NeedsValues(varies),
     })
-}
-
-/// Without the `before.` or `after_` that a user or `Flatten` puts in front.
-fn bare(name: &str) -> &str {
-    let rest = name.strip_prefix("before").or(name.strip_prefix("after"));
-    (rest.and_then(|rest| rest.strip_prefix(|c: char| !c.is_alphanumeric()))).unwrap_or(name)
-}
-
-/// `others` are the columns that the script does not get, by the names of their fields.
-pub(super) fn refuse_clear_columns(
-    options: &OwnScript,
-    changed: &[(&str, Option<usize>)],
-    others: &[(String, usize)],
-) -> Result<()> {
-    let refusal = |named: &str, other: &str, remedy: &str| {
-        let cause = format!("it names {named}, but would leave that column in clear as {other}");
-        Err(Error::permanent(cause, remedy))
-    };
-    for (named, column) in changed {
-        if let Some((other, _)) = others.iter().find(|it| Some(it.1) == *column) {
-            let remedy = "List the script before the transform that copies or renames the column.";
-            return refusal(named, other, remedy);
-        }
-    }
-    for named in options.hidden() {
-        let is_like = |other: &&(String, usize)| bare(&other.0).eq_ignore_ascii_case(bare(&named));
-        let is_found = changed.iter().any(|(name, _)| *name == named);
-        if let Some((other, _)) = others.iter().filter(|_| !is_found).find(is_like) {
-            return refusal(
-                &named,
-                other,
-                "Write the field's name exactly, and by itself.",
-            );
-        }
-    }
-    Ok(())
 }

@@ -7,6 +7,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
+use db2stream_config::transforms::OwnScript;
 use db2stream_model::{Error, Result};
 
 use crate::connect::Node;
@@ -14,14 +15,19 @@ use crate::connect::Node;
 const MAX_KEYS: usize = 50_000;
 
 thread_local! {
-    /// For the hash of a topic and a new key, that of the old key. Each sender has its own.
+    /// For the hash of a script, a topic and a new key, that of the old key. Each sender has its own.
     static KEYS: RefCell<HashMap<u64, u64>> = RefCell::default();
 }
 
-pub(super) fn refuse_collision(topic: &str, old: &Node, new: &Node) -> Result<()> {
+pub(super) fn refuse_collision(
+    script: &OwnScript,
+    topic: &str,
+    old: &Node,
+    new: &Node,
+) -> Result<()> {
     let [old, new] = [old, new].map(|key| {
         let mut hasher = DefaultHasher::new();
-        (topic, format!("{:?}", key.expr)).hash(&mut hasher);
+        (std::ptr::from_ref(script), topic, format!("{:?}", key.expr)).hash(&mut hasher);
         hasher.finish()
     });
     let is_shared = KEYS.with_borrow_mut(|keys| {

@@ -38,7 +38,7 @@ pub(super) fn run(options: &OwnScript, draft: &mut Draft) -> Result<Effect> {
         _ => record::apply(options, draft)?,
     };
     if let (Effect::Rewritten, Some(old), Some(new)) = (&effect, &old_key, &draft.key) {
-        keys::refuse_collision(&draft.topic, old, new)?;
+        keys::refuse_collision(options, &draft.topic, old, new)?;
     }
     Ok(effect)
 }

@@ -4,7 +4,6 @@ use db2stream_config::transforms::OwnScript;
 use db2stream_model::{Error, Result};
 use db2stream_script::Value;
 
-use super::fields::refuse_clear_columns;
 use super::values::{View, fit, last_headers, retyped};
 use super::{checked_topic, failed, wrong_result};
 use crate::connect::{Draft, Expr, Kind, Node, Schema};
@@ -17,7 +16,7 @@ pub(super) fn apply(options: &OwnScript, draft: &mut Draft) -> Result<Effect> {
     };
     let images = Vec::from_iter(["before", "after"].into_iter().filter(is_row));
     let record = draft.has_values().then(|| record_of(draft));
-    reshape(options, draft, &images)?;
+    reshape(options, draft, &images);
     let Some(record) = record else {
         return Ok(Effect::NeedsValues(Varies::ALL));
     };
@@ -73,28 +72,10 @@ fn rows(value: Option<&Node>, images: &[&str]) -> Vec<(String, Node)> {
 }
 
 /// Rows gain and lose fields. In keys, a field only gets its new type.
-fn reshape(options: &OwnScript, draft: &mut Draft, images: &[&str]) -> Result<()> {
+fn reshape(options: &OwnScript, draft: &mut Draft, images: &[&str]) {
     if options.fields.is_empty() && options.dropped.is_empty() {
-        return Ok(());
+        return;
     }
-    let is_opaque = |value: &Node| !value.is_null() && value.fields().is_none();
-    if !options.dropped.is_empty()
-        && draft.has_values()
-        && draft.value.as_ref().is_some_and(is_opaque)
-    {
-        return Err(wrong_result(
-            "the value is no struct, so drop.fields cannot take anything out of it".into(),
-            "Keep such records from the script with topic.regex, or correct the outbox's payload.",
-        ));
-    }
-    let (mut dropped, mut others) = (Vec::new(), Vec::new());
-    for (name, field) in rows(draft.value.as_ref(), images) {
-        match options.dropped.iter().find(|it| **it == name) {
-            Some(name) => dropped.push((name.as_str(), None)),
-            None => others.extend(field.columns().first().map(|column| (name, *column))),
-        }
-    }
-    refuse_clear_columns(options, &dropped, &others)?;
     let reshaped = |node: &mut Node, is_row: bool| {
         let Some(mut fields) = node.fields() else {
             return;
@@ -132,7 +113,6 @@ fn reshape(options: &OwnScript, draft: &mut Draft, images: &[&str]) -> Result<()
         }
         None => {}
     }
-    Ok(())
 }
 
 fn payload(

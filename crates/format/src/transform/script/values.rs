@@ -202,7 +202,7 @@ pub(super) fn fit(
             let is_known = |it: &String| fields.iter().any(|(known, _)| known == it);
             let mut names = given.iter().map(|(name, _)| name);
             if let Some(extra) = names.find(|it| !is_known(it) && !options.dropped.contains(it)) {
-                let extra = if options.script.mentions(&format!(".{extra}")) {
+                let extra = if options.script.text().contains(&format!(".{extra}")) {
                     extra
                 } else {
                     "[hidden]"
@@ -274,7 +274,8 @@ fn constant(schema: &Schema, value: &Value) -> Option<Constant> {
         }
         (_, Some(logical), Value::Date(millis)) => {
             let unit = logical.millis_per_unit()?;
-            Constant::Int(Some(millis / unit).filter(|_| millis % unit == 0)?)
+            let fits = millis % unit == 0 && width(&schema.kind)?.holds((millis / unit).into());
+            Constant::Int(fits.then_some(millis / unit)?)
         }
         (_, Some(_), _) => return None,
         (Kind::Boolean, _, Value::Boolean(flag)) => Constant::Boolean(*flag),
