@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use integration_tests::{ApicurioStandIn, Pipeline, Process, free_port, from_script};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
 use crate::common::*;
 use crate::verify::{UNWRAP, finds_and_repairs_three_faults, use_channel};
@@ -207,5 +207,52 @@ fn the_tombstone_of_an_old_key_names_that_keys_schema() -> Result<()> {
         decoded_story(&pipeline, &url, ["globalId", "0"])?,
         ["r1", "t1", "r1"]
     );
+    Ok(())
+}
+
+/// Runs as the converter of this generation, and leaves only an offset as Debezium writes it.
+fn after_debezium(url: &str, generation: u8, options: &[(&str, &str)]) -> Result<Pipeline> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    use_apicurio(&mut pipeline, url, options);
+    for side in ["key", "value"] {
+        (pipeline.connector).set(&format!("{side}.converter.plugin.version"), generation);
+    }
+    pipeline.run_to_end()?;
+    offsets(&pipeline, &["reset"], 0)?;
+    let lsn = pipeline.db2.synchpoint("ASNCDC")?.to_string();
+    pipeline.set_offset(&json!({"commit_lsn": lsn, "change_lsn": lsn}))?;
+    use_apicurio(&mut pipeline, url, options);
+    open_account(&mut pipeline, 2)?;
+    Ok(pipeline)
+}
+
+#[test]
+fn a_takeover_assumes_the_converter_2_only_if_the_records_agree() -> Result<()> {
+    let registry = ApicurioStandIn::start()?;
+    let url = registry.url(2);
+    let in_payload = [("headers.enabled", "false")];
+    for (options, length) in [(&[][..], "0"), (&in_payload, "8")] {
+        let mut older = after_debezium(&url, 2, options)?;
+        older.run_to_end()?;
+        let story = decoded_story(&older, &url, ["globalId", length])?;
+        assert_eq!(story, ["r1", "c2"]);
+
+        let newer = after_debezium(&url, 3, options)?;
+        let words = ["not as 2.x writes them", "key.converter.plugin.version"];
+        assert_mentions(&command_on_files(&newer, &["run"], 1)?.log(), &words);
+        assert_mentions(&command_on_files(&newer, &["doctor"], 1)?.output(), &words);
+        assert_eq!(newer.records(ACCOUNTS)?.len(), 1);
+    }
+
+    // Both put four bytes in the payload, but not the same id.
+    let mut unclear = after_debezium(&url, 3, &[in_payload[0], ("as-confluent", "true")])?;
+    let log = command_on_files(&unclear, &["run"], 1)?.log();
+    assert_mentions(&log, &["no record shows"]);
+    (unclear.connector)
+        .set("key.converter.plugin.version", 3)
+        .set("value.converter.plugin.version", 3);
+    unclear.run_to_end()?;
+    let story = decoded_story(&unclear, &url, ["contentId", "4"])?;
+    assert_eq!(story, ["r1", "c2"]);
     Ok(())
 }

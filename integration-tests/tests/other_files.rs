@@ -87,6 +87,52 @@ fn a_standalone_workers_offset_is_imported_and_never_passed_over() -> Result<()>
 }
 
 #[test]
+fn without_its_offsets_file_a_connector_starts_only_if_it_is_new() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let file = pipeline.path("unmounted/connect.offsets");
+    (pipeline.worker).set("offset.storage.file.filename", file.display());
+    (pipeline.broker).create_topic(&pipeline.topic(ACCOUNTS), 2, &[])?;
+    (pipeline.connector)
+        .set("transforms", "day")
+        .set("transforms.day.type", "TimestampRouter");
+    let log = command_on_files(&pipeline, &["run"], 1)?.log();
+    assert_mentions(&log, &["is missing", "transform day"]);
+
+    (pipeline.connector.0).retain(|key, _| !key.starts_with("transforms"));
+    assert_eq!(pipeline.run_to_end()?.complaints(), [""; 0]);
+    offsets(&pipeline, &["reset"], 0)?;
+    let words = ["is missing", "has been written to", "offsets import"];
+    assert_mentions(&command_on_files(&pipeline, &["run"], 1)?.log(), &words);
+    let report = command_on_files(&pipeline, &["doctor"], 1)?.output();
+    assert_mentions(&report, &words);
+    assert_eq!(story(&pipeline)?, ["r1"]);
+
+    pipeline.connector.set("start.position", "full");
+    pipeline.run_to_end()?;
+    assert_eq!(story(&pipeline)?, ["r1", "r1"]);
+    Ok(())
+}
+
+#[test]
+fn a_schema_history_in_kafka_tells_whether_a_routing_connector_is_new() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    let file = pipeline.path("unmounted/connect.offsets");
+    (pipeline.worker).set("offset.storage.file.filename", file.display());
+    let history = format!("history-{}", pipeline.name);
+    (pipeline.connector)
+        .set("schema.history.internal.kafka.topic", &history)
+        .set("transforms", "route")
+        .set("transforms.route.type", "RegexRouter")
+        .set("transforms.route.regex", "(.*ACCOUNTS)")
+        .set("transforms.route.replacement", "routed-$1");
+    pipeline.run_to_end()?;
+    offsets(&pipeline, &["reset"], 0)?;
+    let log = command_on_files(&pipeline, &["run"], 1)?.log();
+    assert_mentions(&log, &[&format!("topic {history} has been written to")]);
+    Ok(())
+}
+
+#[test]
 fn debezium_servers_file_continues_from_its_offset_with_its_formats() -> Result<()> {
     let (mut pipeline, offset) = at_second_account()?;
     let mut text = format!(

@@ -95,17 +95,19 @@ impl Inspector {
         self.topics.contains_key(name)
     }
 
-    /// One of the wanted topics that has ever had a record.
-    pub fn find_written(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Option<&str>> {
+    /// Those of the wanted topics that have ever had a record, by name.
+    pub fn written(&self, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
         let reader = &self.cluster.reader;
-        let wanted = self
-            .topics
-            .keys()
-            .map(String::as_str)
-            .filter(|name| is_wanted(name));
-        let ends = reader.offsets(&reader.all_partitions(&Vec::from_iter(wanted))?, Bound::End)?;
-        let written = ends.iter().find(|(_, end)| **end > 0);
-        Ok(written.and_then(|((name, _), _)| Some(self.topics.get_key_value(name)?.0.as_str())))
+        let names = self.topics.keys().map(String::as_str);
+        let wanted = Vec::from_iter(names.filter(|name| is_wanted(name)));
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut ends = reader.offsets(&reader.all_partitions(&wanted)?, Bound::End)?;
+        ends.retain(|_, end| *end > 0);
+        let mut written = Vec::from_iter(ends.into_keys().map(|(topic, _)| topic));
+        written.dedup();
+        Ok(written)
     }
 
     /// Tells a topic that is missing, which passes, from one that is forbidden or badly named.

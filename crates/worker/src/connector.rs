@@ -9,7 +9,7 @@ use db2stream_model::{Code, Result, Shutdown};
 use db2stream_snapshot::Start;
 
 use crate::channel::channel;
-use crate::commands::import::check_imported;
+use crate::commands::import::check_takeover;
 use crate::monitor::Monitor;
 use crate::plan::Plan;
 use crate::quarantine::Quarantine;
@@ -62,7 +62,7 @@ fn run_once(
     shutdown: &Shutdown,
 ) -> Result<()> {
     let (mut kafka, mut stored) = Kafka::open(settings, monitor, shutdown)?;
-    check_imported(settings, stored.as_ref(), |it| {
+    check_takeover(settings, stored.as_ref(), shutdown, |it| {
         open_store(it, shutdown)?.stored_text()
     })?;
     if let Some(stored) = &mut stored {

@@ -24,7 +24,7 @@ mod signals;
 mod start_position;
 
 pub use commands::forecast;
-pub use commands::import::{check_imported, import_offset};
+pub use commands::import::{check_takeover, import_offset};
 pub use commands::login::try_login;
 pub use commands::offsets::{OffsetChange, put_offset, set_offset};
 pub use commands::tables::{Outcome, StoredTables, TableRequest, list_tables};

@@ -130,7 +130,13 @@ fn inner(reader: &mut Reader, key: &str, class: &str, part: &str, purpose: Purpo
         let entry = Entry::new("", "false", reader.place().clone());
         alone.connector.insert(&option, entry);
     }
-    let (converter, wrapper) = converter::read(&mut alone, part, purpose);
+    let (mut converter, wrapper) = converter::read(&mut alone, part, purpose);
+    if let Converter::Avro(avro) = &mut converter
+        && let Some(apicurio) = &mut avro.subjects.registry.apicurio
+        && let Some(assumption) = &mut apicurio.assumption
+    {
+        assumption.key = format!("{key}.plugin.version");
+    }
     if wrapper.is_some() {
         reader.refuse(key, "name a converter that has no other inside it");
     }
@@ -139,13 +145,15 @@ fn inner(reader: &mut Reader, key: &str, class: &str, part: &str, purpose: Purpo
             continue;
         };
         let option = format!("{key}{option}");
+        // A remedy names the options as they are written here.
+        let note = (finding.note).replace(&format!("{plain}."), &format!("{key}."));
         match finding.verdict {
-            Verdict::Refused => reader.refuse(&option, finding.note),
-            Verdict::NoEffect => reader.no_effect(&option, finding.note),
-            Verdict::Honoured if finding.note.is_empty() => drop(reader.verbatim(&option)),
+            Verdict::Refused => reader.refuse(&option, note),
+            Verdict::NoEffect => reader.no_effect(&option, note),
+            Verdict::Honoured if note.is_empty() => drop(reader.verbatim(&option)),
             Verdict::Honoured => {
                 reader.verbatim(&option);
-                reader.warn(&option, finding.note);
+                reader.warn(&option, note);
             }
         }
     }

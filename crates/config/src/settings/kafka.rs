@@ -8,6 +8,15 @@ use super::{JavaRegex, Secret, TlsMaterial};
 /// Properties in librdkafka's names, each name once, and perhaps a [`super::CloudLogin`].
 pub type ClientProperties = Vec<(String, Secret)>;
 
+/// The properties that say where and as whom a client connects, by name.
+pub fn login_properties(client: &ClientProperties) -> ClientProperties {
+    const STARTS: &str = "bootstrap. security. sasl. ssl. enable.ssl. enable.sasl.";
+    let mut login = client.clone();
+    login.retain(|(name, _)| STARTS.split(' ').any(|start| name.starts_with(start)));
+    login.sort_by(|(one, _), (other, _)| one.cmp(other));
+    login
+}
+
 /// For `tail`, which needs no broker, the properties are empty.
 #[derive(Clone, Debug)]
 pub struct KafkaSettings {

@@ -73,6 +73,8 @@ pub struct ApicurioSettings {
     pub api: ApicurioVersion,
     /// That of the converter which is replaced. Its schemas have their members in another order.
     pub converter: ApicurioVersion,
+    /// Set if `converter` is only assumed, and the other one would write other bytes.
+    pub assumption: Option<ApicurioAssumption>,
     /// Whether records name the content's id, and not the version's global id.
     pub uses_content_id: bool,
     pub id_place: SchemaIdPlace,
@@ -84,6 +86,13 @@ pub struct ApicurioSettings {
     pub group: Option<String>,
     pub artifact: Option<String>,
     pub version: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ApicurioAssumption {
+    pub other_id_place: SchemaIdPlace,
+    /// The key that would settle it, as the user would write it.
+    pub key: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

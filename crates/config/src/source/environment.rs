@@ -35,6 +35,10 @@ impl Environment {
         self.0.get(name).map(String::as_str)
     }
 
+    pub(super) fn with(&self, more: impl Iterator<Item = (String, String)>) -> Self {
+        self.0.clone().into_iter().chain(more).collect()
+    }
+
     pub(super) fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         let all = self.0.iter().map(|(name, value)| (&**name, &**value));
         all.filter(|(name, value)| !is_service_link(name, value))

@@ -2,14 +2,23 @@
 //! `${NAME:default}` expressions.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use super::{Context, Environment, OVERRIDES, check_size};
+use super::{Context, Environment, OVERRIDES, Unreadable, check_size, properties, text};
 use crate::keys::is_credential;
 use crate::reader::Entry;
 use crate::{Finding, Place, Verdict};
 
+/// The source of what the environment sets.
+pub(super) const VARIABLES: &str = "environment";
 const PROFILE: &str = "quarkus.profile";
+/// The server's start script, or the JVM, takes system properties from these.
+const JAVA_OPTIONS: [&str; 4] = [
+    "DEBEZIUM_OPTS",
+    "JAVA_OPTS",
+    "JAVA_TOOL_OPTIONS",
+    "JDK_JAVA_OPTIONS",
+];
 /// As in Quarkus.
 const MAX_DEPTH: usize = 32;
 /// Expressions may not blow a file up beyond this.
@@ -33,20 +42,22 @@ pub(super) fn resolve(
 ) -> Result<Properties, Finding> {
     let size = check_size(file.iter().map(|entry| entry.written.as_str()));
     size.map_err(|error| error.in_file(path))?;
+    let environment = &with_dot_env(path, context.environment)?;
     let overrides = context.server_overrides.iter();
     let overrides =
         overrides.map(|(key, value)| Entry::new(key, value, Place::new(OVERRIDES, None)));
     let overrides = named(overrides.collect());
     // From the weakest to the strongest.
     let mut sources = vec![named(file)];
-    let profiles = profiles(&sources[0], &overrides, context.environment);
+    let profiles = profiles(&sources[0], &overrides, environment);
     for profile in &profiles {
         sources.push(named(profile_file(path, profile)?));
     }
-    sources.push(variables(&sources, context.environment, is_wanted));
+    sources.push(variables(&sources, environment, is_wanted));
     sources.push(overrides);
+    let mentioned = mentioned_variables(&sources);
 
-    let (mut raw, mut findings) = (BTreeMap::new(), Vec::new());
+    let (mut raw, mut findings) = (BTreeMap::new(), system_properties(environment));
     for source in sources {
         let mut active = Vec::new();
         for (name, entry) in source {
@@ -66,7 +77,12 @@ pub(super) fn resolve(
             raw.insert(name, entry);
         }
     }
-    let mut expander = Expander::new(&raw, context.environment);
+    let mut expander = Expander::new(&raw, environment);
+    let is_mentioned = |entry: &Entry| {
+        entry.place.source == VARIABLES && mentioned.contains(&as_variable(&entry.written))
+    };
+    let variables = raw.iter().filter(|(_, entry)| is_mentioned(entry));
+    (expander.referenced).extend(variables.map(|(name, _)| name.clone()));
     let values = raw
         .iter()
         .map(|(name, entry)| (name.clone(), expander.entry(entry)));
@@ -75,6 +91,57 @@ pub(super) fn resolve(
         referenced: expander.referenced,
         findings,
     })
+}
+
+/// The server runs in the folder above its config/, and its relative paths start there.
+pub(super) fn home(path: &Path) -> PathBuf {
+    let path = std::path::absolute(path).unwrap_or_default();
+    path.ancestors().nth(2).unwrap_or(Path::new("")).to_owned()
+}
+
+/// Quarkus takes further variables from `.env` in the server's folder.
+fn with_dot_env(path: &Path, environment: &Environment) -> Result<Environment, Finding> {
+    let path = std::path::absolute(path).unwrap_or_default();
+    let is_in_place =
+        (path.parent()).is_some_and(|it| it.ends_with("config") || it.ends_with("conf"));
+    let file = home(&path).join(".env");
+    if !is_in_place || !file.is_file() {
+        return Ok(environment.clone());
+    }
+    let text = text::read_text(&file).map_err(Unreadable::new);
+    let all = text.and_then(|text| properties::parse(&text));
+    let all = all.map_err(|error| error.in_file(&file))?;
+    let unset = (all.into_iter()).filter(|it| variable(environment, &it.key).is_none());
+    Ok(environment.with(unset.map(|it| (it.key, it.value))))
+}
+
+/// They outweigh the file, and may hold the masks.
+fn system_properties(environment: &Environment) -> Vec<Finding> {
+    let starts = [
+        "-Ddebezium.",
+        "-Dquarkus.debezium.",
+        "-Dquarkus.profile",
+        ".config.locations",
+    ];
+    let has_settings = |name: &&str| {
+        (environment.get(name)).is_some_and(|options| starts.iter().any(|it| options.contains(it)))
+    };
+    let note = "its -D settings for Debezium Server would be missed; move them to the file or to \
+                --set, and unset the variable";
+    let refusal = |name| Finding::new(Place::new(VARIABLES, None), name, Verdict::Refused, note);
+    JAVA_OPTIONS
+        .into_iter()
+        .filter(has_settings)
+        .map(refusal)
+        .collect()
+}
+
+/// The variables that any profile's expressions, or a config provider's references, may stand for.
+fn mentioned_variables(sources: &[Source]) -> BTreeSet<String> {
+    let values = sources.iter().flatten().map(|(_, entry)| &entry.value);
+    let expressions = values.flat_map(|value| value.split("${").skip(1));
+    let parts = expressions.flat_map(|it| it.split('}').next().unwrap_or_default().split(':'));
+    parts.map(as_variable).collect()
 }
 
 type Source = Vec<(String, Entry)>;
@@ -120,9 +187,7 @@ fn variables(files: &[Source], environment: &Environment, is_wanted: fn(&str) ->
         .iter()
         .flatten()
         .map(|(name, _)| without_profile(name));
-    let spellings: BTreeMap<_, _> = keys
-        .map(|key| (underscored(key).to_uppercase(), key))
-        .collect();
+    let spellings: BTreeMap<_, _> = keys.map(|key| (as_variable(key), key)).collect();
     let property = |(variable, value): (&str, &str)| {
         let profiled = variable.strip_prefix('_').and_then(|it| it.split_once('_'));
         let (profile, rest) = profiled.map_or((String::new(), variable), |(profile, rest)| {
@@ -133,7 +198,7 @@ fn variables(files: &[Source], environment: &Environment, is_wanted: fn(&str) ->
             None if rest.contains('.') => rest.to_owned(),
             None => rest.to_lowercase().replace('_', "."),
         };
-        let entry = || Entry::new(variable, value, Place::new("environment", None));
+        let entry = || Entry::new(variable, value, Place::new(VARIABLES, None));
         is_wanted(&name).then(|| (profile + &name, entry()))
     };
     environment.variables().filter_map(property).collect()
@@ -141,6 +206,10 @@ fn variables(files: &[Source], environment: &Environment, is_wanted: fn(&str) ->
 
 fn underscored(name: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+}
+
+fn as_variable(name: &str) -> String {
+    underscored(name).to_uppercase()
 }
 
 fn variable<'a>(environment: &'a Environment, name: &str) -> Option<&'a str> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::quarkus::{self, Properties, without_profile};
+use super::quarkus::{self, Properties, VARIABLES, without_profile};
 use super::{Context, Document};
 use crate::keys::{self, Scope};
 use crate::reader::{Entry, FRAGMENT, Reader, unprotected};
@@ -45,6 +45,18 @@ fn is_setting(key: &str) -> bool {
         || key.ends_with(".config.locations")
 }
 
+/// Whether a variable is meant for the server, though its prefix may be short, misspelt or missing.
+fn is_meant_as_setting(key: &str) -> bool {
+    match key.split_once('.').unwrap_or_default().0 {
+        "quarkus" => true,
+        "column" | "table" => keys::find(Scope::Connector, key).is_some(),
+        first => {
+            is_setting(key)
+                || keys::nearest(first, ["debezium"].into_iter()).is_some_and(|it| it.is_typo)
+        }
+    }
+}
+
 pub(super) fn is_configuration(entries: &[Entry]) -> bool {
     let mut keys = entries.iter().map(|entry| without_profile(&entry.written));
     keys.clone().any(is_setting) && !keys.any(|key| key == "bootstrap.servers")
@@ -59,7 +71,7 @@ pub(super) fn documents(
         values,
         referenced,
         findings,
-    } = quarkus::resolve(path, entries, context, is_setting)?;
+    } = quarkus::resolve(path, entries, context, is_meant_as_setting)?;
     let place = Place::new(path.display().to_string(), None);
     let mut server = Server {
         rest: values,
@@ -255,9 +267,7 @@ impl Server {
             );
             self.worker.insert(topic, entry);
         }
-        // The server runs in the folder above its config/, and its relative paths start there.
-        let path = std::path::absolute(path).unwrap_or_default();
-        let home = path.ancestors().nth(2).unwrap_or(Path::new(""));
+        let home = quarkus::home(path);
         for (reader, key) in [
             (&mut self.worker, OFFSETS_FILE),
             (&mut self.connector, "schema.history.internal.file.filename"),
@@ -305,9 +315,9 @@ fn is_misplaced_protection(name: &str) -> bool {
 
 fn leftover(name: &str, entry: Entry, is_referenced: bool) -> Finding {
     let is_under = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
-    // A password may be kept under any name, for the expressions of another profile.
-    let may_protect =
-        keys::is_protection(name) && (is_under(&["deb"]) || !keys::is_credential(name));
+    // A password may be kept under any name, for an expression or for another program.
+    let is_misspelt = is_under(&["deb"]) && entry.place.source != VARIABLES;
+    let may_protect = keys::is_protection(name) && (is_misspelt || !keys::is_credential(name));
     let no_effect = |reason: &str| (Verdict::NoEffect, reason.to_owned());
     let (verdict, note) = match name {
         _ if is_referenced || name == "quarkus.profile" => (Verdict::Honoured, String::new()),

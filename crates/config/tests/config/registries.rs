@@ -194,6 +194,14 @@ fn apicurios_defaults_are_those_of_its_converter_2_or_3() {
     }
     assert_eq!(apicurio(&[V2, long]).api, ApicurioVersion::V2);
     assert_has(setup("", APICURIO, &[V2]).report(), "plugin.version=3");
+    let other_place = |options| apicurio(options).assumption.map(|it| it.other_id_place);
+    assert_eq!(other_place(&[V2]), Some(SchemaIdPlace::Payload(4)));
+    let settled = [V2, off, as_confluent, "apicurio.registry.use-id=contentId"];
+    assert_eq!(other_place(&settled), None);
+    assert_eq!(other_place(&[V2, "plugin.version=2"]), None);
+    let events = "CloudEventsConverter\ndata.serializer.type=avro";
+    let report = setup("", events, &[&format!("avro.{V2}")]).report();
+    assert_has(report, "value.converter.avro.plugin.version=3");
 
     let bare = "apicurio.registry.url=http://r.test";
     assert_has(setup("", APICURIO, &[bare]).problems(), "/apis/registry/v2");

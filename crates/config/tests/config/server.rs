@@ -235,6 +235,52 @@ fn what_cannot_be_done_or_would_protect_nothing_is_refused() {
 }
 
 #[test]
+fn no_variable_that_is_meant_to_protect_data_is_passed_over() {
+    for name in [
+        "DEBEZIUM_COLUMN_EXCLUDE_LIST",
+        "_PROD_DEBEZIUM_COLUMN_MASK_WITH_8_CHARS",
+        "DEBEZIUM_SORCE_TABLE_INCLUDE_LIST",
+        "DEBEZUM_SOURCE_COLUMN_EXCLUDE_LIST",
+        "DEBEZIUM_DATABASE_SSLCONNECTION",
+        "QUARKUS_COLUMN_EXCLUDE_LIST",
+        "COLUMN_EXCLUDE_LIST",
+    ] {
+        let problems = server("").variable(name, "A.B.C").problems();
+        assert_has(
+            problems,
+            &format!("{name}: is not a key, so it would protect"),
+        );
+    }
+    let option = "-Xmx1g -Ddebezium.source.column.exclude.list=A.B.C";
+    let problems = server("").variable("JAVA_OPTS", option).problems();
+    assert_has(problems, "JAVA_OPTS: its -D settings");
+
+    let harmless = server(
+        "debezium.source.column.exclude.list=${debezium.masked}\n\
+         debezium.source.table.exclude.list=$${env:TABLE_EXCLUDE_LIST}\n\
+         %dev.debezium.source.column.include.list=${DEBEZIUM_DEV_COLUMNS}",
+    );
+    let names = "DEBEZIUM_MASKED TABLE_EXCLUDE_LIST DEBEZIUM_DEV_COLUMNS DEBEZIUM_DB_PASSWORD \
+        DEBEZIUM_SNAPSHOT_MODE DEBUGINFOD_CERT_PATH COLUMN_WIDTH JAVA_OPTS";
+    let harmless = (names.split_whitespace()).fold(harmless, |it, name| it.variable(name, "A.B.C"));
+    harmless.run();
+    let unused = verdict(&harmless.report(), "DEBEZIUM_SNAPSHOT_MODE");
+    assert_eq!(unused, Verdict::NoEffect);
+}
+
+#[test]
+fn a_dot_env_file_lies_between_the_variables_and_the_file() {
+    let name = "DEBEZIUM_SOURCE_TABLE_INCLUDE_LIST";
+    let text = format!("{SERVER}debezium.source.table.include.list=FILE");
+    let setup = Setup::new().file("config/application.properties", text);
+    setup.write(".env", format!("\u{FEFF}# Tables\r\n{name}=DOT\r\n"));
+    assert_eq!(setup.run().tables.include_patterns(), ["DOT"]);
+    setup.write(".env", "debezium.source.table.include.list=DOT");
+    let setup = setup.variable(name, "VARIABLE");
+    assert_eq!(setup.run().tables.include_patterns(), ["VARIABLE"]);
+}
+
+#[test]
 fn the_offset_is_looked_for_wherever_a_server_may_have_left_it() {
     let named = server("debezium.source.name=ledger").run();
     assert_eq!(named.name, "ledger");

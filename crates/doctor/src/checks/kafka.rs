@@ -3,13 +3,15 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use db2stream_config::{ClientProperties, ConnectorSettings, HistorySettings, OAuthSettings};
+use db2stream_config::{
+    ClientProperties, ConnectorSettings, HistorySettings, OAuthSettings, login_properties,
+};
 use db2stream_db2::setup::shell_word;
 use db2stream_kafka::{Inspector, TopicFacts};
 use db2stream_model::{Error, Result, Shutdown};
 use db2stream_state::Checkpoint;
 use db2stream_state::format::offset;
-use db2stream_worker::check_imported;
+use db2stream_worker::check_takeover;
 
 use super::records::Topics;
 use super::transactions::{self, number};
@@ -22,6 +24,7 @@ pub(super) struct Clusters {
     own: Option<Result<Inspector>>,
     records: Option<Result<Inspector>>,
     history: Option<Result<Inspector>>,
+    shutdown: Shutdown,
 }
 
 impl Clusters {
@@ -40,8 +43,9 @@ impl Clusters {
             .then(|| connect(&kafka.client, kafka.oauth.as_ref()));
         // With the first login down, waiting for the others would tell nothing new.
         let other = |client: &ClientProperties, oauth| {
-            (matches!(own, Some(Ok(_))) && login(client) != login(&kafka.client))
-                .then(|| connect(&login(client), oauth))
+            (matches!(own, Some(Ok(_)))
+                && login_properties(client) != login_properties(&kafka.client))
+            .then(|| connect(&login_properties(client), oauth))
         };
         let history = match &settings.history {
             Some(HistorySettings::Kafka { client, oauth, .. }) => other(client, oauth.as_deref()),
@@ -51,6 +55,7 @@ impl Clusters {
             records: other(&kafka.producer, kafka.oauth.as_ref()),
             history,
             own,
+            shutdown: shutdown.clone(),
         }
     }
 
@@ -96,7 +101,8 @@ impl Clusters {
         };
         own.checkpoint(settings)
             .and_then(|stored| {
-                check_imported(settings, stored.as_ref(), stored_text).map(|()| stored)
+                check_takeover(settings, stored.as_ref(), &self.shutdown, stored_text)
+                    .map(|()| stored)
             })
             .map_err(|error| report.add(Finding::of(Check::Offset, &error)))
             .ok()
@@ -130,29 +136,6 @@ impl Clusters {
             Err(error) => report.add(Finding::of(Check::Topics, &error)),
         }
     }
-}
-
-/// The properties that say where and as whom a client connects.
-fn login(client: &ClientProperties) -> ClientProperties {
-    let is_login = |name: &str| {
-        [
-            "bootstrap.",
-            "security.",
-            "sasl.",
-            "ssl.",
-            "enable.ssl.",
-            "enable.sasl.",
-        ]
-        .iter()
-        .any(|start| name.starts_with(start))
-    };
-    let mut login: ClientProperties = client
-        .iter()
-        .filter(|(name, _)| is_login(name))
-        .cloned()
-        .collect();
-    login.sort_by(|(one, _), (other, _)| one.cmp(other));
-    login
 }
 
 /// Reports a refusal, and hands on an error that would meet the next question too.

@@ -14,6 +14,7 @@ fn client(mock: &Mock, adds_versions: bool) -> HttpRegistry {
     let apicurio = ApicurioSettings {
         api: ApicurioVersion::V3,
         converter: ApicurioVersion::V3,
+        assumption: None,
         uses_content_id: false,
         id_place: SchemaIdPlace::Payload(4),
         has_references: true,

@@ -7,8 +7,8 @@ use crate::interpret::layers::Side;
 use crate::interpret::names::class;
 use crate::reader::Reader;
 use crate::{
-    ApicurioSettings, AvroSettings, Purpose, RegistryAuth, RegistrySettings, SchemaIdPlace,
-    SubjectSettings, SubjectStrategy, TlsMaterial,
+    ApicurioAssumption, ApicurioSettings, AvroSettings, Purpose, RegistryAuth, RegistrySettings,
+    SchemaIdPlace, SubjectSettings, SubjectStrategy, TlsMaterial,
 };
 
 #[rustfmt::skip]
@@ -37,6 +37,7 @@ const IF_EXISTS: [(&str, (bool, Option<ApicurioVersion>)); 6] = [
     ("CREATE_VERSION", (true, Some(V3))),
     ("FIND_OR_CREATE_VERSION", (true, Some(V3))),
 ];
+const ID_KINDS: [(&str, bool); 2] = [("globalId", false), ("contentId", true)];
 const API_PATH: &str = "/apis/registry/v";
 
 /// `part` is `key` or `value`.
@@ -67,25 +68,32 @@ pub(in crate::interpret) fn read(
     });
     let api = api.unwrap_or(V2);
     let converter = known.unwrap_or(api);
-    if (known, api) == (None, V2) {
+    let is_v2 = converter == V2;
+    let ids = IdOptions::read(reader, &key(""), part, handler.map(|it| it.0));
+    let is_assumed = (known, api) == (None, V2) && ids.framing(V2) != ids.framing(V3);
+    let assumption = is_assumed.then(|| {
+        let written = reader.entry(&key("url")).map(|it| it.written.as_str());
+        let start = written.and_then(|it| it.strip_suffix("apicurio.registry.url"));
+        ApicurioAssumption {
+            other_id_place: ids.framing(V3).1,
+            key: format!("{}plugin.version", start.unwrap_or(&prefix)),
+        }
+    });
+    if let Some(ApicurioAssumption { key: version, .. }) = &assumption {
         let note = format!(
-            "the defaults are those of Apicurio's converter 2.x; if Connect ran 3.x with this \
-             URL, set {prefix}plugin.version=3, or keys and values get other bytes"
+            "the defaults are those of Apicurio's converter 2.x, and a takeover checks that \
+             against the topics; for 3.x, set {version}=3"
         );
         reader.warn(&key("url"), note);
     }
-
-    let is_v2 = converter == V2;
-    let ids = [("globalId", false), ("contentId", true)];
-    let uses_content_id = reader.choice(&key("use-id"), &ids).unwrap_or(!is_v2);
-    let as_confluent = reader.boolean(&key("as-confluent")) == Some(true);
+    let (uses_content_id, id_place) = ids.framing(converter);
     if !is_v2 {
         reader.no_effect(
             &key("as-confluent"),
             "Apicurio's converter 3.x does not read it either",
         );
     }
-    let id_place = if reader.boolean(&key("headers.enabled")).unwrap_or(is_v2) {
+    if matches!(id_place, SchemaIdPlace::Headers { .. }) {
         for name in ["as-confluent", "id-handler"] {
             let reason = format!(
                 "the id is in a header unless {}=false",
@@ -93,26 +101,13 @@ pub(in crate::interpret) fn read(
             );
             reader.no_effect(&key(name), reason);
         }
-        let id = if uses_content_id {
-            "contentId"
-        } else {
-            "globalId"
-        };
-        let name = reader.text(&key(&format!("headers.{part}.{id}.name")));
-        SchemaIdPlace::Headers {
-            id: name.unwrap_or_else(|| format!("apicurio.{part}.{id}")),
-            encoding: format!("apicurio.{part}.encoding"),
-        }
-    } else {
-        SchemaIdPlace::Payload(match (is_v2, as_confluent, handler) {
-            (true, true, _) | (false, _, None) => 4,
-            (_, _, Some((length, _))) => length,
-            (true, false, None) => 8,
-        })
-    };
+        let id = ID_KINDS[usize::from(uses_content_id)].0;
+        reader.text(&key(&format!("headers.{part}.{id}.name")));
+    }
     let apicurio = ApicurioSettings {
         api,
         converter,
+        assumption,
         uses_content_id,
         id_place,
         has_references: !reader.boolean(&key("dereference-schema")).unwrap_or(is_v2),
@@ -154,6 +149,55 @@ pub(in crate::interpret) fn read(
         scrub_invalid_names: false,
         connect_meta_data,
         ignore_default_for_nullables: ignores_default,
+    }
+}
+
+/// What the user has said of the schema's id in a record.
+struct IdOptions<'a> {
+    part: &'a str,
+    uses_content_id: Option<bool>,
+    is_in_header: Option<bool>,
+    /// By [`ID_KINDS`].
+    header_names: [Option<String>; 2],
+    as_confluent: bool,
+    length: Option<usize>,
+}
+
+impl<'a> IdOptions<'a> {
+    fn read(reader: &mut Reader, prefix: &str, part: &'a str, length: Option<usize>) -> Self {
+        let header_name = |(id, _)| {
+            let name = reader.peek(&format!("{prefix}headers.{part}.{id}.name"));
+            name.filter(|it| !it.is_empty()).map(str::to_owned)
+        };
+        Self {
+            part,
+            header_names: ID_KINDS.map(header_name),
+            uses_content_id: reader.choice(&format!("{prefix}use-id"), &ID_KINDS),
+            is_in_header: reader.boolean(&format!("{prefix}headers.enabled")),
+            as_confluent: reader.boolean(&format!("{prefix}as-confluent")) == Some(true),
+            length,
+        }
+    }
+
+    /// Whether this converter would write the content's id, and where.
+    fn framing(&self, converter: ApicurioVersion) -> (bool, SchemaIdPlace) {
+        let (part, is_v2) = (self.part, converter == V2);
+        let uses_content_id = self.uses_content_id.unwrap_or(!is_v2);
+        let place = if self.is_in_header.unwrap_or(is_v2) {
+            let kind = usize::from(uses_content_id);
+            let usual = || format!("apicurio.{part}.{}", ID_KINDS[kind].0);
+            SchemaIdPlace::Headers {
+                id: self.header_names[kind].clone().unwrap_or_else(usual),
+                encoding: format!("apicurio.{part}.encoding"),
+            }
+        } else {
+            SchemaIdPlace::Payload(match (is_v2, self.as_confluent, self.length) {
+                (true, true, _) | (false, _, None) => 4,
+                (_, _, Some(length)) => length,
+                (true, false, None) => 8,
+            })
+        };
+        (uses_content_id, place)
     }
 }
 

@@ -1,7 +1,10 @@
 //! An offset that Debezium left outside the connector's own key: in a standalone worker's or
 //! Debezium Server's file, or under another name. A command imports it, and no start passes over it.
 
+mod apicurio;
+mod earlier_records;
 mod file;
+mod first_start;
 mod java;
 
 use std::path::Path;
@@ -66,11 +69,30 @@ pub fn import_offset(
     Ok(left.position)
 }
 
-/// Fails if a start from `stored` would pass over Debezium's offset. `stored_text` reads the offsets
-/// topic, and is called only where that decides.
-pub fn check_imported(
+/// Fails if a start from `stored` would pass over Debezium's offset, or may not match its records.
+/// `stored_text` reads the offsets topic, and is called only where that decides.
+pub fn check_takeover(
     settings: &ConnectorSettings,
     stored: Option<&Checkpoint>,
+    shutdown: &Shutdown,
+    stored_text: impl Fn(&ConnectorSettings) -> Result<Option<String>>,
+) -> Result<()> {
+    check_imported(settings, stored, shutdown, &stored_text)?;
+    if stored.is_some_and(|it| !it.tables.is_empty()) {
+        return Ok(());
+    }
+    let has_debeziums_offset = || Ok(stored_text(settings)?.is_some_and(is_debeziums));
+    apicurio::check(settings, has_debeziums_offset, shutdown)
+}
+
+fn is_debeziums(offset: String) -> bool {
+    offset::decode(offset.as_bytes(), false).is_ok_and(|(_, author)| author == Author::Debezium)
+}
+
+fn check_imported(
+    settings: &ConnectorSettings,
+    stored: Option<&Checkpoint>,
+    shutdown: &Shutdown,
     stored_text: impl Fn(&ConnectorSettings) -> Result<Option<String>>,
 ) -> Result<()> {
     let (name, file) = (
@@ -86,13 +108,7 @@ pub fn check_imported(
                 "Stop Debezium, and run `db2stream offsets import` with the same files. To start afresh on purpose, run `db2stream offsets set --to full` or `--to tail`.",
             ));
         }
-        if let Some(file) = file {
-            tracing::warn!(
-                "This is a first start, since {} is missing or has no offset for this name and topic.prefix.",
-                file.display()
-            );
-        }
-        return Ok(());
+        return file.map_or(Ok(()), |file| first_start::check(settings, file, shutdown));
     };
     // The file may be long obsolete, so one that cannot be read stops nothing here.
     let left = file.and_then(|file| in_file(file, settings).ok()?);
@@ -101,9 +117,6 @@ pub fn check_imported(
     }) = left.filter(|it| it.position != stored.offset.position)
     else {
         return Ok(());
-    };
-    let is_debeziums = |text: String| {
-        offset::decode(text.as_bytes(), false).is_ok_and(|(_, author)| author == Author::Debezium)
     };
     if stored.tables.is_empty() && stored_text(settings)?.is_some_and(is_debeziums) {
         return Err(Error::permanent(
