@@ -1,11 +1,20 @@
 //! The subject that a schema belongs to, and the id that the registry has for it.
 
 use std::collections::HashMap;
+use std::hash::Hash;
 
 use db2stream_config::{SubjectSettings, SubjectStrategy};
 use db2stream_model::{Error, Result, SchemaRegistry, SchemaText};
 
+/// Payloads and scripts can make ever new schemas.
 const MAX_KNOWN: usize = 4096;
+
+pub(super) fn remember<K: Eq + Hash, V>(known: &mut HashMap<K, V>, key: K, value: V) {
+    if known.len() >= MAX_KNOWN && !known.contains_key(&key) {
+        known.clear();
+    }
+    known.insert(key, value);
+}
 
 /// Finds the registered schema to write with, and asks the registry once for each.
 pub(crate) struct Subjects {
@@ -98,11 +107,7 @@ impl Subjects {
             (self.registry.lookup(subject, schema)?, None)
         };
         let registered = Registered { id, latest };
-        // Payloads and scripts can make ever new schemas.
-        if self.known.len() >= MAX_KNOWN {
-            self.known.clear();
-        }
-        self.known.insert(key, registered.clone());
+        remember(&mut self.known, key, registered.clone());
         Ok(registered)
     }
 }

@@ -1,4 +1,5 @@
 use apache_avro::types::Value as Avro;
+use db2stream_model::SnapshotMarker;
 use serde_json::json;
 
 use super::avro::decoded;
@@ -59,6 +60,28 @@ fn the_bytes_are_debeziums() {
         value(&[NO_EXTENSIONS, NO_SCHEMAS]),
         format!(r#"{start}"data":{{"before":null,"after":{{"ID":7}}}}}}"#)
     );
+}
+
+#[test]
+fn each_row_of_a_snapshot_has_an_id_of_its_own() {
+    let mut shop = shop_with(&[]);
+    let ids = [(); 2].map(|()| {
+        let (after, marker) = (&[Value::Integer(7)][..], SnapshotMarker::True);
+        let sent = shop.write(Operation::Read { after, marker }).unwrap();
+        sent[0].json()["id"].as_str().unwrap().to_owned()
+    });
+    let start = "name:shop;change_lsn:null;commit_lsn:00000000:00000000:0000000000000100;event:";
+    assert!(ids.iter().all(|id| id.starts_with(start)), "{ids:?}");
+    assert_ne!(ids[0], ids[1]);
+    let streamed = shop.create(&[Value::Integer(8)]);
+    assert!(!streamed.value().contains(";event:"));
+}
+
+#[test]
+fn the_two_events_of_a_key_change_have_two_ids() {
+    let sent = shop_with(&[]).update(&[Value::Integer(7)], &[Value::Integer(8)]);
+    let [delete, create] = [0, 2].map(|at| sent[at].json()["id"].as_str().unwrap().to_owned());
+    assert_eq!(create, format!("{delete};new_key"));
 }
 
 #[test]

@@ -10,6 +10,8 @@ pub(crate) struct Event<'a> {
     pub before: Row<'a>,
     pub after: Row<'a>,
     pub stamps: &'a Stamps,
+    /// Whether it is the create of a key change, which has the position of the delete.
+    pub is_new_key: bool,
     /// The event's number in its transaction; in an END record, the number of events.
     pub total_order: u64,
     /// The event's number among those of its table.
@@ -28,6 +30,8 @@ pub(crate) struct Stamps {
     /// Empty when there is none.
     pub(super) intent_text: String,
     pub marker: &'static str,
+    /// The row comes from a snapshot or a repair, and so has no position of its own.
+    pub shares_position: bool,
     pub source_ns: i64,
     pub now_ns: i64,
 }
@@ -67,6 +71,7 @@ impl<'a> Event<'a> {
             before: Row::default(),
             after: Row::default(),
             stamps,
+            is_new_key: false,
             total_order: 0,
             table_order: 0,
             tables: &[],
@@ -77,7 +82,7 @@ impl<'a> Event<'a> {
 
 impl Stamps {
     #[inline(never)]
-    pub(super) fn write_event_id(&self, prefix: &str, out: &mut Vec<u8>) {
+    pub(super) fn write_event_id(&self, prefix: &str, is_new_key: bool, out: &mut Vec<u8>) {
         let change = Some(self.intent_text.as_str()).filter(|it| !it.is_empty());
         let (change, commit) = (change.unwrap_or("null"), &self.commit_text);
         for part in [
@@ -89,6 +94,12 @@ impl Stamps {
             commit,
         ] {
             out.extend(part.bytes());
+        }
+        // Consumers may drop duplicates by id. A key would not do: some tables have none.
+        if self.shares_position {
+            out.extend(format!(";event:{}", uuid::Uuid::now_v7()).bytes());
+        } else if is_new_key {
+            out.extend(b";new_key");
         }
     }
 

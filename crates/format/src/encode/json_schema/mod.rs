@@ -11,7 +11,7 @@ use serde_json::Value as Json;
 
 use super::json;
 use super::program::Program;
-use super::subjects::{Registered, Subjects};
+use super::subjects::{Registered, Subjects, remember};
 use crate::connect::{Node, Schema};
 use latest::Latest;
 use text::Options;
@@ -67,7 +67,7 @@ impl JsonSchema {
         let mut program = Program::default();
         program.literal(&[0]);
         program.literal(&registered.id.to_be_bytes());
-        self.known.insert(key, registered);
+        remember(&mut self.known, key, registered);
         json::lower(
             &mut program,
             options.payload,

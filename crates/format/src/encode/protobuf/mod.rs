@@ -19,7 +19,7 @@ pub use schema::ProtobufSchema;
 pub(super) use wire::FieldWriter;
 
 use super::program::Program;
-use super::subjects::Subjects;
+use super::subjects::{Subjects, remember};
 use crate::connect::{Kind, Node, Schema, Unknown};
 use crate::value::ValueError;
 use layout::{Layout, is_clock, is_metadata};
@@ -100,7 +100,7 @@ impl Protobuf {
             null_as_zero: self.null_as_zero,
         };
         let program = layout.compile(version.id, &own.root, &node);
-        self.known.insert(key, version);
+        remember(&mut self.known, key, version);
         program
     }
 
