@@ -10,8 +10,10 @@ import java.util.List;
 import java.util.Map;
 import java.util.OptionalInt;
 import java.util.TreeMap;
+import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import org.apache.kafka.connect.errors.ConnectException;
 
 /** One process of `db2stream run`, with the test's settings. */
 final class Db2stream implements AutoCloseable {
@@ -23,6 +25,8 @@ final class Db2stream implements AutoCloseable {
 
     final String connector;
     private final Process process;
+    private final CompletableFuture<Void> log;
+    private volatile String refusal = "";
     private volatile String url;
     private volatile boolean hasBegunStreaming;
 
@@ -36,17 +40,29 @@ final class Db2stream implements AutoCloseable {
                 "listeners=http://127.0.0.1:0",
                 "offset.storage.topic=" + OFFSETS_TOPIC,
                 "offset.storage.partitions=1"));
-        process = new ProcessBuilder(System.getProperty("suite.db2stream"), "run", "worker.properties", "connector.json")
+        // What a post processor does with each change is logged at the debug level.
+        var level = config.containsKey("post.processors") ? "debug" : "info";
+        process = new ProcessBuilder(System.getProperty("suite.db2stream"), "run", "--log-level", level, "worker.properties", "connector.json")
                 .redirectErrorStream(true).start();
         Runtime.getRuntime().addShutdownHook(new Thread(process::destroyForcibly));
-        new Thread(() -> process.inputReader().lines().forEach(line -> {
+        log = CompletableFuture.runAsync(() -> process.inputReader().lines().forEach(line -> {
             System.out.println("db2stream: " + line);
             if (line.contains(LISTENS)) {
                 url = line.substring(line.indexOf(LISTENS) + LISTENS.length());
             }
             hasBegunStreaming |= line.contains("Now streaming from");
+            LogLines.refusal(line).ifPresent(error -> refusal = ": " + error);
             onLogLine.accept(line);
-        })).start();
+        }), task -> new Thread(task).start());
+    }
+
+    /** Fails if the process has ended with an error. */
+    void checkExitCode() {
+        int code = exitCode().orElse(0);
+        if (code != 0) {
+            log.join();
+            throw new ConnectException("db2stream ended with exit code " + code + refusal);
+        }
     }
 
     boolean listens() {

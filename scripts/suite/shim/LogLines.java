@@ -2,18 +2,21 @@ package shim;
 
 import com.fasterxml.jackson.databind.ObjectMapper;
 import java.io.IOException;
+import java.util.Optional;
 import java.util.regex.Pattern;
 import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 
 /**
- * Some tests learn of a snapshot's state from Debezium's log before they go on to check records. Each such line is logged when
- * db2stream reports that state, and never otherwise. docs/suite.md lists them.
+ * Some tests learn of the connector's state from Debezium's log or errors. Each such text is given when db2stream reports that
+ * state, and never otherwise. docs/suite.md lists them.
  */
 final class LogLines {
     private static final Logger SNAPSHOT = logger("source.AbstractSnapshotChangeEventSource");
     private static final Logger INCREMENTAL = logger("source.snapshot.incremental.AbstractIncrementalSnapshotChangeEventSource");
     private static final Logger COORDINATOR = logger("ChangeEventSourceCoordinator");
+    private static final Logger RESELECT = LoggerFactory.getLogger("io.debezium.processors.reselect.ReselectColumnsPostProcessor");
+    private static final Pattern NO_PROCESSOR_TYPE = Pattern.compile("post\\.processors\\.(\\w+)\\.type\\W+is missing");
     private static final Pattern STOPPED = Pattern.compile("The snapshot of (.+) is stopped\\.");
 
     private LogLines() {
@@ -49,7 +52,17 @@ final class LogLines {
             SNAPSHOT.warn("Snapshot was not completed successfully");
         } else if (line.contains("is ignored: an additional condition lacks")) {
             COORDINATOR.warn("Error while executing requested blocking snapshot.");
+        } else if (line.contains("reselects nothing: both kinds of values are switched off")) {
+            RESELECT.warn("Reselect post-processor disables both null and unavailable columns, no-reselection will occur.");
+        } else if (line.contains("has no column to reselect")) {
+            RESELECT.debug("No columns require re-selection.");
         }
+    }
+
+    /** Debezium's error, if this line of db2stream's log refuses a setting that Debezium refuses too. */
+    static Optional<String> refusal(String line) {
+        return NO_PROCESSOR_TYPE.matcher(line).results().findFirst().map(match ->
+                "Post processor '%1$s' is missing '%1$s.type' and/or '%1$s.<option>' configurations".formatted(match.group(1)));
     }
 
     private static void repeat(long times, Logger logger, String line) {

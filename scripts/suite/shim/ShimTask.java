@@ -3,7 +3,6 @@ package shim;
 import java.io.IOException;
 import java.util.List;
 import java.util.Map;
-import java.util.OptionalInt;
 import java.util.concurrent.ExecutionException;
 import java.util.function.BooleanSupplier;
 import org.apache.kafka.connect.errors.ConnectException;
@@ -52,13 +51,7 @@ public final class ShimTask extends SourceTask {
         while (!hasStarted.getAsBoolean() && db2stream.exitCode().isEmpty()) {
             Thread.sleep(20);
         }
-        failOn(db2stream.exitCode());
-    }
-
-    private static void failOn(OptionalInt exitCode) {
-        if (exitCode.orElse(0) != 0) {
-            throw new ConnectException("db2stream ended with exit code " + exitCode.getAsInt());
-        }
+        db2stream.checkExitCode();
     }
 
     @Override
@@ -76,8 +69,8 @@ public final class ShimTask extends SourceTask {
         }
         var exitCode = db2stream.exitCode();
         var records = exitCode.isPresent() ? topics.readRest() : topics.read(status.acknowledgedRecords());
-        if (records.isEmpty()) {
-            failOn(exitCode);
+        if (records.isEmpty() && exitCode.isPresent()) {
+            db2stream.checkExitCode();
         }
         return records;
     }

@@ -28,6 +28,13 @@ pub(super) fn wanted<'a>(
             joint = Some(rule.and(joint.unwrap_or_default()));
         }
     }
+    if !source.reselected.is_empty() {
+        let id = &source.table.id;
+        match joint {
+            None => tracing::debug!("A change of {id} has no column to reselect."),
+            Some(_) => tracing::debug!("A change of {id} has columns to reselect."),
+        }
+    }
     (columns, joint)
 }
 
