@@ -154,19 +154,24 @@ impl Compiler<'_> {
                 })
             }
             Body::Set(left, operator, right) => {
-                let sides = [self.body(left, expected)?, self.body(right, expected)?];
+                // A chain of UNION ALL stays flat, so that a row passes through one query.
+                let (mut first, mut others) = (left, vec![right]);
+                while let (Body::Set(left, "UNION ALL", right), "UNION ALL") = (&**first, *operator)
+                {
+                    first = left;
+                    others.push(right);
+                }
+                let sides: Vec<_> = (others.into_iter().chain([first]).rev())
+                    .map(|side| self.body(side, expected))
+                    .collect::<Result<_>>()?;
                 let (rows, mut fields) =
                     self.align(sides.iter().map(|side| side.columns("")).collect(), &[])?;
                 if *operator != "UNION ALL" {
                     rows[0].iter().try_for_each(sortable)?;
                 }
-                for ((field, left), right) in fields
-                    .iter_mut()
-                    .zip(&sides[0].fields)
-                    .zip(&sides[1].fields)
-                {
-                    if left.name == right.name {
-                        field.name.clone_from(&left.name);
+                for (at, (field, first)) in fields.iter_mut().zip(&sides[0].fields).enumerate() {
+                    if sides.iter().all(|side| side.fields[at].name == first.name) {
+                        field.name.clone_from(&first.name);
                     }
                 }
                 let selects = rows

@@ -1,5 +1,6 @@
 //! SIM.LOAD: many rows for a benchmark, with many Db2 transactions in each of SQLite's.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::capture::{self, Change};
@@ -11,7 +12,7 @@ use crate::types::cast::{self, Mode};
 use crate::types::{Row, Value};
 
 /// The rows that are in memory at once.
-const ROWS_PER_BATCH: usize = 10_000;
+pub(super) const ROWS_PER_BATCH: usize = 10_000;
 
 pub fn load(
     session: &mut Session<'_>,
@@ -27,7 +28,7 @@ pub fn load(
         return fail(-428, "25001", &[]);
     }
     let (planned, samples) =
-        session.autonomously(|transaction| samples(transaction, table, template))?;
+        session.autonomously(|transaction| samples(transaction, table, template, 0..i64::MAX))?;
     let mut samples = samples.iter().cycle().take(count);
     let batch = ROWS_PER_BATCH.next_multiple_of(per_transaction);
     for _ in 0..count.div_ceil(batch) {
@@ -46,11 +47,12 @@ pub fn load(
     Ok(())
 }
 
-/// The template's rows in the table's own types, with the columns matched by name.
-fn samples(
+/// These rows of the template in the table's own types, with the columns matched by name.
+pub(super) fn samples(
     transaction: &mut Transaction<'_>,
     table: &Name,
     template: &Name,
+    rows: Range<i64>,
 ) -> Result<(Arc<Table>, Vec<Row>)> {
     let (table, template) = (
         transaction.catalog.table(table)?,
@@ -62,11 +64,11 @@ fn samples(
     let mut samples = Vec::new();
     for stored in transaction.read(
         &format!(
-            "SELECT {} FROM t{} ORDER BY rowid",
+            "SELECT {} FROM t{} ORDER BY rowid LIMIT ? OFFSET ?",
             template.stored_columns(""),
             template.id
         ),
-        &[],
+        &[(rows.end - rows.start).into(), rows.start.into()],
     )? {
         let convert = |column: &crate::catalog::Column| {
             let at = template.position(&column.name)?;
@@ -88,12 +90,8 @@ fn samples(
     Ok((table, samples))
 }
 
-fn insert<'r>(
-    transaction: &mut Transaction<'_>,
-    table: &Arc<Table>,
-    samples: impl Iterator<Item = &'r Row>,
-    per_transaction: usize,
-) -> Result<()> {
+/// The position of the primary key's column, and its highest value or 0.
+pub(super) fn highest_key(transaction: &Transaction<'_>, table: &Table) -> Result<(usize, i64)> {
     let Some(&[(key, _)]) = table
         .primary_key()
         .map(|index| &index.keys[..])
@@ -111,6 +109,17 @@ fn insert<'r>(
         )?
         .concat()[0]
         .int();
+    Ok((key, highest))
+}
+
+fn insert<'r>(
+    transaction: &mut Transaction<'_>,
+    table: &Arc<Table>,
+    samples: impl Iterator<Item = &'r Row>,
+    per_transaction: usize,
+) -> Result<()> {
+    let (key, highest) = highest_key(transaction, table)?;
+    let column = &table.columns[key];
     let sql = table.insert_sql();
     let mut samples = (1..).zip(samples).peekable();
     while samples.peek().is_some() {

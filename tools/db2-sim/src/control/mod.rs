@@ -8,3 +8,4 @@ pub mod scenario;
 pub mod statements;
 #[cfg(test)]
 mod tests;
+mod workload;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::faults::{Effect, Ending};
-use super::load;
+use super::{load, workload};
 use crate::capture::{self, Author, prune, register};
 use crate::engine::Session;
 use crate::error::{Result, SqlError, error, fail};
@@ -92,6 +92,21 @@ static ALL: &[Procedure] = &[
                 count(&args[4])? as usize,
                 count(&args[5])? as usize,
             )
+        },
+    ),
+    procedure(
+        "SIM.WORKLOAD",
+        &[NAME, NAME, NAME, NAME, INT, INT, INT, INT, INT],
+        |session, args| {
+            let number = |at: usize| count(&args[at]).map(|number| number as usize);
+            let mix = workload::Mix {
+                changes: number(4)?,
+                per_transaction: number(5)?,
+                tables_per_transaction: number(6)?,
+                update_percent: number(7)?,
+                delete_percent: number(8)?,
+            };
+            workload::run(session, &table(args), &table(&args[2..]), mix)
         },
     ),
     procedure("SIM.STOP_CAPTURE", &[], |session, _| {

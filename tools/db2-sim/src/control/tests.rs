@@ -73,6 +73,37 @@ fn load_cycles_the_template_in_transactions() {
 }
 
 #[test]
+fn a_workload_mixes_changes_over_tables_and_is_not_counted() {
+    let database = database();
+    let mut client = Client::new(&database);
+    for table in ["T1", "T2", "T3", "U"] {
+        client.run(&format!(
+            "CREATE TABLE S.{table} (ID INT NOT NULL PRIMARY KEY, A INT, B INT); CALL ASNCDC.ADDTABLE('S', '{table}')"
+        ));
+    }
+    let rows =
+        "(SELECT 1 N, C.* FROM ASNCDC.CDC_S_T1 C UNION ALL SELECT 2, C.* FROM ASNCDC.CDC_S_T2 C
+                 UNION ALL SELECT 3, C.* FROM ASNCDC.CDC_S_T3 C) X";
+    client.expect(&[
+        ("INSERT INTO S.U VALUES (1, 1, 1), (2, 2, 2); CALL SIM.RESET_STATEMENTS(); VALUES 1;
+          CALL SIM.WORKLOAD('S', 'T', 'S', 'U', 600, 6, 2, 40, 10); SELECT STATEMENTS FROM SIM.TOTALS", "1"),
+        (&format!("SELECT TABLES, COUNT(*) FROM (SELECT COUNT(DISTINCT N) TABLES FROM {rows} GROUP BY IBMSNAP_COMMITSEQ) Y GROUP BY TABLES"), "2|100"),
+        ("SELECT DISTINCT A, B FROM S.T1 ORDER BY A, B", "1|1;1|2;2|1;2|2"),
+        // Some keys are deleted, and no insert follows a delete of another key.
+        ("SELECT COUNT(*) FROM (SELECT MAX(ID) - COUNT(*) GONE FROM S.T1) X WHERE GONE > 0", "1"),
+        ("SELECT DISTINCT NEXT_ID - ID FROM (SELECT ID, IBMSNAP_OPERATION OP,
+            LEAD(IBMSNAP_OPERATION) OVER (PARTITION BY IBMSNAP_COMMITSEQ ORDER BY IBMSNAP_INTENTSEQ) NEXT_OP,
+            LEAD(ID) OVER (PARTITION BY IBMSNAP_COMMITSEQ ORDER BY IBMSNAP_INTENTSEQ) NEXT_ID
+          FROM ASNCDC.CDC_S_T1) X WHERE OP = 'D' AND NEXT_OP = 'I'", "0"),
+    ]);
+    client.refuses(&[
+        (-438, "CALL SIM.WORKLOAD('S', 'T', 'S', 'U', 9, 9, 4, 0, 0)"),
+        (-438, "CALL SIM.WORKLOAD('S', 'T', 'S', 'U', 9, 0, 1, 0, 0)"),
+        (-438, "CALL SIM.WORKLOAD('S', 'V', 'S', 'U', 9, 9, 1, 0, 0)"),
+    ]);
+}
+
+#[test]
 fn faults_hit_only_matching_statements_and_wear_off() {
     let database = database();
     let mut client = Client::new(&database);
@@ -105,7 +136,7 @@ fn statement_counts_are_bounded_and_keep_the_recent() {
         statements.count(&number.to_string());
         statements.count("hot");
     }
-    let counts: serde_json::Map<_, _> = serde_json::from_str(&statements.json()).unwrap();
+    let counts: serde_json::Map<_, _> = serde_json::from_str(&statements.json(false)).unwrap();
     assert!(counts.len() <= MAX_ENTRIES);
     assert_eq!(counts["hot"][0], 2 * MAX_ENTRIES);
 }

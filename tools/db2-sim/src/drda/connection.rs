@@ -94,6 +94,9 @@ impl<'a> Connection<'a> {
                 }
             }
             self.session.suspend();
+            if !self.session.is_controller {
+                self.session.database.statements.count_round_trip();
+            }
             std::thread::sleep(self.session.database.faults.latency());
             stream.get_mut().write_all(&self.reply.bytes)?;
         }

@@ -68,7 +68,7 @@ fn a_waiting_query_sees_the_committed_ddl() {
     let mut dba = altering(&database);
     std::thread::scope(|scope| {
         let reader = scope.spawn(|| Client::new(&database).run(COLUMNS));
-        while !database.statements.json().contains(COLUMNS) {
+        while !database.statements.json(false).contains(COLUMNS) {
             std::thread::yield_now();
         }
         dba.0.commit().unwrap();

@@ -120,7 +120,7 @@ impl Database {
             Interrupt::default(),
         )?;
         if is_new {
-            transaction.install_catalog(statements::DEFINITION)?;
+            transaction.install_catalog(statements::DEFINITIONS)?;
             capture::install(&mut transaction)?;
             if let Some(scenario) = &database.scenario {
                 scenario.install(&mut transaction)?;

@@ -24,7 +24,7 @@ impl Transaction<'_> {
     }
 
     /// Each of `found` is a rowid, the old row, and the values for the `assigned` columns.
-    pub(super) fn update(
+    pub fn update(
         &mut self,
         table: &Arc<Table>,
         assigned: &[usize],
@@ -84,7 +84,7 @@ impl Transaction<'_> {
     }
 
     /// Each of `found` is a rowid and the row.
-    pub(super) fn delete(&mut self, table: &Arc<Table>, mut found: Vec<Row>) -> Result<usize> {
+    pub fn delete(&mut self, table: &Arc<Table>, mut found: Vec<Row>) -> Result<usize> {
         let sql = format!("DELETE FROM t{} WHERE rowid = ?", table.id);
         for row in &mut found {
             self.write(&sql, &[row.remove(0)])?;

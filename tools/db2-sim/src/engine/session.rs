@@ -28,6 +28,8 @@ pub struct Session<'a> {
     pub interrupt: Interrupt,
     /// Set when a fault wants the connection dropped instead of a reply.
     pub is_cut: bool,
+    /// Whether it has steered the simulator or read its counts. Its round trips then do not count.
+    pub is_controller: bool,
     pub(super) lock_timeout: Duration,
     /// All of them are at the start of the unit of work, before its first change.
     savepoints: Vec<String>,
@@ -46,6 +48,7 @@ impl<'a> Session<'a> {
             author: Author::default(),
             interrupt: Interrupt::default(),
             is_cut: false,
+            is_controller: false,
             lock_timeout: database.settings.lock_timeout,
             savepoints: Vec::new(),
             transaction: None,
@@ -257,13 +260,14 @@ impl<'a> Session<'a> {
     }
 
     /// Counts the statement and plays the faults that match it. Returns one that ends it early.
-    fn admit(&self, plan: &Plan) -> Result<Option<(u64, Ending)>> {
+    fn admit(&mut self, plan: &Plan) -> Result<Option<(u64, Ending)>> {
         let is_control = match plan.action {
             Action::Call(procedure, _) => procedure.is_control(),
-            Action::Nothing => true,
+            Action::Nothing => return Ok(None),
             _ => crate::control::statements::is_read_by(plan),
         };
         if is_control {
+            self.is_controller = true;
             return Ok(None);
         }
         self.database.statements.count(&plan.text);

@@ -65,7 +65,8 @@ impl Store {
              CREATE TABLE IF NOT EXISTS types(name PRIMARY KEY, json);
              CREATE TABLE IF NOT EXISTS backlog(id INTEGER PRIMARY KEY, committed_ms, json);",
         )?;
-        connection.set_prepared_statement_cache_capacity(512);
+        // A workload has six statements for each of hundreds of tables.
+        connection.set_prepared_statement_cache_capacity(4096);
         let mut catalog = Catalog::default();
         for table in stored::<Table>(&connection, "tables")? {
             catalog
@@ -104,9 +105,9 @@ fn connect(directory: &Path, statements: &Arc<Statements>) -> Result<Connection>
     let statements = statements.clone();
     connection.create_scalar_function(
         "db2_statements",
-        0,
+        1,
         FunctionFlags::SQLITE_UTF8,
-        move |_| Ok(statements.json()),
+        move |call| Ok(statements.json(call.get(0)?)),
     )?;
     connection.progress_handler(10_000, Some(Interrupt::raised_on_this_thread))?;
     connection.set_prepared_statement_cache_capacity(128);

@@ -59,13 +59,16 @@ impl Transaction<'_> {
         self.catalog.table(&Name::new(self.views().schema, name))
     }
 
-    /// Creates the system tables of a new database, and the one that `more` defines.
+    /// Creates the system tables of a new database, and those that `more` defines.
     pub(super) fn install_catalog(&mut self, more: &str) -> Result<()> {
         let mut tables = Vec::new();
-        for text in self.views().definitions.split(';').chain([
-            "CREATE TABLE SYSIBM.SYSDUMMY1 (IBMREQD CHAR(1) NOT NULL)",
-            more,
-        ]) {
+        for text in self
+            .views()
+            .definitions
+            .split(';')
+            .chain(["CREATE TABLE SYSIBM.SYSDUMMY1 (IBMREQD CHAR(1) NOT NULL)"])
+            .chain(more.split(';'))
+        {
             if let (Statement::Define(Definition::CreateTable { name, parts, .. }), _) =
                 crate::sql::parse(text)?
             {
