@@ -12,11 +12,13 @@ use tempfile::TempDir;
 use crate::{DEADLINE, Process, free_port, from_script, wait_for};
 
 const PROPERTIES: &str = include_str!("../../scripts/kafka/broker.properties");
+const QUICK_START: &[&str] = &["-Xmx768m", "-XX:TieredStopAtLevel=1"];
 
 /// A Kafka cluster of its own, whose brokers can be killed, and started again on their data. They
 /// count from 1, and the first is also the controller.
 pub struct Brokers {
     addresses: Vec<String>,
+    java_options: &'static [&'static str],
     // Ended before their folder goes.
     processes: Vec<Option<Process>>,
     folder: TempDir,
@@ -30,9 +32,24 @@ impl Brokers {
 
     /// The Java sources are compiled for the brokers' class path.
     pub fn start_with_classes(count: usize, properties: &str, sources: &[&Path]) -> Result<Self> {
+        Self::start_with(count, properties, sources, QUICK_START)
+    }
+
+    /// The JVMs favour throughput over a quick start.
+    pub fn start_for_throughput(count: usize) -> Result<Self> {
+        Self::start_with(count, "", &[], &["-Xms1g", "-Xmx1g"])
+    }
+
+    fn start_with(
+        count: usize,
+        properties: &str,
+        sources: &[&Path],
+        java_options: &'static [&'static str],
+    ) -> Result<Self> {
         let address = |_| Ok(format!("127.0.0.1:{}", free_port()?));
         let mut brokers = Self {
             addresses: (0..count).map(address).collect::<Result<_>>()?,
+            java_options,
             processes: (0..count).map(|_| None).collect(),
             folder: TempDir::with_prefix("db2stream-kafka.")?,
         };
@@ -84,6 +101,11 @@ impl Brokers {
 
     pub fn bootstrap(&self) -> String {
         self.addresses.join(",")
+    }
+
+    /// Those of the brokers that are up.
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.processes.iter().flatten().map(Process::id).collect()
     }
 
     /// Sends SIGKILL.
@@ -153,21 +175,17 @@ impl Brokers {
 
     fn java(&self, class: &str) -> Result<Command> {
         let mut java = Command::new("java");
-        java.args([
-            "-Xmx768m",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
-            "-XX:-UsePerfData",
-        ])
-        .args(["-Djava.net.preferIPv4Stack=true", "-cp"])
-        .args([
-            &format!(
-                "{}/*:{}",
-                from_script("KAFKA_JARS")?,
-                self.folder.path().display()
-            ),
-            class,
-        ]);
+        java.args(self.java_options)
+            .args(["-XX:+UseSerialGC", "-XX:-UsePerfData"])
+            .args(["-Djava.net.preferIPv4Stack=true", "-cp"])
+            .args([
+                &format!(
+                    "{}/*:{}",
+                    from_script("KAFKA_JARS")?,
+                    self.folder.path().display()
+                ),
+                class,
+            ]);
         Ok(java)
     }
 }

@@ -1,8 +1,10 @@
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicUsize, Ordering};
+use std::sync::mpsc::channel;
 use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -10,8 +12,7 @@ use anyhow::{Context, Result};
 pub struct Proxy {
     port: u16,
     target: String,
-    /// For Kafka: the port that the broker advertises, which clients must not learn.
-    advertised_port: Option<u16>,
+    kafka: Option<Arc<KafkaAnswers>>,
     /// How many more bytes the server may send.
     allowance: Arc<AtomicUsize>,
     connections: Arc<AtomicUsize>,
@@ -24,7 +25,7 @@ impl Proxy {
         Ok(Self {
             port: free_port()?,
             target: target.into(),
-            advertised_port: None,
+            kafka: None,
             allowance: Arc::new(AtomicUsize::new(usize::MAX)),
             connections: Arc::default(),
             running: None,
@@ -33,12 +34,27 @@ impl Proxy {
 
     /// A proxy that puts its own address in the broker's answers. It starts out down.
     pub fn to_kafka(target: &str) -> Result<Self> {
-        let port = target
-            .strip_prefix("127.0.0.1:")
-            .context("the broker is not on 127.0.0.1")?;
-        let mut proxy = Self::to(target)?;
-        proxy.advertised_port = Some(port.parse()?);
-        Ok(proxy)
+        let mut proxies = Self::to_brokers(target, Duration::ZERO)?;
+        proxies.pop().context("no broker")
+    }
+
+    /// Such a proxy for each broker of a list. Each answer is held for `delay`, and holds up no
+    /// request and no other answer meanwhile.
+    pub fn to_brokers(targets: &str, delay: Duration) -> Result<Vec<Self>> {
+        let (mut proxies, mut ports) = (Vec::new(), Vec::new());
+        for target in targets.split(',') {
+            let advertised = target
+                .strip_prefix("127.0.0.1:")
+                .context("the broker is not on 127.0.0.1")?;
+            let proxy = Self::to(target)?;
+            ports.push([advertised.parse()?, proxy.port].map(|port| u32::from(port).to_be_bytes()));
+            proxies.push(proxy);
+        }
+        let answers = Arc::new(KafkaAnswers { ports, delay });
+        for proxy in &mut proxies {
+            proxy.kafka = Some(Arc::clone(&answers));
+        }
+        Ok(proxies)
     }
 
     pub fn port(&self) -> u16 {
@@ -53,8 +69,8 @@ impl Proxy {
         let listener = TcpListener::bind(self.address())?;
         let stop = Arc::new(AtomicBool::new(false));
         let (stopped, target) = (Arc::clone(&stop), self.target.clone());
-        let answers = match self.advertised_port {
-            Some(real) => Flow::KafkaAnswers(real, self.port),
+        let answers = match &self.kafka {
+            Some(answers) => Flow::Kafka(Arc::clone(answers)),
             None => Flow::Limited(Arc::clone(&self.allowance)),
         };
         let connections = Arc::clone(&self.connections);
@@ -120,8 +136,13 @@ pub fn free_port() -> Result<u16> {
 enum Flow {
     Plain,
     Limited(Arc<AtomicUsize>),
-    /// The broker's port, and the one to put in its place.
-    KafkaAnswers(u16, u16),
+    Kafka(Arc<KafkaAnswers>),
+}
+
+struct KafkaAnswers {
+    /// Each port that a broker advertises, which clients must not learn, and the one to put in its place.
+    ports: Vec<[[u8; 4]; 2]>,
+    delay: Duration,
 }
 
 fn relay(client: TcpStream, target: &str, answers: Flow) -> io::Result<[TcpStream; 2]> {
@@ -131,9 +152,11 @@ fn relay(client: TcpStream, target: &str, answers: Flow) -> io::Result<[TcpStrea
         to.set_nodelay(true)?;
         thread::spawn(move || {
             let _ = match flow {
-                Flow::Plain => io::copy(&mut from, &mut to).map(drop),
+                Flow::Plain => {
+                    io::copy(&mut BufReader::with_capacity(256 << 10, from), &mut to).map(drop)
+                }
                 Flow::Limited(allowance) => copy_limited(&mut from, &mut to, &allowance),
-                Flow::KafkaAnswers(real, own) => copy_kafka_answers(&mut from, &mut to, real, own),
+                Flow::Kafka(answers) => answers.copy(&mut from, &mut to),
             };
             let _ = to.shutdown(Shutdown::Both);
         });
@@ -162,23 +185,40 @@ fn copy_limited(
     }
 }
 
-/// In every version of Kafka's protocol, a broker's host is followed by its port as four bytes.
-fn copy_kafka_answers(
-    from: &mut TcpStream,
-    to: &mut TcpStream,
-    real: u16,
-    own: u16,
-) -> io::Result<()> {
-    let address = |port: u16| [&b"127.0.0.1"[..], &u32::from(port).to_be_bytes()].concat();
-    let (real, own) = (address(real), address(own));
-    loop {
-        let mut length = [0; 4];
-        from.read_exact(&mut length)?;
-        let mut answer = vec![0; u32::from_be_bytes(length) as usize];
-        from.read_exact(&mut answer)?;
-        while let Some(at) = answer.windows(real.len()).position(|bytes| bytes == real) {
-            answer[at..at + own.len()].copy_from_slice(&own);
+impl KafkaAnswers {
+    fn copy(&self, from: &mut TcpStream, to: &mut TcpStream) -> io::Result<()> {
+        let (held, due) = channel::<(Instant, Vec<u8>)>();
+        thread::scope(move |scope| {
+            scope.spawn(move || {
+                due.into_iter().try_for_each(|(time, answer)| {
+                    thread::sleep(time.saturating_duration_since(Instant::now()));
+                    to.write_all(&answer)
+                })
+            });
+            let mut from = BufReader::new(from);
+            loop {
+                let mut length = [0; 4];
+                from.read_exact(&mut length)?;
+                let mut answer = Vec::from(length);
+                answer.resize(4 + u32::from_be_bytes(length) as usize, 0);
+                from.read_exact(&mut answer[4..])?;
+                let time = Instant::now() + self.delay;
+                self.replace_ports(&mut answer);
+                if held.send((time, answer)).is_err() {
+                    return Ok(());
+                }
+            }
+        })
+    }
+
+    /// In every version of Kafka's protocol, a broker's host is followed by its port as four bytes.
+    fn replace_ports(&self, mut rest: &mut [u8]) {
+        const HOST: &[u8] = b"127.0.0.1";
+        while let Some(at) = rest.windows(HOST.len()).position(|bytes| bytes == HOST) {
+            rest = &mut rest[at + HOST.len()..];
+            if let Some([_, own]) = self.ports.iter().find(|[real, _]| rest.starts_with(real)) {
+                rest[..own.len()].copy_from_slice(own);
+            }
         }
-        to.write_all(&[&length[..], &answer].concat())?;
     }
 }
