@@ -22,7 +22,7 @@ help:
 	@echo 'make conformance DIR=DIR     every scenario under DIR, judged by its compare.py'
 	@echo 'make bench [ARGS=...]        throughput, CPU and memory beside the floor'
 	@echo 'make chaos [SEEDS=N|SEED=N]  a bank under seeded faults, checked against its own log'
-	@echo 'make scale [ARGS=...]        peak memory under large transactions, tables and backlogs'
+	@echo 'make scale [ARGS=...]        time and memory under large transactions, tables and backlogs'
 	@echo 'make takeover DIR=DIR        every recorded crash of Debezium under DIR, continued'
 	@echo 'make peer [ARGS=...]         the same load through Debezium on Kafka Connect, compared'
 	@echo 'make suite [ARGS=...]        the tests of Debezium on the simulator, with Debezium and with db2stream'

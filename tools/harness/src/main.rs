@@ -41,7 +41,7 @@ enum Command {
     Bench(Box<bench::Options>),
     /// Runs a bank's workload under seeded faults, on a broker of its own, and checks the topics
     Chaos(chaos::Options),
-    /// Measures peak memory under large transactions, many tables and long backlogs
+    /// Measures time and peak memory under large transactions, many tables and long backlogs
     Scale(scale::Options),
     /// Continues from each recorded crash of Debezium and checks that nothing is lost
     Takeover(takeover::Options),

@@ -1,4 +1,4 @@
-//! The connector's peak memory under inputs that would fill any buffer without a bound.
+//! The connector's time and peak memory under inputs that would fill any buffer without a bound.
 //!
 //! docs/fault-testing.md gives the method.
 
@@ -11,9 +11,12 @@ use clap::ValueEnum;
 use integration_tests::{Broker, Database, Pipeline, Process};
 use serde::Deserialize;
 
+use crate::bench::growth;
 use crate::conformance::Failed;
 
-const LIMIT_BYTES: u64 = 256_000_000;
+const LIMIT_MB: f64 = 256.0;
+/// The limit holds up to so many tables. Beyond that, only the growth is judged.
+const LIMITED_TABLES: usize = 2000;
 /// What ten times the backlog may add: the spread between equal runs, and far less than a position a row.
 const NOISE_BYTES: u64 = 8_000_000;
 const TABLE: &str = "POSTINGS";
@@ -30,11 +33,11 @@ pub struct Options {
     /// Rows of the one large transaction
     #[arg(long, default_value_t = 5_000_000, value_parser = positive())]
     rows: u64,
-    /// Captured tables
-    #[arg(long, default_value_t = 2000, value_parser = positive())]
+    /// Captured tables; they are compared with a tenth as many
+    #[arg(long, default_value_t = 10_000, value_parser = positive())]
     tables: u64,
-    /// Rows of each of those tables, once in the snapshot and once in changes
-    #[arg(long, default_value_t = 250, value_parser = positive())]
+    /// Changes of each of those tables, on average; the snapshot reads the rows that they leave
+    #[arg(long, default_value_t = 100, value_parser = positive())]
     rows_per_table: u64,
     /// Changes in the small backlog; the large one and the outage have ten times as many
     #[arg(long, default_value_t = 200_000, value_parser = positive())]
@@ -64,8 +67,8 @@ pub fn run(options: &Options) -> Result<()> {
     let mut cases = Case::value_variants().to_vec();
     cases.retain(|case| options.only.is_empty() || options.only.contains(case));
     println!(
-        "{:<44}{:>12}{:>10}{:>10}",
-        "case", "records", "seconds", "peak MB"
+        "{:<44}{:>12}{:>10}{:>10}{:>10}",
+        "case", "records", "seconds", "CPU s", "peak MB"
     );
     let broker = Broker::shared()?;
     let mut failed = 0;
@@ -96,7 +99,7 @@ pub fn run(options: &Options) -> Result<()> {
 
 /// Streams a backlog of inserts, and returns the peak memory.
 fn inserts(title: &str, rows: u64, rows_per_transaction: u64) -> Result<u64> {
-    let mut pipeline = pipeline_with(&[TABLE.into()])?;
+    let mut pipeline = pipeline_with_table()?;
     pipeline.run_to_end()?;
     load(&mut pipeline, TABLE, rows, rows_per_transaction)?;
     let mut watch = Watch::start(&pipeline)?;
@@ -122,39 +125,28 @@ fn backlogs(rows: u64) -> Result<()> {
     Ok(())
 }
 
-/// A snapshot of all tables, then a backlog in all at once, so that one merge reads them all.
-fn many_tables(count: u64, rows: u64) -> Result<()> {
-    let tables: Vec<_> = (0..count).map(|number| format!("T{number:05}")).collect();
-    let mut pipeline = pipeline_with(&tables)?;
-    let load_all = |pipeline: &mut Pipeline| {
-        tables
-            .iter()
-            .try_for_each(|table| load(pipeline, table, rows, rows))
-    };
-    load_all(&mut pipeline)?;
-    let mut watch = Watch::start(&pipeline)?;
-    for table in tables.iter().step_by(50) {
-        watch.until_records(&pipeline, table, rows)?;
-    }
-    pipeline.drain(&mut watch.connector)?;
-    watch.report(&format!("a snapshot of {count} tables"), count * rows)?;
+fn many_tables(most: u64, changes: u64) -> Result<()> {
+    growth::run(most as usize, changes, |title, tables, records, cost| {
+        print_line(title, records, cost);
+        if tables <= LIMITED_TABLES {
+            check_limit(cost[2])?;
+        }
+        Ok(())
+    })
+}
 
-    load_all(&mut pipeline)?;
-    let mut watch = Watch::start(&pipeline)?;
-    for table in tables.iter().step_by(50) {
-        watch.until_records(&pipeline, table, 2 * rows)?;
-    }
-    pipeline.drain(&mut watch.connector)?;
-    watch.report(&format!("a backlog in {count} tables"), count * rows)?;
-    let records = (1..=2 * rows).map(|key| (key, if key <= rows { 'r' } else { 'c' }));
-    tables
-        .iter()
-        .try_for_each(|table| expect(&pipeline, table, records.clone()))
+fn print_line(title: &str, records: u64, [seconds, cpu_seconds, peak_mb]: [f64; 3]) {
+    println!("{title:<44}{records:>12}{seconds:>10.1}{cpu_seconds:>10.1}{peak_mb:>10.1}");
+}
+
+fn check_limit(peak_mb: f64) -> Result<()> {
+    ensure!(peak_mb <= LIMIT_MB, "it took more than {LIMIT_MB} MB");
+    Ok(())
 }
 
 /// The lower half of the rows takes the keys of the upper half before that has left them.
 fn key_shift(rows: u64) -> Result<()> {
-    let mut pipeline = pipeline_with(&[TABLE.into()])?;
+    let mut pipeline = pipeline_with_table()?;
     load(&mut pipeline, TABLE, rows, 10_000)?;
     pipeline.connector.set("snapshot.mode", "no_data");
     pipeline.run_to_end()?;
@@ -197,7 +189,7 @@ fn holds_unnamed_file(process: &Process) -> Result<bool> {
 }
 
 fn kafka_away(rows: u64) -> Result<()> {
-    let mut pipeline = pipeline_with(&[TABLE.into()])?;
+    let mut pipeline = pipeline_with_table()?;
     let mut kafka = pipeline.proxy_for_broker()?;
     kafka.up()?;
     let mut watch = Watch::start(&pipeline)?;
@@ -223,8 +215,7 @@ fn kafka_away(rows: u64) -> Result<()> {
 }
 
 /// The connector's defaults, but for JSON without schemas and an offset every second.
-fn pipeline_with(tables: &[String]) -> Result<Pipeline> {
-    // Not strict, where a reinit for each of thousands of tables would read all the others.
+fn pipeline_with_table() -> Result<Pipeline> {
     let mut pipeline = Pipeline::between(Database::simulator::<&str>([])?, Broker::shared()?)?;
     pipeline.connector.0.remove("poll.interval.ms");
     pipeline.worker.set("offset.flush.interval.ms", 1000);
@@ -232,9 +223,7 @@ fn pipeline_with(tables: &[String]) -> Result<Pipeline> {
     pipeline.execute(&format!(
         "INSERT INTO TEMPLATE.{TABLE} VALUES ({TEMPLATE_ROW})"
     ))?;
-    for table in tables {
-        pipeline.captured_table(table, COLUMNS)?;
-    }
+    pipeline.captured_table(TABLE, COLUMNS)?;
     Ok(pipeline)
 }
 
@@ -256,14 +245,6 @@ impl Watch {
             started: Instant::now(),
             connector: pipeline.spawn()?,
         })
-    }
-
-    fn until_records(&mut self, pipeline: &Pipeline, table: &str, records: u64) -> Result<()> {
-        let topic = pipeline.topic(table);
-        self.connector
-            .wait_for(&format!("{records} records on {topic}"), |_| {
-                Ok((pipeline.broker.count(&topic)? >= records).then_some(()))
-            })
     }
 
     fn until_drained(
@@ -302,21 +283,14 @@ impl Watch {
 
     /// Stops the connector, prints its line, and returns its peak memory.
     fn report(mut self, title: &str, records: u64) -> Result<u64> {
-        let (seconds, peak) = (
+        let (seconds, usage) = (
             self.started.elapsed().as_secs_f64(),
-            self.connector.usage()?.peak_rss_bytes,
+            self.connector.usage()?,
         );
         self.connector.terminate()?;
-        println!(
-            "{title:<44}{records:>12}{seconds:>10.1}{:>10.1}",
-            peak as f64 / 1e6
-        );
-        ensure!(
-            peak <= LIMIT_BYTES,
-            "it took more than {} MB",
-            LIMIT_BYTES / 1_000_000
-        );
-        Ok(peak)
+        let peak_mb = usage.peak_rss_bytes as f64 / 1e6;
+        print_line(title, records, [seconds, usage.cpu_seconds, peak_mb]);
+        check_limit(peak_mb).map(|()| usage.peak_rss_bytes)
     }
 }
 

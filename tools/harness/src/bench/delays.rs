@@ -15,11 +15,11 @@ use super::case::Format;
 use super::jvm::Setup;
 use super::meter::median;
 use super::topics::{Topics, id_of};
-use super::workload::{self, Shape, TABLE};
+use super::workload::{self, TABLE};
 use crate::peer::debezium;
 
 pub const CHANGES_PER_SECOND: u64 = 1000;
-const ROWS_PER_COMMIT: u64 = 10;
+pub const ROWS_PER_COMMIT: u64 = 10;
 const WARM_UP_SECONDS: u64 = 10;
 const MEASURED_SECONDS: u64 = 20;
 /// Far more than this load needs, so that the collector delays nothing.
@@ -73,7 +73,7 @@ impl Connector {
 
 impl Stream {
     fn start(is_debezium: bool) -> Result<Self> {
-        let mut pipeline = workload::create(Shape::Orders)?;
+        let mut pipeline = workload::create_one()?;
         let history = format!("{}-history", pipeline.name);
         debezium::keep_history(&mut pipeline, &history);
         let topics = Topics::create(vec![pipeline.topic(TABLE)])?;

@@ -1,27 +1,25 @@
 //! The work that no connector can avoid, in a process of its own: one thread has the driver fetch
-//! the rows, and for each of them another hands rdkafka a ready-made record.
+//! the rows, and for each of them another hands librdkafka a ready-made record.
 
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use db2stream_config::ConnectorSettings;
-use integration_tests::{Client, DEADLINE, Pipeline, Process};
-use rdkafka::error::RDKafkaErrorCode::QueueFull;
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext};
+use db2stream_kafka::BareProducer;
+use db2stream_model::{Header, Lsn, Record, Value};
+use integration_tests::{Client, DEADLINE, Process};
 use serde::{Deserialize, Serialize};
 
-use super::case::{Case, Mode};
-use super::meter::{Figures, Meter};
-use super::topics::{SampleRecord, Topics};
-use super::workload::TURN;
+use super::case::Mode;
+use super::expected::{Expected, SampleRecord};
+use super::meter::Figures;
+use super::testbed::Testbed;
+use super::workload::SCHEMA;
 
 const ROWS_PER_BATCH: u64 = 2048;
 /// As often as db2stream commits while it has a backlog.
@@ -33,73 +31,109 @@ pub enum Floor {
 }
 
 #[derive(Deserialize, Serialize)]
-struct Job {
+pub struct Job {
     /// The connector's own, from which the database and the producer's properties follow.
     settings: Vec<(String, String)>,
     queries: Vec<String>,
+    /// If present, the one query is polled for the commits after this one.
+    follow_from: Option<String>,
     topics: Vec<String>,
+    partitions: i32,
+    /// So many records go to one topic before another is drawn.
+    records_per_turn: u64,
+    /// So many records are sent for so many rows, since an update has two rows and a delete two records.
+    records_per_rows: (u64, u64),
+    sample_bytes: usize,
 }
 
 #[derive(Deserialize, Serialize)]
 struct Outcome {
     fetched: u64,
     acknowledged: u64,
-    /// What loading the samples added to the process.
-    preload_cpu_seconds: f64,
-    preload_rss_bytes: u64,
     fetch_cpu_seconds: f64,
 }
 
-/// Returns the figures, and the fetching thread's part of the CPU seconds per million.
-pub(super) fn measure(
-    pipeline: &Pipeline,
-    case: &Case,
-    topics: &Topics,
-    events: u64,
-    samples: &[SampleRecord],
-) -> Result<(Figures, f64)> {
-    let query = |table| match case.mode {
-        Mode::Snapshot => format!("SELECT * FROM {}.{table} FOR READ ONLY", pipeline.schema),
-        _ => format!(
-            "SELECT * FROM ASNCDC.CDC_{}_{table} ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ FOR READ ONLY",
-            pipeline.schema
+impl Job {
+    pub fn records_for(&self, rows: u64) -> u64 {
+        rows * self.records_per_rows.0 / self.records_per_rows.1
+    }
+
+    pub fn without_samples(&self, mut figures: Figures) -> Figures {
+        figures.peak_rss_mb -= self.sample_bytes as f64 / 1e6;
+        figures
+    }
+}
+
+pub(super) fn spawn(testbed: &Testbed<'_>, samples: &[SampleRecord]) -> Result<(Process, Job)> {
+    let Testbed {
+        case,
+        pipeline,
+        expected,
+        ..
+    } = testbed;
+    let follows = case.mode == Mode::Steady;
+    let window = if follows {
+        "WHERE IBMSNAP_COMMITSEQ > ? AND IBMSNAP_COMMITSEQ <= ?"
+    } else {
+        ""
+    };
+    let query = |table| match case.is_snapshot() {
+        true => format!("SELECT * FROM {SCHEMA}.{table} FOR READ ONLY"),
+        false => format!(
+            "SELECT * FROM ASNCDC.CDC_{SCHEMA}_{table} {window} ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ FOR READ ONLY"
         ),
     };
     let mut settings = Vec::from_iter(pipeline.worker.0.clone());
     settings.extend(pipeline.connector.0.clone());
     settings.push(("name".into(), pipeline.name.clone()));
+    let packed = pack(samples);
     let job = Job {
         settings,
-        queries: case.shape.tables().into_iter().map(query).collect(),
-        topics: topics.names.clone(),
+        queries: testbed.tables.iter().map(query).collect(),
+        follow_from: follows.then(|| testbed.start.to_string()),
+        topics: testbed.topics()?.names.clone(),
+        partitions: case.load.partitions,
+        records_per_turn: case.load.rows_per_transaction / case.load.tables_per_transaction,
+        records_per_rows: (expected.records, expected.rows),
+        sample_bytes: packed.len(),
     };
     let files = ["job", "samples"].map(|file| pipeline.path(file));
     fs::write(&files[0], serde_json::to_vec(&job)?)?;
-    fs::write(&files[1], pack(samples))?;
-
-    let meter = Meter::new(
-        topics,
-        &pipeline.database,
-        events,
-        case.mode == Mode::ExactlyOnce,
-    )?;
-    let start = meter.zero()?;
+    fs::write(&files[1], packed)?;
     let mut command = Command::new(std::env::current_exe()?);
-    let mut process = Process::spawn(command.args(["floor", "run"]).args(files))?;
-    let mut figures = meter.last_record(&mut process, &start)?.since(&start);
+    Ok((
+        Process::spawn(command.args(["floor", "run"]).args(files))?,
+        job,
+    ))
+}
+
+/// Returns the figures, and the fetching thread's part of the CPU seconds per million.
+pub(super) fn measure(testbed: &Testbed<'_>, samples: &[SampleRecord]) -> Result<(Figures, f64)> {
+    let mut meter = testbed.meter()?;
+    let start = meter.zero()?;
+    let (mut process, job) = spawn(testbed, samples)?;
+    let figures = meter
+        .last_record(&mut process, &start, Duration::MAX)?
+        .since(&start);
     let outcome: Outcome = process.wait_for("the floor's outcome", |process| {
         Ok(serde_json::from_str(&process.output()).ok())
     })?;
+    let Expected {
+        rows,
+        events,
+        records,
+        ..
+    } = testbed.expected;
     ensure!(
-        outcome.fetched == events && outcome.acknowledged == events,
-        "the floor fetched {} and delivered {} of {events}",
+        (outcome.fetched, outcome.acknowledged) == (rows, records),
+        "the floor fetched {} of {rows} rows and delivered {} of {records} records",
         outcome.fetched,
         outcome.acknowledged
     );
-    let per_million = 1e6 / events as f64;
-    figures.cpu_seconds_per_million -= outcome.preload_cpu_seconds * per_million;
-    figures.peak_rss_mb -= outcome.preload_rss_bytes as f64 / 1e6;
-    Ok((figures, outcome.fetch_cpu_seconds * per_million))
+    Ok((
+        job.without_samples(figures),
+        outcome.fetch_cpu_seconds * 1e6 / events as f64,
+    ))
 }
 
 impl Floor {
@@ -112,15 +146,13 @@ impl Floor {
             .map(|(k, v)| (k.as_str(), v.as_str()))
             .collect();
         let settings = ConnectorSettings::from_pairs(&pairs)?;
-        let before = thread_cpu_seconds()?;
         let packed = fs::read(samples)?;
         let records = unpack(&packed).context("the file of records is cut short")?;
-        let preload_cpu_seconds = thread_cpu_seconds()? - before;
 
         let (fetched_rows, rows_to_send) = sync_channel(1);
         let (fetched, sent) = thread::scope(|scope| {
-            let fetcher = scope.spawn(|| fetch(&settings, &job.queries, fetched_rows));
-            let sent = send(&settings, &job.topics, &records, rows_to_send);
+            let fetcher = scope.spawn(|| fetch(&settings, &job, fetched_rows));
+            let sent = send(&settings, &job, &records, rows_to_send);
             (fetcher.join(), sent)
         });
         let acknowledged = sent?;
@@ -129,8 +161,6 @@ impl Floor {
         let outcome = Outcome {
             fetched,
             acknowledged,
-            preload_cpu_seconds,
-            preload_rss_bytes: packed.len() as u64,
             fetch_cpu_seconds,
         };
         println!("{}", serde_json::to_string(&outcome)?);
@@ -150,123 +180,81 @@ fn thread_cpu_seconds() -> Result<f64> {
     Ok(ticks as f64 / rustix::param::clock_ticks_per_second() as f64)
 }
 
-/// One cursor over each whole table, into the bound arrays, which nothing reads.
-fn fetch(
-    settings: &ConnectorSettings,
-    queries: &[String],
-    batches: SyncSender<u64>,
-) -> Result<(u64, f64)> {
+/// One cursor over each whole table, or over each poll's commits, into the bound arrays, which
+/// nothing reads. Hands on how many rows there have been so far.
+fn fetch(settings: &ConnectorSettings, job: &Job, batches: SyncSender<u64>) -> Result<(u64, f64)> {
     let mut client = Client::open(&settings.database, "")?;
     let (mut rows, mut handed_on) = (0, 0);
-    for sql in queries {
-        let mut cursor = client.connection.open_cursor(sql, &[])?;
+    let mut read = |client: &mut Client, sql: &str, parameters: &[Value<'_>]| {
+        let mut cursor = client.connection.open_cursor(sql, parameters)?;
         while let Some(block) = cursor.fetch_block()? {
             rows += block as u64;
             if rows - handed_on >= ROWS_PER_BATCH {
-                batches.send(rows - std::mem::replace(&mut handed_on, rows))?;
+                handed_on = rows;
+                batches.send(rows)?;
             }
         }
+        anyhow::Ok(batches.send(rows)?)
+    };
+    if let Some(mut position) = job.follow_from.as_deref().and_then(Lsn::parse) {
+        loop {
+            let (began, bound) = (Instant::now(), client.synchpoint("ASNCDC")?);
+            let window = [&position, &bound].map(|commit| Value::Bytes(commit.as_bytes()));
+            read(&mut client, &job.queries[0], &window)?;
+            position = bound;
+            // As often as db2stream polls while changes come.
+            thread::sleep((settings.capture.poll_interval / 8).saturating_sub(began.elapsed()));
+        }
     }
-    batches.send(rows - handed_on)?;
+    (job.queries.iter()).try_for_each(|sql| read(&mut client, sql, &[]))?;
     Ok((rows, thread_cpu_seconds()?))
 }
 
-#[derive(Default)]
-struct Acknowledgements(AtomicU64);
-
-impl ClientContext for Acknowledgements {}
-
-impl ProducerContext for Acknowledgements {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        self.0.fetch_add(result.is_ok().into(), Ordering::Relaxed);
-    }
-}
-
-/// Sends the records in turn, with the properties that the connector gives its own producer.
+/// Sends the records in turn, with the connector's own properties, topic handles and queue.
 fn send(
     settings: &ConnectorSettings,
-    topics: &[String],
+    job: &Job,
     records: &[Ready<'_>],
     batches: Receiver<u64>,
 ) -> Result<u64> {
-    db2stream_kafka::keep_batch_buffers();
-    let mut config = ClientConfig::new();
-    for (name, value) in db2stream_kafka::producer_properties(&settings.kafka) {
-        config.set(name, value.expose());
-    }
-    let producer: BaseProducer<_> = config.create_with_context(Acknowledgements::default())?;
-    let acknowledged = || producer.context().0.load(Ordering::Relaxed);
-    let settle = |sent| {
-        let deadline = Instant::now() + DEADLINE;
-        while acknowledged() < sent {
-            ensure!(
-                Instant::now() < deadline,
-                "Kafka has not acknowledged all records"
-            );
-            producer.poll(Duration::from_millis(1));
-        }
-        Ok(())
-    };
-    let is_transactional = settings.kafka.exactly_once.is_some();
-    if is_transactional {
-        producer.init_transactions(DEADLINE)?;
-        producer.begin_transaction()?;
-    }
-
+    let mut producer = BareProducer::connect(&settings.kafka)?;
+    let handles: Vec<_> = (job.topics.iter())
+        .map(|name| producer.topic(name, job.partitions))
+        .collect();
     let (mut records, mut sent, mut last_commit) = (records.iter().cycle(), 0, Instant::now());
+    let (mut random, mut at) = (fastrand::Rng::with_seed(1), 0);
     for rows in batches {
-        for record in records.by_ref().take(rows as usize) {
-            put(
-                &producer,
-                &topics[(sent / TURN) as usize % topics.len()],
-                record,
-            )?;
-            sent += 1;
-            if sent % 256 == 0 {
-                producer.poll(Duration::ZERO);
+        for ready in records
+            .by_ref()
+            .take((job.records_for(rows) - sent) as usize)
+        {
+            if sent % job.records_per_turn == 0 {
+                at = random.usize(..handles.len());
             }
+            let record = Record {
+                topic: &job.topics[at],
+                partition: None,
+                timestamp: None,
+                key: Some(ready.key),
+                value: Some(ready.value).filter(|value| !value.is_empty()),
+                headers: &ready.headers,
+            };
+            producer.send(handles[at], &record)?;
+            sent += 1;
         }
-        if is_transactional && last_commit.elapsed() >= COMMIT_INTERVAL {
-            settle(sent)?;
-            producer.commit_transaction(DEADLINE)?;
-            producer.begin_transaction()?;
+        producer.poll()?;
+        if settings.kafka.exactly_once.is_some() && last_commit.elapsed() >= COMMIT_INTERVAL {
+            producer.flush()?;
             last_commit = Instant::now();
         }
     }
-    settle(sent)?;
-    if is_transactional {
-        producer.commit_transaction(DEADLINE)?;
-    }
-    Ok(acknowledged())
-}
-
-fn put(producer: &BaseProducer<Acknowledgements>, topic: &str, ready: &Ready<'_>) -> Result<()> {
-    let mut headers = OwnedHeaders::new_with_capacity(ready.headers.len());
-    for &(key, value) in &ready.headers {
-        let value = Some(value);
-        headers = headers.insert(Header { key, value });
-    }
-    let mut record = BaseRecord::to(topic)
-        .key(ready.key)
-        .payload(ready.value)
-        .headers(headers);
-    let deadline = std::cell::LazyCell::new(|| Instant::now() + DEADLINE);
-    while let Err((error, back)) = producer.send(record) {
-        if error.rdkafka_error_code() != Some(QueueFull) || Instant::now() > *deadline {
-            bail!(error);
-        }
-        producer.poll(Duration::from_millis(1));
-        record = back;
-    }
-    Ok(())
+    Ok(producer.flush()?)
 }
 
 struct Ready<'a> {
     key: &'a [u8],
     value: &'a [u8],
-    headers: Vec<(&'a str, &'a [u8])>,
+    headers: Vec<Header<'a>>,
 }
 
 /// Fields with a length in front: the number of headers, the key, the value, then each header's
@@ -300,7 +288,12 @@ fn unpack(mut packed: &[u8]) -> Option<Vec<Ready<'_>>> {
     let mut records = Vec::new();
     while let Some(&[count]) = next() {
         let (key, value) = (next()?, next()?);
-        let headers = (0..count).map(|_| Some((str::from_utf8(next()?).ok()?, next()?)));
+        let headers = (0..count).map(|_| {
+            Some(Header {
+                name: str::from_utf8(next()?).ok()?,
+                value: Some(next()?),
+            })
+        });
         let headers = headers.collect::<Option<_>>()?;
         records.push(Ready {
             key,

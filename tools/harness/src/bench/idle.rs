@@ -6,6 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::cluster::Cluster;
 use super::topics::Topics;
 use super::workload::{self, Shape};
 
@@ -29,9 +30,10 @@ impl Idle {
 }
 
 pub fn measure() -> Result<Idle> {
-    let mut pipeline = workload::create(Shape::Many)?;
-    let tables = Shape::Many.tables();
-    let _topics = Topics::create(tables.iter().map(|table| pipeline.topic(table)).collect())?;
+    let (cluster, tables) = (Cluster::near()?, workload::table_names(500));
+    let mut pipeline = workload::create(&cluster, Shape::Orders, tables.len())?;
+    let names = tables.iter().map(|table| pipeline.topic(table));
+    let _topics = Topics::create_on(&cluster, names.collect(), 1)?;
     pipeline.connector.set("snapshot.mode", "no_data");
     pipeline.worker.set("offset.flush.interval.ms", 1000);
     let mut connector = pipeline.start()?;

@@ -11,6 +11,7 @@ use integration_tests::{Pipeline, Properties};
 use serde_json::json;
 
 use super::case::{Case, Format, Mode};
+use super::cluster::Cluster;
 use super::meter::Writer;
 use super::workload::Shape;
 use crate::peer::debezium;
@@ -24,12 +25,13 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(case: &Case, heap_mb: Option<u32>) -> Self {
-        // The smallest that have kept the speed; docs/performance.md says how they were found.
-        let usual_mb = match case.shape {
+        // docs/performance.md says how they were chosen.
+        let usual_mb = match case.load.shape {
+            _ if case.load.tables > 1 => 512,
+            _ if case.mode == Mode::Incremental => 384,
             Shape::Orders if case.format == Format::JsonSchemas => 256,
             Shape::Orders => 160,
             Shape::Wide => 192,
-            Shape::Many => 512,
         };
         Self {
             heap_mb: heap_mb.unwrap_or(usual_mb),
@@ -66,13 +68,47 @@ impl Setup {
     }
 }
 
+/// How long Debezium works in one run. It is stopped then, wherever it is in the backlog.
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// From its first record until the measuring begins.
+    pub lead_in: Duration,
+    pub measured: Duration,
+}
+
+impl Pace {
+    pub fn of(case: &Case, unit: Duration) -> Self {
+        let (lead_in, measured) = match case.mode {
+            // Its rows come a chunk at a time.
+            Mode::Incremental => (0, 3),
+            // Each table's first records cost it more than later ones.
+            _ if case.load.tables > 1 => (2, 2),
+            _ => (0, 1),
+        };
+        Self {
+            lead_in: unit * lead_in,
+            measured: unit * measured,
+        }
+    }
+}
+
 /// The connector's settings that db2stream does not get.
 pub fn tuning(case: &Case, overrides: &[(String, String)]) -> BTreeMap<String, String> {
-    let (batch, producer_batch_kib) = match case.shape {
-        Shape::Orders => (2048, 512),
-        Shape::Wide => (256, 512),
-        // The producer takes a whole batch's room for each partition that it writes to.
-        Shape::Many => (2048, 128),
+    let batch = if case.load.shape == Shape::Wide {
+        256
+    } else {
+        2048
+    };
+    let busy_tables = if case.mode == Mode::Steady {
+        1
+    } else {
+        case.load.tables
+    };
+    // The producer takes a whole batch's room for each partition that it writes to.
+    let producer_batch_kib = match busy_tables * case.load.partitions as usize {
+        ..10 => 512,
+        10..1000 => 128,
+        _ => 16,
     };
     let mut settings = Properties::default();
     settings
@@ -84,7 +120,11 @@ pub fn tuning(case: &Case, overrides: &[(String, String)]) -> BTreeMap<String, S
         .set("statistics.metrics.enabled", false)
         .set("producer.override.batch.size", producer_batch_kib * 1024)
         .set("producer.override.linger.ms", 50);
-    if case.shape != Shape::Many {
+    if case.mode == Mode::Incremental {
+        // It waits for Capture after each chunk.
+        settings.set("incremental.snapshot.chunk.size", 100_000);
+    }
+    if case.load.tables == 1 {
         // One block of this size stays in the heap for each open cursor.
         settings.set("driver.queryDataSize", 262_143);
     }
@@ -94,8 +134,6 @@ pub fn tuning(case: &Case, overrides: &[(String, String)]) -> BTreeMap<String, S
 
 pub struct Jvm {
     pub setup: Setup,
-    /// Whether it has had its first, longer warm-up.
-    pub is_warm: bool,
     group: String,
     worker: ConnectWorker,
 }
@@ -107,15 +145,15 @@ pub struct Task<'a> {
 }
 
 impl Jvm {
-    pub fn start(setup: Setup) -> Result<Self> {
+    pub fn start(setup: Setup, cluster: &Cluster) -> Result<Self> {
         let group = format!("bench{:08x}", fastrand::u32(..));
         let worker = setup
             .builder(&group)?
+            .set("bootstrap.servers", &cluster.bootstrap)
             .set("topic.tracking.enable", false)
             .start()?;
         Ok(Self {
             setup,
-            is_warm: false,
             group,
             worker,
         })
@@ -139,7 +177,7 @@ impl Jvm {
                 "schema.history.internal.file.filename",
                 pipeline.path(&pipeline.name).display(),
             )
-            // A warm-up is cut short, and Debezium does not look up from a backlog until interrupted.
+            // A run is cut short, and Debezium does not look up from a backlog until interrupted.
             .set("executor.shutdown.timeout.ms", 200);
         if settings.get("snapshot.mode") == Some("no_data") {
             // The stored offset comes without a history.

@@ -4,8 +4,11 @@
 
 mod case;
 mod chart;
+mod cluster;
 mod delays;
+mod expected;
 mod floor;
+pub mod growth;
 mod heap;
 mod idle;
 mod jvm;
@@ -15,7 +18,9 @@ mod repair;
 mod report;
 mod runner;
 mod snapshot;
+mod steady;
 mod targets;
+mod testbed;
 mod topics;
 mod workload;
 
@@ -31,10 +36,6 @@ pub use options::Options;
 use options::Part;
 use report::{Machine, Report};
 use runner::Runner;
-use workload::Backlog;
-
-const FULL_EVENTS: u64 = 2_000_000;
-const FULL_RUNS: u64 = 3;
 
 /// One part's failure does not cost the others their figures.
 struct Session<'a> {
@@ -72,9 +73,11 @@ pub fn run(options: &Options) -> Result<()> {
 
 impl<'a> Session<'a> {
     fn measure(&mut self, mut cases: Vec<Case>) -> Result<()> {
-        let options = self.options;
+        let (options, began) = (self.options, Instant::now());
+        self.report.check_method()?;
         self.report.move_to(Machine::this());
-        let with_debezium = options.debezium_runs() > 0;
+        self.report.minutes = None;
+        let with_debezium = options.with_debezium();
         if with_debezium {
             self.report.peer = Some(debezium::versions()?);
         }
@@ -96,7 +99,7 @@ impl<'a> Session<'a> {
         if options.wants(Part::Start, self.report.first_record_seconds.is_some()) {
             self.attempt("the time to the first record", |report| {
                 report.first_record_seconds =
-                    Some(delays::first_record(options.runs(), with_debezium)?);
+                    Some(delays::first_record(options.runs(false), with_debezium)?);
                 Ok(())
             })?;
         }
@@ -124,12 +127,15 @@ impl<'a> Session<'a> {
                 Ok(())
             })?;
         }
+        let is_whole =
+            options.is_whole_run() && with_debezium && !options.resume && self.failures.is_empty();
+        self.report.minutes = is_whole.then(|| began.elapsed().as_secs_f64() / 60.0);
         // Over the whole report, so that resuming does not forgive an earlier run.
         (self.failures).extend(targets::regressions(
             &self.report,
             options.rows_per_transaction,
         ));
-        Ok(())
+        self.save()
     }
 
     /// Loads each backlog once, for all the cases that read it.
@@ -139,12 +145,10 @@ impl<'a> Session<'a> {
         each: fn(&mut Report, &mut Runner<'a>, &Case, &Options) -> Result<()>,
     ) -> Result<()> {
         let options = self.options;
-        for group in cases.chunk_by(Case::shares_backlog) {
+        for group in cases.chunk_by(|one, next| one.load == next.load) {
             let (first, mut runner) = (&group[0], None);
             self.attempt(&format!("the backlog of {}", first.name), |_| {
-                let backlog =
-                    Backlog::load(first.shape, options.events(), first.rows_per_transaction)?;
-                runner = Some(Runner::new(options, backlog)?);
+                runner = Some(Runner::new(options, &first.load)?);
                 Ok(())
             })?;
             let Some(mut runner) = runner else { continue };
@@ -177,7 +181,7 @@ impl<'a> Session<'a> {
         case: &Case,
         options: &Options,
     ) -> Result<()> {
-        let search = heap::search(runner, case, &options.heaps);
+        let search = heap::search(runner, case, options)?;
         let found = search
             .smallest_mb
             .context("Debezium failed with every heap");

@@ -1,14 +1,17 @@
 //! The command line, and which cases and parts it selects.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::value_parser;
 
 use super::case::{Case, Mode};
-use super::{FULL_EVENTS, FULL_RUNS};
 
+/// With fewer cores, three brokers would be what is measured.
+const CORES_FOR_THREE_BROKERS: usize = 8;
 const QUICK_EVENTS: u64 = 200_000;
+const COMPRESSION: &str = "lz4";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -21,13 +24,22 @@ pub struct Options {
     /// Run just these parts
     #[arg(long, value_name = "PART", value_delimiter = ',')]
     only: Vec<Part>,
-    /// The events of each case [default: 2000000]
+    /// The events of each backlog, in place of the case's own
     #[arg(long, visible_alias = "changes", value_name = "N", value_parser = value_parser!(u64).range(1..))]
     events: Option<u64>,
-    /// The runs of which the median is taken [default: 3]
+    /// The runs of which the median is taken [default: 5, and 3 in the far cases]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     runs: Option<u64>,
-    /// Fewer runs for Debezium, which takes the most time
+    /// The tables of each case that has many
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(5..))]
+    tables: Option<u16>,
+    /// The brokers of the far cases [default: 3 with at least 8 cores, else 1]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(1..=3))]
+    brokers: Option<u8>,
+    /// The length of a run of Debezium and of far-quiet; warm-ups follow it
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u64).range(1..=86_400))]
+    seconds: u64,
+    /// Debezium's runs, at most as many as the others [default: 3, and 2 where they are long]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     debezium_runs: Option<u64>,
     /// Measure db2stream and the floor alone
@@ -40,14 +52,10 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 10_000_000, value_parser = value_parser!(u64).range(10..))]
     pub(super) snapshot_rows: u64,
     /// The rows of the table in the part `repair`
-    #[arg(long, value_name = "N", default_value_t = FULL_EVENTS, value_parser = value_parser!(u64).range(100..))]
+    #[arg(long, value_name = "N", default_value_t = 2_000_000, value_parser = value_parser!(u64).range(100..))]
     pub(super) repair_rows: u64,
-    /// For both connectors and the floor
-    #[arg(long, default_value = "lz4", value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
-    pub(super) compression: String,
-    /// A connector setting for db2stream and the floor, in the cases
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
-    pub(super) set: Vec<(String, String)>,
+    #[command(flatten)]
+    pub(super) connector: Connector,
     /// A connector setting for Debezium, in the cases
     #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
     pub(super) debezium_set: Vec<(String, String)>,
@@ -76,15 +84,40 @@ pub struct Options {
     pub(super) show: bool,
 }
 
+#[derive(clap::Args)]
+pub struct Connector {
+    /// Another build of db2stream to measure in the cases that --case names
+    #[arg(long = "db2stream", value_name = "FILE", value_parser = program, requires = "cases", conflicts_with = "only")]
+    pub program: Option<PathBuf>,
+    /// For both connectors and the floor
+    #[arg(long, default_value = COMPRESSION, value_parser = ["none", "gzip", "snappy", "lz4", "zstd"])]
+    pub compression: String,
+    /// A connector setting for db2stream and the floor, in the cases
+    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    pub set: Vec<(String, String)>,
+}
+
+impl Default for Connector {
+    fn default() -> Self {
+        Self {
+            program: None,
+            compression: COMPRESSION.into(),
+            set: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Part {
     /// Throughput, CPU and memory
     Cases,
     /// The cases that are no snapshots
     Streaming,
+    /// The cases with Db2 and Kafka at a distance
+    Far,
     /// The time to the first record
     Start,
-    /// The delay under a steady load
+    /// The delay under a steady load, with default settings; this part and those below run only when named
     Latency,
     /// The statements of an idle poll
     Idle,
@@ -92,7 +125,7 @@ pub enum Part {
     Snapshot,
     /// The repair of a large table, beside one that streams
     Repair,
-    /// Debezium's smallest heap for the cases; not part of a full run
+    /// Debezium's smallest heap for the cases
     Heap,
 }
 
@@ -101,25 +134,43 @@ fn setting(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.into(), value.into()))
 }
 
+/// Checked at once, since loading a backlog takes minutes.
+fn program(path: &str) -> std::io::Result<PathBuf> {
+    std::fs::canonicalize(path)
+}
+
 impl Options {
-    pub(super) fn events(&self) -> u64 {
-        self.events.unwrap_or(if self.quick {
-            QUICK_EVENTS
-        } else {
-            FULL_EVENTS
-        })
+    pub(super) fn runs(&self, is_far: bool) -> u64 {
+        let usual = if is_far { 3 } else { 5 };
+        self.runs.unwrap_or(if self.quick { 1 } else { usual })
     }
 
-    pub(super) fn runs(&self) -> u64 {
-        self.runs.unwrap_or(if self.quick { 1 } else { FULL_RUNS })
+    pub(super) fn with_debezium(&self) -> bool {
+        !self.no_debezium
     }
 
-    pub(super) fn debezium_runs(&self) -> u64 {
-        if self.no_debezium {
-            0
+    pub(super) fn debezium_runs(&self, case: &Case) -> u64 {
+        let usual = match case.mode {
+            _ if self.no_debezium => 0,
+            Mode::Incremental => 2,
+            _ if case.load.tables > 1 => 2,
+            _ => 3,
+        };
+        (self.debezium_runs.unwrap_or(usual)).min(self.runs(case.load.is_far))
+    }
+
+    pub(super) fn seconds(&self) -> Duration {
+        Duration::from_secs(self.seconds)
+    }
+
+    pub(super) fn brokers(&self) -> usize {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let usual = if cores >= CORES_FOR_THREE_BROKERS {
+            3
         } else {
-            self.debezium_runs.unwrap_or(u64::MAX).min(self.runs())
-        }
+            1
+        };
+        self.brokers.map_or(usual, usize::from)
     }
 
     pub(super) fn chart(&self) -> Option<PathBuf> {
@@ -132,15 +183,22 @@ impl Options {
         self.only.contains(&part)
     }
 
+    /// Whether nothing narrows the run to some cases or parts.
+    pub(super) fn is_whole_run(&self) -> bool {
+        self.only.is_empty() && self.cases.is_empty() && !self.quick
+    }
+
     /// Whether a part beside the cases is to be measured.
     pub(super) fn wants(&self, part: Part, is_reported: bool) -> bool {
-        let is_full_run = self.only.is_empty() && self.cases.is_empty() && !self.quick;
-        self.names(part) || is_full_run && !is_reported
+        self.names(part) || self.is_whole_run() && !is_reported && part == Part::Start
     }
 
     pub(super) fn wants_cases(&self) -> bool {
         let is_implied = self.only.is_empty() || !self.cases.is_empty() && !self.names(Part::Heap);
-        is_implied || self.names(Part::Cases) || self.names(Part::Streaming)
+        is_implied
+            || [Part::Cases, Part::Streaming, Part::Far]
+                .iter()
+                .any(|&part| self.names(part))
     }
 
     pub(super) fn names_cases(&self) -> bool {
@@ -162,8 +220,19 @@ impl Options {
         } else if self.quick {
             cases.retain(Case::is_plain_streaming);
             cases.truncate(1);
-        } else if self.names(Part::Streaming) && !self.names(Part::Cases) {
-            cases.retain(|case| case.mode != Mode::Snapshot);
+        } else {
+            let (streaming, far) = (self.names(Part::Streaming), self.names(Part::Far));
+            let all = self.names(Part::Cases) || !(streaming || far);
+            cases.retain(|case| case.is_default(self.rows_per_transaction));
+            cases.retain(|case| all || streaming && !case.is_snapshot() || far && case.load.is_far);
+        }
+        for Case { load, mode, .. } in &mut cases {
+            let events = self.events.or(self.quick.then_some(QUICK_EVENTS));
+            load.events = events
+                .filter(|_| *mode != Mode::Steady)
+                .unwrap_or(load.events);
+            load.tables =
+                (self.tables.filter(|_| load.tables > 1)).map_or(load.tables, usize::from);
         }
         Ok(cases)
     }

@@ -14,7 +14,7 @@ use super::case::Format;
 use super::delays::percentile_ms;
 use super::report::grouped;
 use super::topics::{Topics, id_of};
-use super::workload::{self, Shape, TABLE};
+use super::workload::{self, TABLE};
 
 /// The table that is repaired. The one that streams is [`TABLE`].
 const LARGE: &str = "ARCHIVE";
@@ -39,7 +39,7 @@ pub struct Report {
 }
 
 pub fn run(rows: u64) -> Result<Report> {
-    let mut pipeline = workload::create(Shape::Orders)?;
+    let mut pipeline = workload::create_one()?;
     (pipeline.connector).set("producer.override.compression.type", "lz4");
     (pipeline.worker).set("offset.flush.interval.ms", 1000);
     let _large_topic = Topics::create(vec![pipeline.topic(LARGE)])?;

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::delays::{Latency, Pair};
 use super::idle::Idle;
-use super::meter::Figures;
+use super::meter::{Figures, median};
+use super::steady::Quiet;
 use super::{heap, repair, snapshot, targets};
 
 #[derive(Default, Deserialize, Serialize)]
@@ -26,6 +27,8 @@ pub struct Report {
     pub snapshot: Option<snapshot::Report>,
     pub repair: Option<repair::Report>,
     pub heap_searches: Vec<heap::Search>,
+    /// How long it all took, if it is of one whole run with Debezium.
+    pub minutes: Option<f64>,
 }
 
 #[derive(Clone, Default, Deserialize, PartialEq, Serialize)]
@@ -42,6 +45,9 @@ pub struct CaseReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub elsewhere: Option<Machine>,
     pub events: u64,
+    /// Absent from the reports of loads that only inserted.
+    pub tables: Option<usize>,
+    pub brokers: Option<usize>,
     /// Key, value and headers, before compression.
     pub bytes_per_record: usize,
     pub compression: String,
@@ -49,7 +55,13 @@ pub struct CaseReport {
     pub debezium: Option<Runs>,
     pub floor: Runs,
     /// The fetching thread's part of the floor.
-    pub driver_cpu_seconds_per_million: f64,
+    pub driver_cpu_seconds_per_million: Option<f64>,
+    /// Only a case without a backlog has this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub quiet: Option<Quiet>,
+    /// What was measured in place of the build beside the harness.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub db2stream_program: Option<PathBuf>,
     pub db2stream_settings: BTreeMap<String, String>,
     pub debezium_settings: Option<BTreeMap<String, String>>,
     pub debezium_heap_mb: Option<u32>,
@@ -74,6 +86,14 @@ impl Runs {
 }
 
 impl CaseReport {
+    /// The median of the pairs' own ratios, since the two runs of a pair met the same machine.
+    pub fn cpu_over_floor(&self) -> Option<f64> {
+        let pairs = self.db2stream.runs.iter().zip(&self.floor.runs);
+        median(
+            pairs.map(|(ours, floor)| ours.cpu_seconds_per_million / floor.cpu_seconds_per_million),
+        )
+    }
+
     pub fn processes(&self) -> impl Iterator<Item = (&'static str, &Runs)> {
         let debezium = self.debezium.iter().map(|runs| ("Debezium", runs));
         debezium.chain([("db2stream", &self.db2stream), ("floor", &self.floor)])
@@ -121,6 +141,15 @@ impl Report {
         })
     }
 
+    /// For a report that more cases are to join.
+    pub fn check_method(&self) -> Result<()> {
+        ensure!(
+            self.cases.iter().all(|case| case.tables.is_some()),
+            "the report was measured with other loads than today's; run without --resume"
+        );
+        Ok(())
+    }
+
     /// A case's ratios hold wherever it was measured, so it stays. The short parts are dropped.
     pub fn move_to(&mut self, machine: Machine) {
         if machine == self.machine {
@@ -147,29 +176,52 @@ impl Report {
 
     fn write_cases(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(
-            "\n| Case | Events | Process | Runs | Events/s | CPU s per million | Peak RSS MB | Own cores | Simulator's | Broker's |\n\
-             |---|---:|---|---:|---:|---:|---:|---:|---:|---:|\n",
+            "\n| Case | Process | Runs | Events in each | Events/s | CPU s per million | Peak RSS MB \
+             | Db2 statements per million | Round trips per million | Delay ms, median and p99 \
+             | Own cores | Simulator's | Brokers' |\n\
+             |---|---|---:|---:|---:|---:|---:|---:|---:|---:|---:|---:|---:|\n",
         )?;
+        let whole = |number: Option<f64>| number.map_or(String::new(), grouped);
         for case in &self.cases {
-            let mut head = format!("{} | {}", case.name, grouped(case.events as f64));
+            let mut name = case.name.as_str();
             for (process, Runs { median, runs }) in case.processes() {
+                let delays = median.median_delay_ms.zip(median.p99_delay_ms);
                 writeln!(
                     f,
-                    "| {} | {process} | {} | {} | {:.2} | {:.0} | {:.2} | {:.2} | {} |",
-                    std::mem::replace(&mut head, "|".into()),
+                    "| {} | {process} | {} | {} | {} | {:.2} | {:.0} | {} | {} | {} | {:.2} | {:.2} | {} |",
+                    std::mem::take(&mut name),
                     runs.len(),
+                    grouped(median.events.unwrap_or(case.events as f64)),
                     grouped(median.events_per_second),
                     median.cpu_seconds_per_million,
                     median.peak_rss_mb,
+                    whole(median.db2_statements_per_million),
+                    whole(median.db2_round_trips_per_million),
+                    delays.map_or(String::new(), |(median, p99)| format!(
+                        "{median:.0} and {p99:.0}"
+                    )),
                     median.cpu_seconds_per_million * median.events_per_second / 1e6,
                     median.simulator_cores,
-                    median
-                        .broker_cores
-                        .map_or(String::new(), |cores| format!("{cores:.2}")),
+                    (median.broker_cores).map_or(String::new(), |cores| format!("{cores:.2}")),
                 )?;
             }
         }
-        Ok(())
+        for case in &self.cases {
+            if let Some((quiet, tables)) = case.quiet.as_ref().zip(case.tables) {
+                write!(
+                    f,
+                    "\n{} had {} tables. {quiet}",
+                    case.name,
+                    grouped(tables as f64)
+                )?;
+            }
+        }
+        let far = self.cases.iter().find(|case| case.name.starts_with("far-"));
+        match far.and_then(|case| case.brokers) {
+            Some(1) => f.write_str("\nThe far cases had one broker.\n"),
+            Some(brokers) => writeln!(f, "\nThe far cases had {brokers} brokers."),
+            None => Ok(()),
+        }
     }
 
     fn write_delays(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -255,6 +307,9 @@ impl fmt::Display for Report {
             if let Some(machine) = &case.elsewhere {
                 writeln!(f, "{} is of a {machine}.", case.name)?;
             }
+            if let Some(program) = &case.db2stream_program {
+                writeln!(f, "In {}, db2stream is {}.", case.name, program.display())?;
+            }
         }
         if !self.cases.is_empty() {
             self.write_cases(f)?;
@@ -299,6 +354,8 @@ pub fn grouped(number: f64) -> String {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::Value as Json;
+
     use super::*;
 
     #[test]
@@ -315,6 +372,56 @@ mod tests {
         report.move_to(home);
         assert_eq!(report.cases[0].name, name);
         assert!(!report.to_string().contains(&remark));
+        Ok(())
+    }
+
+    fn assert_contains(written: &Json, published: &Json, path: &str) {
+        match published {
+            Json::Object(members) => (members.iter()).for_each(|(name, it)| {
+                assert_contains(&written[name], it, &format!("{path}.{name}"))
+            }),
+            Json::Array(items) => (items.iter().enumerate())
+                .for_each(|(at, it)| assert_contains(&written[at], it, &format!("{path}[{at}]"))),
+            // Parsing may change a number's last digit.
+            Json::Number(_) => assert_eq!(
+                written.as_f64().map(|it| it as f32),
+                published.as_f64().map(|it| it as f32),
+                "{path}"
+            ),
+            _ => assert_eq!(written, published, "{path}"),
+        }
+    }
+
+    #[test]
+    fn every_published_figure_is_written_again_in_its_place() -> Result<()> {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json");
+        let copy = tempfile::NamedTempFile::new()?;
+        Report::read(&path)?.write(copy.path())?;
+        let parse = |path: &Path| anyhow::Ok(serde_json::from_slice::<Json>(&fs::read(path)?)?);
+        let (mut written, mut published) = (parse(copy.path())?, parse(&path)?);
+        // The targets are judged anew, so only their members stay.
+        let members = |report: &mut Json| {
+            let target = report["targets"].take()[0].take();
+            target
+                .as_object()
+                .map(|it| Vec::from_iter(it.keys().cloned()))
+        };
+        assert_eq!(members(&mut written), members(&mut published));
+        assert_contains(&written, &published, "");
+        Ok(())
+    }
+
+    #[test]
+    fn a_report_of_other_loads_is_not_resumed() -> Result<()> {
+        let mut report =
+            Report::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json"))?;
+        report
+            .cases
+            .iter_mut()
+            .for_each(|case| case.tables = Some(1));
+        report.check_method()?;
+        report.cases[0].tables = None;
+        assert!(report.check_method().is_err());
         Ok(())
     }
 

@@ -1,12 +1,14 @@
 //! Snapshots: memory against the size of the table, and threads against latency.
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use integration_tests::Pipeline;
 use serde::{Deserialize, Serialize};
 
-use super::case::{Case, Format, Mode};
+use super::case::{Case, Load, Mode};
+use super::expected::Expected;
 use super::meter::{Figures, Meter};
 use super::topics::Topics;
 use super::workload::{self, Shape, TABLE};
@@ -37,7 +39,7 @@ struct Run {
 
 /// One table grows to `rows`, and is snapshotted on the way.
 pub fn run(rows: u64) -> Result<Report> {
-    let mut pipeline = workload::create(Shape::Orders)?;
+    let mut pipeline = workload::create_one()?;
     // A CD table would double the time and the room that the load takes.
     pipeline.execute(&format!("CALL ASNCDC.REMOVETABLE('$S', '{TABLE}')"))?;
     // Uncompressed, the records take about 10 GB of the broker's disk.
@@ -75,17 +77,12 @@ fn snapshot(pipeline: &mut Pipeline, rows: u64, threads: u32, latency_ms: u32) -
         .set("topic.prefix", prefix)
         .set("snapshot.max.threads", threads);
     let topics = Topics::create(vec![pipeline.topic(TABLE)])?;
+    let expected = Expected::of_rows(&mut pipeline.db2, Shape::Orders, &[TABLE.into()])?;
     pipeline.execute(&format!("CALL SIM.LATENCY({latency_ms})"))?;
-    let measured = measure(pipeline, &topics, rows)?;
+    let measured = measure(pipeline, &topics, &expected)?;
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
-    let case = Case {
-        name: "snapshot".into(),
-        shape: Shape::Orders,
-        rows_per_transaction: ROWS_PER_TRANSACTION,
-        mode: Mode::Snapshot,
-        format: Format::Json,
-    };
-    topics.check(&case, &[rows], &[])?;
+    let case = Case::json("snapshot", Load::USUAL, Mode::Snapshot);
+    expected.check(&topics, (&case, &[]), true, |_, _| {})?;
     Ok(Run {
         rows,
         threads,
@@ -97,12 +94,14 @@ fn snapshot(pipeline: &mut Pipeline, rows: u64, threads: u32, latency_ms: u32) -
 }
 
 /// The time counts from the log line that begins the snapshot, and the CPU from the start.
-fn measure(pipeline: &Pipeline, topics: &Topics, rows: u64) -> Result<Figures> {
-    let meter = Meter::new(topics, &pipeline.database, rows, false)?;
+fn measure(pipeline: &Pipeline, topics: &Topics, expected: &Expected) -> Result<Figures> {
+    let mut meter = Meter::new(topics, &pipeline.database, expected, false)?;
     let mut connector = pipeline.spawn()?;
     connector.wait_for_log("Taking a snapshot")?;
     let start = meter.zero()?;
-    let figures = meter.last_record(&mut connector, &start)?.since(&start);
+    let figures = meter
+        .last_record(&mut connector, &start, Duration::MAX)?
+        .since(&start);
     connector.terminate()?;
     Ok(figures)
 }

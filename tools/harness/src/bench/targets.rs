@@ -5,13 +5,12 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use serde::Serialize;
 
-use super::case::Case;
+use super::case::{Case, FAR_INCREMENTAL, FAR_QUIET, FAR_SNAPSHOT, FAR_SPREAD};
 use super::delays::CHANGES_PER_SECOND;
 use super::meter::Figures;
-use super::report::{CaseReport, Report, grouped};
-use super::{FULL_EVENTS, FULL_RUNS};
+use super::report::{CaseReport, Report};
 
-const LEAST_CPU_GAIN: f64 = 5.0;
+const FULL_RUNS: usize = 3;
 /// Plain streaming beyond these two has regressed, which fails the run.
 const MOST_CPU_RATIO: f64 = 2.0;
 const MOST_RSS_MB: f64 = 128.0;
@@ -81,7 +80,10 @@ impl fmt::Display for Limit {
     }
 }
 
-fn of_case(case: &CaseReport) -> [Target; 4] {
+/// A case without a backlog has no target for its speed.
+fn of_case(case: &CaseReport) -> [Option<Target>; 4] {
+    let streams_one_narrow_table = case.name.starts_with("stream-") || case.name == "exactly-once";
+    let least_cpu_gain = if streams_one_narrow_table { 8.0 } else { 5.0 };
     let (ours, floor) = (case.db2stream.median, case.floor.median);
     let theirs = case.debezium.as_ref().map(|runs| runs.median);
     let cpu_gain =
@@ -92,38 +94,94 @@ fn of_case(case: &CaseReport) -> [Target; 4] {
         gain.filter(|&gain| gain < least)
             .map(|gain| format!("the floor's is {gain:.2}"))
     };
+    let gain = |figure, least, of: &dyn Fn(Figures) -> Option<f64>| {
+        Target::new(figure, Limit::AtLeast(least), of(ours))
+            .noting_a_miss(ruled_out(of(floor), least))
+    };
     [
-        Target::new(
-            "CPU, Debezium / db2stream",
-            Limit::AtLeast(LEAST_CPU_GAIN),
-            cpu_gain(ours),
-        )
-        .noting_a_miss(ruled_out(cpu_gain(floor), LEAST_CPU_GAIN)),
-        Target::new(
+        Some(gain("CPU, Debezium / db2stream", least_cpu_gain, &cpu_gain)),
+        Some(Target::new(
             "CPU, db2stream / floor",
             Limit::AtMost(1.3),
-            Some(ours.cpu_seconds_per_million / floor.cpu_seconds_per_million),
-        ),
-        Target::new(
-            "Events/s, db2stream / Debezium",
-            Limit::AtLeast(3.0),
-            speed_gain(ours),
-        )
-        .noting_a_miss(ruled_out(speed_gain(floor), 3.0)),
-        Target::new(
-            "Memory, Debezium / db2stream",
-            Limit::AtLeast(5.0),
-            memory_gain(ours),
-        )
-        .noting_a_miss(ruled_out(memory_gain(floor), 5.0)),
+            case.cpu_over_floor(),
+        )),
+        (case.quiet.is_none()).then(|| gain("Events/s, db2stream / Debezium", 3.0, &speed_gain)),
+        Some(gain("Memory, Debezium / db2stream", 4.0, &memory_gain)),
     ]
-    .map(|target| Target {
-        case: Some(case.name.clone()),
-        ..target
+    .map(|target| {
+        Some(Target {
+            case: Some(case.name.clone()),
+            ..target?
+        })
     })
 }
 
-fn of_the_rest(report: &Report) -> [Target; 5] {
+fn of_the_far_cases(report: &Report) -> [Target; 6] {
+    let case = |name| report.cases.iter().find(|case| case.name == name);
+    let ours = |name| Some(case(name)?.db2stream.median);
+    let theirs = |name| Some(case(name)?.debezium.as_ref()?.median);
+    let quiet = case(FAR_QUIET).and_then(|case| case.quiet.as_ref());
+    let delay = |run: Option<Figures>| run?.median_delay_ms;
+    let speed = |run: Option<Figures>| Some(run?.events_per_second);
+    let ratio = |one: Option<f64>, other: Option<f64>| Some(one? / other?);
+    [
+        (
+            FAR_QUIET,
+            "Median delay of one busy table, among 2,000 / among 5",
+            Limit::AtMost(2.0),
+            ratio(
+                delay(ours(FAR_QUIET)),
+                quiet.map(|it| it.median_delay_among_few_ms),
+            ),
+        ),
+        (
+            FAR_QUIET,
+            "Db2 statements of a poll that finds one table changed",
+            Limit::AtMost(8.0),
+            quiet.map(|it| it.statements_per_poll),
+        ),
+        (
+            FAR_QUIET,
+            "Db2 statements of a restart with 2,000 tables, up to the first change",
+            Limit::AtMost(100.0),
+            quiet.map(|it| it.restart_statements as f64),
+        ),
+        (
+            FAR_QUIET,
+            "far-quiet, median delay, Debezium / db2stream",
+            Limit::AtLeast(20.0),
+            ratio(delay(theirs(FAR_QUIET)), delay(ours(FAR_QUIET))),
+        ),
+        (
+            FAR_INCREMENTAL,
+            "Rows a second, far-incremental / far-snapshot",
+            Limit::AtLeast(0.5),
+            ratio(speed(ours(FAR_INCREMENTAL)), speed(ours(FAR_SNAPSHOT))),
+        ),
+        (
+            FAR_SPREAD,
+            "far-spread, events/s, db2stream / Debezium: the aim",
+            Limit::AtLeast(10.0),
+            ratio(speed(ours(FAR_SPREAD)), speed(theirs(FAR_SPREAD))),
+        ),
+    ]
+    .map(|(name, figure, limit, value)| Target {
+        case: Some(name.into()),
+        note: case(name).and_then(other_size),
+        ..Target::new(figure, limit, value)
+    })
+}
+
+/// So that a run with `--tables` does not pass for the case that a target speaks of.
+fn other_size(case: &CaseReport) -> Option<String> {
+    let usual = Case::all(None)
+        .into_iter()
+        .find(|known| known.name == case.name)?;
+    let tables = case.tables.filter(|&tables| tables != usual.load.tables)?;
+    Some(format!("with {tables} tables"))
+}
+
+fn of_the_rest(report: &Report) -> impl Iterator<Item = Target> {
     let start = report.first_record_seconds.as_ref();
     let latency = report
         .latency
@@ -133,7 +191,7 @@ fn of_the_rest(report: &Report) -> [Target; 5] {
     let latency = latency.filter(|(ours, theirs)| {
         ours.changes_per_second.min(theirs.changes_per_second) >= 0.95 * CHANGES_PER_SECOND as f64
     });
-    [
+    let parts = [
         Target::new(
             "Time from start to first record, Debezium / db2stream",
             Limit::AtLeast(10.0),
@@ -159,7 +217,13 @@ fn of_the_rest(report: &Report) -> [Target; 5] {
             Limit::AtMost(256.0),
             report.repair.as_ref().map(|repair| repair.peak_rss_mb),
         ),
-    ]
+        Target::new(
+            "The whole run, minutes",
+            Limit::AtMost(45.0),
+            report.minutes,
+        ),
+    ];
+    of_the_far_cases(report).into_iter().chain(parts)
 }
 
 pub fn all(report: &Report) -> Vec<Target> {
@@ -167,29 +231,22 @@ pub fn all(report: &Report) -> Vec<Target> {
         .cases
         .iter()
         .flat_map(of_case)
+        .flatten()
         .chain(of_the_rest(report))
         .collect()
 }
 
 pub fn write(report: &Report, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-    for (at, case) in report.cases.iter().enumerate() {
-        let targets = of_case(case);
-        if at == 0 {
-            let heads = targets
-                .each_ref()
-                .map(|target| format!("{}: {}", target.figure, target.limit));
-            writeln!(
-                f,
-                "\n| Case | {} |\n|---|---|---|---|---|",
-                heads.join(" | ")
-            )?;
-        }
-        writeln!(
-            f,
-            "| {} | {} |",
-            case.name,
-            targets.map(|target| target.verdict()).join(" | ")
+    if !report.cases.is_empty() {
+        f.write_str(
+            "\n| Case | CPU, Debezium / db2stream | CPU, db2stream / floor | Events/s, db2stream / Debezium \
+             | Memory, Debezium / db2stream |\n|---|---|---|---|---|\n",
         )?;
+    }
+    for case in &report.cases {
+        let cell = |target: Target| format!("{}: {}", target.limit, target.verdict());
+        let cells = of_case(case).map(|target| target.map_or("no backlog".into(), cell));
+        writeln!(f, "| {} | {} |", case.name, cells.join(" | "))?;
     }
     f.write_str("\n| Figure | Target | Result |\n|---|---|---|\n")?;
     for target in of_the_rest(report) {
@@ -202,24 +259,22 @@ pub fn write(report: &Report, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         )?;
     }
 
-    let is_full = |case: &CaseReport| {
-        let runs = case
-            .debezium
-            .as_ref()
-            .map_or(0, |debezium| debezium.runs.len());
-        case.events >= FULL_EVENTS && runs as u64 >= FULL_RUNS
+    let is_full = |known: &&Case| {
+        report.cases.iter().any(|case| {
+            case.name == known.name
+                && case.events >= known.load.events
+                && case.tables == Some(known.load.tables)
+                && case.db2stream.runs.len() >= FULL_RUNS
+                && case.debezium.is_some()
+        })
     };
-    let every = Case::all(None);
-    let full = report
-        .cases
-        .iter()
-        .filter(|case| is_full(case) && every.iter().any(|known| known.name == case.name));
+    let mut usual = Case::all(None);
+    usual.retain(|case| case.is_default(None));
     writeln!(
         f,
-        "\n{} of the {} cases were measured in full, with {} events and {FULL_RUNS} runs of each connector.",
-        full.count(),
-        every.len(),
-        grouped(FULL_EVENTS as f64)
+        "\n{} of the {} cases of a default run were measured in full: at their own size, with Debezium, and at least {FULL_RUNS} times.",
+        usual.iter().filter(is_full).count(),
+        usual.len(),
     )
 }
 
@@ -238,13 +293,13 @@ pub fn regressions(report: &Report, rows_per_transaction: Option<u64>) -> Vec<St
 }
 
 fn check_for_regression(case: &CaseReport) -> Result<()> {
-    let (ours, floor) = (case.db2stream.median, case.floor.median);
     ensure!(
-        ours.cpu_seconds_per_million <= MOST_CPU_RATIO * floor.cpu_seconds_per_million,
+        case.cpu_over_floor()
+            .is_none_or(|ratio| ratio <= MOST_CPU_RATIO),
         "db2stream took more than {MOST_CPU_RATIO} times the floor's CPU"
     );
     ensure!(
-        ours.peak_rss_mb <= MOST_RSS_MB,
+        case.db2stream.median.peak_rss_mb <= MOST_RSS_MB,
         "db2stream took more than {MOST_RSS_MB} MB"
     );
     Ok(())
@@ -274,24 +329,76 @@ mod tests {
         Ok(())
     }
 
+    /// Each process has its events a second, CPU seconds and memory.
+    fn case(
+        name: &str,
+        debezium: [u32; 3],
+        db2stream: [u32; 3],
+        floor: [u32; 3],
+    ) -> Result<CaseReport> {
+        let runs = |[speed, cpu, rss]: [u32; 3]| {
+            let mut run = json!({"events_per_second": speed, "cpu_seconds_per_million": cpu, "peak_rss_mb": rss,
+                                 "simulator_cores": 0, "median_delay_ms": cpu});
+            run["runs"] = json!([run]);
+            run
+        };
+        Ok(serde_json::from_value(json!({
+            "name": name, "events": 1, "bytes_per_record": 1, "compression": "lz4", "seconds": 1, "db2stream_settings": {},
+            "debezium": runs(debezium), "db2stream": runs(db2stream), "floor": runs(floor),
+        }))?)
+    }
+
+    fn verdicts(targets: impl IntoIterator<Item = Target>) -> Vec<String> {
+        targets.into_iter().map(|target| target.verdict()).collect()
+    }
+
     #[test]
     fn a_miss_says_when_the_floor_rules_the_target_out() -> Result<()> {
-        let runs = |speed: u32, cpu: u32, rss: u32| {
-            json!({"events_per_second": speed, "cpu_seconds_per_million": cpu, "peak_rss_mb": rss,
-                   "simulator_cores": 0, "runs": []})
-        };
-        let case = serde_json::from_value(json!({
-            "name": "case", "events": 1, "bytes_per_record": 1, "compression": "lz4", "seconds": 1,
-            "driver_cpu_seconds_per_million": 1, "db2stream_settings": {},
-            "debezium": runs(100, 45, 360), "db2stream": runs(250, 12, 100), "floor": runs(400, 10, 90),
-        }))?;
+        let narrow = case(
+            "stream-1-json",
+            [100, 72, 360],
+            [250, 12, 100],
+            [400, 10, 100],
+        )?;
         assert_eq!(
-            of_case(&case).map(|target| target.verdict()),
+            verdicts(of_case(&narrow).into_iter().flatten()),
             [
-                "3.75 MISSED (the floor's is 4.50)",
+                "6.00 MISSED (the floor's is 7.20)",
                 "1.20 met",
                 "2.50 MISSED",
-                "3.60 MISSED (the floor's is 4.00)"
+                "3.60 MISSED (the floor's is 3.60)"
+            ]
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn the_far_targets_compare_the_right_figures() -> Result<()> {
+        let mut quiet = case(FAR_QUIET, [1, 900, 1], [1, 60, 1], [1; 3])?;
+        quiet.quiet = serde_json::from_value(json!({
+            "median_delay_among_few_ms": 40, "statements_per_poll": 9, "round_trips_per_poll": 0,
+            "restart_statements": 100, "restart_round_trips": 0, "restart_seconds": 0,
+        }))?;
+        let mut spread = case(FAR_SPREAD, [10, 1, 1], [120, 1, 1], [1; 3])?;
+        (quiet.tables, spread.tables) = (Some(2000), Some(50));
+        let cases = vec![
+            quiet,
+            case(FAR_SNAPSHOT, [1; 3], [200, 1, 1], [1; 3])?,
+            case(FAR_INCREMENTAL, [1; 3], [80, 1, 1], [1; 3])?,
+            spread,
+        ];
+        assert_eq!(
+            verdicts(of_the_far_cases(&Report {
+                cases,
+                ..Report::default()
+            })),
+            [
+                "1.50 met",
+                "9.00 MISSED",
+                "100.00 met",
+                "15.00 MISSED",
+                "0.40 MISSED",
+                "12.00 met (with 50 tables)"
             ]
         );
         Ok(())

@@ -1,68 +1,49 @@
-//! The topics of one run: made and deleted together, counted in one request, and checked.
+//! The topics of a run: made and deleted together, counted in one request, and read back.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail};
 use futures_executor::block_on;
-use integration_tests::{DEADLINE, Subject, from_script, wait_for};
+use integration_tests::{DEADLINE, wait_for};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
 use rdkafka::client::DefaultClientContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::message::{BorrowedMessage, Headers};
-use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
-use serde_json::Value as Json;
+use rdkafka::message::BorrowedMessage;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use super::case::{Case, Format, Mode};
-use crate::peer::avro;
+use super::case::{Format, Load};
+use super::cluster::Cluster;
 
-const PARSE_ONE_IN: u64 = 1000;
-/// Enough that no record comes round again within LZ4's window.
-const SAMPLE_RECORDS: u64 = 2000;
+/// The controller limits the records that one request may add to its log.
+const TOPICS_PER_REQUEST: usize = 250;
 
 /// One topic for each table. Dropping it deletes them.
 pub struct Topics {
     pub names: Vec<String>,
-    partitions: i32,
+    pub partitions: i32,
+    /// Those of the brokers.
+    pub process_ids: Vec<u32>,
+    /// Where the present run's records begin, and the sum of those offsets.
+    beginnings: (TopicPartitionList, u64),
     admin: AdminClient<DefaultClientContext>,
     consumer: BaseConsumer,
 }
 
-/// A record for the floor to send.
-pub struct SampleRecord {
-    pub key: Vec<u8>,
-    pub value: Vec<u8>,
-    pub headers: Vec<(String, Vec<u8>)>,
-}
-
-impl SampleRecord {
-    fn of(record: &BorrowedMessage<'_>) -> Self {
-        let bytes = |part: Option<&[u8]>| part.unwrap_or_default().to_vec();
-        let headers = record.headers().into_iter().flat_map(Headers::iter);
-        Self {
-            key: bytes(record.key()),
-            value: bytes(record.payload()),
-            headers: headers.map(|h| (h.key.into(), bytes(h.value))).collect(),
-        }
-    }
-
-    pub fn bytes(&self) -> usize {
-        let headers = self
-            .headers
-            .iter()
-            .map(|(name, value)| name.len() + value.len());
-        self.key.len() + self.value.len() + headers.sum::<usize>()
-    }
-}
-
 impl Topics {
+    /// On loopback, with the usual partitions.
     pub fn create(names: Vec<String>) -> Result<Self> {
+        Self::create_on(&Cluster::near()?, names, Load::USUAL.partitions)
+    }
+
+    pub fn create_on(cluster: &Cluster, names: Vec<String>, partitions: i32) -> Result<Self> {
         let mut config = ClientConfig::new();
-        config.set("bootstrap.servers", from_script("KAFKA_BOOTSTRAP")?);
-        let topics = Self {
-            partitions: if names.len() == 1 { 3 } else { 1 },
+        config.set("bootstrap.servers", &cluster.direct);
+        let mut topics = Self {
             names,
+            partitions,
+            process_ids: cluster.process_ids.clone(),
+            beginnings: (TopicPartitionList::new(), 0),
             admin: config.create()?,
             consumer: config
                 .set("group.id", "db2stream-harness")
@@ -75,114 +56,97 @@ impl Topics {
                 .set("fetch.max.bytes", "4000000")
                 .create()?,
         };
-        let new = |name| NewTopic::new(name, topics.partitions, TopicReplication::Fixed(1));
-        let all: Vec<_> = topics.names.iter().map(String::as_str).map(new).collect();
-        let with_timeout = AdminOptions::new().operation_timeout(Some(DEADLINE));
-        for result in block_on(topics.admin.create_topics(&all, &with_timeout))? {
-            result.map_err(|(topic, error)| anyhow!("cannot create {topic}: {error}"))?;
+        let new = |name| {
+            NewTopic::new(
+                name,
+                partitions,
+                TopicReplication::Fixed(cluster.brokers as i32),
+            )
+        };
+        for names in topics.names.chunks(TOPICS_PER_REQUEST) {
+            let all: Vec<_> = names.iter().map(String::as_str).map(new).collect();
+            for result in block_on(topics.admin.create_topics(&all, &with_timeout()))? {
+                result.map_err(|(topic, error)| anyhow!("cannot create {topic}: {error}"))?;
+            }
+            wait_for("the new topics' leaders", || Ok(topics.try_ends(names)))?;
         }
-        wait_for("the new topics' leaders", || Ok(topics.try_count()))?;
+        topics.begin_run()?;
         Ok(topics)
     }
 
-    fn all_at(&self, offset: Offset) -> Result<TopicPartitionList> {
-        let mut list = TopicPartitionList::new();
-        for name in &self.names {
-            for partition in 0..self.partitions {
-                list.add_partition_offset(name, partition, offset)?;
-            }
-        }
-        Ok(list)
+    /// From now on, the records so far are neither counted nor read.
+    pub fn begin_run(&mut self) -> Result<()> {
+        self.beginnings = self.ends()?;
+        Ok(())
     }
 
-    fn try_count(&self) -> Option<u64> {
-        let ends = self.all_at(Offset::End).ok()?;
-        let ends = (self.consumer)
-            .offsets_for_times(ends, Duration::from_secs(5))
-            .ok()?;
-        let offsets = ends
-            .elements()
-            .into_iter()
-            .map(|end| match (end.error(), end.offset()) {
-                (Ok(()), Offset::Offset(offset)) => Some(offset as u64),
-                _ => None,
-            });
-        offsets.sum()
+    fn try_ends(&self, names: &[String]) -> Option<(TopicPartitionList, u64)> {
+        let mut ends = TopicPartitionList::new();
+        for name in names {
+            ends.add_partition_range(name, 0, self.partitions - 1);
+        }
+        ends.set_all_offsets(Offset::End).ok()?;
+        let ends = (self
+            .consumer
+            .offsets_for_times(ends, Duration::from_secs(20)))
+        .ok()?;
+        let offsets = (ends.elements().into_iter()).map(|end| match (end.error(), end.offset()) {
+            (Ok(()), Offset::Offset(offset)) => Some(offset as u64),
+            _ => None,
+        });
+        let sum = offsets.sum::<Option<u64>>()?;
+        Some((ends, sum))
+    }
+
+    fn ends(&self) -> Result<(TopicPartitionList, u64)> {
+        wait_for("the topics' end offsets", || Ok(self.try_ends(&self.names)))
     }
 
     /// The committed records, and the markers of transactions.
     pub fn count(&self) -> Result<u64> {
-        wait_for("the topics' end offsets", || Ok(self.try_count()))
+        Ok(self.ends()?.1 - self.beginnings.1)
     }
 
     /// A consumer at the beginning of every partition.
     pub fn reader(&self) -> Result<&BaseConsumer> {
-        self.consumer.assign(&self.all_at(Offset::Beginning)?)?;
+        self.consumer.unassign()?;
+        self.consumer.assign(&self.beginnings.0)?;
         Ok(&self.consumer)
     }
 
-    /// Requires each row's key exactly once, and a whole event in a sample of the values. Returns
-    /// the records of neighbouring rows from the middle of the first table.
-    pub fn check(
-        &self,
-        case: &Case,
-        rows_by_table: &[u64],
-        subjects: &[Subject],
-    ) -> Result<Vec<SampleRecord>> {
-        let unseen = rows_by_table.iter().map(|&rows| vec![false; rows as usize]);
-        let mut seen: HashMap<&str, _> =
-            self.names.iter().map(String::as_str).zip(unseen).collect();
-        let first = 1 + rows_by_table[0].saturating_sub(SAMPLE_RECORDS) / 2;
-        let (wanted, mut samples) = (first..first + SAMPLE_RECORDS, Vec::new());
-        let (events, mut arrived) = (rows_by_table.iter().sum::<u64>(), 0);
-
+    /// Nothing may be written meanwhile.
+    pub fn for_each(&self, mut take: impl FnMut(&BorrowedMessage<'_>) -> Result<()>) -> Result<()> {
         let reader = self.reader()?;
-        let mut unfinished = self.names.len() * self.partitions as usize;
-        let mut last_progress = Instant::now();
+        let mut unfinished = self.beginnings.0.count();
+        let mut failing_since = None;
         while unfinished > 0 {
-            let record = match reader.poll(DEADLINE) {
-                Some(Ok(record)) => record,
-                Some(Err(KafkaError::PartitionEOF(_))) => {
-                    unfinished -= 1;
-                    continue;
-                }
-                other if last_progress.elapsed() >= DEADLINE => {
+            match reader.poll(Duration::from_secs(1)) {
+                Some(Ok(record)) => take(&record)?,
+                Some(Err(KafkaError::PartitionEOF(_))) => unfinished -= 1,
+                other if failing_since.get_or_insert_with(Instant::now).elapsed() >= DEADLINE => {
                     bail!("cannot read the topics: {other:?}")
                 }
                 _ => continue,
-            };
-            let id = id_of(record.key(), case.format).context("a record has no key with an ID")?;
-            let topic = record.topic();
-            let place = seen
-                .get_mut(topic)
-                .and_then(|rows| rows.get_mut(id.checked_sub(1)? as usize));
-            let is_new = place.is_some_and(|seen| !std::mem::replace(seen, true));
-            ensure!(
-                is_new,
-                "key {id} came twice in {topic}, or is not the table's"
-            );
-            if arrived % PARSE_ONE_IN == 0 {
-                check_event(&record, id, case, subjects)?;
-                last_progress = Instant::now();
             }
-            if wanted.contains(&id) && topic == self.names[0] {
-                samples.push((id, SampleRecord::of(&record)));
-            }
-            arrived += 1;
+            failing_since = None;
         }
-        ensure!(arrived == events, "{arrived} of {events} records arrived");
-        samples.sort_by_key(|&(id, _)| id);
-        Ok(samples.into_iter().map(|(_, record)| record).collect())
+        // Its fetches would take time from the next run.
+        Ok(reader.unassign()?)
     }
+}
+
+fn with_timeout() -> AdminOptions {
+    (AdminOptions::new().operation_timeout(Some(DEADLINE))).request_timeout(Some(DEADLINE))
 }
 
 impl Drop for Topics {
     fn drop(&mut self) {
         let _ = self.consumer.unassign();
-        let names: Vec<_> = self.names.iter().map(String::as_str).collect();
-        let with_timeout = AdminOptions::new().operation_timeout(Some(DEADLINE));
-        // The broker is a throw-away one, so a topic that stays only takes room.
-        let _ = block_on(self.admin.delete_topics(&names, &with_timeout));
+        for names in self.names.chunks(TOPICS_PER_REQUEST) {
+            let names: Vec<_> = names.iter().map(String::as_str).collect();
+            // The broker is a throw-away one, so a topic that stays only takes room.
+            let _ = block_on(self.admin.delete_topics(&names, &with_timeout()));
+        }
     }
 }
 
@@ -199,37 +163,6 @@ pub fn id_of(key: Option<&[u8]>, format: Format) -> Option<u64> {
         .trim_end_matches('}')
         .parse()
         .ok()
-}
-
-fn check_event(
-    record: &BorrowedMessage<'_>,
-    id: u64,
-    case: &Case,
-    subjects: &[Subject],
-) -> Result<()> {
-    let value = record.payload().unwrap_or_default();
-    let event = match case.format {
-        Format::Json => serde_json::from_slice(value)?,
-        Format::JsonSchemas => serde_json::from_slice::<Json>(value)?["payload"].take(),
-        Format::Avro => avro::decode(subjects, value)?.1,
-    };
-    let operation = if case.mode == Mode::Snapshot {
-        "r"
-    } else {
-        "c"
-    };
-    let values = event["after"].as_object().into_iter().flatten();
-    let filled = values.filter(|(_, value)| !value.is_null()).count();
-    ensure!(
-        event["op"] == operation && event["after"]["ID"] == id && filled == case.shape.columns(),
-        "key {id} has the unexpected event {event}"
-    );
-    let headers = record.headers().map_or(0, Headers::count);
-    ensure!(
-        headers == 4,
-        "key {id} has {headers} headers, not the four of the context"
-    );
-    Ok(())
 }
 
 #[cfg(test)]

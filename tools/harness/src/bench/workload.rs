@@ -1,13 +1,23 @@
-//! The tables, and a backlog of inserts that is loaded once and read many times.
+//! The tables, and a backlog that is loaded once and read many times.
+
+use std::time::Duration;
 
 use anyhow::Result;
 use db2stream_model::Lsn;
 use fastrand::Rng;
 use integration_tests::{Broker, Database, Pipeline};
+use rustix::process::{Resource, getrlimit, setrlimit};
 
+use super::case::Load;
+use super::cluster::Cluster;
+
+/// What a round trip to Db2 takes in the far cases.
+pub const DB2_DELAY: Duration = Duration::from_millis(2);
+const UPDATE_PERCENT: u32 = 40;
+const DELETE_PERCENT: u32 = 10;
 pub const TABLE: &str = "ORDERS";
 /// Names as short as the usual ones, since each event repeats them.
-const SCHEMA: &str = "DB2INST1";
+pub const SCHEMA: &str = "DB2INST1";
 const ORDER_COLUMNS: &str = "ID BIGINT NOT NULL PRIMARY KEY, CUSTOMER_ID INTEGER NOT NULL, \
     QUANTITY SMALLINT, AMOUNT DECIMAL(12,2), STATUS CHAR(8), NAME VARCHAR(40), EMAIL VARCHAR(60), \
     NOTE VARCHAR(100), ORDER_DATE DATE, UPDATED_AT TIMESTAMP";
@@ -19,16 +29,56 @@ const WIDE_TYPES: [&str; 6] = [
     "CHAR(4)",
     "DATE",
 ];
-/// Of many tables, each gets this many rows before the next has its turn.
-pub const TURN: u64 = 200;
+const NAMES: [&str; 16] = [
+    "Ahmed",
+    "Bergström",
+    "Chen",
+    "Dubois",
+    "Eze",
+    "Fernández",
+    "Gupta",
+    "Hoffmann",
+    "Ito",
+    "Jones",
+    "Kowalczyk",
+    "Lee",
+    "Müller",
+    "Nguyen",
+    "Okafor",
+    "Papadopoulos",
+];
+const WORDS: [&str; 16] = [
+    "leave",
+    "at",
+    "gate",
+    "floor",
+    "call",
+    "before",
+    "delivery",
+    "signed",
+    "slip",
+    "invoice",
+    "fragile",
+    "after",
+    "noon",
+    "reference",
+    "urgent",
+    "dock",
+];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Shape {
-    /// One table of ten columns and about 150 bytes.
+    /// Ten columns and about 110 bytes.
     Orders,
     Wide,
-    /// Many tables like `Orders`.
-    Many,
+}
+
+/// The names of so many tables. None is the beginning of another.
+pub fn table_names(count: usize) -> Vec<String> {
+    match count {
+        1 => vec![TABLE.into()],
+        _ => (0..count).map(|at| format!("{TABLE}{at:05}")).collect(),
+    }
 }
 
 impl Shape {
@@ -36,10 +86,12 @@ impl Shape {
         if self == Self::Wide { 200 } else { 10 }
     }
 
-    pub fn tables(self) -> Vec<String> {
-        match self {
-            Self::Many => (0..500).map(|at| format!("{TABLE}{at:03}")).collect(),
-            _ => vec![TABLE.into()],
+    /// An integer that each update draws anew, and so tells a row's versions apart.
+    pub fn version_column(self) -> &'static str {
+        if self == Self::Wide {
+            "C001"
+        } else {
+            "CUSTOMER_ID"
         }
     }
 
@@ -69,13 +121,16 @@ impl Shape {
     }
 }
 
-/// A simulator with the captured tables, empty, and the rows that a load repeats under new keys.
-pub fn create(shape: Shape) -> Result<Pipeline> {
-    let tables = shape.tables();
-    // Debezium has a cursor open on every CD table at once.
-    let cursors = (tables.len() + 95).to_string();
+/// A simulator with empty captured tables, and the template that loads draw their values from.
+pub fn create(cluster: &Cluster, shape: Shape, tables: usize) -> Result<Pipeline> {
+    // Debezium has a cursor open on every CD table with changes, and each takes two descriptors.
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    setrlimit(Resource::Nofile, limit)?;
+    let cursors = (tables.min(2000) + 95).to_string();
     let database = Database::simulator(["--cursors", &cursors])?;
-    let mut pipeline = Pipeline::between(database, Broker::shared()?)?;
+    let mut pipeline = Pipeline::between(database, Broker::at(&cluster.direct)?)?;
+    pipeline.worker.set("bootstrap.servers", &cluster.bootstrap);
     pipeline.schema = SCHEMA.into();
     pipeline.db2 = pipeline.database.connect(SCHEMA)?;
     (pipeline.connector).set("table.include.list", format!(r"{SCHEMA}\..*"));
@@ -83,72 +138,97 @@ pub fn create(shape: Shape) -> Result<Pipeline> {
     pipeline.worker.0.remove("offset.flush.interval.ms");
 
     let columns = shape.definition();
-    for table in &tables {
-        pipeline.captured_table(table, &columns)?;
+    for table in table_names(tables) {
+        pipeline.captured_table(&table, &columns)?;
     }
     pipeline.execute(&format!("CREATE TABLE TEMPLATE.{TABLE} ({columns})"))?;
     let mut random = Rng::with_seed(1);
-    let distinct_rows = if shape == Shape::Orders { 1000 } else { TURN };
-    let rows = (0..distinct_rows as u32).map(|id| shape.row(id, &mut random));
+    let template_rows = if shape == Shape::Orders { 5000 } else { 500 };
+    let rows = (0..template_rows).map(|id| shape.row(id, &mut random));
     let inserts = rows.map(|row| format!("INSERT INTO TEMPLATE.{TABLE} VALUES ({row})"));
     pipeline.db2.transaction(&Vec::from_iter(inserts))?;
     Ok(pipeline)
 }
 
-/// The statement that adds rows to a table. Their keys count up from the highest, or from 1.
+/// The same with one narrow table, on loopback.
+pub fn create_one() -> Result<Pipeline> {
+    create(&Cluster::near()?, Shape::Orders, 1)
+}
+
+/// The statement that adds the template's rows to a table. Their keys count up from the highest, or from 1.
 pub fn loading(table: &str, rows: u64, rows_per_transaction: u64) -> String {
     format!("CALL SIM.LOAD('$S', '{table}', 'TEMPLATE', '{TABLE}', {rows}, {rows_per_transaction})")
 }
 
+/// The statement that makes `load.events` changes to the tables whose names begin with `prefix`.
+pub fn changing(prefix: &str, load: &Load) -> String {
+    let (updates, deletes) = match load.is_for_snapshots {
+        true => (0, 0),
+        false => (UPDATE_PERCENT, DELETE_PERCENT),
+    };
+    format!(
+        "CALL SIM.WORKLOAD('$S', '{prefix}', 'TEMPLATE', '{TABLE}', {}, {}, {}, {updates}, {deletes})",
+        load.events, load.rows_per_transaction, load.tables_per_transaction
+    )
+}
+
+/// A commit without CD rows, after all so far. Debezium reads the commit of its offset again.
+pub fn empty_commit(pipeline: &mut Pipeline) -> Result<Lsn> {
+    pipeline.execute(&format!("UPDATE TEMPLATE.{TABLE} SET ID = 0 WHERE ID = 0"))?;
+    pipeline.db2.synchpoint("ASNCDC")
+}
+
 pub struct Backlog {
     pub pipeline: Pipeline,
-    pub shape: Shape,
     /// The last commit before the backlog.
     pub start: Lsn,
-    pub rows_by_table: Vec<u64>,
 }
 
 impl Backlog {
-    pub fn load(shape: Shape, events: u64, rows_per_transaction: u64) -> Result<Self> {
-        let mut pipeline = create(shape)?;
+    pub fn load(cluster: &Cluster, load: &Load) -> Result<Self> {
+        let mut pipeline = create(cluster, load.shape, load.tables)?;
         let start = pipeline.db2.synchpoint("ASNCDC")?;
-        let tables = shape.tables();
-        let turn = if shape == Shape::Many { TURN } else { events };
-        let mut rows_by_table = vec![0; tables.len()];
-        for (first, at) in (0..events)
-            .step_by(turn as usize)
-            .zip((0..tables.len()).cycle())
-        {
-            let rows = turn.min(events - first);
-            pipeline.execute(&loading(&tables[at], rows, rows_per_transaction))?;
-            rows_by_table[at] += rows;
+        if load.is_for_snapshots {
+            // CD rows would double the time that the load takes.
+            pipeline.execute(&format!("CALL ASNCDC.REMOVETABLE('$S', '{TABLE}')"))?;
         }
-        Ok(Self {
-            pipeline,
-            shape,
-            start,
-            rows_by_table,
-        })
-    }
-
-    pub fn events(&self) -> u64 {
-        self.rows_by_table.iter().sum()
+        pipeline.execute(&changing(TABLE, load))?;
+        if load.is_for_snapshots {
+            pipeline.register("$S", TABLE)?;
+        }
+        if load.is_far {
+            pipeline.execute(&format!("CALL SIM.LATENCY({})", DB2_DELAY.as_millis()))?;
+        }
+        let compacted = [("cleanup.policy", "compact")];
+        (pipeline.broker).create_topic(pipeline.offsets_topic(), 1, &compacted)?;
+        Ok(Self { pipeline, start })
     }
 }
 
+/// The values of a row. Its texts vary in length, and only its note may be NULL.
 pub fn order(id: u32, random: &mut Rng) -> String {
     let customer = random.u32(100_000..1_000_000);
     let quantity = random.u32(1..500);
     let amount = format!("{}.{:02}", random.u32(..20_000), random.u32(..100));
     let status = ["OPEN", "PACKED", "INVOICED", "RETURNED"][random.usize(..4)];
-    let (gate, floor) = (random.u32(1000..10_000), random.u32(10..40));
+    let mut letters =
+        |most| String::from_iter((0..random.usize(3..=most)).map(|_| random.lowercase()));
+    let (given_name, login, domain) = (letters(10), letters(16), letters(12));
+    let name = NAMES[random.usize(..NAMES.len())];
+    let words = (0..random.usize(..10)).map(|_| match random.usize(..WORDS.len() + 4) {
+        at if at < WORDS.len() => WORDS[at].into(),
+        _ => random.u32(..100_000).to_string(),
+    });
+    let note = match Vec::from_iter(words) {
+        words if words.len() < 2 => "NULL".into(),
+        words => format!("'{}'", words.join(" ")),
+    };
     let date = format!("2025-{:02}-{:02}", random.u32(1..13), random.u32(1..29));
     let (hour, minute, second) = (random.u32(..24), random.u32(..60), random.u32(..60));
     let micros = random.u32(..1_000_000);
     format!(
-        "{id}, {customer}, {quantity}, {amount}, '{status}', 'Trade account {customer}', \
-         'purchase{customer}@example.org', \
-         'Leave at gate {gate}, floor {floor}, and ask for a signed slip', \
+        "{id}, {customer}, {quantity}, {amount}, '{status}', '{name}, {given_name}', \
+         '{login}@{domain}.example', {note}, \
          '{date}', '{date}-{hour:02}.{minute:02}.{second:02}.{micros:06}'"
     )
 }
