@@ -202,6 +202,35 @@ fn rows_too_big_for_one_chunk_are_cut_finer() -> Result<()> {
 }
 
 #[test]
+fn among_many_tables_a_small_one_takes_one_statement() -> Result<()> {
+    let mut pipeline = chunked(30, 10, 1)?;
+    for number in 0..8 {
+        let table = format!("SMALL{number}");
+        pipeline.captured_table(&table, "ID INTEGER NOT NULL PRIMARY KEY")?;
+        if number % 2 == 1 {
+            fill(&mut pipeline, &table, "I", number)?;
+        }
+    }
+    // Its few rows do not fit into a chunk.
+    pipeline.captured_table("WIDE", "ID INTEGER NOT NULL PRIMARY KEY, BODY CLOB(1M)")?;
+    fill(&mut pipeline, "WIDE", "I, REPEAT(CLOB('x'), 500000)", 7)?;
+    pipeline.wait_for_capture()?;
+    (pipeline.connector)
+        .set("snapshot.mode", "initial_only")
+        .set("snapshot.locking.mode", "none");
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.spawn()?.expect_exit(0)?;
+
+    for (table, count) in [(ACCOUNTS, 30), ("SMALL0", 0), ("SMALL7", 7), ("WIDE", 7)] {
+        assert_each_read_once(&pipeline, table, count)?;
+    }
+    // One statement has counted them all, and only the big one needed its statistics.
+    assert_eq!(executions(&mut pipeline, "%\"$S\".\"SMALL%")?, 1 + 8);
+    assert_eq!(executions(&mut pipeline, "SELECT CARD %")?, 1);
+    Ok(())
+}
+
+#[test]
 fn a_fault_repeats_one_chunks_query_and_no_record() -> Result<()> {
     let mut pipeline = chunked(2000, 400, 2)?;
     pipeline.execute("CALL SIM.DEADLOCK('%ROW_NUMBER%', 1)")?;

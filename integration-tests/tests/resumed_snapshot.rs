@@ -55,7 +55,7 @@ fn lose_a_change(pipeline: &mut Pipeline, balance: u32) -> Result<()> {
 #[test]
 fn a_kill_at_80_percent_repeats_at_most_the_chunks_in_flight() -> Result<()> {
     let (rows, chunk, threads) = (5000, 100, 4);
-    for (exactly_once, most_repeats) in [(false, chunk * threads), (true, 0)] {
+    for (exactly_once, most_repeats) in [(false, 3 * chunk * threads), (true, 0)] {
         let mut pipeline = chunked(rows, chunk, threads)?;
         pipeline.worker.0.remove("offset.flush.interval.ms");
         if exactly_once {
@@ -82,9 +82,12 @@ fn a_kill_at_80_percent_repeats_at_most_the_chunks_in_flight() -> Result<()> {
         assert_eq!(BTreeSet::from_iter(&ids).len(), rows as usize);
         let repeats = ids.len() as u32 - rows;
         assert!(repeats <= most_repeats, "{repeats} rows came twice");
-        // The ten that were left, those in flight, and an empty one at the end.
+        // The ten that were left, those whose progress was on its way, and an empty one at the end.
         let reads = executions(&mut pipeline, CHUNK)?;
-        assert!(reads <= 11 + i64::from(threads), "{reads} chunks were read");
+        assert!(
+            reads <= 11 + 3 * i64::from(threads),
+            "{reads} chunks were read"
+        );
         assert_topic_equals_accounts(&mut pipeline)?;
         assert_eq!(accounts_record(&pipeline)?.1["snapshot_of"], Json::Null);
     }

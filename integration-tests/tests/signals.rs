@@ -1,6 +1,7 @@
-//! Signals, their channels and notifications. `incremental` has the snapshots' hard cases,
-//! and `troubles` what a lagging Capture, a bad request or a hindered table does to both kinds.
+//! Signals, their channels and notifications. `incremental` has the snapshots' hard cases, `in_flight`
+//! their reading ahead of Capture, and `troubles` what a lagging Capture, a bad request or a hindered table does to both kinds.
 
+mod in_flight;
 mod incremental;
 mod troubles;
 

@@ -31,13 +31,45 @@ impl Connection {
         Ok(integer(rows.row(0), 0).unwrap_or_default().unsigned_abs())
     }
 
+    /// Counts the first `most` rows of each table, in one statement and without row locks.
+    pub fn count_first_rows(&mut self, ids: &[&TableId], most: usize) -> Result<Vec<u64>> {
+        let counts = ids.iter().map(|id| {
+            let table = qualified(id);
+            format!("(SELECT COUNT(*) FROM (SELECT 1 AS N FROM {table} FETCH FIRST {most} ROWS ONLY) AS A)")
+        });
+        let (counts, isolation) = (
+            Vec::from_iter(counts).join(", "),
+            Isolation::UncommittedRead,
+        );
+        let sql = format!("SELECT {counts} FROM SYSIBM.SYSDUMMY1 {isolation}");
+        let rows = self.query(&sql, &[])?;
+        let count = |at| integer(rows.row(0), at).unwrap_or_default().unsigned_abs();
+        Ok((0..ids.len()).map(count).collect())
+    }
+
     /// Takes the intent lock of a reader, which holds up DDL but no writer, until the next commit.
-    pub fn lock_definition(&mut self, id: &TableId) -> Result<()> {
-        let (table, isolation) = (qualified(id), Isolation::ReadStability);
-        self.query(
-            &format!("SELECT 1 FROM {table} WHERE 0 = 1 {isolation}"),
-            &[],
-        )
-        .map(drop)
+    /// For at most [`Self::MOST_SUBQUERIES`] tables.
+    pub fn lock_definitions<'a>(
+        &mut self,
+        ids: impl IntoIterator<Item = &'a TableId>,
+    ) -> Result<()> {
+        let query = |id| format!("SELECT 1 FROM {} WHERE 0 = 1", qualified(id));
+        self.run_as_subqueries(ids.into_iter().map(query), Isolation::ReadStability)
+    }
+
+    /// A statement on z/OS may be limited to 225 tables.
+    pub const MOST_SUBQUERIES: usize = 200;
+
+    /// One statement for queries of one column that find no row.
+    pub(crate) fn run_as_subqueries(
+        &mut self,
+        queries: impl Iterator<Item = String>,
+        isolation: Isolation,
+    ) -> Result<()> {
+        let sql = match &Vec::from_iter(queries)[..] {
+            [only] => only.clone(),
+            all => format!("SELECT ({}) FROM SYSIBM.SYSDUMMY1", all.join("), (")),
+        };
+        self.query(&format!("{sql} {isolation}"), &[]).map(drop)
     }
 }

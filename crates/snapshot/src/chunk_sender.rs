@@ -21,7 +21,7 @@ pub(crate) struct ChunkSender<'a, H> {
     closing: Vec<Scan<'a>>,
     names: String,
     tables_done: usize,
-    /// The most rows that a crash may make us send again: a chunk for each thread.
+    /// The most rows between two stores: a chunk for each thread.
     most_unstored: usize,
     /// The rows sent since the last store, and when the first of them was.
     unstored: Option<(usize, Instant)>,

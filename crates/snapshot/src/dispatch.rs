@@ -165,8 +165,9 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             Outcome::Cut { boundaries, end } => scan.cut(segment, boundaries, end),
             Outcome::TooBig { rows, bytes } => {
                 scan.note_row_size(rows, bytes);
-                if let Step::Read { spacing } = segment.step {
-                    scan.pending.refine(segment.id, spacing);
+                match segment.step {
+                    Step::Read { spacing } => scan.pending.refine(segment.id, spacing),
+                    _ => scan.pending.set(segment.id, Step::Prepare),
                 }
             }
             Outcome::Part(batch) => {
@@ -176,8 +177,7 @@ impl<'a, H: Host> Dispatcher<'a, H> {
             Outcome::Read(batch) => {
                 scan.note_row_size(batch.len(), batch.byte_size());
                 scan.pending.set(segment.id, Step::Deliver);
-                // The thread reads on while these rows wait for room.
-                self.assign();
+                // The thread gets its next job after this, so no chunk is filled while one waits.
                 self.pass_on(at, batch, Some(segment.id))?;
             }
             Outcome::Failed(error) => self.failed(at, job, error)?,

@@ -7,7 +7,7 @@ use db2stream_model::Backoff;
 
 /// The chunks that the threads fill share this much memory.
 const SHARED_BYTES: usize = 16 << 20;
-const MOST_CHUNK_BYTES: usize = 4 << 20;
+const MOST_CHUNK_BYTES: usize = 2 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Limits {

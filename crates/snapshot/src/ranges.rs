@@ -5,6 +5,8 @@ use db2stream_model::{Key, KeyRange};
 /// What a range needs next.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Step {
+    /// Read the whole table as one chunk, since it had few rows a while ago.
+    ReadSmall,
     /// Find the table's key and size.
     Prepare,
     /// Find boundaries, this many rows apart at most.

@@ -46,10 +46,14 @@ pub(crate) struct Chunk {
 
 impl<'a> Scan<'a> {
     pub(crate) fn new(index: usize, table: &'a SnapshotTable, limits: Limits) -> Self {
+        let step = match table.is_small {
+            true => Step::ReadSmall,
+            false => Step::Prepare,
+        };
         Self {
             index,
             table,
-            pending: PendingRanges::new(vec![KeyRange::default()], Step::Prepare),
+            pending: PendingRanges::new(vec![KeyRange::default()], step),
             held: None,
             rows: 0,
             display: ProgressDisplay::new(&table.source.table.id),

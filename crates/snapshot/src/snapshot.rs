@@ -1,6 +1,7 @@
 //! Which tables a snapshot reads, and in what order.
 
 use std::cmp::Reverse;
+use std::time::Duration;
 
 use db2stream_config::{ConnectorSettings, RowCountOrder, SnapshotIsolation, SnapshotSettings};
 use db2stream_db2::{Connection, SourceTable};
@@ -11,6 +12,14 @@ use db2stream_model::{
 use db2stream_state::{SnapshotShape, TableProgress};
 
 use crate::dispatch;
+use crate::limits::Limits;
+
+/// A table with fewer rows is read by one statement, with no look at its key or its statistics.
+const SMALL_TABLE_ROWS: usize = 1000;
+const TABLES_PER_COUNT: usize = 32;
+/// For fewer tables, the counting would save less than its connection costs.
+const LEAST_TABLES_TO_COUNT: usize = 8;
+const COUNT_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The connector, as a snapshot that is being read needs it. All calls come from the caller's thread.
 pub trait Host {
@@ -22,7 +31,7 @@ pub trait Host {
         progress: TableProgress,
     ) -> Result<()>;
 
-    /// Has what was delivered so far made durable before anything more is sent.
+    /// Has the progress so far stored as soon as Kafka has its rows. The reading goes on meanwhile.
     fn store(&mut self) -> Result<()>;
 
     fn notify(&mut self, notice: SnapshotNotice) -> Result<()>;
@@ -58,6 +67,7 @@ pub(crate) struct SnapshotTable {
     pub may_fail: bool,
     pub earlier: Option<TableProgress>,
     pub size: Option<u64>,
+    pub is_small: bool,
 }
 
 impl Snapshot {
@@ -112,6 +122,7 @@ impl Snapshot {
                 may_fail,
                 earlier: None,
                 size: None,
+                is_small: false,
             };
             ranked.push((
                 (settings.tables.include_order(id)?, id.to_string()),
@@ -155,10 +166,6 @@ impl Snapshot {
         self.tables.iter().map(|table| table.slot)
     }
 
-    pub fn contains(&self, slot: usize) -> bool {
-        self.tables.iter().any(|table| table.slot == slot)
-    }
-
     /// Whether [`Self::lock_definitions`] is asked for. As in Debezium, the lower levels lock nothing.
     pub fn wants_locks(settings: &SnapshotSettings) -> bool {
         use SnapshotIsolation::{Exclusive, RepeatableRead};
@@ -174,9 +181,21 @@ impl Snapshot {
         connection.set_lock_timeout(Some(self.settings.snapshot.lock_timeout))?;
         connection.set_autocommit(false)?;
         // An override may be there because the user has no right to the table itself.
-        for table in self.tables.iter().filter(|table| table.statement.is_none()) {
-            let locked = connection.lock_definition(&table.source.table.id);
-            locked.map_err(|error| table.in_context(error.of_table(&table.source.table.id)))?;
+        let tables = Vec::from_iter(self.tables.iter().filter(|table| table.statement.is_none()));
+        for lot in tables.chunks(Connection::MOST_SUBQUERIES) {
+            let ids = lot.iter().map(|table| &table.source.table.id);
+            let Err(error) = connection.lock_definitions(ids.clone()) else {
+                continue;
+            };
+            // One by one, to name the table.
+            for (table, id) in lot.iter().zip(ids) {
+                let locked = connection.lock_definitions([id]);
+                locked.map_err(|error| table.in_context(error.of_table(id)))?;
+            }
+            // A lock timeout has also ended the locks of the earlier lots.
+            if !error.is_permanent() {
+                return Err(error.context("cannot snapshot the tables"));
+            }
         }
         let value = read(connection)?;
         connection.commit()?;
@@ -206,9 +225,10 @@ impl Snapshot {
 
     /// Sends every row that is still to be sent. The rows are read on connections of their own.
     pub fn read(mut self, shutdown: &Shutdown, host: &mut impl Host) -> Result<()> {
+        self.find_small_tables(shutdown)?;
         if let Some(order) = self.settings.snapshot.row_count_order {
             let connection = &mut Connection::open(&self.settings.database, shutdown)?;
-            for table in self.tables.iter_mut().filter(|table| !table.is_done()) {
+            for table in (self.tables.iter_mut()).filter(|it| !it.is_done() && !it.is_small) {
                 table.size = match table.measure(connection, true) {
                     // Reading the table meets the error again, and knows what to do about it.
                     Err(error) if error.is_permanent() => None,
@@ -222,6 +242,36 @@ impl Snapshot {
             }
         }
         dispatch::read(&self, shutdown, host)
+    }
+
+    /// This only saves statements. Reading a table meets any error again, and knows what to do about it.
+    fn find_small_tables(&mut self, shutdown: &Shutdown) -> Result<()> {
+        let is_plain = |it: &&mut SnapshotTable| it.earlier.is_none() && it.statement.is_none();
+        let mut tables = Vec::from_iter(self.tables.iter_mut().filter(is_plain));
+        if tables.len() < LEAST_TABLES_TO_COUNT {
+            return Ok(());
+        }
+        let most = SMALL_TABLE_ROWS.min(Limits::of(&self.settings.snapshot).chunk_rows);
+        let mut connection = match Connection::open(&self.settings.database, shutdown) {
+            Err(error) if error.is_transient() => return Ok(()),
+            opened => opened?,
+        };
+        if (connection.limit_lock_waits(COUNT_LOCK_TIMEOUT)).is_err() {
+            return Ok(());
+        }
+        for lot in tables.chunks_mut(TABLES_PER_COUNT) {
+            let ids = Vec::from_iter(lot.iter().map(|it| &it.source.table.id));
+            let counts = match connection.count_first_rows(&ids, most) {
+                Ok(counts) => counts,
+                Err(error) if error.is_permanent() || error.code() == Code::Db2Busy => continue,
+                Err(_) => break,
+            };
+            for (table, count) in lot.iter_mut().zip(counts) {
+                table.is_small = count < most as u64;
+                table.size = table.is_small.then_some(count);
+            }
+        }
+        Ok(())
     }
 }
 

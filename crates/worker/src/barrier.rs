@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use db2stream_db2::replication::Bound;
 
 const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+/// A SYNCHTIME that is further ahead of Db2's clock is from before that was set back, as in autumn.
+const MOST_CLOCK_SKEW_NS: i64 = 60_000_000_000;
 
 /// A moment on Db2's clock: that of the first bound that is read after this was made.
 #[derive(Default)]
@@ -24,6 +26,33 @@ impl Barrier {
     pub(crate) fn is_passed_by(&self, bound: Bound) -> Option<bool> {
         let captured_to = bound.captured_to_ns?;
         Some(self.0.is_some_and(|moment| captured_to >= moment))
+    }
+}
+
+/// A barrier that stands in for a watermark, so that Capture must have passed it beyond doubt.
+///
+/// Capture may take SYNCHTIME from the clock a while after it last looked into the log. So the first
+/// that is past the moment does not count, and one of a later round does.
+#[derive(Default)]
+pub(crate) struct StrictBarrier {
+    barrier: Barrier,
+    first_past_ns: Option<i64>,
+}
+
+impl StrictBarrier {
+    /// Takes a bound that has just been read.
+    pub(crate) fn note_bound(&mut self, bound: Bound) {
+        self.barrier.note_bound(bound);
+    }
+
+    /// Takes a bound up to which all changes have been sent. Without a SYNCHTIME it is never passed.
+    pub(crate) fn is_passed_by(&mut self, bound: Bound) -> bool {
+        let latest = bound.read_at_ns.saturating_add(MOST_CLOCK_SKEW_NS);
+        let is_past = self.barrier.is_passed_by(bound) == Some(true);
+        (bound
+            .captured_to_ns
+            .filter(|time| is_past && *time <= latest))
+        .is_some_and(|time| time > *self.first_past_ns.get_or_insert(time))
     }
 }
 
@@ -64,5 +93,31 @@ impl<K: Ord> Barriers<K> {
     pub(crate) fn longest_pause(&self) -> Duration {
         let waited = self.0.values().map(|(_, since)| since.elapsed()).min();
         waited.unwrap_or(Duration::MAX).max(SHORTEST_WAIT)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use db2stream_model::Lsn;
+
+    use super::*;
+
+    #[test]
+    fn a_strict_barrier_needs_two_rounds_of_capture_after_its_moment() {
+        let mut barrier = StrictBarrier::default();
+        let mut is_passed = |read_at: i64, synchtime: Option<i64>| {
+            let bound = Bound {
+                commit: Lsn::ZERO,
+                utc_offset_ns: 0,
+                read_at_ns: read_at * 1_000_000_000,
+                max_skew_ns: 0,
+                captured_to_ns: synchtime.map(|it| it * 1_000_000_000),
+            };
+            barrier.note_bound(bound);
+            barrier.is_passed_by(bound)
+        };
+        let synchtimes = [Some(3690), Some(3695), None, Some(99), Some(101), Some(101)];
+        assert!(!(100..).zip(synchtimes).any(|(at, it)| is_passed(at, it)));
+        assert!(is_passed(106, Some(106)));
     }
 }

@@ -6,7 +6,9 @@ use super::*;
 
 const STRATEGY: &str = "incremental.snapshot.watermarking.strategy";
 
-fn reads(ids: impl IntoIterator<Item = u32>) -> Vec<String> {
+pub(super) const CHUNK: &str = "SELECT \"ID\", \"BALANCE\" FROM%ORDER BY%";
+
+pub(super) fn reads(ids: impl IntoIterator<Item = u32>) -> Vec<String> {
     ids.into_iter().map(|id| format!("r{id}")).collect()
 }
 
@@ -172,12 +174,13 @@ fn a_chunk_is_read_again_after_a_kill_and_a_new_connection() -> Result<()> {
     pipeline.connector.set(wait, 10);
     let mut connector = pipeline.start()?;
     hold_first_chunk(&mut pipeline, &mut connector)?;
+    wait_for_watermarks(&mut pipeline, &mut connector, 6)?;
     connector.kill()?;
     pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = 1 WHERE ID = 1")?;
     let mut connector = pipeline.start()?;
-    wait_for_watermarks(&mut pipeline, &mut connector, 4)?;
+    wait_for_watermarks(&mut pipeline, &mut connector, 12)?;
     pipeline.execute("CALL SIM.FAIL('%IBMSNAP_REGISTER%', 1, -904, '57011')")?;
-    wait_for_watermarks(&mut pipeline, &mut connector, 6)?;
+    wait_for_watermarks(&mut pipeline, &mut connector, 18)?;
     pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 3")?;
     pipeline.execute("CALL SIM.START_CAPTURE()")?;
     pipeline.drain(&mut connector)?;
@@ -228,12 +231,15 @@ fn under_exactly_once_a_kill_repeats_no_row() -> Result<()> {
         .set("exactly.once.source.support", "enabled");
     let mut connector = pipeline.start()?;
     pipeline.execute("CALL SIM.CAPTURE_LAG(300)")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 20, 100)"))?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 1, 600000)"))?;
     insert_signal(&mut pipeline, "load", "execute-snapshot", accounts())?;
     connector.wait_for("some chunks", |_| Ok(story(&pipeline)?.get(3).map(drop)))?;
     pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
     connector.kill()?;
     assert!(story(&pipeline)?.len() < 60);
 
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
     pipeline.execute("CALL SIM.CAPTURE_LAG(0)")?;
     pipeline.execute("CALL SIM.START_CAPTURE()")?;
     pipeline.run_to_end()?;

@@ -15,14 +15,19 @@ pub(super) fn signals(
 ) -> SignalSettings {
     let reader = &mut sources.connector;
     if purpose == Purpose::Tail {
-        for keys in ["signal.", "incremental.snapshot."] {
+        for keys in ["signal.", "incremental.snapshot.", "read.only"] {
             reader.no_effect_under(keys, "`tail` acts on no signal");
         }
         return SignalSettings::default();
     }
     let key = "signal.enabled.channels";
     let channels = channels(reader, key, &["source", "kafka", "file"]);
-    let watermarking = reader.choice("incremental.snapshot.watermarking.strategy", &variants());
+    let is_read_only = reader.boolean("read.only").unwrap_or_default();
+    let strategy = "incremental.snapshot.watermarking.strategy";
+    let watermarking = reader.choice(strategy, &variants());
+    if is_read_only {
+        reader.no_effect(strategy, "`read.only` writes no watermarks");
+    }
     let chunk_size = reader.number("incremental.snapshot.chunk.size", 1..=i32::MAX as usize);
     let poll_interval = reader.millis("signal.poll.interval.ms", 1);
     let file = if channels.contains(&"file") {
@@ -46,6 +51,7 @@ pub(super) fn signals(
         poll_interval: poll_interval.unwrap_or_default(),
         chunk_size: chunk_size.unwrap_or(1),
         watermarking: watermarking.unwrap_or_default(),
+        is_read_only,
     }
 }
 

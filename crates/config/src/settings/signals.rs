@@ -15,6 +15,8 @@ pub struct SignalSettings {
     /// `incremental.snapshot.chunk.size`.
     pub chunk_size: usize,
     pub watermarking: Watermarking,
+    /// `read.only`: no watermark is written.
+    pub is_read_only: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -1,11 +1,14 @@
 //! A table read chunk by chunk while changes keep flowing.
 //!
-//! The caller reads a [`Chunk`], then commits a watermark, and shows the chunk's [`Window`] every
-//! change of the table until that watermark has come through Capture. Whatever the chunk saw was
-//! committed before the watermark, so by then each of its rows is either current or superseded.
+//! The caller reads chunks by a [`ChunkPlan`], puts their rows into [`HeldRows`], and shows that every
+//! change of the table. Once Capture has passed the moment of a read, all that the read saw has come
+//! through as well, so each of its rows is either current or superseded. The reading goes on meanwhile.
 
+mod held;
 mod plan;
+mod spill;
 mod window;
 
-pub use plan::{Chunk, ChunkPlan};
+pub use held::HeldRows;
+pub use plan::{ChunkEnd, ChunkPlan};
 pub use window::Window;

@@ -1,4 +1,4 @@
-//! The order in which a table is read, and reading the next chunk in it.
+//! The order in which a table is read, and reading the next chunks in it.
 
 use std::ops::ControlFlow;
 
@@ -9,8 +9,13 @@ use db2stream_state::{RequestedTable, ScanProgress};
 
 use crate::privacy::public_columns;
 
-/// A chunk ends here however few rows it has.
-const CHUNK_BYTES: usize = 8 << 20;
+/// A read ends here however few rows it has.
+const MOST_READ_BYTES: usize = 4 << 20;
+/// One read of a big table takes as many chunks as fit into this, which saves statements.
+const USUAL_READ_BYTES: usize = 2 << 20;
+const MOST_CHUNKS_PER_READ: usize = 8;
+/// A table counts as big once this many rows are read.
+const BIG_TABLE_ROWS: u64 = 4096;
 /// Rows that the order cannot tell apart go in one chunk, which may grow to this.
 const TIED_BYTES: usize = 64 << 20;
 
@@ -21,16 +26,25 @@ pub struct ChunkPlan {
     filter: Option<String>,
     /// Selects the rows with a NULL in the key, if there can be any. They go last.
     null_filter: Option<String>,
+    chunks_per_read: usize,
 }
 
-pub struct Chunk {
-    pub rows: Rows,
+pub struct ChunkEnd {
+    /// How many of the rows that were read are in this chunk.
+    pub length: usize,
     /// The table's rows up to and with this chunk.
     pub scanned: u64,
     /// The key at which the table ends, in its stored spelling.
     pub highest: Option<String>,
     /// Where the next chunk begins; `None` after the last.
     pub next: Option<ScanProgress>,
+}
+
+impl ChunkEnd {
+    /// Whether the table has turned out to be worth more than a chunk at a time.
+    pub fn is_in_big_table(&self) -> bool {
+        self.scanned >= BIG_TABLE_ROWS
+    }
 }
 
 impl ChunkPlan {
@@ -69,16 +83,18 @@ impl ChunkPlan {
                 .or_else(|| request.filter.clone()),
             null_filter: has_null.map(and_condition),
             order,
+            chunks_per_read: 1,
         }))
     }
 
-    /// Reads what follows `progress`. Progress in another order is of no use, so the table starts over.
+    /// Reads one or more chunks of `size` rows that follow `progress`. Progress in another order is
+    /// of no use, so the table starts over.
     pub fn read(
-        &self,
+        &mut self,
         connection: &mut Connection,
         progress: Option<&ScanProgress>,
         size: usize,
-    ) -> Result<Chunk> {
+    ) -> Result<(Rows, Vec<ChunkEnd>)> {
         let order = self.order.sort_keys();
         let progress = progress.filter(|progress| progress.order == order);
         let range = match progress {
@@ -91,14 +107,17 @@ impl ChunkPlan {
                 up_to: self.order.end(connection, self.filter.as_deref())?,
             },
         };
-        let mut rows = Rows::default();
-        let selection = selection(&range, &self.filter, Some(size));
-        let is_cut = self.fill(connection, &selection, CHUNK_BYTES, &mut rows)?;
+        let (mut rows, limit) = (Rows::default(), size * self.chunks_per_read);
+        let selection = selection(&range, &self.filter, Some(limit));
+        let is_cut = self.fill(connection, &selection, MOST_READ_BYTES, &mut rows)?;
         let mut last = None;
-        if is_cut || rows.len() == size {
+        if is_cut || rows.len() == limit {
             let end = self.end_chunk(connection, &range, &mut rows)?;
             last = Some(end).filter(|end| Some(end) != range.up_to.as_ref());
         }
+        let inner = (size..rows.len()).step_by(size).filter(|_| self.is_unique);
+        let key_before = |at: usize| Key::of(rows.row(at - 1), self.order.columns());
+        let inner = Vec::from_iter(inner.filter_map(|at| Some((at, Some(key_before(at)?)))));
         if last.is_none() && self.null_filter.is_some() {
             self.read_ties(
                 connection,
@@ -107,20 +126,28 @@ impl ChunkPlan {
                 &mut rows,
             )?;
         }
-        let scanned = progress.map_or(0, |progress| progress.rows) + rows.len() as u64;
-        let highest = range.up_to.as_ref().map(Key::to_string);
-        let next = last.map(|last| ScanProgress {
-            order,
-            last: last.to_string(),
-            highest: highest.clone(),
-            rows: scanned,
-        });
-        Ok(Chunk {
-            rows,
-            scanned,
-            highest,
-            next,
-        })
+        let (highest, mut start) = (range.up_to.as_ref().map(Key::to_string), 0);
+        let ends = inner.into_iter().chain([(rows.len(), last)]);
+        let ends = Vec::from_iter(ends.map(|(at, last)| {
+            let scanned = progress.map_or(0, |progress| progress.rows) + at as u64;
+            ChunkEnd {
+                length: at - std::mem::replace(&mut start, at),
+                scanned,
+                highest: highest.clone(),
+                next: last.map(|last| ScanProgress {
+                    order: order.clone(),
+                    last: last.to_string(),
+                    highest: highest.clone(),
+                    rows: scanned,
+                }),
+            }
+        }));
+        if self.is_unique && ends.last().is_some_and(ChunkEnd::is_in_big_table) {
+            let row_bytes = rows.byte_size().div_ceil(rows.len().max(1)).max(1);
+            let fitting = USUAL_READ_BYTES / row_bytes / size;
+            self.chunks_per_read = fitting.clamp(1, MOST_CHUNKS_PER_READ);
+        }
+        Ok((rows, ends))
     }
 
     /// Makes the rows end with all that have one key, and returns that key.

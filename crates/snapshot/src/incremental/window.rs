@@ -1,35 +1,42 @@
-//! A chunk's rows while they wait for their watermark.
+//! The rows of one read, what later changes do to them, and the compact form in which they wait.
 
 use std::collections::HashMap;
 
 use db2stream_db2::SourceTable;
-use db2stream_model::{Operation, Row, Rows, Targets};
+use db2stream_model::{ChangeBatch, Operation, Row, Rows, Targets};
 
-pub struct Window {
-    rows: Rows,
-    /// The number of the table's columns. The rows of a filtered table can have a cell more.
-    width: usize,
-    states: Vec<RowState>,
+/// In the compact form, a cell's length is one byte, or this and then a whole `usize`.
+const LONG_CELL: u8 = u8::MAX;
+
+/// How a table's changes are matched with its rows.
+pub(super) struct Matching {
+    /// The number of the table's columns.
+    pub width: usize,
     /// The columns that say which row a change is about.
     identity: Vec<usize>,
     /// The columns that tell rows of one identity apart.
     image: Vec<usize>,
-    by_identity: HashMap<Vec<u8>, Vec<usize>>,
-    key: Vec<u8>,
     keeps_changed_rows: bool,
 }
 
-struct RowState {
-    /// Those that are still to get the row.
-    targets: Targets,
-    /// The values that go out in place of the chunk's.
-    newer: Option<Rows>,
+#[derive(Default)]
+pub struct Window {
+    /// Those that were read, and then newer values for some of them.
+    rows: Rows,
+    states: Vec<RowState>,
 }
 
-impl Window {
-    /// With `keeps_changed_rows`, for settings under which a change may get no record of its own, a
-    /// changed row goes out with its new values in place of being left out.
-    pub fn new(source: &SourceTable, rows: Rows, keeps_changed_rows: bool) -> Self {
+struct RowState {
+    /// Where its values are.
+    index: usize,
+    /// Those that are still to get the row.
+    targets: Targets,
+    /// Whether the values are those of a change.
+    is_changed: bool,
+}
+
+impl Matching {
+    pub(super) fn new(source: &SourceTable, keeps_changed_rows: bool) -> Self {
         let table = &source.table;
         let image: Vec<usize> = (source.read_columns.iter().copied())
             .filter(|&column| !table.columns[column].data_type.is_large_object())
@@ -40,174 +47,140 @@ impl Window {
             .find(|key| !key.is_empty())
             .unwrap_or(&image)
             .clone();
-        let mut by_identity = HashMap::<_, Vec<_>>::with_capacity(rows.len());
-        for (index, row) in rows.iter().enumerate() {
-            let mut key = Vec::new();
-            spell(row, &identity, &mut key);
-            by_identity.entry(key).or_default().push(index);
-        }
-        let state = |row| RowState {
-            targets: source.targets_of(row).1,
-            newer: None,
-        };
         Self {
             width: table.columns.len(),
-            states: rows.iter().map(state).collect(),
-            rows,
             identity,
             image,
-            by_identity,
-            key: Vec::new(),
             keeps_changed_rows,
         }
     }
 
-    /// Takes every change of the table that is sent after the chunk was read. That includes those
-    /// from before the opening watermark: Db2 logs a commit a moment before readers see it.
-    pub fn observe(&mut self, operation: Operation<Row<'_>>, targets: Targets) {
-        let (gone, present) = match operation {
-            Operation::Read { after, .. } | Operation::Create { after } => (None, Some(after)),
-            Operation::Update {
-                before,
-                after,
-                old_key_taken,
-            } => (before.filter(|_| !old_key_taken), Some(after)),
-            Operation::Delete { before } => (Some(before), None),
-        };
-        if let Some(index) = gone.and_then(|row| self.find(row)) {
-            let state = &mut self.states[index];
-            state.targets = state.targets & !targets;
+    /// Spells the row's identity into `key`.
+    pub(super) fn identify<'k>(&self, row: Row<'_>, key: &'k mut Vec<u8>) -> &'k [u8] {
+        key.clear();
+        (self.identity.iter()).for_each(|&column| pack_cell(row.raw(column), key));
+        key
+    }
+
+    pub(super) fn pack(&self, row: Row<'_>, targets: Targets, is_changed: bool, out: &mut Vec<u8>) {
+        out.extend(targets.0.to_le_bytes());
+        out.push(is_changed.into());
+        (0..self.width).for_each(|column| pack_cell(row.raw(column), out));
+    }
+}
+
+/// The row that a change takes away, and the one that it leaves.
+pub(super) fn images(operation: Operation<Row<'_>>) -> [Option<Row<'_>>; 2] {
+    match operation {
+        Operation::Read { after, .. } | Operation::Create { after } => [None, Some(after)],
+        Operation::Update {
+            before,
+            after,
+            old_key_taken,
+        } => [before.filter(|_| !old_key_taken), Some(after)],
+        Operation::Delete { before } => [Some(before), None],
+    }
+}
+
+impl Window {
+    /// `None` unless the bytes are whole rows from [`Matching::pack`].
+    pub(super) fn unpack(matching: &Matching, mut bytes: &[u8]) -> Option<Self> {
+        let mut window = Self::default();
+        while !bytes.is_empty() {
+            let targets = Targets(u32::from_le_bytes(*bytes.split_off(..4)?.first_chunk()?));
+            let is_changed = *bytes.split_off_first()? != 0;
+            for _ in 0..matching.width {
+                let length = match *bytes.split_off_first()? {
+                    LONG_CELL => {
+                        usize::from_le_bytes(*bytes.split_off(..size_of::<usize>())?.first_chunk()?)
+                    }
+                    short => short.into(),
+                };
+                window.rows.push_raw(bytes.split_off(..length)?);
+            }
+            window.states.push(RowState {
+                index: window.rows.finish_row(),
+                targets,
+                is_changed,
+            });
         }
-        if let Some((index, row)) = present.and_then(|row| Some((self.find(row)?, row))) {
+        Some(window)
+    }
+
+    pub(super) fn pack(&self, matching: &Matching) -> Vec<u8> {
+        let mut bytes = Vec::with_capacity(self.rows.byte_size());
+        for state in &self.states {
+            let row = self.rows.row(state.index);
+            matching.pack(row, state.targets, state.is_changed, &mut bytes);
+        }
+        bytes
+    }
+
+    /// Takes changes that were sent after the rows were read. That includes those from before an
+    /// opening watermark: Db2 logs a commit a moment before readers see it.
+    pub(super) fn apply(&mut self, matching: &Matching, changes: &ChangeBatch) {
+        if changes.is_empty() {
+            return;
+        }
+        // Only the identities that have changed are indexed, which are mostly few.
+        let (mut places, mut key) = (HashMap::<_, Vec<usize>>::new(), Vec::new());
+        for row in (changes.iter()).flat_map(|it| images(it.operation).into_iter().flatten()) {
+            places.insert(matching.identify(row, &mut key).to_vec(), Vec::new());
+        }
+        for (place, state) in self.states.iter().enumerate() {
+            let identity = matching.identify(self.rows.row(state.index), &mut key);
+            places
+                .get_mut(identity)
+                .into_iter()
+                .for_each(|it| it.push(place));
+        }
+        let mut find = |window: &Self, row: Row<'_>| match places
+            .get(matching.identify(row, &mut key))?
+            .as_slice()
+        {
+            [only] => Some(*only),
+            several => several.iter().copied().find(|&place| {
+                let state = &window.states[place];
+                !state.targets.is_empty()
+                    && !state.is_changed
+                    && window.rows.row(state.index).agrees(row, &matching.image)
+            }),
+        };
+        for change in changes.iter() {
+            let [gone, present] = images(change.operation);
+            if let Some(place) = gone.and_then(|row| find(self, row)) {
+                let state = &mut self.states[place];
+                state.targets = state.targets & !change.targets;
+            }
+            let Some((place, row)) = present.and_then(|row| Some((find(self, row)?, row))) else {
+                continue;
+            };
             // One update can come as several changes, and a target that the row leaves gets a delete.
-            let state = &mut self.states[index];
-            if self.keeps_changed_rows {
-                let newer = state.newer.get_or_insert_default();
-                if newer.is_empty() {
-                    state.targets = Targets::NONE;
-                }
-                newer.clear();
-                newer.push_row(row);
-                state.targets = state.targets | targets;
-            } else {
+            let state = &mut self.states[place];
+            if !std::mem::replace(&mut state.is_changed, true) {
                 state.targets = Targets::NONE;
+            }
+            if matching.keeps_changed_rows {
+                state.index = self.rows.push_row(row.cells(0, matching.width));
+                state.targets = state.targets | change.targets;
             }
         }
     }
 
-    /// The rows to send, in the chunk's order, and for whom.
+    /// Each row that was read, in order, and the targets that are still to get it.
     pub fn rows(&self) -> impl Iterator<Item = (Row<'_>, Targets)> {
-        let rows = self.rows.iter().zip(&self.states);
-        rows.filter(|(_, state)| !state.targets.is_empty())
-            .map(|(row, state)| {
-                let row = state.newer.as_ref().map_or(row, |newer| newer.row(0));
-                (row.cells(0, self.width), state.targets)
-            })
-    }
-
-    fn find(&mut self, row: Row<'_>) -> Option<usize> {
-        spell(row, &self.identity, &mut self.key);
-        match self.by_identity.get(&self.key)?.as_slice() {
-            [only] => Some(*only),
-            several => several.iter().copied().find(|&index| {
-                let RowState { targets, newer } = &self.states[index];
-                !targets.is_empty()
-                    && newer.is_none()
-                    && self.rows.row(index).agrees(row, &self.image)
-            }),
-        }
+        (self.states.iter()).map(|state| (self.rows.row(state.index), state.targets))
     }
 }
 
-fn spell(row: Row<'_>, columns: &[usize], key: &mut Vec<u8>) {
-    key.clear();
-    for cell in columns.iter().map(|&column| row.raw(column)) {
-        key.extend(cell.len().to_le_bytes());
-        key.extend(cell);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use db2stream_model::{Column, DataType, Table, TableId, Value};
-
-    use super::*;
-
-    type Pair = [i64; 2];
-
-    fn rows(pairs: &[Pair]) -> Rows {
-        let mut rows = Rows::default();
-        for pair in pairs {
-            rows.push_values(pair.map(Value::Integer));
+#[inline]
+fn pack_cell(cell: &[u8], out: &mut Vec<u8>) {
+    match u8::try_from(cell.len()) {
+        Ok(short) if short != LONG_CELL => out.push(short),
+        _ => {
+            out.push(LONG_CELL);
+            out.extend(cell.len().to_le_bytes());
         }
-        rows
     }
-
-    fn window(key: &[usize], record_key: &[usize], pairs: &[Pair], keeps: bool) -> Window {
-        let columns = ["A", "B"].map(|name| Column::new(name, DataType::Integer, false));
-        let source = SourceTable {
-            table: Table::new(TableId::new("S", "T"), columns.into(), key.into()),
-            record_key: record_key.into(),
-            read_columns: vec![0, 1],
-            row_filter: Default::default(),
-            reselected: Vec::new(),
-        };
-        Window::new(&source, rows(pairs), keeps)
-    }
-
-    fn update(window: &mut Window, before: Pair, after: Pair, old_key_taken: bool) {
-        let images = rows(&[before, after]);
-        window.observe(
-            Operation::Update {
-                before: Some(images.row(0)),
-                after: images.row(1),
-                old_key_taken,
-            },
-            Targets::ALL,
-        );
-    }
-
-    fn delete(window: &mut Window, before: Pair) {
-        let image = rows(&[before]);
-        let before = image.row(0);
-        window.observe(Operation::Delete { before }, Targets::ALL);
-    }
-
-    fn assert_sends(window: &Window, expected: &[Pair]) {
-        let text = |row: Row<'_>| format!("{row:?}");
-        assert_eq!(
-            Vec::from_iter(window.rows().map(|(row, _)| text(row))),
-            Vec::from_iter(rows(expected).iter().map(text))
-        );
-    }
-
-    #[test]
-    fn updates_deletes_and_both_keys_of_a_key_change_supersede() {
-        let chunk = [[1, 0], [2, 0], [3, 0], [4, 0], [5, 0]];
-        let mut window = window(&[0], &[0], &chunk, false);
-        update(&mut window, [1, 0], [1, 9], false);
-        delete(&mut window, [2, 0]);
-        update(&mut window, [3, 0], [4, 7], false);
-        assert_sends(&window, &[[5, 0]]);
-    }
-
-    #[test]
-    fn changes_that_get_no_record_leave_the_newest_rows_also_through_a_key_shift() {
-        let mut window = window(&[0], &[0], &[[1, 10], [2, 20], [3, 30]], true);
-        update(&mut window, [1, 10], [2, 10], false);
-        update(&mut window, [2, 20], [9, 20], true);
-        update(&mut window, [3, 30], [3, 31], false);
-        assert_sends(&window, &[[2, 10], [3, 31]]);
-    }
-
-    #[test]
-    fn rows_that_share_a_record_key_do_not_supersede_each_other() {
-        let mut keyed = window(&[0], &[1], &[[1, 7], [2, 7]], false);
-        delete(&mut keyed, [1, 7]);
-        assert_sends(&keyed, &[[2, 7]]);
-
-        let mut keyless = window(&[], &[], &[[1, 7], [1, 7], [1, 8]], false);
-        delete(&mut keyless, [1, 7]);
-        assert_sends(&keyless, &[[1, 7], [1, 8]]);
-    }
+    out.extend_from_slice(cell);
 }

@@ -75,8 +75,9 @@ impl Reader {
             (self.out.channel).send(Message::Announce(snapshot.announcements(reads_rows)))?;
         }
         // Debezium announces the tables that a snapshot leaves out when streaming begins.
+        let included = BTreeSet::from_iter(snapshot.slots());
         let others = (self.tables.iter())
-            .filter(|it| it.registration.is_some() && !snapshot.contains(it.slot))
+            .filter(|it| it.registration.is_some() && !included.contains(&it.slot))
             .map(|it| (it.slot, SchemaChangeKind::Create));
         let others = self.schema_changes(others);
         if reads_rows {
@@ -189,7 +190,7 @@ impl Reader {
         let mut snapshot = Snapshot::of_all(&self.settings, source, position.commit())?;
         tracing::info!("Taking a snapshot of {id} in the background. Its changes wait meanwhile.");
         self.out.state.apply(id, Event::Held(position));
-        self.signals.drop_chunk();
+        self.signals.drop_chunks_of(slot);
         self.resume(&mut snapshot);
         self.out
             .send(&mut ChangeBatch::default(), vec![SnapshotNotice::started()])?;
@@ -229,7 +230,7 @@ impl Reader {
     /// Takes the blocking snapshots that are due. One that meets uncommitted DDL begins again after it.
     pub(super) fn take_blocking_snapshots(&mut self, connection: &mut Connection) -> Result<()> {
         while let Some(tables) = self.signals.next_blocking(|slot| self.is_locked(slot)) {
-            self.signals.drop_chunk();
+            self.signals.drop_chunks();
             if self.try_blocking_snapshot(connection, &tables)? == Progress::Locked {
                 return self.out.notify(SnapshotNotice::aborted());
             }
@@ -309,11 +310,17 @@ impl Reader {
                         (self.unlogged).observe_rows(&rows, entry, &mut self.out.state);
                         (self.out.state).apply(entry.id(), Event::SnapshotAdvanced(progress));
                     }
-                    self.out.send(&mut rows, Vec::new())?;
+                    // Each checkpoint costs a copy of all records, so empty tables share the next.
+                    if !rows.is_empty() {
+                        self.out.send(&mut rows, Vec::new())?;
+                    }
                     drop(snapshot.spares.send(rows));
                 }
                 Report::Store if snapshot.slots.is_empty() => {}
-                Report::Store => self.out.store()?,
+                Report::Store => {
+                    self.out.save()?;
+                    self.out.channel.send(Message::StoreSoon)?;
+                }
                 Report::Notice(notice) => self.out.notify(notice)?,
                 Report::Busy(slot) => {
                     self.find_locks(connection)?;

@@ -1,42 +1,35 @@
-//! One step of an incremental snapshot between two polls: send the chunk whose watermark has come
-//! through, and read the next.
+//! An incremental snapshot's turn between two polls: send the chunks that Capture has passed, and
+//! read a further window of them.
 
+use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use db2stream_capture::CapturedTables;
-use db2stream_db2::replication::Bound;
 use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{
-    Backoff, Change, ChangeBatch, Code, Error, Key, Lsn, Operation, Result, ScanStatus,
-    SnapshotMarker, SnapshotNotice, Table, Value, decimal_text, now_ns,
+    Backoff, Change, Code, Error, Key, Operation, Result, ScanStatus, SnapshotMarker,
+    SnapshotNotice, Table, TableId, Value, decimal_text,
 };
 use db2stream_snapshot::backoff_while_busy;
-use db2stream_snapshot::incremental::{ChunkPlan, Window};
-use db2stream_state::ScanProgress;
-use db2stream_state::{Checkpoint, TableRecord, TableState};
+use db2stream_snapshot::incremental::{ChunkEnd, ChunkPlan, HeldRows};
+use db2stream_state::{Checkpoint, TableState};
 
 use super::Signals;
+use super::reading::Reading;
 use super::watermarks::Watermarks;
-use crate::barrier::Barrier;
 use crate::checkpointer::Checkpointer;
 
-/// How long a watermark may take before the operator is told, and the time between progress lines.
+/// The time between progress lines.
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
-/// The least time between a lost watermark and the next. It doubles with each loss in a row.
-const FIRST_REWRITE: Duration = Duration::from_secs(2);
-const LONGEST_REWRITE: Duration = Duration::from_secs(300);
+/// After this, no further chunk is read or sent before the next poll.
+const TURN_TIME: Duration = Duration::from_millis(250);
+/// Chunks share a batch until it is this big.
+const BATCH_BYTES: usize = 1 << 20;
 /// All changes wait for as long as a chunk does.
 const RETRY_LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// The table whose turn it is. Dropping this loses nothing: its chunk is read again.
-pub(super) struct Reading {
-    pub slot: usize,
-    turn: u64,
-    plan: Option<ChunkPlan>,
-    open: Option<OpenChunk>,
-    last_report: Instant,
-    rewrite_after: Duration,
-}
+/// The slot and the definition of the table that takes the watermarks; `None` with `read.only`.
+type WatermarkTable<'a> = Option<(usize, &'a Table)>;
 
 /// The tries in a row in which Db2 would not let a chunk be read.
 pub(super) struct BusyWait {
@@ -51,75 +44,6 @@ impl BusyWait {
     }
 }
 
-struct OpenChunk {
-    watermarks: Watermarks,
-    signal_slot: usize,
-    /// An error also waits for the watermark, because an ALTER that caused it is seen by then.
-    content: Result<Content>,
-    /// The INTENTSEQ of the closing watermark, once it has come through.
-    closed_at: Option<Lsn>,
-    /// Just behind the closing watermark.
-    written: Barrier,
-    since: Instant,
-    is_overdue: bool,
-}
-
-struct Content {
-    window: Window,
-    time_ns: i64,
-    scanned: u64,
-    highest: Option<String>,
-    next: Option<ScanProgress>,
-}
-
-impl Reading {
-    pub(super) fn observe(&mut self, batch: &ChangeBatch) {
-        if let Some(Ok(content)) = self.open.as_mut().map(|open| &mut open.content) {
-            for change in batch.of_tables(|slot| slot == self.slot) {
-                content.window.observe(change.operation, change.targets);
-            }
-        }
-    }
-
-    pub(super) fn see_watermark(&mut self, id: &str, is_delete: bool, intent: Option<Lsn>) {
-        if let Some(open) = &mut self.open
-            && open.watermarks.is_closed_by(id, is_delete)
-        {
-            open.closed_at = intent;
-        }
-    }
-
-    pub(super) fn note_bound(&mut self, bound: Bound) {
-        self.open
-            .iter_mut()
-            .for_each(|it| it.written.note_bound(bound));
-    }
-
-    /// Drops the chunk if Capture has passed its watermark without recording it.
-    pub(super) fn note_reached(&mut self, bound: Bound) {
-        let is_lost = |open: &mut OpenChunk| {
-            open.closed_at.is_none()
-                && open.written.is_passed_by(bound) == Some(true)
-                && open.since.elapsed() >= self.rewrite_after
-        };
-        if self.open.take_if(is_lost).is_none() {
-            return;
-        }
-        if self.rewrite_after == FIRST_REWRITE {
-            tracing::warn!(
-                "Capture has passed a watermark without recording it, so the incremental snapshot reads its \
-                 chunk again. Check that Capture has been reinitialized since the signal table was registered."
-            );
-        }
-        self.rewrite_after = LONGEST_REWRITE.min(2 * self.rewrite_after);
-    }
-
-    /// For how long the chunk has been waiting for its watermark.
-    pub(super) fn waited(&self) -> Option<Duration> {
-        Some(self.open.as_ref()?.since.elapsed())
-    }
-}
-
 impl Signals {
     pub(crate) fn advance(
         &mut self,
@@ -127,23 +51,46 @@ impl Signals {
         tables: &CapturedTables,
         out: &mut Checkpointer,
     ) -> Result<()> {
+        self.has_advanced = false;
         if self.queue.progress.incremental.is_empty() || self.queue.progress.is_paused {
             self.reading = None;
             return Ok(());
         }
         let named = self.queue.name_inherited_tables(&self.names);
         named.map_err(|cause| Error::permanent(cause, "Report this with the log above it."))?;
-        let Some((signal_slot, signal_table)) = self.watermark_table(tables, &out.state) else {
-            self.reading = None;
-            return Ok(());
+        let signal_table = match self.settings.is_read_only {
+            true => None,
+            false => self.watermark_table(tables, &out.state),
         };
-        self.reading.take_if(|reading| {
-            let open = reading.open.as_ref();
-            reading.turn != self.queue.turn || open.is_some_and(|o| o.signal_slot != signal_slot)
+        let signal_slot = signal_table.map(|(slot, _)| slot);
+        self.reading.take_if(|it| {
+            let table = &tables.entries()[it.slot];
+            it.turn != self.queue.turn
+                || it.signal_slot != signal_slot
+                || table.is_dropped
+                || is_held_up(&out.state, table.id())
         });
-        self.send_closed_chunk(out.position().commit(), out)?;
+        if signal_table.is_none() && !self.settings.is_read_only {
+            return Ok(());
+        }
+        let until = Instant::now() + TURN_TIME;
+        self.send_closed_chunks(out)?;
+        self.read_ahead(connection, tables, signal_table, until, out)?;
+        while Instant::now() < until && self.send_closed_chunks(out)? {}
+        Ok(())
+    }
+
+    /// Reads one window if there is room for it, and passes over the tables that cannot be read.
+    fn read_ahead(
+        &mut self,
+        connection: &mut Connection,
+        tables: &CapturedTables,
+        signal_table: WatermarkTable<'_>,
+        until: Instant,
+        out: &mut Checkpointer,
+    ) -> Result<()> {
         while let Some((id, table)) = self.queue.current() {
-            if self.reading.as_ref().and_then(Reading::waited).is_some()
+            if self.reading.as_ref().is_some_and(|it| !it.may_read())
                 || self
                     .busy_wait
                     .as_ref()
@@ -170,26 +117,18 @@ impl Signals {
                 self.give_up(ScanStatus::UnknownSchema, &error, out)?;
                 continue;
             };
-            // Changes that wait, or that are from before a gap, would follow the chunk.
-            let is_busy = |record: &TableRecord| {
-                record.behind.is_some()
-                    || !matches!(
-                        record.state,
-                        TableState::Streaming | TableState::NotCaptured(_)
-                    )
-            };
-            if out.state.tables.get(&source.table.id).is_some_and(is_busy) {
+            if is_held_up(&out.state, &source.table.id) {
                 break;
             }
             let is_retry = self.busy_wait.is_some();
             let mut open =
-                |it: &mut _| self.open_chunk(it, (slot, source), (signal_slot, signal_table));
+                |it: &mut _| self.read_window(it, (slot, source), signal_table, until, out);
             let opened = match is_retry {
                 true => connection.with_lock_timeout(RETRY_LOCK_TIMEOUT, open),
                 false => open(connection),
             };
             match opened {
-                Ok(true) => self.busy_wait = None,
+                Ok(true) => break,
                 Ok(false) => {
                     let error = Error::permanent(
                         "it has no key",
@@ -221,113 +160,133 @@ impl Signals {
     }
 
     /// Returns false if nothing orders the table's rows.
-    fn open_chunk(
+    fn read_window(
         &mut self,
         connection: &mut Connection,
         (slot, source): (usize, &SourceTable),
-        (signal_slot, signal_table): (usize, &Table),
+        signal_table: WatermarkTable<'_>,
+        until: Instant,
+        out: &mut Checkpointer,
     ) -> Result<bool> {
-        let reading = self.reading.get_or_insert_with(|| Reading {
-            slot,
-            turn: self.queue.turn,
-            plan: None,
-            open: None,
-            last_report: Instant::now(),
-            rewrite_after: FIRST_REWRITE,
-        });
-        if let (None, Some((_, table))) = (&reading.plan, self.queue.current()) {
-            reading.plan = ChunkPlan::new(connection, &self.connector, source, table)?;
+        if let (None, Some((_, table))) = (&self.reading, self.queue.current()) {
+            let Some(plan) = ChunkPlan::new(connection, &self.connector, source, table)? else {
+                return Ok(false);
+            };
+            let held = HeldRows::new(source, self.connector.omits_changes());
+            let slots = (slot, signal_table.map(|(slot, _)| slot));
+            self.reading = Some(Reading::new(slots, self.queue.turn, plan, held));
         }
-        let Some(plan) = &reading.plan else {
-            return Ok(false);
+        let strategy = self.settings.watermarking;
+        let open = |(_, table)| Watermarks::open(connection, table, strategy);
+        let mut watermarks = signal_table.map(open).transpose()?;
+        let (mut reads, mut outcome) = (VecDeque::new(), Ok(()));
+        while let Some(reading) = self.reading.as_mut().filter(|_| outcome.is_ok()) {
+            let (stored, size) = (self.queue.progress.scan.as_ref(), self.settings.chunk_size);
+            let read = match reading.read(connection, source, stored, size) {
+                Ok(read) => read,
+                Err(error) => {
+                    outcome = Err(error);
+                    break;
+                }
+            };
+            // A small table gets a window for each chunk, as from Debezium.
+            let is_big = read.chunks.iter().flatten().any(ChunkEnd::is_in_big_table);
+            reads.push_back(read);
+            if !is_big || !reading.may_read() || Instant::now() >= until {
+                break;
+            }
+            // The sending thread works on these while the next are read.
+            outcome = self.send_closed_chunks(out).map(drop);
+        }
+        // What was read before Db2 turned a statement down is kept.
+        let closed = match (&outcome, watermarks.as_mut().zip(signal_table)) {
+            (Err(error), _) if error.code() != Code::Db2Busy => Err(error.clone()),
+            (_, Some((watermarks, (_, table)))) => watermarks.close(connection, table),
+            (_, None) => Ok(()),
         };
-        let writing = |error: Error| {
-            error.context(format!("cannot write a watermark to {}", signal_table.id))
-        };
-        let mut watermarks = Watermarks::open(connection, signal_table, self.settings.watermarking)
-            .map_err(writing)?;
-        let (time_ns, progress) = (now_ns(), self.queue.progress.scan.as_ref());
-        let content = match plan.read(connection, progress, self.settings.chunk_size) {
-            Err(error) if !error.is_permanent() => return Err(error),
-            Err(error) => Err(source.row_filter.explain(error)),
-            read => read.map(|chunk| Content {
-                window: Window::new(source, chunk.rows, self.connector.omits_changes()),
-                time_ns,
-                scanned: chunk.scanned,
-                highest: chunk.highest,
-                next: chunk.next,
-            }),
-        };
-        watermarks
-            .close(connection, signal_table)
-            .map_err(writing)?;
-        reading.open = Some(OpenChunk {
-            watermarks,
-            signal_slot,
-            content,
-            closed_at: None,
-            written: Barrier::default(),
-            since: Instant::now(),
-            is_overdue: false,
-        });
-        Ok(true)
+        match (&mut self.reading, &closed) {
+            (Some(reading), Ok(())) if !reads.is_empty() => {
+                reading.add_window(reads, watermarks);
+                (self.busy_wait, self.has_advanced) = (None, true);
+            }
+            (Some(reading), Err(_)) => reading.rewind(),
+            _ => {}
+        }
+        closed.and(outcome).map(|()| true)
     }
 
-    fn send_closed_chunk(&mut self, commit: Lsn, out: &mut Checkpointer) -> Result<()> {
+    /// Sends those of the oldest read. Returns false if Capture has not passed it.
+    fn send_closed_chunks(&mut self, out: &mut Checkpointer) -> Result<bool> {
         let (Some(reading), Some((_, table))) = (&mut self.reading, self.queue.current()) else {
-            return Ok(());
+            return Ok(false);
         };
-        let name = table.name.clone();
-        let Some(open) = reading.open.take_if(|open| open.closed_at.is_some()) else {
-            reading
-                .open
-                .iter_mut()
-                .for_each(|open| open.warn_if_overdue(&name));
-            return Ok(());
+        let Some((read, intent)) = reading.take_closed() else {
+            reading.warn_if_overdue(&table.name);
+            return Ok(false);
         };
-        reading.rewrite_after = FIRST_REWRITE;
-        let content = match open.content {
-            Ok(content) => content,
-            Err(error) => return self.give_up(ScanStatus::SqlException, &error, out),
+        self.has_advanced = true;
+        let chunks = match read.chunks {
+            Ok(chunks) => chunks,
+            Err(error) => {
+                return (self.give_up(ScanStatus::SqlException, &error, out)).map(|()| true);
+            }
         };
-        let mut batch = std::mem::take(&mut self.batch);
-        for (after, targets) in content.window.rows() {
-            let marker = SnapshotMarker::Incremental;
-            batch.push(Change {
-                targets,
-                unit_of_work: None,
-                table: reading.slot,
-                commit,
-                intent: open.closed_at,
-                time_ns: content.time_ns,
-                operation: Operation::Read { after, marker },
-            });
+        let (name, slot, window) = (table.name.clone(), reading.slot, reading.held.take()?);
+        if let Some(last) =
+            (chunks.last()).filter(|_| reading.last_report.elapsed() >= LOG_INTERVAL)
+        {
+            tracing::info!(
+                "Incremental snapshot of {name}: {} rows so far.",
+                last.scanned
+            );
+            reading.last_report = Instant::now();
         }
-        let rows = content.scanned;
-        if let Some(next) = content.next {
-            if reading.last_report.elapsed() >= LOG_INTERVAL {
-                tracing::info!("Incremental snapshot of {name}: {rows} rows so far.");
-                reading.last_report = Instant::now();
+        let (mut rows, mut batch) = (window.rows(), std::mem::take(&mut self.batch));
+        for chunk in chunks {
+            if batch.byte_size() >= BATCH_BYTES {
+                self.send(&mut batch, out)?;
             }
-            let notice = in_progress(&name, &next.last, next.highest.as_deref());
-            self.queue.notify(notice);
-            self.queue.progress.scan = Some(next);
-        } else {
-            tracing::info!("Incremental snapshot of {name} read: {rows} rows.");
-            let status = match rows {
-                0 => ScanStatus::Empty,
-                _ => ScanStatus::Succeeded,
-            };
-            if let Some(highest) = content.highest.filter(|_| rows > 0) {
-                self.queue
-                    .notify(in_progress(&name, &highest, Some(&highest)));
+            for (after, targets) in rows
+                .by_ref()
+                .take(chunk.length)
+                .filter(|it| !it.1.is_empty())
+            {
+                let marker = SnapshotMarker::Incremental;
+                batch.push(Change {
+                    targets,
+                    unit_of_work: None,
+                    table: slot,
+                    commit: out.position().commit(),
+                    intent,
+                    time_ns: read.time_ns,
+                    operation: Operation::Read { after, marker },
+                });
             }
-            self.queue.finish_table(rows, status);
-            self.reading = None;
+            self.note_sent(&name, chunk);
         }
         self.send(&mut batch, out)?;
         self.batch = batch;
-        Ok(())
+        Ok(true)
+    }
+
+    /// Moves the progress behind a chunk, for the checkpoint that follows its rows.
+    fn note_sent(&mut self, name: &str, chunk: ChunkEnd) {
+        if let Some(next) = chunk.next {
+            (self.queue).notify(in_progress(name, &next.last, next.highest.as_deref()));
+            self.queue.progress.scan = Some(next);
+            return;
+        }
+        let rows = chunk.scanned;
+        tracing::info!("Incremental snapshot of {name} read: {rows} rows.");
+        let status = match rows {
+            0 => ScanStatus::Empty,
+            _ => ScanStatus::Succeeded,
+        };
+        if let Some(highest) = chunk.highest.filter(|_| rows > 0) {
+            (self.queue).notify(in_progress(name, &highest, Some(&highest)));
+        }
+        self.queue.finish_table(rows, status);
+        self.reading = None;
     }
 
     /// Ends the table's snapshot for a permanent error, or a refusal that keeps coming. An outage is passed on.
@@ -368,15 +327,15 @@ impl Signals {
     }
 }
 
-impl OpenChunk {
-    fn warn_if_overdue(&mut self, table: &str) {
-        if self.since.elapsed() >= LOG_INTERVAL && !std::mem::replace(&mut self.is_overdue, true) {
-            tracing::warn!(
-                "The incremental snapshot of {table} has waited a minute for Capture to pass its watermark. Check \
-                 that Capture runs, and that it has been reinitialized since the signal table was registered."
-            );
-        }
-    }
+/// Whether changes that wait, or that are from before a gap, would follow the table's rows.
+fn is_held_up(state: &Checkpoint, id: &TableId) -> bool {
+    state.tables.get(id).is_some_and(|record| {
+        record.behind.is_some()
+            || !matches!(
+                record.state,
+                TableState::Streaming | TableState::NotCaptured(_)
+            )
+    })
 }
 
 fn in_progress(table: &str, last: &str, highest: Option<&str>) -> SnapshotNotice {

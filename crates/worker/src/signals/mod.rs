@@ -11,6 +11,7 @@ mod incremental;
 mod names;
 mod payload;
 mod queue;
+mod reading;
 mod repair;
 mod table;
 mod watermarks;
@@ -25,10 +26,11 @@ use db2stream_model::{ChangeBatch, Error, Lsn, Position, Result, TableId};
 use db2stream_state::{Offset, SignalProgress, SnapshotState};
 
 use self::file::SignalFile;
-use self::incremental::{BusyWait, Reading};
+use self::incremental::BusyWait;
 use self::names::Names;
 use self::payload::{Action, Execute, Parsed, Signal, SnapshotKind};
 use self::queue::SignalQueue;
+use self::reading::Reading;
 use crate::barrier::Barriers;
 use crate::checkpointer::Checkpointer;
 
@@ -43,6 +45,8 @@ pub(crate) struct Signals {
     /// By signal id. Only the signal table's own place in the log makes waiting needless.
     barriers: Barriers<String>,
     reading: Option<Reading>,
+    /// Whether the last turn has read or sent a chunk, so that the next may have more to do.
+    has_advanced: bool,
     busy_wait: Option<BusyWait>,
     /// Set when Db2 turns a chunk down, for the loop to look for uncommitted DDL.
     pub(crate) was_busy: bool,
@@ -81,6 +85,7 @@ impl Signals {
             file: settings.signals.file.clone().map(SignalFile::new),
             last_look: None,
             reading: None,
+            has_advanced: false,
             batch: ChangeBatch::default(),
             has_reported: false,
             lacks_watermark_table: false,
@@ -131,7 +136,7 @@ impl Signals {
                 Some(_) => continue,
             };
             tracing::warn!(
-                "The signal table {wanted} {problem}, so signals in it go unseen and incremental snapshots cannot run. \
+                "The signal table {wanted} {problem}, so signals in it go unseen, and incremental snapshots need read.only=true. \
                  It needs the columns ID VARCHAR(42), TYPE VARCHAR(32) and DATA VARCHAR(2048), and a registration."
             );
         }
@@ -146,18 +151,40 @@ impl Signals {
         }
     }
 
-    /// Has the chunk in hand read again. That is due whenever changes or its watermark may have
+    /// Has the chunks that wait read again. That is due whenever changes or a watermark may have
     /// been missed, and before another snapshot sends newer rows.
-    pub(crate) fn drop_chunk(&mut self) {
+    pub(crate) fn drop_chunks(&mut self) {
         self.reading = None;
+    }
+
+    /// The same, if they are of this table or their watermarks are in it.
+    pub(crate) fn drop_chunks_of(&mut self, slot: usize) {
+        (self.reading).take_if(|it| it.slot == slot || it.signal_slot == Some(slot));
     }
 
     /// How long the next poll may wait. A watermark is looked for at once, and then ever less often.
     pub(crate) fn longest_pause(&self) -> Duration {
+        if self.has_advanced || self.awaits_round() {
+            return Duration::ZERO;
+        }
         let waited = self.reading.as_ref().and_then(Reading::waited);
         let pause = self.busy_wait.as_ref().and_then(BusyWait::remaining);
         let duties = waited.into_iter().chain(pause);
         (duties.fold(self.barriers.longest_pause(), Duration::min)).min(self.until_next_look())
+    }
+
+    /// The table whose rows wait. Every poll must look into its CD table.
+    pub(crate) fn slot_being_read(&self) -> Option<usize> {
+        self.reading.as_ref().map(|it| it.slot)
+    }
+
+    /// Whether rows wait for nothing but a poll that reads all control tables and CD tables.
+    pub(crate) fn awaits_round(&self) -> bool {
+        self.reading.as_ref().is_some_and(Reading::awaits_round)
+    }
+
+    pub(crate) fn note_round(&mut self) {
+        self.reading.iter_mut().for_each(Reading::note_round);
     }
 
     /// Takes a bound that has just been read.
@@ -220,9 +247,9 @@ impl Signals {
             Action::Execute(Execute {
                 kind: SnapshotKind::Incremental,
                 ..
-            }) if self.connector.tables.signal_tables.is_empty() => Err(
+            }) if !allows_incremental(&self.connector) => Err(
                 "an incremental snapshot needs a signal table for its watermarks; set \
-                 signal.data.collection, or ask for a blocking snapshot"
+                 signal.data.collection or read.only=true, or ask for a blocking snapshot"
                     .into(),
             ),
             _ => self.queue.apply(signal, &self.names, commit),
@@ -266,13 +293,17 @@ pub(crate) fn with_remedy_for_signals(error: Error, progress: Option<&SignalProg
     error.with_remedy(remedy)
 }
 
-/// Makes an incremental snapshot that Debezium left unfinished one of ours. Without a signal table
+fn allows_incremental(settings: &ConnectorSettings) -> bool {
+    settings.signals.is_read_only || !settings.tables.signal_tables.is_empty()
+}
+
+/// Makes an incremental snapshot that Debezium left unfinished one of ours. If there can be none,
 /// the offset stays [`SnapshotState::Signalled`], and an ordinary snapshot makes up for it.
 pub(crate) fn inherit(offset: &mut Offset, settings: &ConnectorSettings) {
     if offset.snapshot != Some(SnapshotState::Signalled) {
         return;
     }
-    if settings.tables.signal_tables.is_empty() || !settings.snapshot.mode.streams() {
+    if !allows_incremental(settings) || !settings.snapshot.mode.streams() {
         offset.signals = None;
     }
     let Some(progress) = &offset.signals else {

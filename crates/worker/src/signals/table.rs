@@ -24,12 +24,11 @@ impl Signals {
 
     /// Returns whether the batch holds a signal.
     fn observe(&mut self, batch: &ChangeBatch) -> bool {
-        // Without a signal table there is no window either.
-        if self.names.signal_slots.is_empty() {
-            return false;
-        }
         if let Some(reading) = &mut self.reading {
             reading.observe(batch);
+        }
+        if self.names.signal_slots.is_empty() {
+            return false;
         }
         let slots = self.names.signal_slots.clone();
         let mut has_signal = false;

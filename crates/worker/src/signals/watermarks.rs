@@ -1,8 +1,8 @@
-//! The rows that mark one chunk's window in the signal table, as Debezium writes them.
+//! The rows that mark one window in the signal table, as Debezium writes them.
 
 use db2stream_config::Watermarking;
 use db2stream_db2::Connection;
-use db2stream_model::{Result, Table};
+use db2stream_model::{Error, Result, Table};
 use jiff::Timestamp;
 
 pub(super) const OPEN: &str = "snapshot-window-open";
@@ -25,7 +25,7 @@ impl Watermarks {
         let (id, opened) = (crate::unique_id(), Timestamp::now());
         let open_id = format!("{id}-open");
         let data = format!(r#"{{"openWindowTimestamp": "{opened}"}}"#);
-        connection.insert_signal(table, [&open_id, OPEN, &data])?;
+        (connection.insert_signal(table, [&open_id, OPEN, &data])).map_err(writing(table))?;
         Ok(Self {
             open_id,
             close_id: format!("{id}-close"),
@@ -36,7 +36,7 @@ impl Watermarks {
 
     pub(super) fn close(&mut self, connection: &mut Connection, table: &Table) -> Result<()> {
         if self.strategy == Watermarking::InsertDelete
-            && connection.delete_signal(table, &self.open_id)?
+            && (connection.delete_signal(table, &self.open_id)).map_err(writing(table))?
         {
             return Ok(());
         }
@@ -47,7 +47,7 @@ impl Watermarks {
             self.opened,
             Timestamp::now()
         );
-        connection.insert_signal(table, [&self.close_id, CLOSE, &data])
+        (connection.insert_signal(table, [&self.close_id, CLOSE, &data])).map_err(writing(table))
     }
 
     pub(super) fn is_closed_by(&self, id: &str, is_delete: bool) -> bool {
@@ -56,6 +56,10 @@ impl Watermarks {
             Watermarking::InsertDelete => is_delete && id == self.open_id,
         }
     }
+}
+
+fn writing(table: &Table) -> impl Fn(Error) -> Error {
+    |error| error.context(format!("cannot write a watermark to {}", table.id))
 }
 
 #[cfg(test)]
