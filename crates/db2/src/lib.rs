@@ -3,7 +3,7 @@
 //!
 //! - `unsafe` appears only in `cli`, whose types own every buffer that the driver may write to.
 //! - A value is read whole or not at all: truncation by the driver is an error.
-//! - A connection runs one statement at a time and frees its handle when that is done.
+//! - A connection runs one statement at a time and closes its cursor when that is done.
 //! - Names reach SQL only as delimited identifiers, and values only as parameters. The exception is
 //!   `setup`, whose statements are printed and never run.
 
@@ -37,7 +37,7 @@ pub use cursor::{Cursor, Layout};
 
 pub use key_order::{Boundaries, KeyOrder, Selection};
 pub use load_history::{Load, loads_since};
-pub use source_table::SourceTable;
+pub use source_table::{AnyRows, SourceTable};
 pub use sql::{Isolation, qualified, quoted};
 
 /// Loads IBM's driver, so that a missing one is reported before anything else is started.

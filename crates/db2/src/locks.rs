@@ -1,12 +1,13 @@
 //! How long statements wait for locks, and which tables are locked by uncommitted DDL.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use db2stream_config::Platform;
-use db2stream_model::{Code, Result, TableId, Value};
+use db2stream_model::{Code, Result, TableId};
 
 use crate::Connection;
-use crate::catalog::Dialect;
+use crate::catalog::{Dialect, Lot};
 use crate::sql::COMMITTED;
 
 impl Connection {
@@ -29,13 +30,12 @@ impl Connection {
         }
         let timeout = timeout.or(self.usual_lock_timeout);
         let seconds = timeout.map(|timeout| i16::try_from(timeout.as_millis().div_ceil(1000)));
-        let value = match seconds {
+        self.wanted_lock_timeout = match seconds {
             None => "NULL".to_owned(),
             Some(Ok(seconds)) => seconds.to_string(),
             Some(Err(_)) => "WAIT".to_owned(),
         };
-        self.execute(&format!("SET CURRENT LOCK TIMEOUT {value}"), &[])
-            .map(drop)
+        Ok(())
     }
 
     /// Makes this the usual time, in place of the database's.
@@ -53,36 +53,51 @@ impl Connection {
         timeout: Duration,
         work: impl FnOnce(&mut Self) -> Result<T>,
     ) -> Result<Option<T>> {
+        match self.with_short_waits(timeout, work) {
+            Err(error) if error.code() == Code::Db2Busy => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
+
+    pub(crate) fn with_short_waits<T>(
+        &mut self,
+        timeout: Duration,
+        work: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         let usual = self.timeout_seconds;
         if self.platform() == Platform::Zos {
             self.timeout_seconds = 1;
         }
         let outcome = self.with_lock_timeout(timeout, work);
         self.timeout_seconds = usual;
-        match outcome {
-            Err(error) if error.code() == Code::Db2Busy => Ok(None),
-            outcome => outcome.map(Some),
-        }
+        outcome
     }
 
-    /// Reads the tables' rows of the catalog, each through its index. That waits for uncommitted DDL
-    /// on any of them, since currently committed does not cover the catalog.
+    /// Those of the tables that have uncommitted DDL. It waits for none.
+    pub fn find_open_ddl<'a>(
+        &mut self,
+        ids: impl IntoIterator<Item = &'a TableId>,
+    ) -> Result<HashSet<&'a TableId>> {
+        let failed = self.query_in_lots(ids, Self::read_catalog_rows)?;
+        let locked = failed.into_iter().map(|(id, error)| match error.code() {
+            Code::Db2Busy => Ok(id),
+            _ => Err(error),
+        });
+        locked.collect()
+    }
+
+    /// Waits until each table's uncommitted DDL has ended.
     pub fn wait_for_ddl(&mut self, ids: &[&TableId]) -> Result<()> {
-        let Dialect {
-            tables,
-            schema,
-            name,
-            altered,
-            ..
-        } = Dialect::of(self);
-        let column = format!("(SELECT {altered} FROM {tables} WHERE {schema} = ? AND {name} = ?)");
-        for lot in ids.chunks(64) {
-            let columns = vec![&*column; lot.len()].join(", ");
-            let names = lot.iter().flat_map(|id| [&id.schema, &id.name]);
-            let names = Vec::from_iter(names.map(|name| Value::Text(name.as_bytes())));
-            let sql = format!("SELECT {columns} FROM SYSIBM.SYSDUMMY1 {COMMITTED}");
-            (self.query(&sql, &names)).map_err(|error| error.context("cannot read the catalog"))?;
-        }
-        Ok(())
+        ids.iter().try_for_each(|id| self.read_catalog_rows(&[id]))
+    }
+
+    /// That meets the locks of uncommitted DDL, since currently committed does not cover the catalog.
+    fn read_catalog_rows(&mut self, ids: &[&TableId]) -> Result<()> {
+        let (dialect, lot) = (Dialect::of(self), Lot::of(ids));
+        let (altered, tables) = (dialect.altered, dialect.tables);
+        let condition = lot.condition(dialect.schema, dialect.name);
+        let sql = format!("SELECT MAX({altered}) FROM {tables} WHERE {condition} {COMMITTED}");
+        let outcome = self.query(&sql, &lot.parameters()).map(drop);
+        outcome.map_err(|error| error.context("cannot read the catalog"))
     }
 }

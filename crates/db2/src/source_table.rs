@@ -9,8 +9,10 @@ use db2stream_config::{ReselectedColumn, TableFilter};
 use db2stream_model::{Error, Result, Row, Table, TableId, Targets};
 
 use self::row_filter::{RowFilter, admitted};
+pub use self::sample_key::AnyRows;
 use self::user_query::UserQuery;
-use crate::{Connection, Cursor, Isolation, Layout, catalog, qualified, quoted};
+use crate::catalog::Definitions;
+use crate::{Connection, Cursor, Isolation, Layout, qualified, quoted};
 
 /// A table with the choices that the settings make about it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -32,29 +34,27 @@ impl SourceTable {
     /// long as they are unique, so that a new index or primary key does not replace it.
     pub fn load(
         connection: &mut Connection,
+        definitions: &Definitions,
         id: &TableId,
         filter: &TableFilter,
         stored_key: Option<&[String]>,
     ) -> Result<Option<Self>> {
-        Self::describe(connection, id, filter, stored_key).map_err(|error| error.of_table(id))
+        Self::describe(connection, definitions, id, filter, stored_key)
+            .map_err(|error| error.of_table(id))
     }
 
     fn describe(
         connection: &mut Connection,
+        definitions: &Definitions,
         id: &TableId,
         filter: &TableFilter,
         stored_key: Option<&[String]>,
     ) -> Result<Option<Self>> {
-        let mut omitted = Vec::new();
-        if filter.excludes_hidden {
-            for name in catalog::hidden_columns(connection, id)? {
-                if filter.key_columns(id, &[&name])?.is_none() {
-                    omitted.push(name);
-                }
-            }
-        }
+        let omits = |hidden: &str| {
+            Ok(filter.excludes_hidden && filter.key_columns(id, &[hidden])?.is_none())
+        };
         let is_wanted = |column: &str| filter.includes_column(id, column);
-        let Some(mut table) = catalog::table_without(connection, id, &omitted, is_wanted)? else {
+        let Some(mut table) = definitions.table_without(connection, id, omits, is_wanted)? else {
             return Ok(None);
         };
         let names: Vec<&str> = table

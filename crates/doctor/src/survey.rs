@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use db2stream_capture::CapturedTables;
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
+use db2stream_db2::catalog::Definitions;
 use db2stream_db2::inspection::{self, PruneSet, Subscription, TableFacts};
 use db2stream_db2::replication::Registration;
 use db2stream_db2::setup::{
@@ -33,6 +34,8 @@ pub(crate) struct Survey<'a> {
     pub errors: Vec<Error>,
     pub register: Register,
     pub catalog: HashMap<TableId, TableFacts>,
+    /// Those of the included tables' CD tables and CD views.
+    pub definitions: Definitions,
     pub captures_booleans: bool,
     /// `None` if the pruning tables may not be read.
     pub subscriptions: Option<HashMap<TableId, Vec<Subscription>>>,
@@ -68,7 +71,10 @@ impl<'a> Survey<'a> {
             .registrations()
             .map(|registration| &registration.change_table);
         let in_use = in_use.filter(|id| id.schema == *control_schema);
+        let mapped = tables.iter().filter_map(|table| table.change_table());
+        let change_tables = mapped.flat_map(|it| it.parts()).map(|it| it.id());
         Ok(Self {
+            definitions: Definitions::read(connection, change_tables)?,
             contested_names: shared.chain(in_use.map(|id| id.name.clone())).collect(),
             subscriptions: if_allowed(inspection::subscriptions(connection, control_schema))?,
             captures_booleans: inspection::captures_booleans(connection)?,

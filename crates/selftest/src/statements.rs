@@ -5,10 +5,11 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use db2stream_config::{PruneSettings, StartPosition, TableFilter};
+use db2stream_db2::catalog::{self, Definitions};
 use db2stream_db2::inspection::{PruneSet, change_tables_span_ns};
 use db2stream_db2::replication::{Bound, ChangeTable, CommitSearch, allow_pruning};
-use db2stream_db2::{Isolation, KeyOrder, Selection, SourceTable, loads_since};
-use db2stream_model::{KeyRange, Lsn, Result, Rows};
+use db2stream_db2::{AnyRows, Isolation, KeyOrder, Selection, SourceTable, loads_since};
+use db2stream_model::{Key, KeyRange, Lsn, Result, Rows, TableId};
 
 use crate::events::story;
 use crate::report::{Verdict, message_numbers};
@@ -25,6 +26,7 @@ impl Scenario<'_> {
         let id = self.session.scratch.id(ROWS);
         let source = SourceTable::load(
             &mut self.session.connection,
+            &Definitions::default(),
             &id,
             &TableFilter::default(),
             None,
@@ -33,10 +35,19 @@ impl Scenario<'_> {
         self.try_statements("row filter, transaction headers, views", |it| {
             it.with_options(start)
         })?;
+        self.try_statements("several tables at once", |it| it.read_together(source))?;
         self.try_statements("look-ups by key", |it| it.look_up(source))?;
         self.try_statements("key ranges", |it| it.read_ranges(source))?;
         self.try_statements("table size and locks", |it| it.measure(source))?;
         self.try_statements("newest CD rows", |it| it.find_newest(source, start, end))?;
+        let registered = self.tables.iter().filter(|it| it.is_registered);
+        let names = Vec::from_iter(registered.map(|it| it.name));
+        self.try_statements("pages of several tables", |it| {
+            it.compare_pages(&names, start, end)
+        })?;
+        self.try_statements("a prepared query after an ALTER", |it| {
+            it.query_across_alter()
+        })?;
         self.try_statements("commits by time", |it| it.search_commits(start, end))?;
         self.try_statements("subscriptions and indexes", |it| {
             it.read_control_tables(source, start)
@@ -106,14 +117,52 @@ impl Session<'_> {
         Ok(Verdict::compare(stories.join(", "), "r1(>7), c1(>7)"))
     }
 
+    /// The connector reads table by table where these fail, so only the counts show that.
+    fn read_together(&mut self, source: &SourceTable) -> Result<Verdict> {
+        let (connection, id) = (&mut self.connection, &source.table.id);
+        let register = TableId::new(&*self.settings.capture.control_schema, "IBMSNAP_REGISTER");
+        let (ids, mut equal) = ([id, &register], 0);
+        let definitions = Definitions::read(connection, ids)?;
+        for id in ids.into_iter().filter(|id| definitions.has(id)) {
+            equal +=
+                usize::from(definitions.table(connection, id)? == catalog::table(connection, id)?);
+        }
+        let locked = connection.find_open_ddl(ids)?.len();
+        let any_rows = |columns, most| AnyRows {
+            source,
+            columns,
+            most,
+        };
+        let key = &source.record_key;
+        let wanted = [
+            any_rows(key, 4),
+            any_rows(&[], 2),
+            any_rows(key, 1000),
+            any_rows(&[], 1),
+        ];
+        let answers = AnyRows::read_together(connection, &wanted)?;
+        let rows = answers.iter().flatten().map(Rows::len).sum();
+        compare_counts([equal, locked, rows], [2, 0, 7 + ROW_COUNT])
+    }
+
     fn look_up(&mut self, source: &SourceTable) -> Result<Verdict> {
         let (connection, key, all) = (
             &mut self.connection,
             &source.record_key,
             &source.read_columns,
         );
-        let rows = source.any_rows(connection, key, 4)?;
-        source.any_rows(connection, &[], 1)?;
+        let any_rows = |columns, most| AnyRows {
+            source,
+            columns,
+            most,
+        };
+        let (places, mut rows) = (Vec::from_iter(0..key.len()), Rows::default());
+        for row in any_rows(key, 4).read(connection)?.iter() {
+            if let Some(row) = Key::of(row, &places).and_then(|it| it.to_row(&source.table, key)) {
+                rows.push_row(row.row(0));
+            }
+        }
+        any_rows(&[], 1).read(connection)?;
         let keys = Vec::from_iter(rows.iter());
         let many = source.look_up_many(connection, &keys, all)?;
         let mut single = 0;
@@ -192,7 +241,7 @@ impl Session<'_> {
             .connection
             .with_lock_timeout(Duration::from_secs(5), |connection| {
                 connection.wait_for_ddl(&[id])?;
-                connection.lock_definition(id)?;
+                connection.lock_definitions([id, id])?;
                 connection.estimate_rows(id)?;
                 connection.count_rows(id)
             });
@@ -204,7 +253,7 @@ impl Session<'_> {
             .registration(ROWS)?
             .ok_or_else(|| gone(&source.table.id))?;
         let connection = &mut self.connection;
-        let table = ChangeTable::load(connection, &registration, source)?;
+        let table = ChangeTable::load(connection, &Definitions::default(), &registration, source)?;
         let asked = [(&table, start.commit), (&table, end.commit)];
         let both = ChangeTable::newest_of_each(connection, &asked, end)?;
         let newest = table.newest_up_to(connection, end.commit, end)?;

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_db2::{Connection, catalog};
 use db2stream_model::{Position, Result, TableId};
 use db2stream_state::{Cause, Event, Reason, TableRecord};
 
@@ -12,17 +12,17 @@ use crate::UnknownTable;
 
 impl CapturedTables {
     /// The register shows no DDL on these, and loading one would wait for it.
-    pub(super) fn probe_unregistered(&mut self, connection: &mut Connection) -> Result<()> {
+    pub(super) fn probe_unregistered(
+        &mut self,
+        connection: &mut Connection,
+        included: &BTreeSet<TableId>,
+    ) -> Result<()> {
         let unconfirmed = self.reader.register.unconfirmed.values();
         let registered: HashSet<_> = (self.registrations().chain(unconfirmed))
             .flat_map(|it| [&it.source, &it.change_table])
             .collect();
-        let mut others = BTreeSet::new();
-        for id in catalog::tables(connection)? {
-            if !registered.contains(&id) && self.get(&id).is_none() && self.is_included(&id)? {
-                others.insert(id);
-            }
-        }
+        let is_other = |id: &&TableId| !registered.contains(id) && self.get(id).is_none();
+        let others = BTreeSet::from_iter(included.iter().filter(is_other).cloned());
         match others.is_empty() {
             true => Ok(()),
             false => self.read_and_probe(connection, others),

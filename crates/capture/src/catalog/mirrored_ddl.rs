@@ -1,12 +1,14 @@
 //! DDL that the CD table must have too, or its rows would go out with wrong keys or values.
 
-use db2stream_db2::{Connection, SourceTable, catalog, qualified, quoted};
+use db2stream_db2::catalog::Definitions;
+use db2stream_db2::{Connection, SourceTable, qualified, quoted};
 use db2stream_model::{Column, Error, Result, Table, TableId};
 use db2stream_state::{ColumnDigest, RecordKey, TableRecord};
 
 /// Fails if the table has such DDL since `record`, and its CD table has not.
 pub(super) fn check(
     connection: &mut Connection,
+    definitions: &Definitions,
     source: &SourceTable,
     change_table: &TableId,
     record: &TableRecord,
@@ -17,7 +19,7 @@ pub(super) fn check(
     if !is_retyped && record.columns.iter().all(|old| columns.contains(old)) {
         return Ok(());
     }
-    let Some(cd) = catalog::table(connection, change_table)? else {
+    let Some(cd) = definitions.table(connection, change_table)? else {
         return Ok(());
     };
     let (id, alter) = (

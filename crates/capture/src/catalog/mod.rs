@@ -3,8 +3,10 @@
 mod added_columns;
 mod control_tables;
 mod key_formats;
+mod load;
 mod locked;
 mod mirrored_ddl;
+mod recent;
 mod register;
 mod table;
 mod warnings;
@@ -15,7 +17,7 @@ use std::time::{Duration, Instant};
 
 use db2stream_config::{ConnectorSettings, TableFilter};
 use db2stream_db2::replication::Registration;
-use db2stream_db2::{Connection, SourceTable, catalog};
+use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{Error, Result, TableId};
 use db2stream_state::TableRecords;
 
@@ -208,12 +210,17 @@ impl CapturedTables {
     }
 
     /// Takes on new tables, and reloads those whose registration or definition has changed.
-    pub fn refresh(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
-        self.read_control_tables(connection)?;
-        if !self.has_listed_tables && self.reader.register.passes_locks {
-            self.probe_unregistered(connection)?;
+    /// Unless `reads_all`, the other control tables are read only if the register has changed.
+    pub fn refresh(
+        &mut self,
+        connection: &mut Connection,
+        records: &TableRecords,
+        reads_all: bool,
+    ) -> Result<()> {
+        if reads_all || !self.read_hints(connection, None)? {
+            self.read_control_tables(connection)?;
         }
-        self.load_changed(connection, records)
+        self.load_changed(connection, records, false).map(drop)
     }
 
     /// Loads every table that can be loaded, and returns the errors of the others. If the register
@@ -228,116 +235,6 @@ impl CapturedTables {
             Err(error) if needs_register || !error.is_off_limits() => return Err(error),
             _ => {}
         }
-        let mut errors = Vec::new();
-        while let Err(error) = self.load_changed(connection, records) {
-            match error.table() {
-                Some(id) if self.unloaded.insert(id.clone()) => errors.push(error),
-                _ => return Err(error),
-            }
-        }
-        Ok(errors)
-    }
-
-    fn load_changed(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
-        let control = Arc::clone(&self.control);
-        self.loaded_by = Arc::clone(&control);
-        if !self.has_listed_tables {
-            self.list_tables(connection, records)?;
-            self.has_listed_tables = true;
-        }
-        let is_new = |id: &&TableId| !self.slots.contains_key(*id) && !self.excluded.contains(*id);
-        for id in BTreeSet::from_iter(control.registrations.keys().filter(is_new)) {
-            if self.filter.includes(id)? {
-                self.load(connection, id, records)?;
-            } else {
-                self.excluded.insert(id.clone());
-            }
-        }
-        for slot in 0..self.entries.len() {
-            let entry = &mut self.entries[slot];
-            let registration = control.registrations.get(entry.id());
-            if entry.registration.as_ref().map(Registration::shape)
-                != registration.map(Registration::shape)
-            {
-                let id = entry.id().clone();
-                self.load(connection, &id, records)?;
-            } else if entry.registration.as_ref() != registration {
-                entry.registration = registration.cloned();
-            }
-        }
-        for id in self.keys_without_index(connection)? {
-            self.load(connection, &id, records)?;
-        }
-        Ok(())
-    }
-
-    /// Tables without a registration count too: as in Debezium, a snapshot reads them.
-    fn list_tables(&mut self, connection: &mut Connection, records: &TableRecords) -> Result<()> {
-        let control = Arc::clone(&self.control);
-        let registrations = || control.registrations.values();
-        let change_tables: HashSet<_> = registrations().map(|it| &it.change_table).collect();
-        let mut all = catalog::tables(connection)?;
-        // The list is an uncommitted read, and a DROP may yet be rolled back.
-        let mut unlisted = Vec::from_iter(records.keys());
-        unlisted
-            .retain(|id| !control.registrations.contains_key(*id) && !self.locked().contains(*id));
-        unlisted.retain(|id| !all.contains(id));
-        if !unlisted.is_empty() {
-            connection.wait_for_ddl(&unlisted)?;
-            all = catalog::tables(connection)?;
-        }
-        // Views and materialized query tables count only if they are registered.
-        let derived = registrations().filter(|it| it.is_view() || it.is_capturing());
-        all.extend(derived.map(|it| it.source.clone()));
-        all.sort();
-        all.dedup();
-        let mut included = Vec::new();
-        for id in all.iter().filter(|id| !change_tables.contains(id)) {
-            if self.filter.includes(id)? {
-                included.push(id);
-            }
-        }
-        self.filter.rows.check_applied(&included)?;
-        for id in &included {
-            if !self.slots.contains_key(id) {
-                self.load(connection, id, records)?;
-            }
-        }
-        warnings::about_lists(&self.filter, &all, included.len())
-    }
-
-    fn load(
-        &mut self,
-        connection: &mut Connection,
-        id: &TableId,
-        records: &TableRecords,
-    ) -> Result<()> {
-        if self.unloaded.contains(id) || self.locked().contains(id) {
-            return Ok(());
-        }
-        let (known, registration) = (self.get(id), self.control.registrations.get(id));
-        let slot = known.map_or(self.entries.len(), |known| known.slot);
-        let loaded = CapturedTable::load(
-            connection,
-            (slot, id),
-            (&self.filter, &self.formats),
-            registration,
-            known,
-            records.get(id),
-        )?;
-        let Some(entry) = loaded else {
-            return Ok(());
-        };
-        if known.is_none_or(|known| known.source != entry.source) {
-            self.redefined.insert(slot);
-        }
-        warnings::about(&entry);
-        if slot < self.entries.len() {
-            self.entries[slot] = entry;
-        } else {
-            self.slots.insert(id.clone(), slot);
-            self.entries.push(entry);
-        }
-        Ok(())
+        self.load_changed(connection, records, true)
     }
 }

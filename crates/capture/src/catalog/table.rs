@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use db2stream_config::TableFilter;
+use db2stream_db2::catalog::Definitions;
 use db2stream_db2::replication::{ChangeTable, Registration};
-use db2stream_db2::{Connection, SourceTable, catalog};
+use db2stream_db2::{Connection, SourceTable};
 use db2stream_model::{Code, Error, Result, Table, TableId};
 use db2stream_state::{ColumnDigest, Digest, RecordKey, TableRecord};
 
@@ -62,10 +63,11 @@ impl CapturedTable {
         self.parts.first().map(Arc::as_ref)
     }
 
-    /// `None` for a table that does not exist, and of which nothing is known.
+    /// `None` for a table that does not exist, and of which nothing is known. The caller gives it its slot.
     pub(super) fn load(
         connection: &mut Connection,
-        (slot, id): (usize, &TableId),
+        definitions: &Definitions,
+        id: &TableId,
         (filter, formats): (&TableFilter, &KeyFormats),
         registration: Option<&Registration>,
         known: Option<&Self>,
@@ -73,13 +75,19 @@ impl CapturedTable {
     ) -> Result<Option<Self>> {
         let stored_key = record.and_then(|record| record.key.as_deref());
         let own_key = stored_key.filter(|key| key.is_tables_own);
-        let loaded = SourceTable::load(connection, id, filter, own_key.map(|it| &it.columns[..]))?;
+        let loaded = SourceTable::load(
+            connection,
+            definitions,
+            id,
+            filter,
+            own_key.map(|it| &it.columns[..]),
+        )?;
         let is_dropped = loaded.is_none();
         let is_readable = !is_dropped || known.is_some_and(|known| known.is_readable);
         // The CD table of a dropped table may still hold changes, which the last definition can read.
         let source = match (loaded.or_else(|| Some(known?.source.clone())), registration) {
             (None, Some(registration)) if record.is_some() => {
-                like_change_table(connection, registration, stored_key)?
+                like_change_table(connection, definitions, registration, stored_key)?
             }
             (source, _) => source,
         };
@@ -98,17 +106,23 @@ impl CapturedTable {
             && registration.is_capturing()
             && !registration.is_view()
         {
-            mirrored_ddl::check(connection, &source, &registration.change_table, record)?;
+            mirrored_ddl::check(
+                connection,
+                definitions,
+                &source,
+                &registration.change_table,
+                record,
+            )?;
         }
         let change_table = registration
             .filter(|registration| registration.change_table_created.is_some())
-            .map(|registration| ChangeTable::load(connection, registration, &source))
+            .map(|registration| ChangeTable::load(connection, definitions, registration, &source))
             .transpose()?;
         let parts = change_table.iter().flat_map(ChangeTable::parts);
         let captured = registration.zip(change_table.as_ref());
         Ok(Some(Self {
             added_columns: AddedColumns::find(&source, captured, record),
-            slot,
+            slot: 0,
             registration: registration.cloned(),
             is_signal_table: filter.is_signal_table(id),
             is_dropped,
@@ -125,10 +139,11 @@ impl CapturedTable {
 /// Enough of a dropped table's definition for its DROP event.
 fn like_change_table(
     connection: &mut Connection,
+    definitions: &Definitions,
     registration: &Registration,
     key: Option<&RecordKey>,
 ) -> Result<Option<SourceTable>> {
-    let table = catalog::table(connection, &registration.change_table)?;
+    let table = definitions.table(connection, &registration.change_table)?;
     Ok(table.filter(|_| !registration.is_view()).map(|table| {
         let mut columns = table.columns;
         columns.retain(|column| !column.name.starts_with("IBMSNAP_"));

@@ -4,17 +4,15 @@ use db2stream_config::TableFilter;
 use db2stream_db2::inspection::Obstacle;
 use db2stream_db2::replication::Registration;
 use db2stream_db2::{qualified, quoted};
-use db2stream_model::{Result, TableId};
 
 use super::table::CapturedTable;
 
-pub(super) fn about_lists(filter: &TableFilter, all: &[TableId], included: usize) -> Result<()> {
-    let unmatched = filter.unmatched_patterns(all)?;
+pub(super) fn about_lists(filter: &TableFilter, unmatched: &[String], included: usize) {
     let list = match filter.include_patterns().is_empty() {
         true => "exclude",
         false => "include",
     };
-    for pattern in &unmatched {
+    for pattern in unmatched {
         tracing::warn!(
             "The pattern {pattern:?} of table.{list}.list matches no table. Patterns must match the whole of SCHEMA.TABLE, \
              and neither an alias nor an unregistered materialized query table counts."
@@ -25,7 +23,6 @@ pub(super) fn about_lists(filter: &TableFilter, all: &[TableId], included: usize
             "No table is captured. Check the include and exclude lists, and database.dbname."
         );
     }
-    Ok(())
 }
 
 pub(super) fn about(entry: &CapturedTable) {

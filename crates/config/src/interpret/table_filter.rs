@@ -3,7 +3,7 @@
 use db2stream_model::TableId;
 
 use crate::reader::Reader;
-use crate::{JavaRegex, KeyRule, PatternList, RowFilters, Selection, TableFilter};
+use crate::{JavaRegex, PatternList, RowFilters, Selection, TableFilter};
 
 pub(super) fn read(reader: &mut Reader, database: &str) -> TableFilter {
     check_database(reader, database);
@@ -88,7 +88,7 @@ fn check_database(reader: &mut Reader, database: &str) {
     }
 }
 
-fn key_rules(text: &str) -> Result<Vec<KeyRule>, String> {
+fn key_rules(text: &str) -> Result<PatternList, String> {
     let mut rules = Vec::new();
     for part in text
         .split(';')
@@ -102,10 +102,10 @@ fn key_rules(text: &str) -> Result<Vec<KeyRule>, String> {
                 return Err(malformed());
             }
             let column = JavaRegex::case_insensitive(&format!("{}.{column}", table.trim()))?;
-            rules.push(KeyRule { column });
+            rules.push(column);
         }
     }
-    Ok(rules)
+    Ok(PatternList::new(rules))
 }
 
 /// `SCHEMA.TABLE`, where either part may be in double quotes and a database may go in front.

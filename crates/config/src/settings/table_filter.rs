@@ -3,63 +3,10 @@
 
 use db2stream_model::{Error, TableId};
 
-use super::{JavaRegex, Reselect, RowFilters};
+use super::{JavaRegex, PatternList, Reselect, RowFilters};
 
 /// How the names of `db2stream selftest`'s scratch tables start.
 pub const SELFTEST_PREFIX: &str = "DB2STREAM_SELFTEST_";
-
-/// Debezium's list of patterns: each must match a whole name, in either letter case.
-#[derive(Clone, Debug, Default)]
-pub struct PatternList(pub Vec<JavaRegex>);
-
-impl PatternList {
-    /// Splits at commas; `\,` is a comma inside a pattern.
-    pub fn parse(list: &str) -> Result<Self, String> {
-        let mut patterns = vec![String::new()];
-        let mut chars = list.chars();
-        while let (Some(c), Some(pattern)) = (chars.next(), patterns.last_mut()) {
-            match c {
-                ',' => patterns.push(String::new()),
-                '\\' => match chars.next() {
-                    Some(',') => pattern.push(','),
-                    escaped => pattern.extend(std::iter::once('\\').chain(escaped)),
-                },
-                _ => pattern.push(c),
-            }
-        }
-        let patterns = patterns.iter().map(|pattern| pattern.trim());
-        let patterns = Vec::from_iter(patterns.filter(|pattern| !pattern.is_empty()));
-        JavaRegex::all_case_insensitive(&patterns).map(Self)
-    }
-
-    pub fn matches(&self, name: &str) -> Result<bool, Error> {
-        Ok(self.position(name)?.is_some())
-    }
-
-    /// The index of the first pattern that matches.
-    pub fn position(&self, name: &str) -> Result<Option<usize>, Error> {
-        for (index, pattern) in self.0.iter().enumerate() {
-            if pattern.matches(name)? {
-                return Ok(Some(index));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The text of each pattern that matches none of `names`.
-    pub fn unmatched(&self, names: &[String]) -> Result<Vec<&str>, Error> {
-        let mut unmatched = Vec::new();
-        'patterns: for pattern in &self.0 {
-            for name in names {
-                if pattern.matches(name)? {
-                    continue 'patterns;
-                }
-            }
-            unmatched.push(pattern.as_str());
-        }
-        Ok(unmatched)
-    }
-}
 
 /// A pair of include and exclude lists, of which at most one is set.
 #[derive(Clone, Debug, Default)]
@@ -80,13 +27,6 @@ impl Selection {
     }
 }
 
-/// One column of `message.key.columns`.
-#[derive(Clone, Debug)]
-pub struct KeyRule {
-    /// Matches `SCHEMA.TABLE.COLUMN`.
-    pub column: JavaRegex,
-}
-
 /// The default captures every table and column, built-in tables too.
 #[derive(Clone, Debug, Default)]
 pub struct TableFilter {
@@ -100,8 +40,8 @@ pub struct TableFilter {
     pub ignore_builtin: bool,
     /// `signal.data.collection`: captured whatever the lists say.
     pub signal_tables: Vec<TableId>,
-    /// `message.key.columns`, in the order of the key's fields.
-    pub key_rules: Vec<KeyRule>,
+    /// `message.key.columns`, in the order of the key's fields. Each matches `SCHEMA.TABLE.COLUMN`.
+    pub key_rules: PatternList,
     /// `message.key.collisions.allowed`.
     pub allows_key_collisions: bool,
     pub rows: RowFilters,
@@ -178,13 +118,12 @@ impl TableFilter {
         columns: &[&str],
     ) -> Result<Option<Vec<usize>>, Error> {
         let mut key = Vec::new();
-        for rule in &self.key_rules {
-            for (index, column) in columns.iter().enumerate() {
-                if !key.contains(&index) && rule.column.matches(&column_name(table, column))? {
-                    key.push(index);
-                }
-            }
+        for (index, column) in columns.iter().enumerate() {
+            let rule = self.key_rules.position(&column_name(table, column))?;
+            key.extend(rule.map(|rule| (rule, index)));
         }
+        key.sort_unstable();
+        let key = Vec::from_iter(key.into_iter().map(|(_, index)| index));
         Ok(Some(key).filter(|key| !key.is_empty()))
     }
 

@@ -2,7 +2,13 @@
 
 use db2stream_model::{Column, Row};
 
-/// What differs between the catalogs. Most queries take a table's schema and name.
+use super::Lot;
+
+/// In bytes. LUW keeps defaults in a CLOB, and a result with one is fetched row by row. So a query
+/// of many tables has only defaults up to this length.
+pub(super) const LONGEST_DEFAULT: i64 = 512;
+
+/// What differs between the catalogs.
 pub(crate) struct Dialect {
     /// The catalog's list of tables, and the names of its columns.
     pub tables: &'static str,
@@ -12,16 +18,18 @@ pub(crate) struct Dialect {
     pub altered: &'static str,
     /// `altered` of the table S, which also moves when rows appear without an ALTER.
     pub source_altered: &'static str,
-    /// A row per column: its name, its place in the primary key, what `column` reads, and last the
-    /// database's name.
-    pub(super) columns: &'static str,
+    /// A row per column, in order: the table's schema and name, the database's name, HIDDEN, the length
+    /// of a default that may be a long one, and what `column` reads. The flag asks for long defaults too.
+    pub(super) columns: fn(&Lot<'_>, bool) -> String,
+    /// From the column's name, its place in the primary key, and more.
     pub(super) column: fn(Row<'_>) -> Described,
-    /// A row per column of a unique index other than the primary key's: index, schema, column.
-    pub(super) unique_indexes: &'static str,
-    /// The same for all registered tables, after their schema and name: the text around `JOIN register R ON`.
+    /// A row per column of a unique index other than the primary key's: the table's schema and name,
+    /// the index's name and schema, and the column.
+    pub(super) unique_indexes: fn(&Lot<'_>) -> String,
+    /// The same for all registered tables: the text around `JOIN register R ON`.
     pub registered_unique_indexes: [&'static str; 2],
-    /// The name of each IMPLICITLY HIDDEN column.
-    pub(super) hidden_columns: &'static str,
+    /// What HIDDEN says of an IMPLICITLY HIDDEN column.
+    pub(super) hidden: &'static str,
 }
 
 /// A column, or the name of its type if that cannot be read.

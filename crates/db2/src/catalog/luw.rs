@@ -2,7 +2,8 @@
 
 use db2stream_model::{Column, DataType, Row};
 
-use super::dialect::{Described, Dialect};
+use super::Lot;
+use super::dialect::{Described, Dialect, LONGEST_DEFAULT};
 use crate::sql::{integer, name, text};
 
 /// The rows U of INDEXCOLUSE that make up what is unique in the index I, for every row of its table.
@@ -26,22 +27,9 @@ pub(super) const DIALECT: Dialect = Dialect {
     // The rows of an attached partition appear with SET INTEGRITY, which logs none of them and need
     // not move ALTER_TIME. It ends the status C.
     source_altered: "CASE S.STATUS WHEN 'C' THEN S.ALTER_TIME - 1 MICROSECOND ELSE S.ALTER_TIME END",
-    // A distinct type has its source type and length in SYSCAT.DATATYPES.
-    columns: "SELECT C.COLNAME, C.KEYSEQ, C.NULLS, C.\"DEFAULT\", C.IDENTITY, C.GENERATED, \
-                     C.TYPENAME, C.LENGTH, C.SCALE, C.CODEPAGE, C.TYPESTRINGUNITS, C.STRINGUNITSLENGTH, \
-                     D.SOURCENAME, D.LENGTH, D.SCALE, D.CODEPAGE, D.TYPESTRINGUNITS, D.STRINGUNITSLENGTH, \
-                     C.IMPLICITVALUE, CURRENT SERVER \
-              FROM SYSCAT.COLUMNS C LEFT JOIN SYSCAT.DATATYPES D \
-                ON C.TYPESCHEMA <> 'SYSIBM' AND D.TYPESCHEMA = C.TYPESCHEMA AND D.TYPENAME = C.TYPENAME \
-              WHERE C.TABSCHEMA = ? AND C.TABNAME = ? ORDER BY C.COLNO",
+    columns,
     column,
-    unique_indexes: concat!(
-        "SELECT I.INDNAME, I.INDSCHEMA, U.COLNAME FROM SYSCAT.INDEXES I \
-         JOIN SYSCAT.INDEXCOLUSE U ON U.INDSCHEMA = I.INDSCHEMA AND U.INDNAME = I.INDNAME \
-         WHERE I.TABSCHEMA = ? AND I.TABNAME = ? AND ",
-        unique_columns!(),
-        " ORDER BY U.COLSEQ"
-    ),
+    unique_indexes,
     registered_unique_indexes: [
         "SELECT I.TABSCHEMA, I.TABNAME, I.INDNAME, I.INDSCHEMA, U.COLNAME FROM SYSCAT.INDEXES I \
          JOIN SYSCAT.INDEXCOLUSE U ON U.INDSCHEMA = I.INDSCHEMA AND U.INDNAME = I.INDNAME",
@@ -50,8 +38,39 @@ pub(super) const DIALECT: Dialect = Dialect {
             unique_columns!()
         ),
     ],
-    hidden_columns: "SELECT COLNAME FROM SYSCAT.COLUMNS WHERE TABSCHEMA = ? AND TABNAME = ? AND HIDDEN = 'I'",
+    hidden: "I",
 };
+
+/// A distinct type has its source type and length in SYSCAT.DATATYPES.
+fn columns(lot: &Lot<'_>, with_long_defaults: bool) -> String {
+    let default = match with_long_defaults {
+        true => "C.\"DEFAULT\"".to_owned(),
+        false => format!(
+            "CASE WHEN LENGTH(C.\"DEFAULT\") <= {LONGEST_DEFAULT} \
+                  THEN CAST(C.\"DEFAULT\" AS VARCHAR({LONGEST_DEFAULT})) END"
+        ),
+    };
+    format!(
+        "SELECT C.TABSCHEMA, C.TABNAME, CURRENT SERVER, C.HIDDEN, LENGTH(C.\"DEFAULT\"), \
+                C.COLNAME, C.KEYSEQ, C.NULLS, {default}, C.IDENTITY, C.GENERATED, \
+                C.TYPENAME, C.LENGTH, C.SCALE, C.CODEPAGE, C.TYPESTRINGUNITS, C.STRINGUNITSLENGTH, \
+                D.SOURCENAME, D.LENGTH, D.SCALE, D.CODEPAGE, D.TYPESTRINGUNITS, D.STRINGUNITSLENGTH, \
+                C.IMPLICITVALUE \
+         FROM SYSCAT.COLUMNS C LEFT JOIN SYSCAT.DATATYPES D \
+           ON C.TYPESCHEMA <> 'SYSIBM' AND D.TYPESCHEMA = C.TYPESCHEMA AND D.TYPENAME = C.TYPENAME \
+         WHERE {} ORDER BY C.COLNO",
+        lot.condition("C.TABSCHEMA", "C.TABNAME")
+    )
+}
+
+fn unique_indexes(lot: &Lot<'_>) -> String {
+    format!(
+        "{} WHERE {} AND {} ORDER BY U.COLSEQ",
+        DIALECT.registered_unique_indexes[0],
+        lot.condition("I.TABSCHEMA", "I.TABNAME"),
+        unique_columns!()
+    )
+}
 
 fn column(row: Row<'_>) -> Described {
     let is_distinct = text(row, 12).is_some();

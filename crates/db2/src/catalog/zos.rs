@@ -2,6 +2,7 @@
 
 use db2stream_model::{Column, DataType, Row};
 
+use super::Lot;
 use super::dialect::{Described, Dialect};
 use crate::sql::{integer, name, text};
 
@@ -12,27 +13,40 @@ pub(super) const DIALECT: Dialect = Dialect {
     created: "CREATEDTS",
     altered: "ALTEREDTS",
     source_altered: "S.ALTEREDTS",
-    // Db2 adds hidden columns of its own to tables with large objects or XML.
-    columns: "SELECT C.NAME, C.KEYSEQ, C.NULLS, C.\"DEFAULT\", C.DEFAULTVALUE, \
-                     C.COLTYPE, C.LENGTH, C.SCALE, C.FOREIGNKEY, C.LENGTH2, D.SOURCETYPE, CURRENT SERVER \
-              FROM SYSIBM.SYSCOLUMNS C LEFT JOIN SYSIBM.SYSDATATYPES D \
-                ON C.COLTYPE = 'DISTINCT' AND D.\"SCHEMA\" = C.TYPESCHEMA AND D.NAME = C.TYPENAME \
-              WHERE C.TBCREATOR = ? AND C.TBNAME = ? AND C.COLNO > 0 \
-                AND NOT (C.HIDDEN = 'P' AND C.NAME LIKE 'DB2_GENERATED%') ORDER BY C.COLNO",
+    columns,
     column,
-    // C and R are unique indexes that enforce a constraint. An include column has no ordering.
-    unique_indexes: "SELECT I.NAME, I.CREATOR, K.COLNAME FROM SYSIBM.SYSINDEXES I \
-                     JOIN SYSIBM.SYSKEYS K ON K.IXCREATOR = I.CREATOR AND K.IXNAME = I.NAME \
-                     WHERE I.TBCREATOR = ? AND I.TBNAME = ? AND I.UNIQUERULE IN ('U', 'C', 'R') \
-                       AND K.ORDERING <> ' ' ORDER BY K.COLSEQ",
+    unique_indexes,
     registered_unique_indexes: [
         "SELECT I.TBCREATOR, I.TBNAME, I.NAME, I.CREATOR, K.COLNAME FROM SYSIBM.SYSINDEXES I \
          JOIN SYSIBM.SYSKEYS K ON K.IXCREATOR = I.CREATOR AND K.IXNAME = I.NAME",
         "R.SOURCE_OWNER = I.TBCREATOR AND R.SOURCE_TABLE = I.TBNAME \
          WHERE I.UNIQUERULE IN ('U', 'C', 'R') AND K.ORDERING <> ' '",
     ],
-    hidden_columns: "SELECT NAME FROM SYSIBM.SYSCOLUMNS WHERE TBCREATOR = ? AND TBNAME = ? AND HIDDEN = 'P'",
+    hidden: "P",
 };
+
+/// Db2 adds hidden columns of its own to tables with large objects or XML. No default is a CLOB.
+fn columns(lot: &Lot<'_>, _with_long_defaults: bool) -> String {
+    format!(
+        "SELECT C.TBCREATOR, C.TBNAME, CURRENT SERVER, C.HIDDEN, 0, \
+                C.NAME, C.KEYSEQ, C.NULLS, C.\"DEFAULT\", C.DEFAULTVALUE, \
+                C.COLTYPE, C.LENGTH, C.SCALE, C.FOREIGNKEY, C.LENGTH2, D.SOURCETYPE \
+         FROM SYSIBM.SYSCOLUMNS C LEFT JOIN SYSIBM.SYSDATATYPES D \
+           ON C.COLTYPE = 'DISTINCT' AND D.\"SCHEMA\" = C.TYPESCHEMA AND D.NAME = C.TYPENAME \
+         WHERE {} AND C.COLNO > 0 \
+           AND NOT (C.HIDDEN = 'P' AND C.NAME LIKE 'DB2_GENERATED%') ORDER BY C.COLNO",
+        lot.condition("C.TBCREATOR", "C.TBNAME")
+    )
+}
+
+/// C and R are unique indexes that enforce a constraint. An include column has no ordering.
+fn unique_indexes(lot: &Lot<'_>) -> String {
+    format!(
+        "{} WHERE {} AND I.UNIQUERULE IN ('U', 'C', 'R') AND K.ORDERING <> ' ' ORDER BY K.COLSEQ",
+        DIALECT.registered_unique_indexes[0],
+        lot.condition("I.TBCREATOR", "I.TBNAME")
+    )
+}
 
 fn column(row: Row<'_>) -> Described {
     let type_name = name(row, if text(row, 10).is_some() { 10 } else { 5 });

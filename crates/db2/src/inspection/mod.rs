@@ -72,8 +72,8 @@ pub fn table_facts(connection: &mut Connection) -> Result<HashMap<TableId, Table
         Platform::Luw => "TABLEORG",
         Platform::Zos => "ENCODING_SCHEME",
     };
-    let rows = catalog::list_tables(connection, &format!(", DATACAPTURE, {storage}"))?;
-    let facts = rows.iter().map(|row| {
+    let mut all = HashMap::new();
+    catalog::list_tables(connection, &format!(", DATACAPTURE, {storage}"), |row| {
         let storage = name(row, 3);
         let facts = TableFacts {
             is_logged: !matches!(name(row, 2).as_str(), "N" | ""),
@@ -86,9 +86,10 @@ pub fn table_facts(connection: &mut Connection) -> Result<HashMap<TableId, Table
                 _ => None,
             },
         };
-        (table_at(row, 0), facts)
-    });
-    Ok(facts.collect())
+        all.insert(table_at(row, 0), facts);
+        Ok(())
+    })?;
+    Ok(all)
 }
 
 /// The bytes of a log position, from the catalog. `None` if the schema has no register.

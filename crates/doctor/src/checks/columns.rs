@@ -93,7 +93,10 @@ pub(super) fn check(
                 sql.add_column(mapping.id(), missing),
             );
         }
-        let Some(change_table) = catalog::table(connection, mapping.id())?.filter(|_| is_table)
+        let Some(change_table) = survey
+            .definitions
+            .table(connection, mapping.id())?
+            .filter(|_| is_table)
         else {
             continue;
         };

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 
 use db2stream_capture::CapturedTable;
 use db2stream_config::{ConnectorSettings, FailureMode};
+use db2stream_db2::catalog::Definitions;
 use db2stream_db2::replication::Bound;
 use db2stream_db2::replication::Sample;
-use db2stream_db2::{Connection, Cursor, SourceTable, catalog};
+use db2stream_db2::{Connection, Cursor, SourceTable};
 use db2stream_format::ValueCheck;
 use db2stream_model::{DataType, Result, Row, Rows, Table, Value};
 use db2stream_state::Checkpoint;
@@ -49,7 +50,7 @@ pub(super) fn check(
     for table in survey.tables.iter() {
         let mut search = Search::new(survey.settings, &table.source)?;
         with_default.extend(search.report_defaults(scope.stored, report));
-        match search.run(connection, table, scope, report) {
+        match search.run(connection, &survey.definitions, table, scope, report) {
             Ok(samples) => {
                 rows += samples.iter().map(|it| it.0).sum::<usize>();
                 cut_short += usize::from(samples.iter().any(|it| it.1));
@@ -134,6 +135,7 @@ impl<'a> Search<'a> {
     fn run(
         &mut self,
         connection: &mut Connection,
+        definitions: &Definitions,
         entry: &CapturedTable,
         scope: Scope<'_>,
         report: &mut Report,
@@ -156,7 +158,7 @@ impl<'a> Search<'a> {
             return Ok(samples);
         };
         for part in changes.parts() {
-            let copy = catalog::table(connection, part.id())?;
+            let copy = definitions.table(connection, part.id())?;
             let is_narrowed = |at: usize| {
                 let (column, mut copies) =
                     (&table.columns[at], copy.iter().flat_map(|it| &it.columns));

@@ -7,7 +7,7 @@ mod changes;
 mod loads;
 mod rows;
 
-use std::collections::VecDeque;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use db2stream_capture::{CapturedTable, CapturedTables, Finding};
@@ -36,7 +36,7 @@ pub(super) struct UnloggedChecks {
     next_round: Instant,
     is_in_round: bool,
     /// The slots that this round has still to check.
-    unchecked: VecDeque<usize>,
+    unchecked: BTreeSet<usize>,
     /// Each suspicion waits until Capture has had the time to show the deletes that explain it.
     barriers: Barriers<usize>,
 }
@@ -62,7 +62,7 @@ impl UnloggedChecks {
             tables: Vec::new(),
             next_round: Instant::now(),
             is_in_round: false,
-            unchecked: VecDeque::new(),
+            unchecked: BTreeSet::new(),
             barriers: Barriers::default(),
         }
     }
@@ -81,6 +81,10 @@ impl UnloggedChecks {
         self.tables.get_mut(slot).map(Option::take);
         self.barriers.remove(&slot);
         self.check_soon(slot);
+    }
+
+    pub(super) fn has_suspicion(&self) -> bool {
+        (self.tables.iter().flatten()).any(|check| check.suspicion.is_some())
     }
 
     pub(super) fn is_checking(&self, slot: usize) -> bool {
@@ -104,8 +108,8 @@ impl UnloggedChecks {
         }
         let started = Instant::now();
         while !self.unchecked.is_empty() && started.elapsed() < STEP_TIME {
-            let count = self.unchecked.len().min(ChangeTable::MOST_AT_ONCE);
-            let slots = self.unchecked.drain(..count);
+            let slots = std::iter::from_fn(|| self.unchecked.pop_first());
+            let slots = slots.take(ChangeTable::MOST_AT_ONCE);
             let mut lot = Vec::from_iter(slots.map(|slot| &tables.entries()[slot]));
             lot.retain(|entry| self.prepare_check(entry, state));
             if !lot.is_empty() {
@@ -119,9 +123,7 @@ impl UnloggedChecks {
     }
 
     pub(super) fn check_soon(&mut self, slot: usize) {
-        if !self.unchecked.contains(&slot) {
-            self.unchecked.push_back(slot);
-        }
+        self.unchecked.insert(slot);
     }
 
     /// Db2's clock in UTC, or a little later.

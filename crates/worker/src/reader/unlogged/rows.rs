@@ -3,8 +3,8 @@
 use db2stream_capture::{CapturedTable, CapturedTables, Finding};
 use db2stream_config::SnapshotIsolation;
 use db2stream_db2::replication::Bound;
-use db2stream_db2::{Connection, SourceTable};
-use db2stream_model::{ChangeBatch, Key, Operation, Result, Row};
+use db2stream_db2::{AnyRows, Connection, SourceTable};
+use db2stream_model::{ChangeBatch, Key, Operation, Result, Row, Rows};
 use db2stream_state::{Checkpoint, KnownRows, Reason, SampleKey, TableState};
 
 use super::{SECOND_NS, TableCheck, UnloggedChecks, sample_rows, unless_refused};
@@ -51,7 +51,7 @@ impl UnloggedChecks {
                 let known = &mut record.known_rows;
                 // These are only some of the rows, so they confirm no number from before.
                 let is_confirmed = !rows.is_empty() && known.at_least == 0;
-                check.take_rows(entry, &rows, now_ns, known);
+                check.take_rows(&rows, &entry.source.record_key, now_ns, known);
                 known.is_confirmed = is_confirmed;
             });
         }
@@ -87,7 +87,8 @@ impl UnloggedChecks {
         let keys = Vec::from_iter(counted.map(|(it, (keys, _))| (&it.source, keys)));
         let counts = SourceTable::count_rows(connection, &keys, MAX_COUNTED_ROWS);
         let mut counts = unless_refused(counts)?.into_iter().flatten();
-        for (entry, (keys, mut known)) in tables {
+        let mut looked_for = Vec::new();
+        for (&entry, (keys, mut known)) in tables {
             let (source, mut suspicion) = (&entry.source, Suspicion::default());
             // That count is short by deletes that are not committed, so it only says where to look.
             let count = is_counted(&known).then(|| counts.next()).flatten();
@@ -102,8 +103,20 @@ impl UnloggedChecks {
                 (suspicion.samples).extend(gone.filter_map(|key| known.sample(&key).cloned()));
                 suspicion.are_most_gone = 2 * suspicion.samples.len() > keys.len();
             }
-            if known.needs_reading() {
-                self.read_rows(connection, entry, &mut known, &mut suspicion)?;
+            let wanted = (known.needs_reading()).then(|| self.check_of(entry).wanted_rows(entry));
+            looked_for.push((entry, known, suspicion, wanted));
+        }
+        let wanted = Vec::from_iter(looked_for.iter().filter_map(|it| it.3));
+        let mut answers = AnyRows::read_together(connection, &wanted)?.into_iter();
+        for (entry, mut known, mut suspicion, wanted) in looked_for {
+            if let Some(wanted) = wanted {
+                let rows = match answers.next().flatten() {
+                    None => unless_refused(wanted.read(connection))?,
+                    rows => rows,
+                };
+                if let Some(rows) = rows {
+                    self.take_read_rows(entry, (wanted, &rows), &mut known, &mut suspicion);
+                }
                 state.update(entry.id(), |record| record.known_rows = known);
             }
             if suspicion.shortfall > 0 || !suspicion.samples.is_empty() {
@@ -114,33 +127,21 @@ impl UnloggedChecks {
         Ok(())
     }
 
-    fn read_rows(
+    fn take_read_rows(
         &mut self,
-        connection: &mut Connection,
         entry: &CapturedTable,
+        (wanted, rows): (AnyRows<'_>, &Rows),
         known: &mut KnownRows,
         suspicion: &mut Suspicion,
-    ) -> Result<()> {
-        let (source, check) = (&entry.source, self.check_of(entry));
-        let columns = match check.can_sample {
-            true => &source.record_key[..],
-            false => &[],
-        };
-        let most = match check.can_count {
-            true => MAX_COUNTED_ROWS,
-            false => KnownRows::MAX_SAMPLES,
-        };
-        let Some(rows) = unless_refused(source.any_rows(connection, columns, most))? else {
-            return Ok(());
-        };
-        if rows.len() < most {
+    ) {
+        if rows.len() < wanted.most {
             suspicion.shortfall = known.at_least.saturating_sub(rows.len() as u64);
             suspicion.are_most_gone |= suspicion.shortfall > rows.len() as u64;
         }
         known.is_confirmed = suspicion.shortfall == 0;
         let (now_ns, check) = (self.now_ns(), self.check_of(entry));
-        check.take_rows(entry, &Vec::from_iter(rows.iter()), now_ns, known);
-        Ok(())
+        let key = Vec::from_iter(0..wanted.columns.len());
+        check.take_rows(&Vec::from_iter(rows.iter()), &key, now_ns, known);
     }
 
     /// Takes a bound up to which all tables that are not behind have been sent.
@@ -183,14 +184,22 @@ impl UnloggedChecks {
 }
 
 impl TableCheck {
-    /// Takes rows that have just been read from the table.
-    fn take_rows(
-        &self,
-        entry: &CapturedTable,
-        rows: &[Row<'_>],
-        now_ns: i64,
-        known: &mut KnownRows,
-    ) {
+    fn wanted_rows<'t>(&self, entry: &'t CapturedTable) -> AnyRows<'t> {
+        AnyRows {
+            source: &entry.source,
+            columns: match self.can_sample {
+                true => &entry.source.record_key,
+                false => &[],
+            },
+            most: match self.can_count {
+                true => MAX_COUNTED_ROWS,
+                false => KnownRows::MAX_SAMPLES,
+            },
+        }
+    }
+
+    /// Takes rows that have just been read from the table. They have the record key at `key`.
+    fn take_rows(&self, rows: &[Row<'_>], key: &[usize], now_ns: i64, known: &mut KnownRows) {
         if self.can_count && rows.len() as u64 > known.at_least {
             // The margin is for the error in the clock's skew.
             (known.at_least, known.counted_ns) = (rows.len() as u64, now_ns + SECOND_NS);
@@ -201,7 +210,7 @@ impl TableCheck {
             .rev()
             .filter_map(|step| rows.get(last * step / steps));
         for &row in chosen.filter(|_| self.can_sample) {
-            if let Some(key) = Key::of(row, &entry.source.record_key) {
+            if let Some(key) = Key::of(row, key) {
                 known.add_sample(key, now_ns);
             }
         }
