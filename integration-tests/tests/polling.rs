@@ -10,7 +10,7 @@ const BOUND: &str = "SELECT SYNCHPOINT, CURRENT TIMEZONE%";
 
 fn with_many_tables() -> Result<Pipeline> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    for number in 1..40 {
+    for number in 1..20 {
         pipeline.captured_table(&format!("T{number}"), "ID INTEGER NOT NULL PRIMARY KEY")?;
     }
     Ok(pipeline)
@@ -53,8 +53,8 @@ fn many_cd_tables_are_checked_by_one_statement_and_a_gap_still_names_its_table()
     let log = connector.log();
     assert!(log.contains("ACCOUNTS: rows were deleted"), "{log}");
     assert_eq!(executions(&mut pipeline, "%COMMITSEQ DESC%")?, 0);
-    // Two lots of tables, and both again with newer evidence.
-    assert_eq!(executions(&mut pipeline, "%MAX(IBMSNAP_COMMITSEQ)%")?, 4);
+    // Once, and again with newer evidence.
+    assert_eq!(executions(&mut pipeline, "%MAX(IBMSNAP_COMMITSEQ)%")?, 2);
     Ok(())
 }
 

@@ -21,14 +21,13 @@ pub struct Checkpoint {
 impl Checkpoint {
     /// Where the table's changes go on.
     pub fn position_of(&self, id: &TableId) -> Position {
-        let behind = self.tables.get(id).and_then(|record| record.behind);
-        behind.unwrap_or(self.offset.position)
+        (self.tables.get(id)).map_or(self.offset.quiet_position(), |it| it.position(&self.offset))
     }
 
     /// No change before this is unsent, in any table.
     pub fn oldest_position(&self) -> Position {
         let behind = self.tables.values().filter_map(|record| record.behind);
-        behind.fold(self.offset.position, Position::min)
+        behind.fold(self.offset.quiet_position(), Position::min)
     }
 
     pub fn apply(&mut self, id: &TableId, event: Event) {
@@ -42,11 +41,23 @@ impl Checkpoint {
         }
     }
 
+    /// The record of a table that nothing has looked into yet.
+    pub fn new_record(&self) -> TableRecord {
+        TableRecord {
+            is_quiet: self.offset.quiet.is_some(),
+            ..TableRecord::default()
+        }
+    }
+
     /// The map is shared with earlier checkpoints, so it is copied only for a real change.
     pub fn update(&mut self, id: &TableId, change: impl FnOnce(&mut TableRecord)) {
         let old = self.tables.get(id);
-        let mut new = old.cloned().unwrap_or_default();
+        let mut new = old.cloned().unwrap_or_else(|| self.new_record());
         change(&mut new);
+        // A quiet table that is held waits at its own position.
+        if let Some(behind) = new.behind.filter(|_| new.is_quiet) {
+            (new.behind, new.is_quiet) = (Some(behind.min(self.offset.quiet_position())), false);
+        }
         if old != Some(&new) {
             let tables = Arc::make_mut(&mut self.tables);
             match tables.get_mut(id) {
@@ -63,5 +74,34 @@ impl From<Offset> for Checkpoint {
             offset,
             tables: Arc::default(),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quiet_or_unknown_table_is_held_and_pruned_at_the_quiet_position() {
+        let after = |commit| Position::AfterCommit(Lsn::new(commit));
+        let ids = ["BUSY", "QUIET", "UNKNOWN"].map(|name| TableId::new("S", name));
+        let mut checkpoint = Checkpoint::from(Offset::at(after(9)));
+        checkpoint.update(&ids[0], |_| {});
+        checkpoint.update(&ids[1], |record| record.is_quiet = true);
+        assert_eq!(checkpoint.position_of(&ids[1]), after(9));
+
+        checkpoint.offset.quiet = Some(Lsn::new(5));
+        assert_eq!(checkpoint.oldest_position(), after(5));
+        let positions = |it: &Checkpoint| ids.each_ref().map(|id| it.position_of(id));
+        assert_eq!(positions(&checkpoint), [9, 5, 5].map(after));
+        for (to, expected) in [(7, [7, 5, 5]), (3, [3, 3, 3])] {
+            let mut rewound = checkpoint.clone();
+            rewound.rewind(after(to));
+            assert_eq!(positions(&rewound), expected.map(after));
+        }
+
+        (ids.iter()).for_each(|id| checkpoint.apply(id, Event::Held(after(9))));
+        checkpoint.offset = Offset::at(after(12));
+        assert_eq!(positions(&checkpoint), [9, 5, 5].map(after));
     }
 }

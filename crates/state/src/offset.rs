@@ -22,6 +22,8 @@ pub struct Offset {
     /// The INTENTSEQ of the last change sent of the position's commit, and how many CD rows made it
     /// up. Debezium resumes from these, as `change_lsn` and `event_serial_no`.
     pub last_change: Option<(Lsn, u8)>,
+    /// The commit up to which quiet tables have been looked into, while that is before `position`.
+    pub quiet: Option<Lsn>,
     /// `None` once streaming has moved the position.
     pub snapshot: Option<SnapshotState>,
     pub transaction: Option<TransactionProgress>,
@@ -34,9 +36,17 @@ impl Offset {
         Self {
             position,
             last_change: None,
+            quiet: None,
             snapshot: None,
             transaction: None,
             signals: None,
         }
+    }
+
+    /// Where the changes of quiet tables go on, and those of tables that have no record yet.
+    pub fn quiet_position(&self) -> Position {
+        (self.quiet).map_or(self.position, |it| {
+            self.position.min(Position::AfterCommit(it))
+        })
     }
 }

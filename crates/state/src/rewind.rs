@@ -18,6 +18,7 @@ impl Checkpoint {
             self.offset = Offset {
                 snapshot: (self.offset.snapshot).filter(|it| *it != SnapshotState::Completed),
                 signals: self.offset.signals.take(),
+                quiet: (self.offset.quiet).filter(|it| Position::AfterCommit(*it) < position),
                 ..Offset::at(position)
             };
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use db2stream_model::{KeyRange, Lsn, Position};
 
-use crate::{AddedColumn, Cause, ColumnDigest, Digest, KnownRows, RecordKey, Repair};
+use crate::{AddedColumn, Cause, ColumnDigest, Digest, KnownRows, Offset, RecordKey, Repair};
 
 /// The two states that interrupt another hold the one that follows them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -155,6 +155,8 @@ pub struct TableRecord {
     pub state: TableState,
     /// Where its changes go on, while that is before the offset.
     pub behind: Option<Position>,
+    /// Its CD table is not looked into at every poll, so it is at [`Offset::quiet_position`].
+    pub is_quiet: bool,
     /// The last gap, until it is accepted.
     pub gap: Option<Arc<Gap>>,
     /// Its topic may hold deleted rows on purpose, so only a confirmed repair deletes any.
@@ -190,9 +192,13 @@ pub struct TableRecord {
 }
 
 impl TableRecord {
-    /// Where the table's changes go on, when the offset is at `offset`.
-    pub fn position(&self, offset: Position) -> Position {
-        self.behind.unwrap_or(offset)
+    /// Where the table's changes go on.
+    pub fn position(&self, offset: &Offset) -> Position {
+        match self.behind {
+            Some(behind) => behind,
+            None if self.is_quiet => offset.quiet_position(),
+            None => offset.position,
+        }
     }
 
     pub fn open_gap(&self) -> Option<&Gap> {

@@ -4,17 +4,19 @@ use std::collections::{BTreeSet, HashMap};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
-use db2stream_db2::replication::{Control, Registration};
+use db2stream_db2::replication::{Control, Registration, Summary};
 use db2stream_model::{Lsn, Result, TableId};
 
 use super::register::{Register, Registrations};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ControlTables {
     pub registrations: Registrations,
     /// Where Capture began at its last cold start.
     pub first_captured: Option<Lsn>,
     pub prune_points: HashMap<TableId, Lsn>,
+    /// Whether only a part has been read again since all was read at once.
+    pub is_partial: bool,
 }
 
 impl ControlTables {
@@ -78,6 +80,7 @@ impl ControlReader {
             registrations: self.register.read(connection, control, known, suspects)?,
             first_captured: self.first_captured(connection)?,
             prune_points: self.prune_points(connection)?,
+            is_partial: false,
         })
     }
 
@@ -97,12 +100,21 @@ impl ControlReader {
         })
     }
 
+    /// `None` if a privilege has gone, which a full reading then reports.
+    pub(super) fn summary(&self, connection: &mut Connection) -> Result<Option<Summary>> {
+        let (restart, prune_sets) = (self.restart.is_usable, self.prune_sets.is_usable);
+        if_allowed((self.control.summary(connection, restart, prune_sets)).map(Some))
+    }
+
     fn first_captured(&mut self, connection: &mut Connection) -> Result<Option<Lsn>> {
         self.restart
             .read(|| self.control.first_captured(connection))
     }
 
-    fn prune_points(&mut self, connection: &mut Connection) -> Result<HashMap<TableId, Lsn>> {
+    pub(super) fn prune_points(
+        &mut self,
+        connection: &mut Connection,
+    ) -> Result<HashMap<TableId, Lsn>> {
         self.prune_sets
             .read(|| self.control.prune_points(connection))
     }

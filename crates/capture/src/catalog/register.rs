@@ -10,8 +10,10 @@ use std::time::{Duration, Instant};
 use db2stream_config::TableFilter;
 use db2stream_db2::Connection;
 use db2stream_db2::inspection::Obstacle;
-use db2stream_db2::replication::{Control, Registration};
+use db2stream_db2::replication::{Bound, Control, Recent, Registration};
 use db2stream_model::{Lsn, Result, TableId};
+
+use crate::gaps::ROUND_INTERVAL;
 
 pub(crate) type Registrations = HashMap<TableId, Registration>;
 
@@ -68,6 +70,35 @@ impl Register {
             self.last_read = Some(Instant::now());
         }
         Ok(is_same)
+    }
+
+    /// Reads the register, or if it was read whole a moment ago the `recent` part, which must have the
+    /// expected tables. `None` unless that differs from what is known in the hints alone.
+    pub(super) fn hints(
+        &mut self,
+        connection: &mut Connection,
+        control: &Control,
+        known: &Registrations,
+        part: Option<(Recent<'_>, Vec<&TableId>, Bound)>,
+    ) -> Result<Option<Registrations>> {
+        if !self.locked.is_empty() {
+            return Ok(None);
+        }
+        let is_fresh = (self.last_read).is_some_and(|at| at.elapsed() < ROUND_INTERVAL);
+        let part = part.filter(|_| is_fresh);
+        let seen = self.by_source(match &part {
+            Some((recent, _, bound)) => control.recent_registrations(connection, recent, *bound)?,
+            None => control.registrations(connection)?,
+        });
+        let is_complete = match &part {
+            Some((_, expected, _)) => expected.iter().all(|id| seen.contains_key(*id)),
+            None => seen.len() == known.len(),
+        };
+        let is_same = is_complete && !seen.iter().any(|(id, now)| differs(known.get(id), now));
+        if is_same && part.is_none() {
+            self.last_read = Some(Instant::now());
+        }
+        Ok(is_same.then_some(seen))
     }
 
     /// `suspects` are probed for locks even if they show no change.
@@ -134,21 +165,16 @@ impl Register {
                 probed.push((id, catalog_rows(id, seen.get(id).or(known.get(id)))));
             }
         }
+        let held = connection.find_open_ddl(probed.iter().flat_map(|it| it.1.iter().copied()))?;
+        probed.retain_mut(|(_, rows)| {
+            rows.retain(|id| held.contains(id));
+            !rows.is_empty()
+        });
         let mut locked = Vec::new();
-        let all = Vec::from_iter(probed.iter().flat_map(|it| it.1.iter().copied()));
-        let is_any_locked = !all.is_empty()
-            && (connection.unless_locked(Duration::ZERO, |it| it.wait_for_ddl(&all))?).is_none();
-        if is_any_locked && !self.passes_locks {
+        if self.passes_locks {
+            locked.extend(probed.iter().map(|(id, _)| (*id).clone()));
+        } else if !probed.is_empty() {
             wait_with_warnings(connection, &probed)?;
-        } else if is_any_locked {
-            for (id, rows) in &probed {
-                if connection
-                    .unless_locked(Duration::ZERO, |it| it.wait_for_ddl(rows))?
-                    .is_none()
-                {
-                    locked.push((*id).clone());
-                }
-            }
         }
         self.with_booleans = control.tables_with_booleans(connection)?;
         let now = match committed {
@@ -224,11 +250,15 @@ fn wait_with_warnings(
 
 /// The tables whose registrations differ in more than the hint of their newest commit.
 fn changed<'r>(old: &'r Registrations, new: &'r Registrations) -> impl Iterator<Item = TableId> {
-    let differs = move |(id, now): &(&TableId, &Registration)| {
-        (old.get(*id)).is_none_or(|then| then.oldest != now.oldest || then.shape() != now.shape())
-    };
     let gone = old.keys().filter(move |id| !new.contains_key(*id));
-    (new.iter().filter(differs).map(|it| it.0).chain(gone)).cloned()
+    let other = new
+        .iter()
+        .filter(move |(id, now)| differs(old.get(*id), now));
+    other.map(|it| it.0).chain(gone).cloned()
+}
+
+fn differs(then: Option<&Registration>, now: &Registration) -> bool {
+    then.is_none_or(|then| then.oldest != now.oldest || then.shape() != now.shape())
 }
 
 /// The table, and all that its changes are read from.

@@ -1,6 +1,6 @@
 //! Tables that are new, altered, dropped or no longer included.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use db2stream_db2::Connection;
@@ -77,7 +77,7 @@ impl GapDetector<'_> {
                 reads_rows: &reads_rows,
                 changes: &mut changes,
             };
-            let mut record = known.cloned().unwrap_or_default();
+            let mut record = (known.cloned()).unwrap_or_else(|| self.checkpoint.new_record());
             // An earlier release kept no state for a table that had never been captured.
             if record.change_table_created.is_none()
                 && *record.state.last() == TableState::Streaming
@@ -136,8 +136,8 @@ impl GapDetector<'_> {
         }
     }
 
-    fn dropped_with_unread_changes(&self, connection: &mut Connection) -> Result<Vec<TableId>> {
-        let mut unread = Vec::new();
+    fn dropped_with_unread_changes(&self, connection: &mut Connection) -> Result<HashSet<TableId>> {
+        let mut unread = HashSet::new();
         for entry in self.tables.entries().iter().filter(|it| it.is_dropped) {
             if self.tables.locked().contains(entry.id()) {
                 continue;
@@ -149,7 +149,7 @@ impl GapDetector<'_> {
             let newest = change_table.newest_up_to(connection, bound.commit, bound)?;
             let position = self.checkpoint.position_of(entry.id());
             if newest > floor && newest.is_some_and(|newest| position.precedes(newest)) {
-                unread.push(entry.id().clone());
+                unread.insert(entry.id().clone());
             }
         }
         Ok(unread)

@@ -68,10 +68,11 @@ impl<'a> GapDetector<'a> {
         let mut gaps = self.check(connection, &is_due, newest)?;
         // Pruning may have run since the control tables were read, and then they explain the rows.
         if (gaps.iter()).any(|(_, gap)| {
-            matches!(
-                gap,
-                Gap::Emptied { .. } | Gap::Rewound { .. } | Gap::NewestMissing { .. }
-            )
+            self.tables.control.is_partial
+                || matches!(
+                    gap,
+                    Gap::Emptied { .. } | Gap::Rewound { .. } | Gap::NewestMissing { .. }
+                )
         }) {
             self.tables.read_control_tables(connection)?;
             gaps = self.check(connection, &is_due, NewestCommits::default())?;
@@ -204,9 +205,11 @@ impl<'a> GapDetector<'a> {
         let (control, checkpoint) = (&self.tables.control, &*self.checkpoint);
         let newest_is_kept = self.newest_is_kept();
         let facts = |entry: &CapturedTable| {
-            let record = checkpoint.tables.get(entry.id())?;
+            let is_read = |it: &&TableRecord| !(it.is_quiet && control.is_partial);
+            let record = (checkpoint.tables.get(entry.id()))
+                .filter(|it| is_read(it) || is_due(entry.slot))?;
             let facts = Facts {
-                position: record.position(checkpoint.offset.position),
+                position: record.position(&checkpoint.offset),
                 bound: bound.commit,
                 registration: control.registrations.get(entry.id())?,
                 first_captured: control.first_captured,
@@ -290,7 +293,7 @@ impl<'a> GapDetector<'a> {
     fn note_stopped_tables(&mut self) {
         let stopped = self.checkpoint.tables.iter().filter_map(|(id, record)| {
             let detail = why_not_captured(self.tables.control.registrations.get(id))?;
-            let after = record.position(self.checkpoint.offset.position).commit();
+            let after = record.position(&self.checkpoint.offset).commit();
             let is_known = matches!(record.state.last(), TableState::NotCaptured(_))
                 || self.tables.locked().contains(id);
             (!is_known).then(|| (id.clone(), Cause::new(Reason::NotCaptured, detail, after)))
@@ -300,11 +303,7 @@ impl<'a> GapDetector<'a> {
         }
     }
 
-    /// Capture is taken to keep CD_NEW_SYNCHPOINT if some table has one and none trails its rows.
     fn newest_is_kept(&self) -> bool {
-        let last_row = |id| self.checkpoint.tables.get(id)?.last_row;
-        let registrations = || self.tables.control.registrations.iter();
-        registrations().any(|(_, it)| it.newest.is_some())
-            && registrations().all(|(id, it)| it.newest >= last_row(id))
+        self.tables.are_hints_kept(&self.checkpoint.tables)
     }
 }

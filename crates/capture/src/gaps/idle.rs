@@ -12,8 +12,8 @@ use super::detector::GapDetector;
 use super::newest_commits::NewestCommits;
 use crate::catalog::ControlTable;
 
-/// How often the control tables are read.
-const ROUND_INTERVAL: Duration = Duration::from_secs(5);
+/// How often the control tables are read whole.
+pub const ROUND_INTERVAL: Duration = Duration::from_secs(5);
 /// How often quiet CD tables are looked into. A clean-up that is seen while a table is quiet is
 /// harmless; seen only after its next change, it could not be told from a gap.
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60);
@@ -37,8 +37,12 @@ impl IdleChecks {
         is_over(self.last_sweep, SWEEP_INTERVAL)
     }
 
-    /// A full poll does the work of a round, and of a sweep if one is due.
-    pub fn note_full_poll(&mut self, has_swept: bool) {
+    pub fn is_round_due(&self) -> bool {
+        is_over(self.last_round, ROUND_INTERVAL)
+    }
+
+    /// A poll has done the work of a round, and perhaps of a sweep.
+    pub fn note_round(&mut self, has_swept: bool) {
         self.waiting.clear();
         self.last_round = Some(Instant::now());
         if has_swept {
@@ -76,7 +80,7 @@ impl IdleChecks {
     }
 
     fn next(&mut self, tables: usize) -> Option<Check> {
-        if self.waiting.is_empty() && is_over(self.last_round, ROUND_INTERVAL) {
+        if self.waiting.is_empty() && self.is_round_due() {
             self.last_round = Some(Instant::now());
             use ControlTable::*;
             (self.waiting).extend([Register, Restart, PruneSets].map(Check::Confirm));
@@ -102,12 +106,12 @@ mod tests {
     #[test]
     fn a_round_sweeps_every_slot_once_and_the_next_is_not_due_yet() {
         let mut checks = IdleChecks::default();
-        let round = Vec::from_iter(std::iter::from_fn(|| checks.next(70)));
+        let round = Vec::from_iter(std::iter::from_fn(|| checks.next(270)));
         let swept = round.iter().filter_map(|check| match check {
             Check::Sweep(slots) => Some(slots.clone()),
             Check::Confirm(_) | Check::Reinits => None,
         });
-        assert_eq!(Vec::from_iter(swept), [0..32, 32..64, 64..96]);
+        assert_eq!(Vec::from_iter(swept), [0..128, 128..256, 256..384]);
         assert_eq!(round.len(), 7);
     }
 }

@@ -12,7 +12,7 @@ mod rules;
 pub use definitions::{CatalogChanges, UnknownTable};
 pub use detector::GapDetector;
 pub use finding::Finding;
-pub use idle::IdleChecks;
+pub use idle::{IdleChecks, ROUND_INTERVAL};
 pub use newest_commits::NewestCommits;
 pub(crate) use reinits::Reinits;
 pub use retention::{Loss, loss_after};

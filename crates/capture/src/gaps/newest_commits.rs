@@ -32,6 +32,19 @@ impl NewestCommits {
         Ok(())
     }
 
+    pub(crate) fn fetch_one(
+        &mut self,
+        connection: &mut Connection,
+        (slot, table, commit): (usize, &ChangeTable, Lsn),
+        bound: Bound,
+    ) -> Result<()> {
+        if self.get(slot, commit).is_none() {
+            let newest = table.newest_up_to(connection, commit, bound)?;
+            self.0.insert(slot, (commit, newest));
+        }
+        Ok(())
+    }
+
     /// Without the answers of tables that have been read since.
     pub(crate) fn without(mut self, slots: &[usize]) -> Self {
         for slot in slots {

@@ -2,6 +2,7 @@
 
 mod bound;
 mod history;
+mod recent;
 mod views;
 
 use std::collections::{HashMap, HashSet};
@@ -12,6 +13,7 @@ use db2stream_config::Platform;
 use db2stream_model::{Error, Lsn, Result, Row, Rows, TableId, Value};
 
 pub use self::bound::Bound;
+pub use self::recent::{Recent, Summary};
 pub use self::views::ViewPart;
 use super::at_width;
 use crate::catalog::Dialect;
@@ -121,7 +123,7 @@ impl Control {
     /// The registered tables, and if they are asked for, the views. It waits for no lock, and so can
     /// show what is then rolled back.
     pub fn registrations(&self, connection: &mut Connection) -> Result<Vec<Registration>> {
-        self.read_registrations(connection, Isolation::UncommittedRead)
+        self.read_registrations(connection, Isolation::UncommittedRead, ("", &[]))
     }
 
     /// The same as it is committed. `None` during DDL on any of the tables, and on z/OS, where this
@@ -132,9 +134,9 @@ impl Control {
         timeout: Duration,
     ) -> Result<Option<Vec<Registration>>> {
         match connection.platform() {
-            Platform::Luw => {
-                connection.unless_locked(timeout, |it| self.read_registrations(it, COMMITTED))
-            }
+            Platform::Luw => connection.unless_locked(timeout, |it| {
+                self.read_registrations(it, COMMITTED, ("", &[]))
+            }),
             Platform::Zos => Ok(None),
         }
     }
@@ -143,6 +145,7 @@ impl Control {
         &self,
         connection: &mut Connection,
         isolation: Isolation,
+        (condition, parameters): (&str, &[Value<'_>]),
     ) -> Result<Vec<Registration>> {
         let Dialect {
             tables,
@@ -165,10 +168,12 @@ impl Control {
              FROM {} R \
              LEFT JOIN {tables} S ON S.{schema} = R.SOURCE_OWNER AND S.{name} = R.SOURCE_TABLE \
              LEFT JOIN {tables} C ON C.{schema} = R.CD_OWNER AND C.{name} = R.CD_TABLE \
-             WHERE R.GLOBAL_RECORD <> 'Y' AND R.SOURCE_VIEW_QUAL = 0 AND R.CD_TABLE IS NOT NULL {isolation}",
+             WHERE R.GLOBAL_RECORD <> 'Y' AND R.SOURCE_VIEW_QUAL = 0 AND R.CD_TABLE IS NOT NULL \
+             {condition}{isolation}",
             qualified(&self.register)
         );
-        let rows = self.query_register(connection, &sql)?;
+        let rows = (connection.query(&sql, parameters))
+            .map_err(|error| error.context(format!("cannot read {}", self.register)))?;
         let mut all = rows.iter().map(registration).collect::<Result<Vec<_>>>()?;
         if self.includes_views {
             all.extend(self.view_registrations(connection, &all, isolation)?);

@@ -20,6 +20,7 @@ pub(super) const TABLE_COUNT_PREFIX: &str = "transaction_data_collection_order_"
 /// Also the format's version: a value that this code does not know is refused.
 pub(super) const POSITION: &str = "db2stream_position";
 pub(super) const INTENT: &str = "db2stream_intent_lsn";
+pub(super) const QUIET: &str = "db2stream_quiet_lsn";
 
 pub(super) const BEFORE_COMMIT: &str = "before_commit";
 pub(super) const AFTER_CHANGE: &str = "after_change";
@@ -61,6 +62,9 @@ pub fn encode(offset: &Offset) -> String {
     }
     if let Some(progress) = &offset.signals {
         put(SIGNALS, signals::encode(progress).into());
+    }
+    if let Some(commit) = offset.quiet {
+        put(QUIET, commit.to_string().into());
     }
     match offset.position {
         Position::BeforeCommit(_) => put(POSITION, BEFORE_COMMIT.into()),
@@ -110,6 +114,7 @@ impl Members {
         Ok(Offset {
             position,
             last_change: last_change.map(|lsn| (lsn, rows)),
+            quiet: self.lsn(QUIET)?,
             snapshot: self.snapshot()?,
             transaction: self.transaction()?,
             signals: self.signal_progress()?.map(Arc::new),

@@ -29,6 +29,7 @@ pub(super) const REGISTERED: &str = "registered";
 pub(super) const CREATED: &str = "cd_table_created_ns";
 pub(super) const AWAITS_REINIT: &str = "awaits_reinit_ns";
 pub(super) const UNCHECKED_UPDATES: &str = "has_unchecked_updates";
+pub(super) const IS_QUIET: &str = "is_quiet";
 pub(super) const LAST_ROW: &str = "last_row_lsn";
 pub(super) const FLOOR: &str = "floor_lsn";
 pub(super) const KNOWN_ROWS: &str = "known_rows";
@@ -229,6 +230,7 @@ pub fn encode(record: &TableRecord) -> String {
             UNCHECKED_UPDATES,
             record.has_unchecked_updates.then_some(true),
         );
+        out.put(IS_QUIET, record.is_quiet.then_some(true));
         out.put(LAST_ROW, record.last_row.map(|lsn| lsn.to_string()));
         out.put(FLOOR, record.floor.map(|lsn| lsn.to_string()));
         if record.known_rows != KnownRows::default() {
@@ -288,6 +290,7 @@ pub fn decode(value: &[u8]) -> Result<TableRecord, String> {
         change_table_created: members.optional(CREATED, Value::as_i64)?,
         awaits_reinit_ns: members.optional(AWAITS_REINIT, Value::as_i64)?,
         has_unchecked_updates: members.flag(UNCHECKED_UPDATES)?,
+        is_quiet: members.flag(IS_QUIET)?,
         last_row: members.lsn(LAST_ROW)?,
         floor: members.lsn(FLOOR)?,
         known_rows: (members.optional(KNOWN_ROWS, known_rows)?).unwrap_or_default(),

@@ -24,7 +24,7 @@ pub fn random_event(random: &mut fastrand::Rng) -> Event {
     let (cause, commit) = (random_cause(random), Lsn::new(random.u128(..3)));
     let response = random_policy(random).response(cause.reason);
     let position = Position::AfterCommit(commit);
-    match random.u8(..15) {
+    match random.u8(..16) {
         0 => Event::CaptureStopped(cause),
         1 => Event::CaptureResumed(response, commit),
         2 => Event::Found(cause, response, commit),
@@ -56,6 +56,7 @@ pub fn random_event(random: &mut fastrand::Rng) -> Event {
         10 => Event::Held(position),
         11 => Event::Quarantined("an \"error\".\n".into(), position),
         12 => Event::RepairSkipped,
+        14 => Event::SnapshotPutOff(cause),
         13 => Event::RepairAdvanced(RepairProgress {
             remaining: Some(RemainingKeys {
                 shape: Digest::of_text("A"),

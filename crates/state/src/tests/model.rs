@@ -140,7 +140,7 @@ impl World {
     }
 
     fn step(&mut self) {
-        match self.random.u8(..14) {
+        match self.random.u8(..15) {
             0 => {
                 self.is_captured = false;
                 let cause = Cause::new(Reason::NotCaptured, "", AT);
@@ -163,6 +163,7 @@ impl World {
             7 | 8 => self.work(),
             9 => self.find(Reason::Altered),
             10 => self.record.apply(Event::RepairSkipped),
+            11 => (self.record).apply(Event::SnapshotPutOff(Cause::new(Reason::NewTable, "", AT))),
             _ => self.write(),
         }
     }
@@ -251,6 +252,27 @@ fn no_run_of_events_nests_a_state_in_itself_or_moves_a_waiting_table() {
         }
         assert_eq!(state, record.state.last());
     }
+}
+
+#[test]
+fn a_snapshot_that_is_put_off_keeps_its_progress_and_the_state_that_follows() {
+    let mut random = fastrand::Rng::with_seed(6);
+    let (mut record, mut begun) = (TableRecord::default(), 0);
+    for _ in 0..5000 {
+        record.apply(super::random_event(&mut random));
+        let (mut put_off, cause) = (record.clone(), Cause::new(Reason::NewTable, "DDL", AT));
+        put_off.apply(Event::SnapshotPutOff(cause.clone()));
+        let Some((_, progress)) = record.state.snapshot() else {
+            assert_eq!(put_off, record);
+            continue;
+        };
+        let expected = (&SnapshotCause::Background(cause), progress);
+        assert_eq!(put_off.state.snapshot(), Some(expected));
+        assert_eq!(put_off.state.name(), record.state.name());
+        assert_eq!(put_off.state.last(), record.state.last());
+        begun += usize::from(progress.has_begun());
+    }
+    assert!(begun > 100);
 }
 
 #[test]

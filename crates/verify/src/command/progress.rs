@@ -81,7 +81,7 @@ impl<'a> Progress<'a> {
         let what = format!("the connector to store an offset past commit {commit}");
         self.wait(&what, remedy, || {
             let checkpoint = self.checkpoint()?;
-            Ok(match checkpoint.offset.position {
+            Ok(match checkpoint.offset.quiet_position() {
                 position if position.precedes(commit) => Poll::At(position),
                 _ => Poll::Done(checkpoint),
             })

@@ -14,8 +14,11 @@ use crate::monitor::{CaughtUp, Monitor};
 /// Four of Capture's commit intervals, at IBM's default.
 pub const STALLED_AFTER: Duration = Duration::from_secs(120);
 const REMINDER_INTERVAL: Duration = Duration::from_secs(300);
+/// How long the metrics keep one bound while a backlog is read.
+const OBSERVE_INTERVAL: Duration = Duration::from_secs(1);
 
 pub(crate) struct Liveness {
+    observed: Instant,
     warned: Option<Instant>,
     monitor: Monitor,
     /// The last poll's SYNCHPOINT and SYNCHTIME, the latter in Db2's local time.
@@ -27,6 +30,7 @@ pub(crate) struct Liveness {
 impl Liveness {
     pub(crate) fn new(monitor: &Monitor) -> Self {
         Self {
+            observed: Instant::now(),
             warned: None,
             monitor: monitor.clone(),
             progress: None,
@@ -46,7 +50,12 @@ impl Liveness {
         self.progress = progress;
     }
 
+    pub(crate) fn is_stale(&self) -> bool {
+        self.observed.elapsed() >= OBSERVE_INTERVAL
+    }
+
     pub(crate) fn observe(&mut self, bound: Bound) {
+        self.observed = Instant::now();
         self.monitor.note_poll(bound);
         match bound.capture_lag().filter(|lag| *lag > STALLED_AFTER) {
             Some(lag)

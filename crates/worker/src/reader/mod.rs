@@ -8,6 +8,7 @@ mod liveness;
 mod open_ddl;
 mod poll;
 mod pruning;
+mod quiet_tables;
 mod repair;
 mod snapshot;
 mod stream;
@@ -28,6 +29,7 @@ use self::heartbeat::Heartbeat;
 use self::hidden_keys::HiddenKeys;
 use self::liveness::Liveness;
 use self::pruning::Pruner;
+use self::quiet_tables::QuietTables;
 use self::unlogged::UnloggedChecks;
 use crate::channel::{Message, Upstream};
 use crate::checkpointer::Checkpointer;
@@ -64,6 +66,9 @@ pub(crate) struct Reader {
     /// Whether the last poll went to its end, and nothing has happened since that needs a full one.
     is_settled: bool,
     idle: IdleChecks,
+    /// Whether the next look at the catalog may keep the control tables, if the register is as it was.
+    is_between_rounds: bool,
+    quiet: QuietTables,
 
     background: Background,
     unlogged: UnloggedChecks,
@@ -108,6 +113,8 @@ impl Reader {
             has_streamed: false,
             is_settled: false,
             idle: IdleChecks::default(),
+            is_between_rounds: false,
+            quiet: QuietTables::default(),
             background: Background::default(),
             unlogged: UnloggedChecks::new(settings),
             hidden_keys: HiddenKeys::default(),

@@ -24,6 +24,17 @@ const POLL_TIME: Duration = Duration::from_millis(250);
 /// After this, a statement gives up, so that a table under DDL can be told from the others.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(5);
 
+/// How much a poll reads.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    Idle,
+    WithoutQuietTables,
+    /// The register, and every CD table.
+    AllTables,
+    /// The other control tables too.
+    Round,
+}
+
 impl Reader {
     /// Returns the bound once all changes up to it are sent. Until then, the next call goes on.
     pub(super) fn poll(&mut self, connection: &mut Connection) -> Result<Option<Bound>> {
@@ -73,16 +84,21 @@ impl Reader {
             None => {
                 let bound = self.read_bound(connection)?;
                 self.note_bound(bound);
-                if self.is_idle(connection, bound)? {
+                let extent = self.extent(connection, bound)?;
+                if extent == Extent::Idle {
                     self.compare_after_hidden_keys(bound.commit)?;
                     return self.out.save().map(|()| Some(bound));
                 }
-                self.follow_database(connection, Some(bound), self.unknown)?;
-                let (state, position) = (&self.out.state, self.out.position());
-                let is_caught_up = |it: &CapturedTable| {
-                    (state.tables.get(it.id())).is_none_or(|record| record.behind.is_none())
-                };
-                (self.changes).open(connection, &self.tables, is_caught_up, (position, bound))?;
+                if extent != Extent::WithoutQuietTables {
+                    self.is_between_rounds = extent == Extent::AllTables;
+                    let followed = self.follow_database(connection, Some(bound), self.unknown);
+                    self.is_between_rounds = false;
+                    followed?;
+                }
+                self.open_window(connection, bound, extent == Extent::WithoutQuietTables)?;
+                if extent == Extent::Round {
+                    self.signals.note_round();
+                }
                 bound
             }
         };
@@ -95,6 +111,7 @@ impl Reader {
         };
         self.is_settled = self.tables.entries().iter().all(is_announced);
         self.replay(connection, bound)?;
+        self.choose_quiet_tables();
         self.compare_after_hidden_keys(bound.commit)?;
         Ok(Some(bound))
     }
@@ -107,26 +124,47 @@ impl Reader {
         self.signals.note_bound(bound);
     }
 
-    fn is_idle(&mut self, connection: &mut Connection, bound: Bound) -> Result<bool> {
+    /// Makes the statement that tells how much more is needed.
+    fn extent(&mut self, connection: &mut Connection, bound: Bound) -> Result<Extent> {
         // A table that fails again ends the run, and with it a comparison.
         if self.background.repair.is_none() && self.quarantine.release_if_due() {
             self.tables.retry_unloaded();
             self.is_settled = false;
         }
-        let may_be_idle = std::mem::take(&mut self.is_settled)
-            && self.out.position() == Position::AfterCommit(bound.commit)
+        let position = self.out.position();
+        let is_settled = std::mem::take(&mut self.is_settled)
+            && position <= Position::AfterCommit(bound.commit)
             && self.tables.locked().is_empty()
             && self.next_replay().is_none();
-        let (tables, state) = (&mut self.tables, &mut self.out.state);
-        let detector = GapDetector::new(&self.settings, tables, state, Some(bound));
-        self.is_settled = may_be_idle && self.idle.run(connection, detector)?;
-        Ok(self.is_settled)
+        if !is_settled || self.signals.awaits_round() {
+            return Ok(Extent::Round);
+        }
+        let is_idle = position == Position::AfterCommit(bound.commit);
+        if is_idle && (self.out.state.offset.quiet.is_none() || self.may_leave_out_quiet_tables()) {
+            let (tables, state) = (&mut self.tables, &mut self.out.state);
+            let detector = GapDetector::new(&self.settings, tables, state, Some(bound));
+            self.is_settled = self.idle.run(connection, detector)?;
+            return Ok(if self.is_settled {
+                Extent::Idle
+            } else {
+                Extent::Round
+            });
+        }
+        if self.may_leave_out_quiet_tables()
+            && (self.tables).refresh_hints(connection, &self.out.state, bound)?
+        {
+            return Ok(Extent::WithoutQuietTables);
+        }
+        Ok(match self.has_quiet_tables() || self.idle.is_round_due() {
+            true => Extent::Round,
+            false => Extent::AllTables,
+        })
     }
 
     /// Brings the tables up to date with the catalog, and defines them to the sending thread.
     pub(super) fn refresh_catalog(&mut self, connection: &mut Connection) -> Result<()> {
         self.tables.pass_locks(self.passes_locks());
-        self.tables.refresh(connection, &self.out.state.tables)?;
+        (self.tables).refresh(connection, &self.out.state.tables, !self.is_between_rounds)?;
         self.hold_locked_tables();
         for slot in self.tables.take_redefined() {
             // What was read in the old shape is read again.
@@ -210,7 +248,7 @@ impl Reader {
         responded?;
         self.end_work_on_dropped_tables()?;
 
-        let is_sweep = self.idle.is_sweep_due() || !self.is_polling();
+        let is_sweep = self.idle.is_sweep_due() && !self.is_between_rounds || !self.is_polling();
         let findings =
             (self.detector(bound)).find_gaps(connection, |_| is_sweep, NewestCommits::default())?;
         if std::mem::take(&mut self.begins_at_head) {
@@ -220,7 +258,9 @@ impl Reader {
         } else {
             self.respond_and_save(&findings, up_to)?;
         }
-        self.idle.note_full_poll(is_sweep && self.is_polling());
+        if !self.is_between_rounds {
+            self.idle.note_round(is_sweep && self.is_polling());
+        }
         Ok(())
     }
 
@@ -299,7 +339,7 @@ impl Reader {
     fn restart_work(&mut self, slot: usize) {
         self.background.restart(slot);
         self.unlogged.restart(slot);
-        self.signals.drop_chunk();
+        self.signals.drop_chunks_of(slot);
     }
 
     /// Returns whether the window has been read to its end. `replayed` are its tables if they are behind.
@@ -311,11 +351,13 @@ impl Reader {
     ) -> Result<bool> {
         let started = Instant::now();
         loop {
-            match (self.changes).next_step(connection, &self.tables, &self.out.state)? {
+            let step = |it: &mut _| self.changes.next_step(it, &self.tables, &self.out.state);
+            match connection.with_shared_commits(step)? {
                 Step::Done => return Ok(true),
                 Step::CheckGaps(slots, newest) => {
                     let locked = self.tables.locked().clone();
-                    let findings = self.check_after_reading(connection, bound, &slots, newest)?;
+                    let check = |it: &mut _| self.check_after_reading(it, bound, &slots, newest);
+                    let findings = connection.with_shared_commits(check)?;
                     // A table that is locked now has had no check.
                     if !findings.is_empty() || !self.tables.locked().is_subset(&locked) {
                         self.abandon_poll();
@@ -357,18 +399,22 @@ impl Reader {
         slots: &BTreeSet<usize>,
         newest: NewestCommits,
     ) -> Result<Vec<Finding>> {
-        self.tables.read_control_tables(connection)?;
-        let Some(now) = (self.control.bound(connection)?).filter(|it| it.commit >= bound.commit)
-        else {
-            return Err(Error::transient(
-                format!(
-                    "Capture's position fell back from {} while changes were read",
-                    bound.commit
-                ),
-                "Check whether Db2 failed over. The rows are read again from the server that answers now.",
-            ));
-        };
-        self.liveness.observe(now);
+        let is_reached =
+            (self.tables).read_for_check(connection, (&self.out.state, slots, bound))?;
+        if !is_reached || self.liveness.is_stale() {
+            let Some(now) =
+                (self.control.bound(connection)?).filter(|it| it.commit >= bound.commit)
+            else {
+                return Err(Error::transient(
+                    format!(
+                        "Capture's position fell back from {} while changes were read",
+                        bound.commit
+                    ),
+                    "Check whether Db2 failed over. The rows are read again from the server that answers now.",
+                ));
+            };
+            self.liveness.observe(now);
+        }
         (self.detector(Some(bound))).find_gaps(connection, |slot| slots.contains(&slot), newest)
     }
 
@@ -392,7 +438,12 @@ impl Reader {
             (self.out.state).update(id, |record| record.has_unchecked_updates = true);
         }
         match replayed {
-            None => self.out.advance(batch.position, batch.last_change),
+            None => {
+                if let Some(paged) = &batch.paged {
+                    self.note_looks(paged);
+                }
+                self.out.advance(batch.position, batch.last_change);
+            }
             Some(slots) => {
                 let behind = Some(batch.position).filter(|at| *at < self.out.position());
                 for id in slots.iter().map(|&slot| self.tables.entries()[slot].id()) {
@@ -413,7 +464,7 @@ impl Reader {
     /// The other tables are at the bound now, so one that gets there has caught up.
     fn replay(&mut self, connection: &mut Connection, bound: Bound) -> Result<()> {
         while let Some((position, slots)) = self.next_replay() {
-            let is_replayed = |entry: &CapturedTable| slots.contains(&entry.slot);
+            let is_replayed = |it: &CapturedTable| slots.contains(&it.slot).then_some(position);
             (self.changes).open(connection, &self.tables, is_replayed, (position, bound))?;
             if !self.send_window(connection, bound, Some(&slots))? {
                 self.abandon_poll();

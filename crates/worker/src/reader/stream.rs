@@ -24,7 +24,7 @@ impl Reader {
             self.quarantine.note_streaming();
         }
         // The server that answers now may never have seen the chunk's watermark.
-        self.signals.drop_chunk();
+        self.signals.drop_chunks();
         let interval = self.settings.capture.poll_interval;
         let (mut pause, mut reminded) = (interval, None::<Instant>);
         loop {

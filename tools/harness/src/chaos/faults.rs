@@ -1,6 +1,7 @@
 //! The faults after which nothing may be missing.
 
 use anyhow::{Context, Result, ensure};
+use db2stream_model::Lsn;
 use integration_tests::Broker;
 use rustix::process::Signal;
 use serde_json::json;
@@ -208,7 +209,10 @@ impl Run {
 
     /// Prunes right up to the stored offset, or as far as the connector has allowed.
     pub fn prune_harmlessly(&mut self) -> Result<()> {
-        let stored = wholly_stored(&self.pipeline.offset()?).context("the offset is gone")?;
+        let offset = self.pipeline.offset()?;
+        let quiet = offset["db2stream_quiet_lsn"].as_str().and_then(Lsn::parse);
+        let stored =
+            (quiet.map(Lsn::value).or(wholly_stored(&offset))).context("the offset is gone")?;
         // A table whose snapshot runs in the background is behind the offset.
         let tables = self.pipeline.table_records()?;
         let behind = tables.values().filter_map(wholly_stored_of_table);

@@ -95,6 +95,7 @@ impl Run {
     /// Returns the first transaction that is not in Kafka yet.
     pub fn prepare_for_damage(&mut self) -> Result<u32> {
         self.settle()?;
+        self.wait_for_quiet_tables()?;
         // A table that waited for DDL is replayed behind the offset. Each step has its own deadline.
         let mut parked = self.parked_positions()?;
         while !parked.is_empty() {

@@ -102,6 +102,8 @@ pub struct Plan {
     pub subscriber: Subscriber,
     pub has_row_filter: bool,
     pub has_targets: bool,
+    /// So many that polls leave quiet tables out.
+    pub has_idle_tables: bool,
     pub planted_bug: Option<PlantedBug>,
     pub faults: Vec<Fault>,
 }
@@ -128,7 +130,7 @@ impl Plan {
             // On three brokers it would outlast the deadline.
             chunk_size: pick(random, &[if brokers > 1 { 9 } else { 1 }, 9, 25, 1000]),
             snapshot_rows_per_second: pick(random, &[0, 100, 200]),
-            watermarks: pick(random, &["insert_insert", "insert_delete"]),
+            watermarks: pick(random, &["insert_insert", "insert_delete", "none"]),
             max_batch_size: pick(random, &[3, 16, 100, 2048]),
             flush_interval_ms: pick(random, &[10, 100, 300]),
             partitions: pick(random, &[1, 3]),
@@ -142,6 +144,7 @@ impl Plan {
             // With periods that share no factor, 210 seeds in a row have every combination.
             has_row_filter: seed.is_multiple_of(2),
             has_targets: !seed.is_multiple_of(3),
+            has_idle_tables: seed % 13 >= 9,
             planted_bug: None,
             faults: Vec::new(),
         };
@@ -260,6 +263,10 @@ impl Plan {
         worker
             .set("offset.flush.interval.ms", self.flush_interval_ms)
             .set("offset.storage.replication.factor", self.replicas);
+        match self.watermarks {
+            "none" => connector.set("read.only", true),
+            strategy => connector.set("incremental.snapshot.watermarking.strategy", strategy),
+        };
         connector
             .set("snapshot.mode", self.snapshot_mode)
             .set("snapshot.max.threads", self.snapshot_threads)
@@ -271,10 +278,6 @@ impl Plan {
             .set(
                 "incremental.snapshot.chunk.size",
                 self.incremental_chunk_size(),
-            )
-            .set(
-                "incremental.snapshot.watermarking.strategy",
-                self.watermarks,
             )
             .set("max.batch.size", self.max_batch_size)
             .set("retriable.restart.connector.wait.ms", 100)
@@ -316,6 +319,7 @@ impl fmt::Display for Plan {
         for (is_on, name) in [
             (self.has_row_filter, "row filter"),
             (self.has_targets, "targets"),
+            (self.has_idle_tables, "idle tables"),
             (self.brokers > 1, "three brokers"),
             (self.behaviours.is_zos(), "z/OS"),
             (self.has_lob, "LOB"),

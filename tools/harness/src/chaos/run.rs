@@ -53,6 +53,9 @@ impl Run {
         pipeline
             .connector
             .set("table.include.list", format!(r"{SCHEMA}\..*"));
+        for number in 0..if plan.has_idle_tables { 32 } else { 0 } {
+            pipeline.captured_table(&format!("IDLE{number}"), "ID INTEGER NOT NULL PRIMARY KEY")?;
+        }
         plan.configure(&mut pipeline);
         views::configure(&plan, &mut pipeline);
         let interval = plan.behaviours.commit_interval_ms;
@@ -106,6 +109,7 @@ impl Run {
     pub fn finish(&mut self) -> Result<()> {
         self.wait_for_incremental_snapshot()?;
         self.settle()?;
+        self.wait_for_quiet_tables()?;
         self.wait_until_all_tables_stream()?;
         self.connector()?.terminate()?;
         for table in self.bank.tables().collect::<Vec<_>>() {
@@ -218,6 +222,13 @@ impl Run {
             Ok(busy.is_empty().then_some(()))
         });
         waited.with_context(|| format!("the other tables' records are {busy:?}"))
+    }
+
+    /// Until then, a frozen CD_NEW_SYNCHPOINT can keep changes from before the offset unsent.
+    pub fn wait_for_quiet_tables(&mut self) -> Result<()> {
+        self.wait_for_offset("a look into the quiet tables", |offset| {
+            offset.is_object() && offset["db2stream_quiet_lsn"].is_null()
+        })
     }
 
     /// The deadline is for each move of the offset, since small batches make a backlog slow.

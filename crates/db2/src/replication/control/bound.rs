@@ -109,8 +109,10 @@ impl Control {
         Ok(position(row, 0)?.map(|commit| match commit < bound.commit {
             true => Bound {
                 commit,
-                captured_to_ns: nanoseconds(row, 1)
-                    .map(|it| it.saturating_sub(bound.utc_offset_ns)),
+                // That is when Capture committed, which says nothing of how far behind it was.
+                captured_to_ns: (nanoseconds(row, 1))
+                    .map(|it| it.saturating_sub(bound.utc_offset_ns))
+                    .min(bound.captured_to_ns),
                 ..bound
             },
             false => bound,

@@ -50,6 +50,7 @@ pub fn random_offset(random: &mut fastrand::Rng) -> Offset {
     Offset {
         position,
         last_change,
+        quiet: random.bool().then_some(commit),
         snapshot,
         transaction: random.bool().then_some(transaction),
         signals: random.bool().then(|| signals::tests::sample().into()),

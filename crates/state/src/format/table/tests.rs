@@ -40,6 +40,7 @@ pub fn random_record(random: &mut fastrand::Rng) -> TableRecord {
         behind: random.bool().then(|| random_offset(random).position),
         awaits_reinit_ns: random.bool().then(|| random.i64(..)),
         has_unchecked_updates: random.bool(),
+        is_quiet: random.bool(),
         loads_since_ns: random.bool().then(|| random.i64(..)),
         ..TableRecord::default()
     };

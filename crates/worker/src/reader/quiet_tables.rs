@@ -1,0 +1,137 @@
+//! Among many tables, most polls leave out those that have had no changes lately.
+//!
+//! A quiet table's position stays behind the offset until a poll looks into its CD table: when its
+//! CD_NEW_SYNCHPOINT moves, and every few seconds. So a wrong hint makes a change late, and never loses it.
+
+use std::time::Instant;
+
+use db2stream_capture::{CapturedTable, ROUND_INTERVAL};
+use db2stream_db2::Connection;
+use db2stream_db2::replication::Bound;
+use db2stream_model::{Lsn, Position, Result};
+use db2stream_state::{Event, TableRecord, TableState};
+
+use super::Reader;
+
+/// Fewer cost little in each poll, and then changes keep their order whatever the hints say.
+const FEWEST_QUIET_TABLES: usize = 32;
+
+#[derive(Default)]
+pub(super) struct QuietTables {
+    /// Whether the open window leaves them out.
+    are_left_out: bool,
+    /// The position of a moment ago, and that of a round before. A table without a change since is quiet.
+    recent: Option<(Instant, Lsn, Lsn)>,
+}
+
+impl Reader {
+    pub(super) fn has_quiet_tables(&self) -> bool {
+        self.out.state.offset.quiet.is_some()
+            || self.out.state.tables.values().any(|it| it.is_quiet)
+    }
+
+    /// False if some work must know that it has seen all changes up to the bound.
+    pub(super) fn may_leave_out_quiet_tables(&self) -> bool {
+        let (state, records) = (&self.out.state, &self.out.state.tables);
+        records.values().any(|it| it.is_quiet)
+            && records.values().all(|it| !it.is_quiet || may_be_quiet(it))
+            && !self.idle.is_round_due()
+            && !self.unlogged.has_suspicion()
+            && (state.offset.signals.as_ref())
+                .is_none_or(|it| it.blocking.is_empty() && it.repairs.is_empty())
+            && self.tables.are_hints_kept(records)
+    }
+
+    /// Opens a window on the tables that are not behind.
+    pub(super) fn open_window(
+        &mut self,
+        connection: &mut Connection,
+        bound: Bound,
+        leaves_out_quiet: bool,
+    ) -> Result<()> {
+        self.quiet.are_left_out = leaves_out_quiet;
+        let (state, tables, position) = (&self.out.state, &self.tables, self.out.position());
+        let position_of = |entry: &CapturedTable| {
+            let Some(record) = state.tables.get(entry.id()) else {
+                return Some(position);
+            };
+            let own = record.position(&state.offset);
+            let is_left_out = record.is_quiet
+                && leaves_out_quiet
+                && self.signals.slot_being_read() != Some(entry.slot)
+                && tables.hint(entry.id()).is_none_or(|it| !own.precedes(it));
+            (record.behind.is_none() && !is_left_out).then_some(own)
+        };
+        let open = |it: &mut _| (self.changes).open(it, tables, position_of, (position, bound));
+        for slot in connection.with_shared_commits(open)? {
+            let id = self.tables.entries()[slot].id().clone();
+            tracing::info!(
+                "{id} has changes before {position} that the register did not show in time. They follow now."
+            );
+            self.out.state.apply(&id, Event::Held(position));
+            self.restart_work_on(&id);
+        }
+        Ok(())
+    }
+
+    /// Takes the tables that the window pages, before its first batch moves the offset.
+    pub(super) fn note_looks(&mut self, paged: &[usize]) {
+        let state = &mut self.out.state;
+        for &slot in paged {
+            let id = self.tables.entries()[slot].id();
+            if state.tables.get(id).is_some_and(|it| it.is_quiet) {
+                state.update(id, |record| record.is_quiet = false);
+            }
+        }
+        // A new table gets its record only when its DDL has ended, and its changes are due from here.
+        let has_new = (self.tables.locked().iter()).any(|id| !state.tables.contains_key(id));
+        state.offset.quiet =
+            (self.quiet.are_left_out || has_new).then(|| match state.offset.quiet_position() {
+                Position::AfterCommit(commit) => commit,
+                inside => Lsn::new(inside.commit().value().saturating_sub(1)),
+            });
+    }
+
+    /// Follows a poll that has reached its bound.
+    pub(super) fn choose_quiet_tables(&mut self) {
+        if self.out.state.offset.quiet.is_some() {
+            return;
+        }
+        let now = self.out.position().commit();
+        let recent = (self.quiet.recent).get_or_insert((Instant::now(), now, now));
+        if recent.0.elapsed() >= ROUND_INTERVAL {
+            *recent = (Instant::now(), now, recent.1);
+        }
+        let (since, state, tables) = (recent.2, &mut self.out.state, &self.tables);
+        // A view's registration is made of several rows.
+        let is_possible = tables.entries().len() >= FEWEST_QUIET_TABLES
+            && self.prints_until_idle != Some(true)
+            && !self.settings.tables.includes_views
+            && tables.are_hints_kept(&state.tables);
+        let is_quiet = |entry: &CapturedTable, record: &TableRecord| {
+            is_possible
+                && may_be_quiet(record)
+                && !entry.is_signal_table
+                && tables.hint(entry.id()) <= Some(since)
+        };
+        let records = (tables.entries().iter()).filter_map(|entry| {
+            let record = state.tables.get(entry.id())?;
+            Some((entry.id(), record.is_quiet, is_quiet(entry, record)))
+        });
+        let records = Vec::from_iter(records);
+        let are_enough = records.iter().filter(|it| it.2).count() >= FEWEST_QUIET_TABLES;
+        for (id, was_quiet, is_quiet) in records {
+            if was_quiet != (is_quiet && are_enough) {
+                state.update(id, |record| record.is_quiet = !was_quiet);
+            }
+        }
+    }
+}
+
+fn may_be_quiet(record: &TableRecord) -> bool {
+    matches!(
+        record.state,
+        TableState::Streaming | TableState::NotCaptured(_)
+    ) && record.behind.is_none()
+        && record.key_since_ns.is_none()
+}

@@ -1,0 +1,171 @@
+//! Among many tables, polls leave the quiet ones out, and still nothing of theirs is lost.
+
+use anyhow::Result;
+use integration_tests::{Pipeline, Process};
+
+use crate::common::*;
+use crate::pruning::{prune_point, turn_on};
+use crate::table_states::*;
+use crate::tables::*;
+
+const QUIET: &str = "db2stream_quiet_lsn";
+
+fn among_idle_tables(mode: &str) -> Result<Pipeline> {
+    let mut pipeline = two_tables(mode, 3)?;
+    for number in 0..34 {
+        pipeline.captured_table(&format!("T{number}"), ACCOUNT_COLUMNS)?;
+    }
+    Ok(pipeline)
+}
+
+/// Writes to OTHER until a poll has left the accounts out.
+pub fn leave_accounts_behind(pipeline: &mut Pipeline, connector: &mut Process) -> Result<()> {
+    connector.wait_for("a poll without the accounts", |_| {
+        pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
+        let is_quiet = pipeline.table_record(ACCOUNTS)?["is_quiet"] == true;
+        Ok((is_quiet && pipeline.offset()?[QUIET].is_string()).then_some(()))
+    })
+}
+
+fn wait_for_story(pipeline: &Pipeline, connector: &mut Process, last: &str) -> Result<()> {
+    connector.wait_for(last, |_| {
+        Ok(story(pipeline)?.iter().any(|it| it == last).then_some(()))
+    })
+}
+
+#[test]
+fn a_quiet_tables_change_comes_in_its_place_and_the_offset_catches_up() -> Result<()> {
+    let mut pipeline = among_idle_tables("initial")?;
+    let mut connector = pipeline.start()?;
+    leave_accounts_behind(&mut pipeline, &mut connector)?;
+    open_account(&mut pipeline, 4)?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    pipeline.drain(&mut connector)?;
+    assert_eq!(story(&pipeline)?[3..], ["c4"]);
+    connector.wait_for("a look into all tables", |_| {
+        Ok(pipeline.offset()?[QUIET].is_null().then_some(()))
+    })?;
+    connector.terminate()?;
+    assert!(!connector.log().contains("did not show in time"));
+    assert_eq!(connector.complaints(), [""; 0]);
+    Ok(())
+}
+
+#[test]
+fn a_frozen_hint_makes_a_change_late_and_pruning_stays_behind_it() -> Result<()> {
+    for is_killed in [false, true] {
+        let mut pipeline = among_idle_tables("initial")?;
+        turn_on(&mut pipeline);
+        subscribe(&mut pipeline, &format!("X'{:032}'", 0))?;
+        (pipeline.worker)
+            .set("group.id", &pipeline.name)
+            .set("exactly.once.source.support", "enabled");
+        let mut connector = pipeline.start()?;
+        leave_accounts_behind(&mut pipeline, &mut connector)?;
+        // Only the accounts' hint is wrong, so nothing else casts doubt on the column.
+        pipeline.execute("CALL SIM.SLOW('%MAX(IBMSNAP_COMMITSEQ)%CDC_$S_ACCOUNTS%', 1, 3000)")?;
+        pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
+        open_account(&mut pipeline, 4)?;
+        pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")?;
+        let unsent = pipeline.db2.synchpoint("ASNCDC")?.value();
+        expect_other_to_flow(&mut pipeline, &mut connector)?;
+        pipeline.drain(&mut connector)?;
+        let may_prune = prune_point(&mut pipeline)? >= Some(unsent);
+        assert!(!may_prune || story(&pipeline)?.len() == 4);
+        if is_killed {
+            connector.kill()?;
+        }
+        pipeline.execute("CALL SIM.PRUNE()")?;
+        if is_killed {
+            open_account(&mut pipeline, 5)?;
+            connector = pipeline.start()?;
+        } else {
+            wait_for_story(&pipeline, &mut connector, "c4")?;
+            open_account(&mut pipeline, 5)?;
+        }
+        wait_for_story(&pipeline, &mut connector, "c5")?;
+        assert_eq!(story(&pipeline)?[3..], ["c4", "c5"]);
+        assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "none");
+    }
+    Ok(())
+}
+
+#[test]
+fn rows_that_vanish_from_a_quiet_cd_table_are_a_gap() -> Result<()> {
+    let mut pipeline = among_idle_tables("initial")?;
+    let mut connector = pipeline.start()?;
+    leave_accounts_behind(&mut pipeline, &mut connector)?;
+    connector.kill()?;
+    open_account(&mut pipeline, 4)?;
+    pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))?;
+    let mut connector = pipeline.spawn()?;
+    connector.expect_exit(1)?;
+    assert_mentions(&connector.log(), &["ACCOUNTS: rows were deleted"]);
+    Ok(())
+}
+
+#[test]
+fn a_table_that_is_registered_between_two_rounds_loses_no_change() -> Result<()> {
+    let mut pipeline = among_idle_tables("no_data")?;
+    let mut connector = pipeline.start()?;
+    leave_accounts_behind(&mut pipeline, &mut connector)?;
+    pipeline.captured_table("LATE", ACCOUNT_COLUMNS)?;
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
+    pipeline.execute("INSERT INTO $S.LATE VALUES (1, 0)")?;
+    let story = connector.wait_for("the new table's change", |_| {
+        Ok(Some(story_of(&pipeline, "LATE")?).filter(|it| !it.is_empty()))
+    })?;
+    assert_eq!(story, ["c1"]);
+    Ok(())
+}
+
+#[test]
+fn a_new_table_with_open_ddl_keeps_its_changes_while_the_others_go_on() -> Result<()> {
+    let mut pipeline = two_tables("no_data", 3)?;
+    pipeline.run_to_end()?;
+    pipeline.captured_table("LATE", ACCOUNT_COLUMNS)?;
+    pipeline.execute("INSERT INTO $S.LATE VALUES (1, 0)")?;
+    let mut dba = pipeline.database.connect(&pipeline.schema)?;
+    dba.connection.set_autocommit(false)?;
+    dba.execute("ALTER TABLE $S.LATE ADD COLUMN RATING INTEGER")?;
+    let mut connector = pipeline.start()?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    connector.terminate()?;
+    dba.connection.rollback()?;
+    let mut connector = pipeline.start()?;
+    let story = connector.wait_for("the new table's change", |_| {
+        Ok(Some(story_of(&pipeline, "LATE")?).filter(|it| !it.is_empty()))
+    })?;
+    assert_eq!(story, ["c1"]);
+    Ok(())
+}
+
+/// A poll's statements are those between two readings of the bound. Some polls are rounds, or share
+/// their turn with the checks of once a minute, so the cheapest of several counts.
+#[test]
+fn a_poll_that_finds_one_table_changed_takes_at_most_eight_statements() -> Result<()> {
+    const BOUND: &str = "SELECT SYNCHPOINT, CURRENT TIMEZONE%";
+    for (mut pipeline, has_quiet_tables) in [
+        (two_tables("initial", 3)?, false),
+        (among_idle_tables("initial")?, true),
+    ] {
+        let mut connector = pipeline.start()?;
+        if has_quiet_tables {
+            leave_accounts_behind(&mut pipeline, &mut connector)?;
+        }
+        connector.wait_for("a poll of eight statements", |_| {
+            pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+            let before = pipeline.records("OTHER")?.len();
+            pipeline.execute("insert into $S.OTHER select MAX(ID) + 1, 0 from $S.OTHER")?;
+            integration_tests::wait_for("the change", || {
+                Ok((pipeline.records("OTHER")?.len() > before).then_some(()))
+            })?;
+            let bounds = executions(&mut pipeline, BOUND)?;
+            let all = executions(&mut pipeline, "SELECT%ASNCDC%")?;
+            let is_paged = executions(&mut pipeline, "%INTENTSEQ%CDC_$S_OTHER%")? == 1;
+            let looks = executions(&mut pipeline, "%CDC_$S_T17%")?;
+            Ok((is_paged && all - bounds < 8 && looks == 0).then_some(()))
+        })?;
+    }
+    Ok(())
+}
