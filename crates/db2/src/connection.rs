@@ -1,5 +1,7 @@
 //! A connection to Db2.
 
+mod commits;
+
 use std::io::Write;
 use std::time::Duration;
 
@@ -8,6 +10,7 @@ use db2stream_model::{Error, Result, Rows, Shutdown, ShutdownHook, Value};
 use odbc_sys::InfoType;
 use tempfile::NamedTempFile;
 
+use self::commits::Commits;
 use crate::cli::{Canceller, Driver, Session, Statement};
 use crate::diagnosis::diagnose;
 use crate::parameter::{integer_output, is_short_bytes, parameter, with_inlined_bytes};
@@ -22,6 +25,10 @@ pub struct Connection {
     pub(crate) timeout_seconds: u32,
     /// What holds where a statement has no lock timeout of its own.
     pub(crate) usual_lock_timeout: Option<Duration>,
+    /// CURRENT LOCK TIMEOUT as the next statement needs it, and as it was last set.
+    pub(crate) wanted_lock_timeout: String,
+    lock_timeout: String,
+    commits: Commits,
     /// Whether the server has refused bytes as a parameter, and taken them as a constant.
     inlines_bytes: bool,
     fetch_size: usize,
@@ -69,6 +76,9 @@ impl Connection {
             shutdown: shutdown.clone(),
             timeout_seconds: timeout_seconds.min(i32::MAX as u128) as u32,
             usual_lock_timeout: None,
+            wanted_lock_timeout: "NULL".into(),
+            lock_timeout: "NULL".into(),
+            commits: Commits::Each,
             inlines_bytes: false,
             fetch_size: usize::MAX,
             _cancel_on_shutdown: shutdown.on_request(move || cancel_in_background(canceller)),
@@ -78,27 +88,27 @@ impl Connection {
 
     /// Runs a statement, and returns the number of rows that it changed.
     pub fn execute(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<u64> {
-        let (statement, shutdown) = self.run(sql, parameters)?;
-        statement
-            .row_count()
-            .map_err(|error| diagnose(&error, shutdown))
+        self.with_own_commits(|connection| {
+            let (statement, shutdown) = connection.run(sql, parameters, false)?;
+            (statement.row_count()).map_err(|error| diagnose(&error, shutdown))
+        })
     }
 
     /// Fails as the statement would for its syntax, its names or a privilege, but does not run it.
     pub fn prepare(&mut self, sql: &str) -> Result<()> {
         self.shutdown.check()?;
-        Statement::new(&mut self.session, self.timeout_seconds)
+        self.before_statement()?;
+        Statement::new(&mut self.session, sql, self.timeout_seconds)
             .and_then(|mut statement| statement.prepare(sql))
             .map_err(|error| diagnose(&error, &self.shutdown))
     }
 
     /// Calls a procedure whose last parameter, after these, gives back a count.
     pub(crate) fn call_for_count(&mut self, sql: &str, inputs: &[Value<'_>]) -> Result<u64> {
-        let (statement, _) = self.run_with(sql, inputs, true)?;
-        Ok(statement
-            .integer_output()
-            .and_then(|count| count.try_into().ok())
-            .unwrap_or(0))
+        self.with_own_commits(|connection| {
+            let count = connection.run(sql, inputs, true)?.0.integer_output();
+            Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
+        })
     }
 
     pub(crate) fn platform(&self) -> Platform {
@@ -138,7 +148,7 @@ impl Connection {
 
     pub fn open_cursor(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<Cursor<'_>> {
         let fetch_size = self.fetch_size;
-        let (statement, shutdown) = self.run(sql, parameters)?;
+        let (statement, shutdown) = self.run(sql, parameters, false)?;
         let columns = statement
             .describe()
             .map_err(|error| diagnose(&error, shutdown))?;
@@ -150,39 +160,34 @@ impl Connection {
         self.fetch_size = rows.max(1);
     }
 
-    pub fn set_autocommit(&mut self, on: bool) -> Result<()> {
-        self.session
-            .set_autocommit(on)
-            .map_err(|error| diagnose(&error, &self.shutdown))
-    }
-
-    pub fn commit(&mut self) -> Result<()> {
-        self.session
-            .end_transaction(true)
-            .map_err(|error| diagnose(&error, &self.shutdown))
-    }
-
-    pub fn rollback(&mut self) -> Result<()> {
-        self.session
-            .end_transaction(false)
-            .map_err(|error| diagnose(&error, &self.shutdown))
-    }
-
-    fn run(&mut self, sql: &str, parameters: &[Value<'_>]) -> Result<(Statement<'_>, &Shutdown)> {
-        self.run_with(sql, parameters, false)
+    /// Sets the lock timeout only now, so that one which is set and set back costs no round trip.
+    fn before_statement(&mut self) -> Result<()> {
+        self.commit_if_due()?;
+        if self.lock_timeout != self.wanted_lock_timeout {
+            self.shutdown.check()?;
+            let sql = format!("SET CURRENT LOCK TIMEOUT {}", self.wanted_lock_timeout);
+            // After an error it is not known which one holds.
+            self.lock_timeout.clear();
+            Statement::new(&mut self.session, &sql, self.timeout_seconds)
+                .and_then(|mut statement| statement.execute(&sql, [], false))
+                .map_err(|error| diagnose(&error, &self.shutdown))?;
+            self.lock_timeout.clone_from(&self.wanted_lock_timeout);
+        }
+        Ok(())
     }
 
     /// On z/OS, VARBINARY and FOR BIT DATA are not compatible, and the driver has one type of
     /// parameter for both. A hexadecimal constant suits FOR BIT DATA. The form that last worked goes first.
-    fn run_with(
+    fn run(
         &mut self,
         sql: &str,
         values: &[Value<'_>],
         has_output: bool,
     ) -> Result<(Statement<'_>, &Shutdown)> {
         const INCOMPATIBLE_TYPES: [i32; 3] = [-301, -401, -408];
+        self.before_statement()?;
         let shutdown = &self.shutdown;
-        let mut statement = Statement::new(&mut self.session, self.timeout_seconds)
+        let mut statement = Statement::new(&mut self.session, sql, self.timeout_seconds)
             .map_err(|error| diagnose(&error, shutdown))?;
         // Checked once the statement exists, so that a later request finds it and cancels it.
         shutdown.check()?;
@@ -190,7 +195,7 @@ impl Connection {
             let text = inlines.then(|| with_inlined_bytes(sql, values));
             let bound = values.iter().filter(|it| !(inlines && is_short_bytes(it)));
             let parameters = (bound.copied().map(parameter)).chain(has_output.then(integer_output));
-            statement.execute(text.as_deref().unwrap_or(sql), parameters)
+            statement.execute(text.as_deref().unwrap_or(sql), parameters, !inlines)
         };
         let has_bytes = values.iter().any(is_short_bytes);
         match execute(has_bytes && self.inlines_bytes) {

@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 use db2stream_model::{Error, Result};
 use libloading::Library;
 use odbc_sys::{
-    AttrOdbcVersion, CompletionType, DriverConnectOption, EnvironmentAttribute, HandleType,
-    InfoType, ParamType, Pointer, SqlDataType, SqlReturn,
+    AttrOdbcVersion, CompletionType, DriverConnectOption, EnvironmentAttribute, FreeStmtOption,
+    HandleType, InfoType, ParamType, Pointer, SqlDataType, SqlReturn,
 };
 
 use super::{CallResult, codes};
@@ -45,6 +45,8 @@ functions! {
     bind_parameter = "SQLBindParameter"(Handle, u16, ParamType, i16, i16, u32, i16, Pointer, i32, *mut i32);
     prepare = "SQLPrepare"(Handle, *const u8, i32);
     execute = "SQLExecDirect"(Handle, *const u8, i32);
+    execute_prepared = "SQLExecute"(Handle);
+    free_statement = "SQLFreeStmt"(Handle, FreeStmtOption);
     row_count = "SQLRowCount"(Handle, *mut i32);
     column_count = "SQLNumResultCols"(Handle, *mut i16);
     describe = "SQLDescribeCol"(Handle, u16, *mut u8, i16, *mut i16, *mut SqlDataType, *mut u32, *mut i16, *mut i16);

@@ -6,6 +6,7 @@
 mod block;
 pub(crate) mod codes;
 mod driver;
+mod prepared;
 mod session;
 mod statement;
 

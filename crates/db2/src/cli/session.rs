@@ -9,6 +9,7 @@ use odbc_sys::{
 use parking_lot::Mutex;
 
 use super::driver::{Handle, integer};
+use super::prepared::Prepared;
 use super::{CallResult, Diagnostic, Driver, codes};
 use crate::watchdog::Watchdog;
 
@@ -22,6 +23,8 @@ pub(crate) struct Session {
     pub(crate) watchdog: Watchdog,
     /// Memory for block fetches, kept from one statement to the next.
     pub(super) spare_memory: Vec<u64>,
+    pub(super) prepared: Prepared,
+    is_autocommit: bool,
 }
 
 impl Session {
@@ -37,6 +40,8 @@ impl Session {
             },
             watchdog: Watchdog::default(),
             spare_memory: Vec::new(),
+            prepared: Prepared::default(),
+            is_autocommit: true,
         };
         // Otherwise the driver takes a code page from the locale, and replaces what does not fit.
         session.set(codes::ATTR_CLIENT_CODEPAGE, UTF_8)?;
@@ -74,8 +79,14 @@ impl Session {
         Ok(String::from_utf8_lossy(&text[..length.clamp(0, ROOM) as usize]).into_owned())
     }
 
+    /// Turning it on commits, if a statement has run. Nothing else here reaches the server.
     pub(crate) fn set_autocommit(&mut self, on: bool) -> CallResult<()> {
-        self.set(ConnectionAttribute::AUTOCOMMIT.0, usize::from(on))
+        if on != self.is_autocommit {
+            let _waiting = self.watchdog.waiting();
+            self.set(ConnectionAttribute::AUTOCOMMIT.0, usize::from(on))?;
+            self.is_autocommit = on;
+        }
+        Ok(())
     }
 
     pub(crate) fn end_transaction(&mut self, commit: bool) -> CallResult<()> {
@@ -108,7 +119,8 @@ impl Drop for Session {
         // These fail only when the connection is gone already. The driver refuses to disconnect
         // inside a transaction.
         drop(self.end_transaction(false));
-        // SAFETY: a statement borrows its session, so none is left, and the handle is not used again.
+        // SAFETY: a statement borrows its session, so none is in use, and the handle is not used again.
+        // The disconnect frees the prepared ones.
         unsafe {
             let _ = (self.driver.call.disconnect)(self.handle);
             let _ = (self.driver.call.free)(HandleType::Dbc, self.handle);

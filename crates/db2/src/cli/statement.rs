@@ -2,10 +2,11 @@
 
 use std::ffi::c_void;
 
-use odbc_sys::{HandleType, ParamType, SqlDataType, SqlReturn, StatementAttribute};
+use odbc_sys::{FreeStmtOption, HandleType, ParamType, SqlDataType, SqlReturn, StatementAttribute};
 
 use super::codes::{self, CType};
 use super::driver::{Handle, integer, text_before_nul};
+use super::prepared::Prepared;
 use super::{Block, CallResult, Diagnostic, Session};
 
 /// The value for a parameter marker.
@@ -44,22 +45,35 @@ struct BoundParameter {
     length: Vec<i32>,
 }
 
-/// One statement. The handle is freed before the memory that was bound to it.
+/// One statement. The handle is freed or unbound before the memory that was bound to it is.
 pub(crate) struct Statement<'s> {
     session: &'s mut Session,
     handle: Handle,
+    /// The query that the handle has prepared, if it is to be kept for the next time.
+    prepared: Option<String>,
     parameters: Vec<BoundParameter>,
     block: Block,
 }
 
 impl<'s> Statement<'s> {
-    /// A timeout of 0 seconds waits without limit.
-    pub(crate) fn new(session: &'s mut Session, timeout_seconds: u32) -> CallResult<Self> {
-        let handle = session.driver.allocate(HandleType::Stmt, session.handle)?;
+    /// Takes the handle that has `sql` prepared, or a new one. A timeout of 0 seconds waits without limit.
+    pub(crate) fn new(
+        session: &'s mut Session,
+        sql: &str,
+        timeout_seconds: u32,
+    ) -> CallResult<Self> {
+        let (prepared, handle) = match session.prepared.take(sql) {
+            Some((sql, handle)) => (Some(sql), handle),
+            None => (
+                None,
+                session.driver.allocate(HandleType::Stmt, session.handle)?,
+            ),
+        };
         *session.canceller.running.lock() = Some(handle);
         let statement = Self {
             session,
             handle,
+            prepared,
             parameters: Vec::new(),
             block: Block::default(),
         };
@@ -72,29 +86,63 @@ impl<'s> Statement<'s> {
         Ok(statement)
     }
 
+    /// A query that `may_repeat` stays prepared. Its first prepare travels with the open.
     pub(crate) fn execute(
         &mut self,
         sql: &str,
         parameters: impl IntoIterator<Item = Parameter>,
+        may_repeat: bool,
     ) -> CallResult<()> {
+        /// Db2 has dropped the prepared statement, or has failed to prepare it again after DDL.
+        const INVALIDATED: [i32; 3] = [-514, -518, -727];
+        let prepared = self.prepared.take().filter(|it| it == sql);
         for (number, parameter) in (1..=u16::MAX).zip(parameters) {
             self.bind_parameter(number, &parameter)?;
         }
-        let length = length_of(sql.len())?;
         let _waiting = self.session.watchdog.waiting();
-        // SAFETY: the text is `length` bytes long, and `self` keeps the parameters alive.
-        match unsafe { (self.session.driver.call.execute)(self.handle, sql.as_ptr(), length) } {
+        if !(may_repeat && Prepared::suits(sql)) {
+            let length = length_of(sql.len())?;
+            // SAFETY: the text is `length` bytes long, and `self` keeps the parameters alive.
+            let code =
+                unsafe { (self.session.driver.call.execute)(self.handle, sql.as_ptr(), length) };
+            return self.check_execution("SQLExecDirect", code);
+        }
+        if prepared.is_some() {
+            match self.execute_prepared() {
+                Err(error) if INVALIDATED.contains(&error.code) => {}
+                outcome => return outcome.map(|()| self.prepared = prepared),
+            }
+        }
+        self.set_text(sql)?;
+        self.execute_prepared()?;
+        self.prepared = Some(sql.to_owned());
+        Ok(())
+    }
+
+    fn execute_prepared(&mut self) -> CallResult<()> {
+        // SAFETY: the handle is live, and `self` keeps the parameters alive.
+        let code = unsafe { (self.session.driver.call.execute_prepared)(self.handle) };
+        self.check_execution("SQLExecute", code)
+    }
+
+    fn check_execution(&self, function: &str, code: SqlReturn) -> CallResult<()> {
+        match code {
             SqlReturn::NO_DATA => Ok(()),
-            code => self.check("SQLExecDirect", code),
+            code => self.check(function, code),
         }
     }
 
     /// Has Db2 compile the statement, and check the privileges for it. Nothing is run.
     pub(crate) fn prepare(&mut self, sql: &str) -> CallResult<()> {
         // Deferred, as it is by default, a prepare would not reach Db2 before an execute.
+        self.prepared = None;
         self.set(codes::ATTR_DEFERRED_PREPARE, 0)?;
-        let length = length_of(sql.len())?;
         let _waiting = self.session.watchdog.waiting();
+        self.set_text(sql)
+    }
+
+    fn set_text(&mut self, sql: &str) -> CallResult<()> {
+        let length = length_of(sql.len())?;
         // SAFETY: the text is `length` bytes long.
         let code = unsafe { (self.session.driver.call.prepare)(self.handle, sql.as_ptr(), length) };
         self.check("SQLPrepare", code)
@@ -122,7 +170,7 @@ impl<'s> Statement<'s> {
         let bound = self.parameters.push_mut(BoundParameter { words, length });
         let (value, length) = (bound.words.as_mut_ptr().cast(), bound.length.as_mut_ptr());
         // SAFETY: both buffers are on the heap, aligned, large enough for the C type, and kept in
-        // `self.parameters` until the handle is freed.
+        // `self.parameters` until the handle is freed or unbound.
         let code = unsafe {
             (self.session.driver.call.bind_parameter)(
                 self.handle,
@@ -209,6 +257,8 @@ impl<'s> Statement<'s> {
         if !self.block.arrays.is_empty() {
             return Err(Diagnostic::internal("columns are bound already".into()));
         }
+        // The driver may keep the room of a large object with the handle.
+        self.prepared.take_if(|_| columns.contains(&None));
         let capacity = capacity.max(1);
         self.block = Block::new(
             std::mem::take(&mut self.session.spare_memory),
@@ -217,7 +267,7 @@ impl<'s> Statement<'s> {
         );
         self.set(StatementAttribute::RowArraySize as i32, capacity)?;
         let call = &self.session.driver.call;
-        // SAFETY: the block's first word is reserved for this count and outlives the handle.
+        // SAFETY: the block's first word is reserved for this count and outlives the binding.
         let code = unsafe {
             (call.set_statement)(
                 self.handle,
@@ -237,7 +287,7 @@ impl<'s> Statement<'s> {
             );
             let stride = length_of(arrays.stride)?;
             // SAFETY: the block has `capacity` aligned values of `stride` bytes and as many lengths
-            // at these places. Its memory neither moves nor is freed before the handle is.
+            // at these places. Its memory neither moves nor is freed while it is bound.
             let code = unsafe {
                 (call.bind_column)(
                     self.handle,
@@ -255,6 +305,10 @@ impl<'s> Statement<'s> {
 
     /// Fills the block with the next rows. Returns false at the end.
     pub(crate) fn fetch(&mut self) -> CallResult<bool> {
+        self.fetch_rows().inspect_err(|_| self.prepared = None)
+    }
+
+    fn fetch_rows(&mut self) -> CallResult<bool> {
         self.block.rows = 0;
         let _waiting = self.session.watchdog.waiting();
         // SAFETY: the driver writes only to the bound block, which nobody else borrows now.
@@ -316,8 +370,26 @@ impl<'s> Statement<'s> {
         })
     }
 
+    /// Closes the cursor, and leaves the handle without a pointer to our memory.
+    fn unbind(&self) -> CallResult<()> {
+        use FreeStmtOption::{Close, ResetParams, Unbind};
+        for option in [Close, Unbind, ResetParams] {
+            // SAFETY: the handle is live, and no pointer is passed.
+            let code = unsafe { (self.session.driver.call.free_statement)(self.handle, option) };
+            self.check("SQLFreeStmt", code)?;
+        }
+        self.set(StatementAttribute::RowsFetchedPtr as i32, 0)?;
+        self.set(StatementAttribute::RowArraySize as i32, 1)
+    }
+
+    fn free(&self, handle: Handle) {
+        // SAFETY: the handle is live and not used again. Freeing it closes its cursor. If that
+        // fails, the driver still writes nothing, because nobody can fetch any more.
+        let _ = unsafe { (self.session.driver.call.free)(HandleType::Stmt, handle) };
+    }
+
     fn set(&self, attribute: i32, value: usize) -> CallResult<()> {
-        // SAFETY: the handle is live, and the attributes set here take an integer, not a pointer.
+        // SAFETY: the handle is live, and the attributes set here take an integer, or a null pointer.
         let code = unsafe {
             (self.session.driver.call.set_statement)(self.handle, attribute, integer(value), 0)
         };
@@ -335,9 +407,13 @@ impl Drop for Statement<'_> {
     fn drop(&mut self) {
         *self.session.canceller.running.lock() = None;
         let _waiting = self.session.watchdog.waiting();
-        // SAFETY: the handle is live and not used again. Freeing it closes its cursor. If that
-        // fails, the driver still writes nothing, because nobody can fetch any more.
-        let _ = unsafe { (self.session.driver.call.free)(HandleType::Stmt, self.handle) };
+        match self.prepared.take().filter(|_| self.unbind().is_ok()) {
+            Some(sql) => self.session.prepared.keep(sql, self.handle),
+            None => self.free(self.handle),
+        }
+        while let Some(handle) = self.session.prepared.take_surplus() {
+            self.free(handle);
+        }
         if self.block.memory.len() > self.session.spare_memory.len() {
             self.session.spare_memory = std::mem::take(&mut self.block.memory);
         }
