@@ -17,7 +17,7 @@ const PIECE_SLACK: usize = 8;
 /// For each cell of an output row, the result column that fills it; `None` leaves it absent.
 pub type Layout = Vec<Option<usize>>;
 
-/// The open result of a query. Dropping it closes the cursor and frees the handle.
+/// The open result of a query. Dropping it closes the cursor.
 pub struct Cursor<'c> {
     statement: Statement<'c>,
     shutdown: &'c Shutdown,
@@ -33,6 +33,7 @@ pub struct Cursor<'c> {
 struct ResultColumn {
     name: String,
     form: Form,
+    size: usize,
 }
 
 impl<'c> Cursor<'c> {
@@ -58,6 +59,7 @@ impl<'c> Cursor<'c> {
             columns.push(ResultColumn {
                 name: column.name,
                 form,
+                size: column.size,
             });
         }
         // SQLGetData serves one row at a time.
@@ -98,6 +100,11 @@ impl<'c> Cursor<'c> {
         }
     }
 
+    /// Whether a result column has its values just as a column of this type has them.
+    pub(crate) fn has_type(&self, position: usize, data_type: DataType) -> bool {
+        (self.columns.get(position)).is_some_and(|it| it.form.is_exactly(it.size, data_type))
+    }
+
     /// Rows have the result's columns in order, unless this says otherwise.
     pub fn set_layout(&mut self, layout: Layout) {
         self.layout = layout;
@@ -106,38 +113,53 @@ impl<'c> Cursor<'c> {
     /// Appends the next row. Returns false at the end.
     #[inline]
     pub fn read_row(&mut self, rows: &mut Rows) -> Result<bool> {
+        let has_row = self.advance()?;
+        if has_row {
+            self.copy_row(&self.layout, rows)?;
+        }
+        Ok(has_row)
+    }
+
+    /// Makes the next row the current one. Returns false at the end.
+    #[inline]
+    pub(crate) fn advance(&mut self) -> Result<bool> {
         while self.next_row >= self.statement.block().rows() {
             if self.fetch_block()?.is_none() {
                 return Ok(false);
             }
         }
-        let block = self.statement.block();
-        for &source in &self.layout {
-            let Some((index, column)) =
-                source.and_then(|index| Some((index, self.columns.get(index)?)))
-            else {
-                rows.push_cell(Value::Absent);
-                continue;
-            };
-            let bytes = match block.column(index) {
-                Some(values) => values
-                    .value(self.next_row)
-                    .map_err(|length| column.truncated(length))?,
-                None => self.large_values.get(index).and_then(Option::as_deref),
-            };
-            match bytes {
-                Some(bytes) => rows.push_cell(
-                    column
-                        .form
-                        .decode(bytes)
-                        .ok_or_else(|| column.malformed())?,
-                ),
-                None => rows.push_cell(Value::Null),
-            }
-        }
-        rows.finish_row();
         self.next_row += 1;
         Ok(true)
+    }
+
+    /// Appends the current row.
+    #[inline]
+    pub(crate) fn copy_row(&self, layout: &[Option<usize>], rows: &mut Rows) -> Result<()> {
+        for &source in layout {
+            rows.push_cell(self.value(source)?);
+        }
+        rows.finish_row();
+        Ok(())
+    }
+
+    /// A value of the current row, by an entry of a layout.
+    #[inline(always)]
+    pub(crate) fn value(&self, source: Option<usize>) -> Result<Value<'_>> {
+        let Some((index, column)) =
+            source.and_then(|index| Some((index, self.columns.get(index)?)))
+        else {
+            return Ok(Value::Absent);
+        };
+        let bytes = match self.statement.block().column(index) {
+            Some(values) => values
+                .value(self.next_row.saturating_sub(1))
+                .map_err(|length| column.truncated(length))?,
+            None => self.large_values.get(index).and_then(Option::as_deref),
+        };
+        match bytes {
+            Some(bytes) => column.form.decode(bytes).ok_or_else(|| column.malformed()),
+            None => Ok(Value::Null),
+        }
     }
 
     /// Has the driver fetch the next block, in place of any rows not yet read, and returns its

@@ -110,6 +110,23 @@ impl Form {
         }
     }
 
+    /// Whether values of this form and declared size have the padding and the digits of that type.
+    pub(crate) fn is_exactly(self, size: usize, column: DataType) -> bool {
+        use DataType as T;
+        match column {
+            T::Decimal { scale, .. } => self == Self::PackedDecimal { scale },
+            T::Timestamp { precision } => self == Self::Timestamp { precision },
+            T::Real => self == Self::Real,
+            T::Double => self == Self::Double,
+            T::DecFloat { .. } => self == Self::DecFloat,
+            T::Char(length)
+            | T::Graphic(length)
+            | T::CharForBitData(length)
+            | T::Binary(length) => self.suits(column) && size == length as usize,
+            _ => self.suits(column),
+        }
+    }
+
     /// The C type and the longest value in bytes, for a column of this declared size.
     pub(crate) fn binding(self, size: usize) -> Option<(CType, usize)> {
         const LONGEST_DECFLOAT: usize = 63;

@@ -8,6 +8,7 @@
 mod cleanup;
 mod connector;
 mod events;
+mod pages;
 mod plan;
 mod questions;
 mod report;

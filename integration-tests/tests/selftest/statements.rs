@@ -69,6 +69,12 @@ fn each_statement_of_a_connector_is_among_the_self_tests() -> Result<()> {
     let mut pipeline = simulated(&[])?;
     report(start(&pipeline, &[])?, 0)?;
     let tested = take_shapes(&mut pipeline)?;
+    // A union's shape follows its tables' types, so no two are compared.
+    assert!(
+        tested
+            .iter()
+            .any(|it| it.contains("ROWS ONLY ) AS T") && it.contains("UNION ALL"))
+    );
 
     pipeline.captured_table(
         "ITEMS",

@@ -1,39 +1,40 @@
 //! Pages of many CD tables, merged into log order.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
+use std::collections::{BinaryHeap, HashMap};
 use std::sync::Arc;
+use std::time::Instant;
 
 use db2stream_db2::Connection;
-use db2stream_db2::replication::{Bound, CdRow, ChangeTable, Page, PageLimit, PageStart};
+use db2stream_db2::replication::{
+    Bound, CdRow, ChangeTable, Page, PageLimit, PageRequest, PageStart,
+};
 use db2stream_model::{Error, Lsn, Position, Result};
 
+use super::page_budget::{MOST_BYTES, PageBudget};
+use super::pager::Pager;
 use super::paired::Later;
+use super::unions::{LEAST_WANTED_TABLES, Union, Unions};
+use crate::catalog::CapturedTables;
 
-/// What the pages of all tables may hold together, and what one may hold alone.
-const ALL_PAGES_BYTES: usize = 24 << 20;
-const ONE_PAGE_BYTES: usize = 4 << 20;
+/// The most rows of one table in a union. A table that has more to read is paged alone.
+const UNION_ROWS: usize = 128;
 
 /// The rows of some CD tables between a position and a bound.
 pub(crate) struct Merge {
     pagers: Vec<Pager>,
-    /// Each unfinished pager's next COMMITSEQ and INTENTSEQ, and its index.
+    /// Each unfinished pager's next COMMITSEQ and INTENTSEQ, and its index. Between two calls, the
+    /// first has that row in memory.
     heads: BinaryHeap<Reverse<(u128, u128, usize)>>,
     bound: Bound,
-    limit: PageLimit,
+    budget: PageBudget,
+    /// By slot, for the tables in a union: that, and their pager's index.
+    unions: HashMap<usize, (Arc<Union>, usize)>,
     /// The slots whose CD table was queried since this was last taken.
     queried: Vec<usize>,
     /// Whether a CD view has rows, so that a position can come more than once.
     pub has_views: bool,
-}
-
-struct Pager {
-    slot: usize,
-    table: Arc<ChangeTable>,
-    start: PageStart,
-    page: Page,
-    next: usize,
 }
 
 impl Merge {
@@ -44,6 +45,7 @@ impl Merge {
         position: Position,
         bound: Bound,
         page_rows: usize,
+        (unions, all): (&mut Unions, &CapturedTables),
     ) -> Result<Self> {
         let start = match position {
             Position::AfterCommit(commit) => PageStart::AfterCommit(commit),
@@ -51,38 +53,43 @@ impl Merge {
                 PageStart::AtCommit(commit)
             }
         };
+        let indexes: HashMap<usize, usize> = tables.iter().map(|it| it.0).zip(0..).collect();
+        let chosen = unions.choose(connection, all, &tables);
+        let members =
+            (chosen.iter()).flat_map(|union| union.slots.iter().map(move |slot| (slot, union)));
+        let pagers = (tables.into_iter()).map(|(slot, table)| Pager::new(slot, table, start));
         let mut merge = Self {
-            has_views: false,
-            pagers: Vec::new(),
+            budget: PageBudget {
+                most_rows: page_rows,
+                tables: pagers.len(),
+                read_bytes: 0,
+                held_bytes: 0,
+            },
+            pagers: pagers.collect(),
             heads: BinaryHeap::new(),
             bound,
-            limit: page_limit(page_rows, tables.len()),
+            unions: members
+                .filter_map(|(slot, union)| Some((*slot, (Arc::clone(union), *indexes.get(slot)?))))
+                .collect(),
             queried: Vec::new(),
+            has_views: false,
         };
-        for (slot, table) in tables {
-            let mut pager = Pager {
-                slot,
-                table,
-                start,
-                page: Page::default(),
-                next: 0,
-            };
-            pager
-                .table
-                .read_page(connection, start, bound, merge.limit, &mut pager.page)?;
-            merge.queried.push(slot);
-            if let Some((commit, intent)) = pager.page.position(0) {
-                merge.heads.push(Reverse((
-                    commit.value(),
-                    intent.value(),
-                    merge.pagers.len(),
-                )));
-                merge.has_views |= pager.table.is_view;
-                merge.pagers.push(pager);
+        connection.with_shared_commits(|connection| merge.read_first_pages(connection))?;
+        Ok(merge)
+    }
+
+    fn read_first_pages(&mut self, connection: &mut Connection) -> Result<()> {
+        for index in 0..self.pagers.len() {
+            self.fill(connection, index)?;
+            let pager = &self.pagers[index];
+            if let Some((commit, intent)) = pager.head() {
+                (self.heads).push(Reverse((commit.value(), intent.value(), index)));
+                self.has_views |= pager.table.is_view;
+                self.keep_budget();
             }
         }
-        merge.limit = page_limit(page_rows, merge.pagers.len());
-        Ok(merge)
+        self.budget.tables = self.heads.len();
+        Ok(())
     }
 
     /// The next row and its table's slot.
@@ -112,33 +119,158 @@ impl Merge {
 
     #[inline]
     pub(crate) fn advance(&mut self, connection: &mut Connection) -> Result<()> {
-        let Some(mut head) = self.heads.peek_mut() else {
+        let Some(&Reverse((commit, _, index))) = self.heads.peek() else {
             return Ok(());
         };
-        let Reverse((commit, intent, index)) = *head;
         let pager = &mut self.pagers[index];
-        let passed = pager.page.position(pager.next);
-        pager.next += 1;
-        if let (Some(passed), None) = (passed, pager.page.position(pager.next)) {
-            pager.next_page(
-                connection,
-                passed,
-                self.bound,
-                self.limit,
-                &mut self.queried,
-            )?;
+        pager.pass_row(commit);
+        let (has_run_out, is_view) = (pager.head().is_none(), pager.table.is_view);
+        if has_run_out {
+            self.fill(connection, index)?;
         }
-        match pager.page.position(pager.next) {
-            Some(next)
-                if (next.0.value(), next.1.value()) <= (commit, intent)
-                    && !(pager.table.is_view && Some(next) == passed) =>
-            {
-                return Err(out_of_order(&pager.table, next));
-            }
-            Some(next) => *head = Reverse((next.0.value(), next.1.value(), index)),
-            None => drop(PeekMut::pop(head)),
+        self.reorder_first(is_view)?;
+        if has_run_out {
+            self.keep_budget();
+        }
+        while let Some(&Reverse((.., first))) = self.heads.peek()
+            && std::mem::take(&mut self.pagers[first].is_evicted)
+        {
+            self.fill(connection, first)?;
+            self.reorder_first(true)?;
+            self.keep_budget();
         }
         Ok(())
+    }
+
+    /// Moves the first pager to the place of its next row, which is later unless it `may_stay`.
+    #[inline]
+    fn reorder_first(&mut self, may_stay: bool) -> Result<()> {
+        let Some(mut first) = self.heads.peek_mut() else {
+            return Ok(());
+        };
+        let Reverse(old @ (.., index)) = *first;
+        let pager = &mut self.pagers[index];
+        let Some(next) = pager.head() else {
+            PeekMut::pop(first);
+            self.budget.tables -= 1;
+            self.budget.read_bytes -= pager.read_bytes;
+            return Ok(());
+        };
+        let new = (next.0.value(), next.1.value(), index);
+        if new < old || new == old && !may_stay {
+            return Err(out_of_order(&pager.table, next));
+        }
+        *first = Reverse(new);
+        Ok(())
+    }
+
+    /// Reads until the pager has a row in memory, or is at the bound.
+    fn fill(&mut self, connection: &mut Connection, index: usize) -> Result<()> {
+        while self.pagers[index].head().is_none() {
+            let Some(request) = self.pagers[index].request(self.limit(index)) else {
+                self.take_page(index);
+                break;
+            };
+            if !self.read_with_others(connection, index, request)? {
+                let (mut page, table) = (self.take_page(index), &self.pagers[index].table);
+                table.read_page(connection, request, self.bound, &mut page)?;
+                self.return_page(index, page, Some(request));
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads for all tables of the pager's union that will soon run out. Returns whether it has.
+    fn read_with_others(
+        &mut self,
+        connection: &mut Connection,
+        index: usize,
+        own: PageRequest,
+    ) -> Result<bool> {
+        let union = self.unions.get(&self.pagers[index].slot);
+        let Some((union, _)) = union.filter(|it| it.0.failed_at.get().is_none()).cloned() else {
+            return Ok(false);
+        };
+        let rows = own.limit.rows.min(UNION_ROWS);
+        let wanted = Vec::from_iter(union.slots.iter().map(|slot| {
+            let other = self.unions.get(slot)?.1;
+            let (pager, limit) = (&self.pagers[other], self.limit(other));
+            let request = pager.request(PageLimit { rows, ..limit })?;
+            let is_due = !pager.is_evicted && pager.rows_left() <= rows / 2 && limit.rows >= rows;
+            let is_within = matches!(request.start, PageStart::WithinCommit { .. });
+            (is_due && !is_within).then_some((other, request))
+        }));
+        let count = wanted.iter().flatten().count();
+        let has_backlog = self.pagers[index].read_bytes > 0;
+        if count < LEAST_WANTED_TABLES
+            || has_backlog && count * rows <= own.limit.rows
+            || !wanted.iter().flatten().any(|it| it.0 == index)
+        {
+            return Ok(false);
+        }
+        let lend = |it: &Option<_>| it.map(|(other, request)| (request, self.take_page(other)));
+        let mut pages = Vec::from_iter(wanted.iter().map(lend));
+        let outcome = (union.statement).read_pages(connection, (rows, self.bound), &mut pages);
+        for ((other, _), (request, page)) in wanted
+            .into_iter()
+            .flatten()
+            .zip(pages.into_iter().flatten())
+        {
+            self.return_page(other, page, outcome.is_ok().then_some(request));
+        }
+        let Err(error) = outcome else {
+            return Ok(true);
+        };
+        // Also after a transient error: the union may be its cause, and only a table's own
+        // statement attributes it.
+        union.failed_at.get_or_init(Instant::now);
+        if !error.is_permanent() || error.is_login_refused() {
+            return Err(error);
+        }
+        tracing::info!(
+            "For now, some CD tables are read one by one: {}",
+            error.cause()
+        );
+        Ok(false)
+    }
+
+    fn limit(&self, index: usize) -> PageLimit {
+        let pager = &self.pagers[index];
+        self.budget.limit(pager.read_bytes, pager.row_bytes)
+    }
+
+    fn take_page(&mut self, index: usize) -> Page {
+        self.budget.held_bytes -= self.pagers[index].page.byte_size();
+        self.pagers[index].take_page()
+    }
+
+    /// `answered` is the request that has appended to it.
+    fn return_page(&mut self, index: usize, page: Page, answered: Option<PageRequest>) {
+        let (pager, bytes) = (&mut self.pagers[index], page.byte_size());
+        self.budget.held_bytes += bytes;
+        pager.page = page;
+        if let Some(request) = answered {
+            pager.note_read(request, self.bound);
+            pager.read_bytes += bytes;
+            self.budget.read_bytes += bytes;
+            self.queried.push(pager.slot);
+        }
+    }
+
+    /// Drops the large pages that are needed last, until all but the first pager's fit the budget.
+    fn keep_budget(&mut self) {
+        let bytes = |pagers: &[Pager], index: usize| pagers[index].page.byte_size();
+        while let Some(&Reverse((.., first))) = self.heads.peek()
+            && self.budget.held_bytes - bytes(&self.pagers, first) > MOST_BYTES
+        {
+            let (share, heads) = (self.budget.equal_share(), self.heads.iter().map(|it| it.0));
+            let large = heads.filter(|it| it.2 != first && bytes(&self.pagers, it.2) > share);
+            let Some((.., last)) = large.max() else {
+                return;
+            };
+            self.budget.held_bytes -= bytes(&self.pagers, last);
+            self.pagers[last].evict();
+        }
     }
 
     pub(crate) fn take_queried(&mut self) -> Vec<usize> {
@@ -146,66 +278,6 @@ impl Merge {
         slots.sort_unstable();
         slots.dedup();
         slots
-    }
-}
-
-impl Pager {
-    /// Reads on after the row `last`, and leaves an empty page at the end.
-    fn next_page(
-        &mut self,
-        connection: &mut Connection,
-        last: (Lsn, Lsn),
-        bound: Bound,
-        limit: PageLimit,
-        queried: &mut Vec<usize>,
-    ) -> Result<()> {
-        let (commit, intent) = last;
-        while self.page.position(self.next).is_none() {
-            // One statement then does for the rest of this commit and for those behind it.
-            let rereads_commit = !self.table.is_view && self.page.has_short_last_commit();
-            self.start = match self.start {
-                PageStart::AtCommit(_) | PageStart::AfterCommit(_)
-                    if self.page.is_cut && rereads_commit =>
-                {
-                    PageStart::AtCommit(commit)
-                }
-                _ if self.page.is_cut => PageStart::WithinCommit { commit, intent },
-                PageStart::WithinCommit { .. } if commit < bound.commit => {
-                    PageStart::AfterCommit(commit)
-                }
-                _ => {
-                    self.page = Page::default();
-                    return Ok(());
-                }
-            };
-            let limit = fitted(limit, self.page.mean_row_bytes());
-            self.table
-                .read_page(connection, self.start, bound, limit, &mut self.page)?;
-            queried.push(self.slot);
-            // The last row is read again, so that a duplicate of it is not missed at the page boundary.
-            self.next = self.page.rows_up_to(last);
-        }
-        Ok(())
-    }
-}
-
-/// The row limit follows the byte limit in powers of two, so that Db2 neither sends many rows that
-/// are dropped nor has many variants of a statement to compile.
-fn page_limit(page_rows: usize, tables: usize) -> PageLimit {
-    const TYPICAL_ROW_BYTES: usize = 512;
-    let bytes = (ALL_PAGES_BYTES / tables.max(1)).min(ONE_PAGE_BYTES);
-    PageLimit {
-        rows: page_rows.min((bytes / TYPICAL_ROW_BYTES).next_power_of_two()),
-        bytes,
-    }
-}
-
-/// Asks for no more wide rows than a page can hold.
-fn fitted(limit: PageLimit, row_bytes: Option<usize>) -> PageLimit {
-    let fitting = row_bytes.and_then(|bytes| limit.bytes.checked_div(bytes));
-    PageLimit {
-        rows: fitting.map_or(limit.rows, |rows| limit.rows.min(1 << rows.max(1).ilog2())),
-        ..limit
     }
 }
 
@@ -220,16 +292,4 @@ fn out_of_order(table: &ChangeTable, (commit, intent): (Lsn, Lsn)) -> Error {
          unique index on (IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ).",
     )
     .of_table(table.source())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_row_limit_follows_the_width_of_the_last_page() {
-        let rows = |row_bytes| fitted(page_limit(2000, 1), row_bytes).rows;
-        let widths = [None, Some(300), Some(3600), Some(5000), Some(9 << 20)];
-        assert_eq!(widths.map(rows), [2000, 2000, 1024, 512, 1]);
-    }
 }

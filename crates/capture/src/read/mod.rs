@@ -6,6 +6,8 @@ mod holdback;
 mod kafka_keys;
 mod look_ups;
 mod merge;
+mod page_budget;
+mod pager;
 mod paired;
 mod pairing;
 mod reader;
@@ -14,6 +16,7 @@ mod spill_map;
 mod split;
 mod taken_keys;
 mod transaction_filter;
+mod unions;
 mod view_pairing;
 
 pub use reader::{Batch, ChangeReader, Step};

@@ -2,13 +2,15 @@
 
 use db2stream_model::{Column, DataType, Error, Lsn, Result, Table, TableId, Value};
 
-use super::filtered_changes::{FilteredSelect, check_predicates};
-use super::page::{CONTROL_COLUMNS, RowForm};
-use super::{Bound, Page, PageLimit, PageStart, Registration, ViewPart, at_width};
+use super::filtered_changes::FilteredSelect;
+use super::page::{Appender, CONTROL_COLUMNS, RowForm};
+use super::predicates::check_columns;
+use super::{Bound, Page, PageLimit, PageRequest, PageStart, Registration, ViewPart, at_width};
+use crate::catalog::Definitions;
 use crate::inspection::is_long;
 use crate::source_table::row_filter::RowFilter;
 use crate::sql::COMMITTED;
-use crate::{Connection, Layout, SourceTable, catalog, qualified, quoted};
+use crate::{Connection, Layout, SourceTable, qualified, quoted};
 
 /// How to read the changes of one source table.
 #[derive(Clone, Debug)]
@@ -22,9 +24,11 @@ pub struct ChangeTable {
     /// Whether it is a CD view, in which several rows can have one position.
     pub is_view: bool,
     pub record_key: Vec<usize>,
-    select: String,
-    layout: Layout,
-    form: RowForm,
+    pub(super) select: String,
+    /// The types of its result, unless a column is in CODEUNITS32.
+    pub(super) selected_types: Option<Vec<DataType>>,
+    pub(super) layout: Layout,
+    pub(super) form: RowForm,
     row_filter: RowFilter,
     position_width: usize,
     /// Source columns that are to be read, but that the CD table lacks.
@@ -50,32 +54,36 @@ pub struct ChangeTable {
 impl ChangeTable {
     pub fn load(
         connection: &mut Connection,
+        definitions: &Definitions,
         registration: &Registration,
         source: &SourceTable,
     ) -> Result<Self> {
         let loaded = match registration.view_parts.split_first() {
-            None => Self::load_one(connection, registration, source),
-            Some((first, others)) => Self::load_view(connection, first, others, source),
+            None => Self::load_one(connection, definitions, registration, source),
+            Some((first, others)) => {
+                Self::load_view(connection, definitions, first, others, source)
+            }
         };
         loaded.map_err(|error| error.of_table(&source.table.id))
     }
 
     fn load_one(
         connection: &mut Connection,
+        definitions: &Definitions,
         registration: &Registration,
         source: &SourceTable,
     ) -> Result<Self> {
-        let table = catalog::table(connection, &registration.change_table)?;
+        let table = definitions.table(connection, &registration.change_table)?;
         let columns = table.map(|table| table.columns).unwrap_or_default();
         let mapped = Self::map(registration, &columns, source)?;
-        let is_captured = |name: &str| columns.iter().any(|column| column.name == name);
-        check_predicates(connection, registration, source, is_captured)?;
+        check_columns(source, &registration.change_table, &columns)?;
         Ok(mapped)
     }
 
     /// The first CD view speaks for all in what they lack.
     fn load_view(
         connection: &mut Connection,
+        definitions: &Definitions,
         first: &ViewPart,
         others: &[ViewPart],
         source: &SourceTable,
@@ -88,7 +96,7 @@ impl ChangeTable {
             Ok(Self {
                 is_view: true,
                 stored_in: part.base.change_table.clone(),
-                ..Self::load_one(connection, &registration, source)?
+                ..Self::load_one(connection, definitions, &registration, source)?
             })
         };
         let mut view = load(first)?;
@@ -235,6 +243,9 @@ impl ChangeTable {
                 .collect(),
             record_key: source.record_key.clone(),
             select: format!("SELECT {} FROM {}", names.join(", "), qualified(id)),
+            selected_types: (selected.iter())
+                .map(|name| Some(find(name).filter(|cd| cd.code_points.is_none())?.data_type))
+                .collect(),
             form: RowForm {
                 source_width: table.columns.len(),
                 has_images: !before.is_empty(),
@@ -281,16 +292,15 @@ impl ChangeTable {
         std::iter::once(self).chain(&self.further_views)
     }
 
-    /// Replaces `page` with the next rows up to `bound`. The cursor is closed on return.
+    /// Appends the next rows up to `bound` to `page`. The cursor is closed on return.
     pub fn read_page(
         &self,
         connection: &mut Connection,
-        start: PageStart,
+        request: PageRequest,
         bound: Bound,
-        limit: PageLimit,
         page: &mut Page,
     ) -> Result<()> {
-        self.fill(connection, start, bound, limit, page)
+        self.fill(connection, request, bound, page)
             .map_err(|error| self.unreadable(self.row_filter.explain(error)))
     }
 
@@ -309,12 +319,19 @@ impl ChangeTable {
             .context(format!("cannot read the CD table {}", self.id))
     }
 
+    pub(super) fn page_query(&self, range: &str, rows: usize) -> String {
+        format!(
+            "{} WHERE IBMSNAP_COMMITSEQ {range} ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ \
+             FETCH FIRST {rows} ROWS ONLY",
+            self.select
+        )
+    }
+
     fn fill(
         &self,
         connection: &mut Connection,
-        start: PageStart,
+        PageRequest { start, last, limit }: PageRequest,
         bound: Bound,
-        limit: PageLimit,
         page: &mut Page,
     ) -> Result<()> {
         let width = self.width(bound);
@@ -330,31 +347,23 @@ impl ChangeTable {
                 at_width(commit, width)?,
                 up_to,
             ),
-            PageStart::WithinCommit { commit, intent } if self.is_view => {
+            PageStart::WithinCommit { commit, intent } if self.is_view && last.is_some() => {
                 ("= ? AND IBMSNAP_INTENTSEQ > ?", commit, intent)
             }
             PageStart::WithinCommit { commit, intent } => {
                 ("= ? AND IBMSNAP_INTENTSEQ >= ?", commit, intent)
             }
         };
-        let most = limit.rows.max(2);
-        let sql = format!(
-            "{} WHERE IBMSNAP_COMMITSEQ {range} ORDER BY IBMSNAP_COMMITSEQ, IBMSNAP_INTENTSEQ \
-             FETCH FIRST {most} ROWS ONLY {COMMITTED}",
-            self.select
-        );
-        let mut cursor = connection.open_cursor(
-            &sql,
-            &[
-                Value::Bytes(first.as_bytes()),
-                Value::Bytes(second.as_bytes()),
-            ],
-        )?;
-        cursor.set_layout(self.layout.clone());
-        page.clear(self.form);
-        let is_too_big = page.append(&mut cursor, limit.bytes)?;
-        page.is_cut = is_too_big || page.len() >= most;
-        drop(cursor);
+        let rows = limit.rows.max(2);
+        let sql = format!("{} {COMMITTED}", self.page_query(range, rows));
+        let range = [first.as_bytes(), second.as_bytes()].map(Value::Bytes);
+        Appender::new(
+            page,
+            (&self.layout, self.form),
+            last,
+            PageLimit { rows, ..limit },
+        )
+        .take_all(connection.open_cursor(&sql, &range)?)?;
         if self.is_view && page.is_cut {
             self.complete_last_position(connection, page)?;
         }
@@ -371,9 +380,16 @@ impl ChangeTable {
             self.select
         );
         let position = [commit.as_bytes(), intent.as_bytes()].map(Value::Bytes);
-        let mut cursor = connection.open_cursor(&sql, &position)?;
-        cursor.set_layout(self.layout.clone());
-        page.append(&mut cursor, usize::MAX).map(drop)
+        let (rows, bytes) = (usize::MAX, usize::MAX);
+        Appender::new(
+            page,
+            (&self.layout, self.form),
+            None,
+            PageLimit { rows, bytes },
+        )
+        .take_all(connection.open_cursor(&sql, &position)?)?;
+        page.is_cut = true;
+        Ok(())
     }
 }
 

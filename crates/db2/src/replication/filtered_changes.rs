@@ -7,8 +7,7 @@ use db2stream_model::{Code, Error, Result, Targets};
 
 use super::Registration;
 use crate::source_table::row_filter::{Term, verdict};
-use crate::sql::COMMITTED;
-use crate::{Connection, SourceTable, qualified, quoted};
+use crate::{SourceTable, qualified, quoted};
 
 /// The targets whose row filters the images of one change meet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -116,58 +115,4 @@ impl FilteredSelect {
                 .collect(),
         })
     }
-}
-
-/// Has Db2 compile each predicate, so that a bad one is found before the first row is sent.
-pub(super) fn check_predicates(
-    connection: &mut Connection,
-    registration: &Registration,
-    source: &SourceTable,
-    is_captured: impl Fn(&str) -> bool,
-) -> Result<()> {
-    let (table, cd) = (&source.table, &registration.change_table);
-    for term in &source.row_filter.terms {
-        let subject = format!("the row filter {} of {}", term.predicate.key(), table.id);
-        let mut list = vec!["1 AS DB2STREAM_ROW".to_owned()];
-        for column in term.columns.iter().map(|&column| &table.columns[column]) {
-            if !is_captured(&column.name) {
-                return Err(Error::new(
-                    Code::RowFilter,
-                    format!(
-                        "{subject} reads {}, which is not in the CD table {cd}",
-                        column.name
-                    ),
-                    format!(
-                        "Filter by other columns, or run ALTER TABLE {} ADD COLUMN {} {} and reinit Capture.",
-                        qualified(cd),
-                        quoted(&column.name),
-                        column.declared_type()
-                    ),
-                ));
-            }
-            list.push(quoted(&column.name));
-        }
-        let mut compile = |item: &str| {
-            let (list, cd, alias) = (list.join(", "), qualified(cd), quoted(&table.id.name));
-            let sql = format!(
-                "SELECT {item} FROM (SELECT {list} FROM {cd}) AS {alias} WHERE 0 = 1 {COMMITTED}"
-            );
-            connection.query(&sql, &[]).map(drop)
-        };
-        let error = match compile(&verdict([term])) {
-            Ok(()) => continue,
-            Err(error) if !error.is_permanent() => return Err(error),
-            Err(error) => error,
-        };
-        if error.is_off_limits() {
-            compile("1")
-                .map_err(|error| error.context(format!("cannot read the CD table {cd}")))?;
-        }
-        return Err(Error::new(
-            Code::RowFilter,
-            format!("Db2 refuses {subject}: {}", error.cause()),
-            "Correct the predicate. It names the table's columns without the schema, and must be valid in CASE WHEN.",
-        ));
-    }
-    Ok(())
 }

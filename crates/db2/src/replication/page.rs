@@ -5,7 +5,6 @@ use db2stream_model::{Error, Lsn, Result, Row, Rows, Targets, Value};
 use super::Reach;
 use crate::Cursor;
 use crate::source_table::row_filter::admitted;
-use crate::sql::position;
 
 pub(super) const CONTROL_COLUMNS: [&str; 3] = [
     "IBMSNAP_COMMITSEQ",
@@ -20,14 +19,24 @@ pub enum PageStart {
     /// With the first row of this commit, or of the next that there is.
     AtCommit(Lsn),
     AfterCommit(Lsn),
-    /// With this row, and no further than the end of its commit. In a CD view, behind this position.
+    /// With this row, and no further than the end of its commit.
     WithinCommit {
         commit: Lsn,
         intent: Lsn,
     },
 }
 
-/// A page ends at whichever limit comes first, but has room for two rows of any size.
+/// What one statement adds to a page.
+#[derive(Clone, Copy, Debug)]
+pub struct PageRequest {
+    pub start: PageStart,
+    /// The last position that has been read, if `start` includes it. Rows up to it are passed over,
+    /// but a duplicate of it is not.
+    pub last: Option<(Lsn, Lsn)>,
+    pub limit: PageLimit,
+}
+
+/// A read ends at whichever limit comes first, but has room for two rows of any size.
 #[derive(Clone, Copy, Debug)]
 pub struct PageLimit {
     pub rows: usize,
@@ -58,12 +67,12 @@ pub struct CdRow<'a> {
 /// Consecutive rows of one CD table.
 #[derive(Debug, Default)]
 pub struct Page {
-    /// Each row is the three control cells, the source row, perhaps its before images, and under a
-    /// row filter the verdicts on the new and the old values.
+    /// Each row is the source row, perhaps its before images, and under a row filter the verdicts on
+    /// the new and the old values.
     rows: Rows,
     heads: Vec<(Lsn, Lsn, CdOperation)>,
     form: RowForm,
-    /// Whether a limit ended the page, so that more rows may follow in its range.
+    /// Whether a limit ended the last read, so that more rows may follow in its range.
     pub is_cut: bool,
 }
 
@@ -76,30 +85,26 @@ pub(super) struct RowForm {
 }
 
 impl Page {
-    pub(super) fn clear(&mut self, form: RowForm) {
-        self.rows.clear();
-        self.heads.clear();
-        self.form = form;
-    }
-
-    pub(super) fn len(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.heads.len()
     }
 
-    /// `None` for an empty page.
-    pub fn mean_row_bytes(&self) -> Option<usize> {
-        self.rows.byte_size().checked_div(self.len())
+    pub fn is_empty(&self) -> bool {
+        self.heads.is_empty()
     }
 
-    /// Takes the cursor's rows, and returns whether it stopped at the limit, from the second row on.
-    pub(super) fn append(&mut self, cursor: &mut Cursor<'_>, most_bytes: usize) -> Result<bool> {
-        while cursor.read_row(&mut self.rows)? {
-            self.heads.push(head(self.rows.row(self.heads.len()))?);
-            if self.heads.len() >= 2 && self.rows.byte_size() >= most_bytes {
-                return Ok(true);
-            }
-        }
-        Ok(false)
+    pub fn byte_size(&self) -> usize {
+        self.rows.byte_size() + size_of_val(self.heads.as_slice())
+    }
+
+    pub fn remove_first(&mut self, count: usize) {
+        self.heads.drain(..count.min(self.len()));
+        self.rows.remove_first(count);
+    }
+
+    pub(super) fn truncate(&mut self, count: usize) {
+        self.heads.truncate(count);
+        self.rows.truncate(count);
     }
 
     /// Removes the rows that have the last position, and returns that.
@@ -110,20 +115,13 @@ impl Page {
         Some(last)
     }
 
-    /// Whether reading the last commit's rows once more would cost less than a statement.
-    pub fn has_short_last_commit(&self) -> bool {
-        let Some(&(last, ..)) = self.heads.last() else {
-            return false;
-        };
-        let rows = self.heads.iter().rev().take_while(|head| head.0 == last);
-        rows.count() <= (self.len() / 4).min(256)
-    }
-
-    /// How many rows lead up to the first one at this position, and include it.
-    pub fn rows_up_to(&self, position: (Lsn, Lsn)) -> usize {
-        let earlier = |head: &&(Lsn, Lsn, _)| head.0 == position.0 && head.1 < position.1;
-        let before = self.heads.iter().take_while(earlier).count();
-        before + usize::from(self.position(before) == Some(position))
+    /// How many rows at the end belong to this commit.
+    pub fn last_rows_of(&self, commit: Lsn) -> usize {
+        self.heads
+            .iter()
+            .rev()
+            .take_while(|head| head.0 == commit)
+            .count()
     }
 
     /// The COMMITSEQ and INTENTSEQ of a row.
@@ -138,12 +136,12 @@ impl Page {
     pub fn row(&self, index: usize) -> Option<CdRow<'_>> {
         let &(commit, intent, operation) = self.heads.get(index)?;
         let (row, width) = (self.rows.row(index), self.form.source_width);
-        let before = || row.cells(CONTROL_COLUMNS.len() + width, width);
+        let before = || row.cells(width, width);
         Some(CdRow {
             commit,
             intent,
             operation,
-            values: row.cells(CONTROL_COLUMNS.len(), width),
+            values: row.cells(0, width),
             before: self.form.has_images.then(before),
             reach: self.form.unsure.map_or(Reach::ALL, |unsure| Reach {
                 after: admitted(row.get(row.width() - 2)),
@@ -154,19 +152,98 @@ impl Page {
     }
 }
 
+/// Appends one CD table's rows of a result to its page.
+pub(super) struct Appender<'a> {
+    page: &'a mut Page,
+    /// The result columns of the three control cells, and then those of a page's row.
+    layout: &'a [Option<usize>],
+    passed_up_to: Option<(Lsn, Lsn)>,
+    rows_left: usize,
+    /// The rows and the bytes that the page has when it is full.
+    full_at: (usize, usize),
+    previous: Option<(Lsn, Lsn)>,
+    pub is_full: bool,
+    pub is_ordered: bool,
+}
+
+impl<'a> Appender<'a> {
+    pub(super) fn new(
+        page: &'a mut Page,
+        (layout, form): (&'a [Option<usize>], RowForm),
+        last: Option<(Lsn, Lsn)>,
+        limit: PageLimit,
+    ) -> Self {
+        page.form = form;
+        Self {
+            layout,
+            passed_up_to: last,
+            rows_left: limit.rows,
+            full_at: (page.len() + 2, page.byte_size().saturating_add(limit.bytes)),
+            previous: None,
+            is_full: false,
+            is_ordered: true,
+            page,
+        }
+    }
+
+    /// Takes the cursor's current row, unless it has been read before or the page is full.
+    #[inline]
+    pub(super) fn take(&mut self, cursor: &Cursor<'_>) -> Result<()> {
+        let (control, cells) = self.layout.split_at(CONTROL_COLUMNS.len());
+        let head = head(cursor, control)?;
+        let position = (head.0, head.1);
+        self.is_ordered &= self.previous.replace(position) < Some(position);
+        self.rows_left = self.rows_left.saturating_sub(1);
+        if let Some(last) = self.passed_up_to.take()
+            && position.0 == last.0
+            && position.1 <= last.1
+        {
+            self.passed_up_to = Some(last).filter(|_| position != last);
+        } else if !self.is_full {
+            cursor.copy_row(cells, &mut self.page.rows)?;
+            self.page.heads.push(head);
+            self.is_full =
+                self.page.len() >= self.full_at.0 && self.page.byte_size() >= self.full_at.1;
+        }
+        Ok(())
+    }
+
+    /// Takes a result that has the rows of this table alone.
+    pub(super) fn take_all(mut self, mut cursor: Cursor<'_>) -> Result<()> {
+        while !self.is_full && cursor.advance()? {
+            self.take(&cursor)?;
+        }
+        self.finish();
+        Ok(())
+    }
+
+    pub(super) fn finish(self) {
+        self.page.is_cut = self.is_full || self.rows_left == 0;
+        self.page.rows.trim();
+        self.page
+            .heads
+            .shrink_to(self.page.len() + self.page.len() / 2);
+    }
+}
+
 #[inline]
-fn head(row: Row<'_>) -> Result<(Lsn, Lsn, CdOperation)> {
-    let operation = match row.get(2) {
+fn head(cursor: &Cursor<'_>, control: &[Option<usize>]) -> Result<(Lsn, Lsn, CdOperation)> {
+    let position = |value| match value {
+        Value::Bytes(bytes) => Lsn::from_bytes(bytes),
+        _ => None,
+    };
+    let operation = match cursor.value(control[2])? {
         Value::Text(b"I") => Some(CdOperation::Insert),
         Value::Text(b"U") => Some(CdOperation::Update),
         Value::Text(b"D") => Some(CdOperation::Delete),
         _ => None,
     };
-    match (position(row, 0)?, position(row, 1)?, operation) {
+    let commit = position(cursor.value(control[0])?);
+    match (commit, position(cursor.value(control[1])?), operation) {
         (Some(commit), Some(intent), Some(operation)) => Ok((commit, intent, operation)),
-        (commit, ..) => Err(Error::permanent(
+        _ => Err(Error::permanent(
             format!(
-                "a row of commit {} has no INTENTSEQ, or an operation other than I, U or D",
+                "a row of commit {} has no COMMITSEQ and INTENTSEQ of 1 to 16 bytes, or an operation other than I, U or D",
                 commit.unwrap_or(Lsn::ZERO)
             ),
             "Only Capture may write to a CD table. Correct or delete the row.",
