@@ -318,6 +318,24 @@ fn a_member_of_a_payload_is_hidden_or_its_event_is_refused() {
 }
 
 #[test]
+fn a_faulty_event_is_not_blamed_on_a_later_transform() {
+    let expanding = format!("{OUTBOX}; table.expand.json.payload=true");
+    let error = |step: &str, after: &[Value<'_>]| {
+        let mut shop = Shop::new(&borrowed(&chain(&[&expanding, step])), &outbox());
+        shop.write(Operation::Create { after }).unwrap_err()
+    };
+    for step in [&*mask("card"), "Flatten$Value", "ValueToKey; fields=sum"] {
+        let error = error(step, &event(r#"{"sum":90071992547409.93}"#));
+        assert_eq!(error.code(), Code::Unwritable, "{error}");
+        assert!(error.cause().contains("could not be expanded"), "{error}");
+    }
+    let mut misrouted = event("{}");
+    misrouted[1] = text("no topic");
+    let error = error(&on_records("return r"), &misrouted);
+    assert!(error.cause().contains("is routed to"), "{error}");
+}
+
+#[test]
 fn a_scripts_keys_are_checked_and_their_tombstones_find_them() {
     let shop = |steps: &[&str]| Shop::new(&borrowed(&chain(steps)), &stock());
     let (key, by_name) = (tokens("ID:string"), "ValueToKey; fields=NAME");

@@ -67,7 +67,7 @@ impl Rest {
         mut record: Draft,
         names: &mut EnvelopeNames,
     ) -> Result<Option<(Draft, Option<Selection>)>> {
-        let mut selection = self.selection.clone();
+        let (mut selection, mut is_unexpanded) = (self.selection.clone(), false);
         let mut pass = Pass {
             envelope_names: Some(names),
             ..Pass::default()
@@ -78,8 +78,15 @@ impl Rest {
             if let Some(selection) = &mut selection {
                 selection.note(transform, &record.topic);
             }
-            match apply_one(transform, &mut record, &mut pass)? {
-                Effect::Rewritten if expands => refuse_clear_members(&chain[at + 1..], &record)?,
+            let effect = apply_one(transform, &mut record, &mut pass);
+            match effect.map_err(|error| match is_unexpanded {
+                true => outbox::blame_text_payload(error, transform),
+                false => error,
+            })? {
+                Effect::Rewritten if expands => {
+                    refuse_clear_members(&chain[at + 1..], &record)?;
+                    is_unexpanded = outbox::has_text_value(&record);
+                }
                 Effect::None | Effect::Rewritten => {}
                 Effect::Dropped => return Ok(None),
                 Effect::RoutedBy(_) | Effect::NeedsValues(_) => {

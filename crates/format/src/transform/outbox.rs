@@ -3,7 +3,9 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use db2stream_config::transforms::{EventRouter, OnUpdate, OutboxColumn, Placement, UnixPrecision};
+use db2stream_config::transforms::{
+    EventRouter, OnUpdate, OutboxColumn, Placement, Transform, TransformKind, UnixPrecision,
+};
 use db2stream_model::{Code, Error, Result};
 
 use super::step::{Effect, Pass, Varies, field_of, rebuilt};
@@ -124,6 +126,29 @@ pub(super) fn apply(
         }),
         false => Effect::Rewritten,
     })
+}
+
+pub(super) fn has_text_value(event: &Draft) -> bool {
+    (event.value.as_ref()).is_some_and(|it| matches!(it.expr, Expr::Constant(Constant::Text(_))))
+}
+
+/// A transform that needs a payload's members fails for one event, and not for its settings, if
+/// that payload could not be expanded.
+pub(super) fn blame_text_payload(error: Error, step: &Transform) -> Error {
+    match step.kind {
+        TransformKind::Edit { .. }
+        | TransformKind::ValueToKey { .. }
+        | TransformKind::Headers(_) => Error::new(
+            Code::Unwritable,
+            format!(
+                "the payload could not be expanded, and fails in {}",
+                error.cause()
+            ),
+            "Have the application write one JSON object that can be expanded; the warning before \
+             this error says what is wrong with it.",
+        ),
+        _ => error,
+    }
 }
 
 /// A delete and the insert after it look like an update if the record key is the same, as in a table

@@ -39,7 +39,9 @@ pub(super) fn apply(options: &OwnScript, draft: &mut Draft) -> Result<Effect> {
         };
     };
     let (old_rows, old_keys) = (rows(draft.value.as_ref(), &images), key_fields(draft));
-    draft.topic = checked_topic(topic)?;
+    if **topic != *draft.topic {
+        draft.topic = checked_topic(topic)?;
+    }
     draft.key = payload(options, "the key", draft.key.take(), key)?;
     draft.value = payload(options, "the value", draft.value.take(), value)?;
     draft.headers = new_headers(options, draft, headers)?;
