@@ -1,5 +1,6 @@
 //! Several workers with one group.id.
 
+mod threads;
 mod three_brokers;
 
 use std::{fs, thread};

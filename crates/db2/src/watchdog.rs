@@ -13,6 +13,17 @@ const REMINDER_INTERVAL: Duration = Duration::from_secs(60);
 
 type Since = Mutex<Option<Instant>>;
 
+/// One thread checks all connections. It runs while this list is not empty.
+static WATCHES: Mutex<Vec<Watch>> = Mutex::new(Vec::new());
+
+struct Watch {
+    since: Weak<Since>,
+    patience: Duration,
+    /// Names the connector in the warning.
+    span: tracing::Span,
+    warned: Option<Instant>,
+}
+
 /// Knows since when the current call of one connection has been waiting.
 #[derive(Default)]
 pub(crate) struct Watchdog(Arc<Since>);
@@ -26,15 +37,23 @@ impl Watchdog {
         Waiting(Arc::clone(&self.0))
     }
 
-    /// Watches on a thread that ends with the connection.
+    /// Watches until the connection ends.
     pub(crate) fn warn_after(&self, timeout: Duration) {
-        let (since, span) = (Arc::downgrade(&self.0), tracing::Span::current());
-        let spawned = std::thread::Builder::new()
-            .name("db2-watchdog".into())
-            .spawn(move || span.in_scope(|| watch(&since, timeout.saturating_add(MARGIN))));
-        if let Err(error) = spawned {
-            tracing::warn!("a Db2 server that stops answering will go unreported: {error}");
+        let mut watches = WATCHES.lock();
+        if watches.is_empty() {
+            let builder = std::thread::Builder::new().name("db2-watchdog".into());
+            if let Err(error) = builder.spawn(run) {
+                return tracing::warn!(
+                    "a Db2 server that stops answering will go unreported: {error}"
+                );
+            }
         }
+        watches.push(Watch {
+            since: Arc::downgrade(&self.0),
+            patience: timeout.saturating_add(MARGIN),
+            span: tracing::Span::current(),
+            warned: None,
+        });
     }
 }
 
@@ -44,18 +63,59 @@ impl Drop for Waiting {
     }
 }
 
-fn watch(since: &Weak<Since>, patience: Duration) {
-    while let Some(started) = since.upgrade().map(|since| *since.lock()) {
-        let waited = started
-            .map(|started| started.elapsed())
-            .filter(|waited| *waited > patience);
-        if let Some(waited) = waited {
+fn run() {
+    loop {
+        std::thread::sleep(CHECK_INTERVAL);
+        let mut watches = WATCHES.lock();
+        watches.retain_mut(Watch::check);
+        if watches.is_empty() {
+            return;
+        }
+    }
+}
+
+impl Watch {
+    /// Returns whether the connection is still open.
+    fn check(&mut self) -> bool {
+        let Some(started) = self.since.upgrade().map(|since| *since.lock()) else {
+            return false;
+        };
+        let waited = started.map(|started| started.elapsed());
+        if let Some(waited) = waited.filter(|waited| *waited > self.patience)
+            && (self.warned).is_none_or(|last| last.elapsed() >= REMINDER_INTERVAL)
+        {
+            self.warned = Some(Instant::now());
+            let _entered = self.span.enter();
             tracing::warn!(
                 "Db2 has not answered for {} s, not even the cancel after database.query.timeout.ms. \
                  Check the server. Nothing is lost while waiting.",
                 waited.as_secs()
             );
         }
-        std::thread::sleep(waited.map_or(CHECK_INTERVAL, |_| REMINDER_INTERVAL));
+        true
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_overdue_call_is_reported_once_and_a_closed_connection_is_forgotten() {
+        let watchdog = Watchdog::default();
+        let mut watch = Watch {
+            since: Arc::downgrade(&watchdog.0),
+            patience: MARGIN,
+            span: tracing::Span::none(),
+            warned: None,
+        };
+        let call = watchdog.waiting();
+        assert!(watch.check() && watch.warned.is_none());
+        *call.0.lock() = Instant::now().checked_sub(2 * MARGIN);
+        assert!(watch.check() && watch.warned.is_some());
+        let first = watch.warned;
+        assert!(watch.check() && watch.warned == first);
+        drop((call, watchdog));
+        assert!(!watch.check());
     }
 }

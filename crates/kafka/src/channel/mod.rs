@@ -208,7 +208,7 @@ impl<T> Channel<T> {
             acknowledged: self.ledger.progress(),
             queued_records,
             queued_bytes: queued_records * usual_size,
-            capacity: match self.wanted_records() > self.limits.records {
+            capacity: match self.wanted_records().is_some() || self.backlog.records > 0 {
                 true => self.buffer_bytes as u64,
                 false => self.limits.bytes,
             },

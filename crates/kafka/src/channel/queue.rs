@@ -1,6 +1,6 @@
 //! A record's way into librdkafka's queue: at once, or through the [backlog](super::backlog).
 
-use db2stream_model::{Error, Header, Record, Result};
+use db2stream_model::{Code, Error, Header, Record, Result};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
 
@@ -83,11 +83,14 @@ impl<T> Channel<T> {
         size <= self.limits.record_bytes
             && self.backlog.bytes + (in_client as usize + 1) * size <= self.buffer_bytes
             && (self.backlog.topics[id].partitions.is_none()
-                || self.backlog.records + in_client < self.wanted_records())
+                || self.backlog.records + in_client < self.wanted_records().unwrap_or(0))
     }
 
-    pub(super) fn wanted_records(&self) -> u64 {
-        RECORDS_PER_PARTITION * self.backlog.partitions_being_written() as u64
+    /// How many records may be queued in all, if that is more than librdkafka takes. A few partitions
+    /// fill their batches from its queue alone, also when that is full of large records.
+    pub(super) fn wanted_records(&self) -> Option<u64> {
+        let wanted = RECORDS_PER_PARTITION * self.backlog.partitions_being_written() as u64;
+        (wanted > self.limits.records).then_some(wanted)
     }
 
     /// The records that librdkafka has taken, and Kafka has not acknowledged.
@@ -125,7 +128,11 @@ impl<T> Channel<T> {
                 Err(KafkaCode::QueueFull) => break,
                 Err(code) => {
                     let (topic, bytes) = (topic.name.clone(), size::as_a_batch(&record));
-                    let error = self.not_queued(&topic, bytes, code);
+                    let mut error = self.not_queued(&topic, bytes, code);
+                    // That code would have the caller skip its present record, which is another.
+                    if error.code() == Code::RecordTooLarge {
+                        error = error.with_code(Code::Failed);
+                    }
                     return Err(self.fail(Some(error)));
                 }
             }

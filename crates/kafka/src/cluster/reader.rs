@@ -20,22 +20,24 @@ use crate::properties::Properties;
 /// Each topic's number of partitions, or why it has none.
 pub(crate) type TopicStates = HashMap<String, Result<i32, KafkaCode>>;
 
-/// The topics for which Kafka answers in time. A request for several goes to one particular broker.
-/// If that fails, any broker is asked for the first, and its answer names another for the next time.
+/// The topics for which Kafka answers in time. A request for several goes to the broker that is named
+/// as the controller. If that fails, any broker is asked for one after another, for as long again.
 pub(crate) fn topic_states<C: ClientContext>(
     client: &rdkafka::client::Client<C>,
     topics: &[&str],
     timeout: Duration,
 ) -> TopicStates {
     let all = (topics.len() > 1).then(|| native::describe_topics(client, topics, timeout).ok());
-    let first = || {
-        let metadata = client.fetch_metadata(Some(topics.first()?), timeout).ok()?;
+    let deadline = Instant::now() + timeout;
+    let one = |topic: &&str| {
+        let left = deadline.checked_duration_since(Instant::now())?;
+        let metadata = client.fetch_metadata(Some(topic), left).ok()?;
         let topic = metadata.topics().first()?;
         let count = topic.partitions().len() as i32;
         let state = topic.error().map_or(Ok(count), |code| Err(code.into()));
-        Some([(topic.name().to_owned(), state)].into())
+        Some((topic.name().to_owned(), state))
     };
-    let mut states = all.flatten().or_else(first).unwrap_or_default();
+    let mut states = (all.flatten()).unwrap_or_else(|| topics.iter().map_while(one).collect());
     for state in states.values_mut().filter(|it| **it == Ok(0)) {
         *state = Err(KafkaCode::LeaderNotAvailable);
     }

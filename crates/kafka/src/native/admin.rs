@@ -170,8 +170,8 @@ fn c_names(topics: &[&str]) -> Result<Vec<CString>, KafkaCode> {
 /// # Safety
 /// The pointer is null, or to a string that ends in NUL.
 unsafe fn text(pointer: *const c_char) -> Option<String> {
-    // SAFETY: as the caller promises.
     (!pointer.is_null()).then(|| {
+        // SAFETY: as the caller promises.
         unsafe { CStr::from_ptr(pointer) }
             .to_string_lossy()
             .into_owned()
