@@ -222,6 +222,7 @@ fn after_debezium(url: &str, generation: u8, options: &[(&str, &str)]) -> Result
     let lsn = pipeline.db2.synchpoint("ASNCDC")?.to_string();
     pipeline.set_offset(&json!({"commit_lsn": lsn, "change_lsn": lsn}))?;
     use_apicurio(&mut pipeline, url, options);
+    pipeline.connector.set("takeover.clean.stop", true);
     open_account(&mut pipeline, 2)?;
     Ok(pipeline)
 }

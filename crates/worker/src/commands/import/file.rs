@@ -17,7 +17,7 @@ pub(super) fn find(path: &Path, settings: &ConnectorSettings) -> Result<Option<S
                 "{} cannot be read as an offsets file: {cause}",
                 path.display()
             ),
-            "Stop the worker that writes it, and copy it again, byte for byte.",
+            "Stop the worker that writes it, and copy it again, byte for byte. If it is JSON, correct it.",
         )
     })?;
     Ok(found.filter(|it| !it.is_null()).map(|it| it.to_string()))
@@ -28,8 +28,9 @@ fn find_in(bytes: &[u8], settings: &ConnectorSettings) -> Result<Option<Value>, 
     if bytes.is_empty() {
         return Ok(None);
     } else if !bytes.starts_with(java::MAGIC) {
-        let saved = to_text(bytes).ok().and_then(|it| it.parse::<Value>().ok());
-        let saved = saved.ok_or("it is neither Kafka Connect's file nor JSON")?;
+        let saved = to_text(bytes).and_then(|it| it.parse::<Value>().map_err(|it| it.to_string()));
+        let saved = saved
+            .map_err(|cause| format!("it is neither Kafka Connect's file nor JSON ({cause})"))?;
         return Ok(match saved["offsets"].as_array() {
             Some(all) => {
                 (all.iter().find(|it| it["partition"] == partition)).map(|it| it["offset"].clone())
@@ -117,5 +118,7 @@ mod tests {
         for text in [reply, r#"{"a":1}"#] {
             assert_eq!(found(text.as_bytes()), Ok(Some(json!({"a": 1}))));
         }
+        let cause = found(b"{\"a\": 1,\n}").unwrap_err();
+        assert!(cause.contains("trailing comma at line 2"), "{cause}");
     }
 }
