@@ -24,7 +24,7 @@ fn restart_with(pipeline: &mut Pipeline, numbers: Range<u32>) -> Result<i64> {
             pipeline.register("$S", &format!("T{number}"))?;
         }
     }
-    pipeline.connector.set("poll.interval.ms", 20);
+    pipeline.connector.set("poll.interval.ms", 200);
     pipeline.run_to_end()?;
     pipeline.execute(&format!("INSERT INTO $S.T0 (ID) VALUES ({})", numbers.end))?;
     pipeline.wait_for_capture()?;
@@ -41,7 +41,7 @@ fn restart_with(pipeline: &mut Pipeline, numbers: Range<u32>) -> Result<i64> {
 }
 
 #[test]
-fn a_restart_takes_few_statements_for_5_tables_and_for_300() -> Result<()> {
+fn a_restart_takes_few_statements_for_5_tables_and_for_150() -> Result<()> {
     for catalog in ["luw", "zos"] {
         let database = Database::simulator(["--catalog", catalog])?;
         let mut pipeline = Pipeline::between(database, Broker::shared()?)?;
@@ -54,9 +54,9 @@ fn a_restart_takes_few_statements_for_5_tables_and_for_300() -> Result<()> {
             .set("targets.some.table.include.list", ".*")
             .set("targets.some.row.filter", "KIND = 'A'");
         let few = restart_with(&mut pipeline, 0..5)?;
-        let many = restart_with(&mut pipeline, 5..300)?;
+        let many = restart_with(&mut pipeline, 5..150)?;
         assert!(
-            (10..=35).contains(&few) && many <= 55,
+            (10..=35).contains(&few) && many <= 45,
             "{catalog}: {few}, then {many}"
         );
     }

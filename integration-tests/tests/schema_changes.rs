@@ -172,12 +172,12 @@ fn drop_under_a_query(deadlocks: u8) -> Result<Process> {
     (pipeline.connector).set("retriable.restart.connector.wait.ms", 10);
     let mut connector = pipeline.start()?;
     pipeline.drain(&mut connector)?;
-    // This comes between reading the catalog and reading the CD table.
+    let page = "%IBMSNAP_OPERATION%BALANCE%CDC_$S_ACCOUNTS%";
     pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
-    pipeline.execute("CALL SIM.SLOW('%IBMSNAP_PRUNCNTL%', 1, 1500)")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{page}', 1, 1500)"))?;
     open_account(&mut pipeline, 2)?;
     connector.wait_for("the slow query", |_| {
-        Ok((executions(&mut pipeline, "%IBMSNAP_PRUNCNTL%")? > 0).then_some(()))
+        Ok((executions(&mut pipeline, page)? > 0).then_some(()))
     })?;
     alter_both(&mut pipeline, "DROP COLUMN BALANCE", "DROP COLUMN BALANCE")?;
     if deadlocks > 0 {
