@@ -131,7 +131,7 @@ impl Survey<'_> {
     /// What the watermarks of incremental snapshots take, if this is a signal table.
     pub fn watermark_privileges(&self, id: &TableId) -> Vec<Privilege> {
         let mut privileges = Vec::new();
-        if self.settings.tables.is_signal_table(id) {
+        if self.settings.tables.is_signal_table(id) && !self.settings.signals.is_read_only {
             privileges.push(Privilege::Insert(id.clone()));
             if self.settings.signals.watermarking == Watermarking::InsertDelete {
                 privileges.push(Privilege::Delete(id.clone()));

@@ -69,6 +69,13 @@ impl Rows {
         self.data.extend_from_slice(payload);
     }
 
+    /// Appends a cell as [`Row::raw`] gave it.
+    #[inline]
+    pub fn push_raw(&mut self, cell: &[u8]) {
+        self.data.extend_from_slice(cell);
+        self.cell_ends.push(self.data.len() - self.finished.data);
+    }
+
     /// Ends the row being written and returns its index.
     #[inline]
     pub fn finish_row(&mut self) -> usize {
@@ -139,6 +146,29 @@ impl Rows {
         self.finished = self.row_ends.last().copied().unwrap_or_default();
         self.data.truncate(self.finished.data);
         self.cell_ends.truncate(self.finished.cells);
+    }
+
+    /// Removes the first `count` rows, or all if there are fewer.
+    pub fn remove_first(&mut self, count: usize) {
+        let cut = self.row_ends.drain(..count.min(self.len())).next_back();
+        let cut = cut.unwrap_or_default();
+        self.data.drain(..cut.data);
+        self.cell_ends.drain(..cut.cells);
+        for end in self.row_ends.iter_mut().chain([&mut self.finished]) {
+            (end.data, end.cells) = (end.data - cut.data, end.cells - cut.cells);
+        }
+    }
+
+    /// Frees spare memory, if that is more than a quarter of what the rows occupy.
+    pub fn trim(&mut self) {
+        fn trim<T>(items: &mut Vec<T>) {
+            if items.capacity() > items.len() + items.len() / 4 {
+                items.shrink_to(items.len() + items.len() / 8);
+            }
+        }
+        trim(&mut self.data);
+        trim(&mut self.cell_ends);
+        trim(&mut self.row_ends);
     }
 
     /// Forgets the rows and keeps their memory.

@@ -111,8 +111,9 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
     inert("snapshot.max.threads.multiplier.<table>", Number, "`snapshot.chunk.size` decides how a table is cut"),
     inert("{,internal.}legacy.snapshot.max.threads", Boolean, "threads always share a table's chunks"),
     inert("internal.snapshot.scan.all.columns.force", Boolean, JAVA_ONLY),
-    honoured("incremental.snapshot.chunk.size", Number, "1024", "The most rows that an [incremental snapshot](signals.md) reads and holds at once."),
-    honoured("incremental.snapshot.watermarking.strategy", Choice(&["insert_insert", "insert_delete"]), "insert_insert", "Whether the end of a chunk is a second row in the signal table, or the delete of the first."),
+    honoured("incremental.snapshot.chunk.size", Number, "1024", "The rows of a chunk of an [incremental snapshot](signals.md#windows). One statement reads up to eight."),
+    honoured("read.only", Boolean, "false", "`true` has incremental snapshots [write no watermarks](signals.md#without-a-signal-table), so they need no signal table."),
+    honoured("incremental.snapshot.watermarking.strategy", Choice(&["insert_insert", "insert_delete"]), "insert_insert", "Whether the end of a window is a second row in the signal table, or the delete of the first."),
     inert("incremental.snapshot.allow.schema.changes", Boolean, "a chunk is always read again when its table is altered"),
 ]};
 

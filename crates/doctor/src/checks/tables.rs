@@ -86,7 +86,7 @@ pub(super) fn check_registrations(
         ]
         .concat();
         let finding = warning(
-            "the signal table does not exist, so incremental snapshots cannot run",
+            "the signal table does not exist, so it can take no signal and no watermark",
             RUN_AND_REINIT,
         );
         let finding = finding

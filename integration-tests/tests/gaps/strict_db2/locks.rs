@@ -122,15 +122,48 @@ fn ddl_that_begins_under_the_first_snapshot_holds_only_its_table() -> Result<()>
     Ok(())
 }
 
-/// A connector that reads no rows, with a signal in its file for a blocking snapshot of the accounts.
-fn with_blocking_signal(mut pipeline: Pipeline) -> Result<Pipeline> {
+#[test]
+fn ddl_that_begins_under_a_background_snapshot_holds_only_its_table() -> Result<()> {
+    let mut pipeline = with_slow_snapshots()?;
+    let all = pipeline.connector.0["table.include.list"].clone();
+    (pipeline.connector.set("snapshot.mode", "when_needed")).set("table.include.list", ".*OTHER");
+    pipeline.run_to_end()?;
+    pipeline.connector.set("table.include.list", all);
+    let connector = pipeline.start()?;
+    assert_eq!(interrupt_snapshot_with_ddl(pipeline, connector)?, 1);
+    Ok(())
+}
+
+#[test]
+fn ddl_that_begins_under_an_incremental_snapshot_holds_only_its_table() -> Result<()> {
+    let mut pipeline = with_signal(with_slow_snapshots()?, "incremental")?;
+    (pipeline.connector.set("read.only", true)).set("incremental.snapshot.chunk.size", 1);
+    let chunk = "SELECT \"ID\", \"BALANCE\" FROM%ORDER BY%";
+    pipeline.execute(&format!("CALL SIM.SLOW('{chunk}', 6, 1000)"))?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("a chunk that waits", |_| {
+        Ok((executions(&mut pipeline, chunk)? >= 2).then_some(()))
+    })?;
+    let mut dba = open_ddl(&pipeline)?;
+    connector.wait_for_log("has uncommitted DDL")?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    assert!(story(&pipeline)?.len() < 12);
+    dba.connection.rollback()?;
+    wait_for_step(&pipeline, &mut connector, "r12")?;
+    let rows = Vec::from_iter((1..=12).map(|id| format!("r{id}")));
+    assert_eq!(story(&pipeline)?, rows);
+    Ok(())
+}
+
+/// A connector that reads no rows, with a signal in its file for a snapshot of the accounts.
+fn with_signal(mut pipeline: Pipeline, kind: &str) -> Result<Pipeline> {
     let file = pipeline.path("signals");
     (pipeline.connector)
         .set("snapshot.mode", "no_data")
         .set("signal.enabled.channels", "file")
         .set("signal.poll.interval.ms", 20)
         .set("signal.file", file.display());
-    let data = serde_json::json!({"type": "blocking", "data-collections": [".*ACCOUNTS"]});
+    let data = serde_json::json!({"type": kind, "data-collections": [".*ACCOUNTS"]});
     let signal = serde_json::json!({"id": "all", "type": "execute-snapshot", "data": data});
     std::fs::write(file, format!("{signal}\n"))?;
     Ok(pipeline)
@@ -138,7 +171,7 @@ fn with_blocking_signal(mut pipeline: Pipeline) -> Result<Pipeline> {
 
 #[test]
 fn ddl_that_begins_under_a_blocking_snapshot_lets_changes_flow_until_it_ends() -> Result<()> {
-    let pipeline = with_blocking_signal(with_slow_snapshots()?)?;
+    let pipeline = with_signal(with_slow_snapshots()?, "blocking")?;
     let connector = pipeline.start()?;
     assert_eq!(interrupt_snapshot_with_ddl(pipeline, connector)?, 2);
     Ok(())
@@ -146,7 +179,7 @@ fn ddl_that_begins_under_a_blocking_snapshot_lets_changes_flow_until_it_ends() -
 
 #[test]
 fn a_signal_waits_for_a_table_that_had_open_ddl_at_the_start() -> Result<()> {
-    let mut pipeline = with_blocking_signal(with_two_tables(strict(&[])?)?)?;
+    let mut pipeline = with_signal(with_two_tables(strict(&[])?)?, "blocking")?;
     pipeline.wait_for_capture()?;
     let mut dba = open_ddl(&pipeline)?;
     let mut connector = pipeline.start()?;

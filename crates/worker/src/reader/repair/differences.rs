@@ -93,7 +93,7 @@ impl Reader {
                 key,
                 headers,
             };
-            self.signals.drop_chunk();
+            self.signals.drop_chunks_of(first.slot);
             return self.out.channel.send(tombstone).map(|()| 1);
         }
         let place = (first.slot, first.target);

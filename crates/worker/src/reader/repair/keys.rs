@@ -76,7 +76,7 @@ impl Reader {
             source.look_up_many(connection, &rows, &source.read_columns)
         })?;
         // A chunk that waits for its watermark may hold an older row.
-        self.signals.drop_chunk();
+        self.signals.drop_chunks_of(slot);
         for ((key, wanted), found) in keys.iter().zip(&found) {
             let operation = match (found, wanted) {
                 (Some(found), Wanted::Row | Wanted::Either) => Operation::Read {
