@@ -28,12 +28,12 @@ pub fn generation_of(seed: u64) -> u8 {
 }
 
 /// Has Apicurio's converter write one in two of the draws that have Avro.
-pub fn choose(random: &mut Rng, seed: u64, mut choices: Choices) -> Result<Choices> {
-    if choices.is_avro && random.bool() {
+pub fn choose(random: &mut Rng, seed: u64, choices: &mut Choices) -> Result<()> {
+    if choices.is_avro && choices.properties.get("value.converter").is_none() && random.bool() {
         let apicurio = Apicurio::random(random, generation_of(seed), &mut choices.properties)?;
         choices.apicurio = Some(apicurio);
     }
-    Ok(choices)
+    Ok(())
 }
 
 pub struct Apicurio {
@@ -72,11 +72,12 @@ impl Apicurio {
                 );
             Id::random(random, generation, part, properties)
         });
-        if api != generation {
+        if api == 2 {
             // Connect would look for a plugin of this version, so an option must tell instead.
             for part in ["key", "value"] {
                 let key = format!("{part}.converter.apicurio.registry.auto-register.if-exists");
-                properties.set(&key, "FIND_OR_CREATE_VERSION");
+                let defaults = ["RETURN_OR_UPDATE", "FIND_OR_CREATE_VERSION"];
+                properties.set(&key, defaults[usize::from(generation == 3)]);
             }
         }
         // Each side has artifacts of its own, and a key's bytes choose its partition.

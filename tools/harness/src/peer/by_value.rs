@@ -14,6 +14,14 @@ const PREDICATES: &str = "org.apache.kafka.connect.transforms.predicates";
 const COLUMNS: &str = "N INTEGER NOT NULL PRIMARY KEY, KIND0 VARCHAR(40) NOT NULL, OWNER0 VARCHAR(9) NOT NULL, \
     BODY0 VARCHAR(200), AT0 TIMESTAMP NOT NULL, VERSION0 INTEGER NOT NULL, PART0 INTEGER";
 
+/// The router's options that name a column, with that of [`COLUMNS`] and the default.
+const NAMES: [(&str, &str, &str); 4] = [
+    ("table.field.event.id", "N", "id"),
+    ("table.field.event.key", "OWNER0", "aggregateid"),
+    ("table.field.event.payload", "BODY0", "payload"),
+    ("route.by.field", "KIND0", "aggregatetype"),
+];
+
 const ROUTER_OPTIONS: &[(&str, &[&str])] = &[
     (
         "table.fields.additional.placement",
@@ -119,12 +127,11 @@ fn choose_outbox(random: &mut Rng, properties: &mut Properties) {
         );
     }
     let prefix = on_outbox(properties, ROUTER);
+    for (option, column, _) in NAMES {
+        properties.set(&format!("{prefix}{option}"), column);
+    }
     for (option, value) in [
-        ("table.field.event.id", "N"),
-        ("table.field.event.key", "OWNER0"),
-        ("table.field.event.payload", "BODY0"),
         ("table.field.additional.missing", "ignore"),
-        ("route.by.field", "KIND0"),
         ("route.topic.replacement", "${routedByValue}.events"),
     ] {
         properties.set(&format!("{prefix}{option}"), value);
@@ -165,6 +172,20 @@ fn choose_outbox(random: &mut Rng, properties: &mut Properties) {
     }
 }
 
+/// For a table whose columns are quoted and in lower case, as the router's defaults assume.
+pub fn outbox_with_default_names(random: &mut Rng, properties: &mut Properties) {
+    choose_outbox(random, properties);
+    add_predicates(properties);
+    properties.0.remove("column.include.list");
+    (properties.0).retain(|key, _| !NAMES.iter().any(|it| key.ends_with(it.0)));
+    for value in properties.0.values_mut() {
+        // No other option names the id.
+        for (_, column, default) in &NAMES[1..] {
+            *value = value.replace(column, default);
+        }
+    }
+}
+
 /// Declares the predicates of [`choose_first`], once the others are.
 pub fn add_predicates(properties: &mut Properties) {
     if has_outbox(properties) {
@@ -194,6 +215,7 @@ pub struct Outbox {
     topics: Option<String>,
     payloads: &'static [&'static str],
     is_cut: bool,
+    has_default_names: bool,
     rows: u32,
 }
 
@@ -204,13 +226,18 @@ impl Outbox {
             topics: has_outbox(properties).then(|| topic_prefix.to_owned()),
             payloads: &PAYLOADS[..if is_json { PAYLOADS.len() } else { 2 }],
             is_cut: properties.0.keys().any(|key| key.ends_with(".max.bytes")),
+            has_default_names: !properties.0.keys().any(|key| key.ends_with(NAMES[0].0)),
             rows: 0,
         }
     }
 
     pub fn definition(&mut self, random: &mut Rng) -> Vec<String> {
+        let mut columns = COLUMNS.to_owned();
+        for (_, column, default) in NAMES.iter().filter(|_| self.has_default_names) {
+            columns = columns.replacen(column, &format!("\"{default}\""), 1);
+        }
         let statements = [
-            format!("CREATE TABLE $S.OUTBOX ({COLUMNS})"),
+            format!("CREATE TABLE $S.OUTBOX ({columns})"),
             "CALL ASNCDC.ADDTABLE('$S', 'OUTBOX')".into(),
         ];
         let insert = self.insert(random);
@@ -227,7 +254,12 @@ impl Outbox {
         let Some(insert) = self.insert(random) else {
             return Vec::new();
         };
-        let row = format!("WHERE N = {}", self.rows);
+        let id = if self.has_default_names {
+            "\"id\""
+        } else {
+            "N"
+        };
+        let row = format!("WHERE {id} = {}", self.rows);
         match random.u8(..4) {
             0 => vec![insert, format!("UPDATE $S.OUTBOX SET VERSION0 = 9 {row}")],
             1 => vec![insert],

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use integration_tests::{Message, Subject};
+use serde::de::IgnoredAny;
 
 use super::{avro, protobuf};
 
@@ -23,6 +24,13 @@ const VOLATILE: [(&str, &[char]); 7] = [
 ];
 
 fn without_volatile(mut text: String) -> String {
+    // Only db2stream ends the CloudEvents id of a snapshot's row with a UUID, and marks a new key's.
+    if let Some((start, rest)) = text.split_once(";event:")
+        && start.contains("change_lsn:null;")
+    {
+        text = format!("{start}{}", rest.get(36..).unwrap_or_default());
+    }
+    text = text.replace(";new_key", "");
     for (label, ends) in VOLATILE {
         let mut pieces = text.split(label);
         let mut kept = pieces.next().unwrap_or_default().to_owned();
@@ -35,16 +43,37 @@ fn without_volatile(mut text: String) -> String {
     text
 }
 
-/// JSON stays as its bytes are. Avro, which has `subjects`, becomes its schema's text and the datum.
-pub fn render(record: &Message, subjects: Option<&[Subject]>) -> Result<String> {
-    let part = |bytes: &Option<Vec<u8>>| {
-        anyhow::Ok(match (bytes, subjects) {
+#[derive(Clone, Copy)]
+pub enum Format {
+    /// Stays as its bytes are.
+    Json,
+    /// Text or bytes.
+    Raw,
+    /// Avro or Protobuf, which becomes its schema's text and the datum.
+    Registered,
+}
+
+/// Fails if the key or the value cannot be decoded in its format.
+pub fn render(
+    record: &Message,
+    [keys, values]: [Format; 2],
+    subjects: &[Subject],
+) -> Result<String> {
+    let part = |bytes: &Option<Vec<u8>>, format| {
+        anyhow::Ok(match (bytes, format) {
             (None, _) => "none".to_owned(),
-            (Some(bytes), None) => str::from_utf8(bytes)?.to_owned(),
-            (Some(bytes), Some(subjects)) if protobuf::schema(subjects, bytes).is_some() => {
+            (Some(bytes), Format::Json) => {
+                let text = str::from_utf8(bytes)?;
+                serde_json::from_str::<IgnoredAny>(text)
+                    .with_context(|| format!("not JSON: {text:.200}"))?;
+                text.to_owned()
+            }
+            (Some(bytes), Format::Raw) => str::from_utf8(bytes)
+                .map_or_else(|_| format!("bytes {}", hex::encode(bytes)), str::to_owned),
+            (Some(bytes), Format::Registered) if protobuf::schema(subjects, bytes).is_some() => {
                 protobuf::render(subjects, bytes)?
             }
-            (Some(bytes), Some(subjects)) => {
+            (Some(bytes), Format::Registered) => {
                 let (schema, datum) = avro::decode(subjects, bytes)?;
                 format!("{schema} {datum}")
             }
@@ -52,17 +81,15 @@ pub fn render(record: &Message, subjects: Option<&[Subject]>) -> Result<String> 
     };
     let mut text = format!(
         "key {} value {} headers",
-        part(&record.key)?,
-        without_volatile(part(&record.value)?)
+        part(&record.key, keys)?,
+        without_volatile(part(&record.value, values)?)
     );
     for (name, value) in &record.headers {
         let value = value
             .as_deref()
             .filter(|_| name != "__debezium.context.runId");
-        text += &format!(
-            " {name}={}",
-            value.map_or("none".into(), String::from_utf8_lossy)
-        );
+        let value = value.map_or("none".into(), String::from_utf8_lossy);
+        text += &format!(" {name}={}", without_volatile(value.into_owned()));
     }
     Ok(text)
 }
@@ -104,22 +131,26 @@ pub fn compare(debezium: &Streams, db2stream: &Streams) -> Result<usize> {
 mod tests {
     use super::*;
 
-    fn streams(values: &[&str]) -> Streams {
-        let record = |value: &&str| Message {
+    fn text(value: &str, format: Format) -> Result<String> {
+        let record = Message {
             partition: 0,
             timestamp_ms: None,
             key: None,
             value: Some(value.as_bytes().into()),
             headers: Vec::new(),
         };
-        [(
-            "t".to_owned(),
-            values
-                .iter()
-                .map(|value| render(&record(value), None).unwrap())
-                .collect(),
-        )]
-        .into()
+        render(&record, [format; 2], &[])
+    }
+
+    fn streams(values: &[&str]) -> Streams {
+        let texts = values.iter().map(|it| text(it, Format::Json).unwrap());
+        [("t".to_owned(), texts.collect())].into()
+    }
+
+    #[test]
+    fn a_record_that_does_not_decode_is_an_error() {
+        assert!(text(r#"{"a":1"#, Format::Json).is_err());
+        assert!(text("\0\0\0\0\u{1}a", Format::Registered).is_err());
     }
 
     #[test]

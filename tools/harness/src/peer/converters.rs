@@ -3,57 +3,52 @@
 use fastrand::Rng;
 use integration_tests::Properties;
 
-use super::settings::set_some;
+use super::scenarios::clear_chain;
+use super::settings::{Choices, set_some};
 use super::values::pick;
 
 const JSON: &str = "org.apache.kafka.connect.json.JsonConverter";
 
-/// Replaces the JSON or Avro that has been drawn, in about half of the seeds. Returns their names.
-pub fn choose(random: &mut Rng, properties: &mut Properties, has_registry: bool) -> String {
-    let is_taken = properties.get("value.converter").is_some();
-    draw(random, properties, has_registry);
-    let named = ["value", "header"]
-        .into_iter()
-        .skip(is_taken.into())
-        .filter_map(|part| {
-            let class = properties.get(&format!("{part}.converter"))?;
-            Some(format!(", {part}s by {}", class.rsplit('.').next()?))
-        });
-    named.collect()
-}
-
-fn draw(random: &mut Rng, properties: &mut Properties, has_registry: bool) {
-    if random.u8(..4) == 0 {
-        let text = "org.apache.kafka.connect.storage.StringConverter";
+/// Replaces the JSON or Avro that has been drawn, in about half of the seeds.
+pub fn choose(random: &mut Rng, choices: &mut Choices) {
+    let (properties, is_avro) = (&mut choices.properties, choices.is_avro);
+    if properties.get("header.converter").is_none() && random.u8(..4) == 0 {
         // Java's text of a struct shows a byte array by its address.
-        let has_plain_headers = properties.get("transforms").is_none();
-        let class = if has_plain_headers && random.u8(..4) == 0 {
-            text
-        } else {
-            JSON
-        };
-        properties
-            .set("header.converter", class)
-            .set("header.converter.schemas.enable", random.bool())
-            .set("header.converter.replace.null.with.default", true);
+        let as_text = properties.get("transforms").is_none() && random.u8(..4) == 0;
+        json_headers(properties, random.bool());
+        if as_text {
+            let class = "org.apache.kafka.connect.storage.StringConverter";
+            properties.set("header.converter", class);
+        }
     }
     if properties.get("value.converter").is_some() {
         return;
     }
-    match (random.u8(..4), has_registry) {
-        (0, _) if random.bool() => cloud_events(random, properties, has_registry),
-        (1, false) => {
-            move_options(properties, "delegate.converter.type.");
-            properties
-                .set(
-                    "value.converter",
-                    "io.debezium.converters.BinaryDataConverter",
-                )
-                .set("value.converter.delegate.converter.type", JSON);
+    match (random.u8(..4), is_avro) {
+        (0, _) if choices.scenario.is_none() && random.bool() => {
+            cloud_events(random, properties, is_avro.then_some("avro"));
         }
+        (1, false) => binary_data(properties),
         (1 | 2, true) if !has_connect_times(properties) => protobuf(random, properties),
         _ => {}
     }
+}
+
+pub fn json_headers(properties: &mut Properties, has_schemas: bool) {
+    properties
+        .set("header.converter", JSON)
+        .set("header.converter.schemas.enable", has_schemas)
+        .set("header.converter.replace.null.with.default", true);
+}
+
+pub fn binary_data(properties: &mut Properties) {
+    move_options(properties, "delegate.converter.type.");
+    properties
+        .set(
+            "value.converter",
+            "io.debezium.converters.BinaryDataConverter",
+        )
+        .set("value.converter.delegate.converter.type", JSON);
 }
 
 /// Of the converter inside CloudEventsConverter, once the registry has its URL.
@@ -79,18 +74,18 @@ fn move_options(properties: &mut Properties, to: &str) {
     }
 }
 
-fn cloud_events(random: &mut Rng, properties: &mut Properties, is_avro: bool) {
+/// If the data is to be Avro, `around_avro` is the format of the event itself.
+pub fn cloud_events(random: &mut Rng, properties: &mut Properties, around_avro: Option<&str>) {
     // It needs the envelope.
-    (properties.0)
-        .retain(|key, _| !key.starts_with("transforms") && !key.starts_with("predicates"));
-    move_options(properties, if is_avro { "avro." } else { "json." });
+    clear_chain(properties);
+    move_options(properties, around_avro.map_or("json.", |_| "avro."));
     properties.set(
         "value.converter",
         "io.debezium.converters.CloudEventsConverter",
     );
-    if is_avro {
+    if let Some(format) = around_avro {
         properties
-            .set("value.converter.serializer.type", "avro")
+            .set("value.converter.serializer.type", format)
             .set("value.converter.data.serializer.type", "avro");
     }
     // Schema changes have no value then, by which Debezium's spurious ones could be told.

@@ -8,9 +8,12 @@ mod boundaries;
 mod by_value;
 mod compare;
 mod converters;
+#[cfg(test)]
+mod coverage;
 mod cutover;
 pub mod debezium;
 mod protobuf;
+mod scenarios;
 mod schema;
 mod scripts;
 mod settings;
@@ -35,6 +38,9 @@ pub struct Options {
     /// The first seed
     #[arg(long, default_value_t = 1)]
     seed: u64,
+    /// Of the seeds, run just those that have a scenario
+    #[arg(long)]
+    scenarios: bool,
     /// How many seeds run at once
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     jobs: u8,
@@ -94,7 +100,9 @@ pub fn run(options: &Options) -> Result<()> {
 /// Runs the seeds that have this generation of Apicurio's converter.
 fn compare_seeds(options: &Options, generation: u8, tally: &Tally) -> Result<()> {
     let seeds = options.seed..options.seed.saturating_add(options.seeds);
-    let seeds = seeds.filter(|&seed| apicurio::generation_of(seed) == generation);
+    let seeds = seeds
+        .filter(|&seed| apicurio::generation_of(seed) == generation)
+        .filter(|&seed| !options.scenarios || scenarios::of(seed, true).is_some());
     if seeds.clone().next().is_none() {
         return Ok(());
     }

@@ -33,17 +33,28 @@ impl Table {
     pub fn random(random: &mut Rng, number: usize, choices: &Choices) -> Self {
         // A unique index is no choice, since Debezium forgets it when streaming begins.
         let keys = [Key::Number, Key::Number, Key::Pair, Key::Pair, Key::None];
-        let key = pick(random, &keys);
+        let key = pick(random, &keys[..keys.len() - usize::from(choices.has_keys)]);
         let mut columns: Vec<_> = (0..random.usize(1..12))
             .map(|at| Column::random(random, at, choices))
             .collect();
         if key == Key::Pair {
-            while !columns[0].kind.suits_a_key(choices.has_text_keys) {
+            // Debezium reselects by a key's converted value, which Db2 cannot compare with other types.
+            let suits = |kind: Kind| match choices.reselects {
+                true => matches!(kind, Kind::Integer(_) | Kind::Text(..)),
+                false => kind.suits_a_key(choices.has_text_keys),
+            };
+            while !suits(columns[0].kind) {
                 columns[0] = Column::random(random, 0, choices);
             }
             let column = &mut columns[0];
             (column.name, column.nullable) = ("K".into(), false);
         }
+        columns.extend(choices.columns.iter().map(|&(name, kind)| Column {
+            name: name.into(),
+            kind,
+            nullable: true,
+            default: None,
+        }));
         let stem = pick(random, &["ORDERS", "A_B", "T$", "X9"]);
         Self {
             name: format!("{stem}{number}"),
@@ -81,11 +92,14 @@ impl Column {
         }
         let stems = ["C", "C", "AMOUNT_", "lower", "Größe ", "1st-", "A$#"];
         let stem = pick(random, &stems[..if choices.takes_any_name { 7 } else { 4 }]);
+        let nullable = random.u8(..3) > 0;
+        // Debezium does not see a NULL behind a default, and so does not reselect it.
+        let has_default = random.u8(..4) == 0 && !(nullable && choices.reselects);
         Self {
             name: format!("\"{stem}{at}\""),
             kind,
-            nullable: random.u8(..3) > 0,
-            default: (random.u8(..4) == 0).then(|| kind.default(random, choices.limits)),
+            nullable,
+            default: has_default.then(|| kind.default(random, choices.limits)),
         }
     }
 

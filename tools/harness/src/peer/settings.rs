@@ -1,15 +1,27 @@
 //! Random settings, the same for both connectors.
 
+use anyhow::Result;
 use fastrand::Rng;
 use integration_tests::Properties;
 
-use super::values::{Limits, pick};
-use super::{by_value, transforms};
+use super::apicurio::{self, Apicurio};
+use super::compare::Format;
+use super::scenarios::{self, Scenario};
+use super::values::{Kind, Limits, pick};
+use super::{by_value, converters, transforms};
 
 pub struct Choices {
     pub properties: Properties,
     pub is_avro: bool,
     pub has_text_keys: bool,
+    /// Whether a value may be a column's bytes.
+    pub has_raw_values: bool,
+    /// Whether every table must have a primary key.
+    pub has_keys: bool,
+    /// Nullable columns that every table has. A name that ends in 0 meets no mask or exclusion.
+    pub columns: Vec<(&'static str, Kind)>,
+    pub reselects: bool,
+    pub scenario: Option<&'static Scenario>,
     /// Whether column names need not be fit for Avro.
     pub takes_any_name: bool,
     /// Whether CD_NEW_SYNCHPOINT moves, which has Debezium read a table's definition at each poll.
@@ -18,7 +30,7 @@ pub struct Choices {
     pub masks: bool,
     pub limits: Limits,
     /// If Avro is written by Apicurio's converter.
-    pub apicurio: Option<super::apicurio::Apicurio>,
+    pub apicurio: Option<Apicurio>,
 }
 
 /// Each is set in about one seed of three. Column rules never name a key column, nor one column twice.
@@ -85,7 +97,61 @@ pub fn set_some(
 }
 
 impl Choices {
-    pub fn random(random: &mut Rng) -> Self {
+    pub fn draw(random: &mut Rng, seed: u64, is_first_draw: bool) -> Result<Self> {
+        let mut choices = Self::random(random);
+        if let Some(scenario) = scenarios::of(seed, is_first_draw) {
+            while !(scenario.suits)(&choices) {
+                choices = Self::random(random);
+            }
+            (scenario.apply)(random, &mut choices);
+            choices.scenario = Some(scenario);
+        }
+        apicurio::choose(random, seed, &mut choices)?;
+        converters::choose(random, &mut choices);
+        Ok(choices)
+    }
+
+    /// Of keys, and of values.
+    pub fn formats(&self) -> [Format; 2] {
+        let is_json_event = self.properties.get("value.converter.serializer.type") == Some("json");
+        let format = |is_raw, is_avro| match (is_raw, is_avro) {
+            (true, _) => Format::Raw,
+            (false, true) => Format::Registered,
+            (false, false) => Format::Json,
+        };
+        [
+            format(self.has_text_keys, self.is_avro),
+            format(self.has_raw_values, self.is_avro && !is_json_event),
+        ]
+    }
+
+    /// The scenario, the converters and the transforms, to show what a seed has covered.
+    pub fn summary(&self) -> String {
+        let format = match (self.is_avro, &self.apicurio) {
+            (true, Some(_)) => "Apicurio's Avro",
+            (true, None) => "Avro",
+            (false, _) => "JSON",
+        };
+        let class = |key: String| self.properties.get(&key)?.rsplit('.').next();
+        let converters = (["value", "header"].iter())
+            .skip(self.apicurio.is_some().into())
+            .filter_map(|part| {
+                Some(format!(
+                    "{part}s by {}",
+                    class(format!("{part}.converter"))?
+                ))
+            });
+        let aliases = self.properties.get("transforms").unwrap_or_default();
+        let transforms =
+            (aliases.split(',')).filter_map(|alias| class(format!("transforms.{alias}.type")));
+        let parts = (self.scenario.iter().map(|it| it.name.to_owned()))
+            .chain([format.to_owned()])
+            .chain(converters)
+            .chain(transforms.map(str::to_owned));
+        Vec::from_iter(parts).join(", ")
+    }
+
+    fn random(random: &mut Rng) -> Self {
         let mut properties = Properties::default();
         // This, and the converters' and transforms' options for NULL, spell Debezium's defaults out.
         properties.set("event.converting.failure.handling.mode", "warn");
@@ -150,6 +216,11 @@ impl Choices {
         Self {
             is_avro,
             has_text_keys,
+            has_raw_values: false,
+            has_keys: false,
+            columns: Vec::new(),
+            reselects: false,
+            scenario: None,
             masks,
             takes_any_name: !is_avro || properties.get("field.name.adjustment.mode").is_some(),
             rereads_tables: random.bool(),

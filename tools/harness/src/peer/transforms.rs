@@ -6,7 +6,7 @@ use integration_tests::Properties;
 use super::settings::set_some;
 use super::values::pick;
 
-const KAFKA: &str = "org.apache.kafka.connect.transforms";
+pub const KAFKA: &str = "org.apache.kafka.connect.transforms";
 const DEBEZIUM: &str = "io.debezium.transforms";
 
 /// The topics of the random tables, whatever the naming strategy, with the prefix as group 1.
@@ -123,7 +123,7 @@ const ON_KEYS: &[Step] = &[
 
 const CHANGE_KEY_CASE: &str =
     "com.github.jcustenborder.kafka.connect.transform.common.ChangeCase$Key";
-const CHANGE_VALUE_CASE: &str =
+pub const CHANGE_VALUE_CASE: &str =
     "com.github.jcustenborder.kafka.connect.transform.common.ChangeCase$Value";
 const CHANGE_TOPIC_CASE: &str =
     "com.github.jcustenborder.kafka.connect.transform.common.ChangeTopicCase";
@@ -161,7 +161,12 @@ pub fn append(properties: &mut Properties, class: &str) -> String {
 }
 
 /// `predicate` is `rows`, `null` or `marked`.
-fn append_if(properties: &mut Properties, predicate: &str, class: &str, options: &[(&str, &str)]) {
+pub fn append_if(
+    properties: &mut Properties,
+    predicate: &str,
+    class: &str,
+    options: &[(&str, &str)],
+) {
     let prefix = match class.contains('.') {
         true => append(properties, class),
         false => append(properties, &format!("{KAFKA}.{class}")),

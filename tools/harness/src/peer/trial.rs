@@ -8,7 +8,7 @@ use fastrand::Rng;
 use integration_tests::connect::ConnectWorker;
 use integration_tests::{Pipeline, Registry, Subject};
 
-use super::apicurio::{self, Apicurio};
+use super::apicurio::Apicurio;
 use super::by_value::Outbox;
 use super::compare::{Streams, compare, render};
 use super::debezium;
@@ -18,7 +18,7 @@ use super::workload::Workload;
 
 /// The last transaction. Whichever operations are skipped, it moves Debezium's offset past the others.
 const FENCE: [&str; 3] = [
-    "INSERT INTO $S.FENCE VALUES (1, 1)",
+    "INSERT INTO $S.FENCE (N, V) VALUES (1, 1)",
     "UPDATE $S.FENCE SET V = 2",
     "DELETE FROM $S.FENCE",
 ];
@@ -32,40 +32,26 @@ const MOST_DRAWS: usize = 4;
 
 enum Outcome {
     Equal(usize),
-    /// db2stream's records could still be decoded.
-    DebeziumFailed(String),
+    DebeziumFailed {
+        cause: String,
+        /// How many records db2stream wrote, all of which could be decoded.
+        decoded: usize,
+    },
 }
 
 pub fn run(worker: &ConnectWorker, seed: u64) -> Result<String> {
     let mut random = Rng::with_seed(seed);
-    for _ in 0..MOST_DRAWS {
-        let choices = Choices::random(&mut random);
-        let mut choices = apicurio::choose(&mut random, seed, choices)?;
-        let others =
-            super::converters::choose(&mut random, &mut choices.properties, choices.is_avro);
+    for earlier in 0..MOST_DRAWS {
+        let choices = Choices::draw(&mut random, seed, earlier == 0)?;
+        let summary = choices.summary();
         match draw(worker, &choices, &mut random)? {
-            Outcome::Equal(records) => {
-                let format = if choices.is_avro { "Avro" } else { "JSON" };
-                let whose = choices.apicurio.as_ref().map_or("", |_| "Apicurio's ");
-                let chain = classes(&choices);
-                return Ok(format!(
-                    "{records} records equal, {whose}{format}{others}{chain}"
-                ));
-            }
-            Outcome::DebeziumFailed(cause) => {
-                println!("again seed {seed}: Debezium itself has failed: {cause:.300}");
-            }
+            Outcome::Equal(records) => return Ok(format!("{records} records equal, {summary}")),
+            Outcome::DebeziumFailed { cause, decoded } => println!(
+                "again seed {seed}: {decoded} records decode, {summary}\n  Debezium itself has failed: {cause:.300}"
+            ),
         }
     }
     bail!("Debezium has failed on {MOST_DRAWS} draws")
-}
-
-/// Those of the transforms, to show what a seed has covered.
-fn classes(choices: &Choices) -> String {
-    let aliases = choices.properties.get("transforms").unwrap_or_default();
-    let class = |alias: &str| choices.properties.get(&format!("transforms.{alias}.type"));
-    let names = (aliases.split(',').filter_map(class)).filter_map(|it| it.rsplit('.').next());
-    names.flat_map(|name| [", ", name]).collect()
 }
 
 fn draw(worker: &ConnectWorker, choices: &Choices, random: &mut Rng) -> Result<Outcome> {
@@ -117,7 +103,9 @@ fn play(
     }
     let mut outbox = Outbox::new(&choices.properties, &pipeline.name);
     pipeline.db2.transaction(&outbox.definition(random))?;
-    pipeline.captured_table("FENCE", "N INTEGER NOT NULL PRIMARY KEY, V INTEGER")?;
+    let shared = (choices.columns.iter()).map(|(name, kind)| format!(", {name} {}", kind.sql()));
+    let columns = "N INTEGER NOT NULL PRIMARY KEY, V INTEGER".to_owned();
+    pipeline.captured_table("FENCE", &(columns + &String::from_iter(shared)))?;
 
     // One registry, because the id of a key's schema is part of the bytes that choose its partition.
     let registry = choices.is_avro.then(Registry::start).transpose()?;
@@ -129,9 +117,19 @@ fn play(
     let ours = Side::configure(pipeline, choices, "db2stream");
     let mut connector = pipeline.start()?;
     let has_begun = debezium::wait_for_streaming(worker, pipeline);
+    // Both must find the same rows in the tables, so they get no change before the last is made.
+    if choices.reselects {
+        pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    }
     for _ in 0..random.usize(10..30) {
         let statements = [workload.transaction(random), outbox.statements(random)];
         pipeline.db2.transaction(&statements.concat())?;
+    }
+    if choices.reselects {
+        for table in tables {
+            pipeline.execute(&format!("UPDATE $S.{} SET NOTE0 = 'last'", table.name))?;
+        }
+        pipeline.execute("CALL SIM.START_CAPTURE()")?;
     }
     pipeline.db2.transaction(&FENCE)?;
     let fence = pipeline.db2.synchpoint("ASNCDC")?;
@@ -141,11 +139,14 @@ fn play(
 
     let apicurio = choices.apicurio.as_ref();
     let subjects = (apicurio.map(Apicurio::subjects)).or(registry.as_ref().map(Registry::subjects));
-    let read = |side: &Side| side.read(pipeline, subjects.as_deref(), apicurio, fence);
+    let subjects = subjects.unwrap_or_default();
+    let read = |side: &Side| side.read(pipeline, choices, &subjects, fence);
     let ours = read(&ours)?;
     if let Err(error) = has_ended {
-        let cause = debezium::failure(worker, pipeline)?;
-        return cause.map(Outcome::DebeziumFailed).ok_or(error);
+        let cause = debezium::failure(worker, pipeline)?.ok_or(error)?;
+        let decoded = ours.values().map(Vec::len).sum();
+        ensure!(decoded > 0, "db2stream wrote no record either: {cause}");
+        return Ok(Outcome::DebeziumFailed { cause, decoded });
     }
     let records = compare(&read(&theirs)?, &ours)?;
     apicurio.map_or(Ok(()), |it| {
@@ -185,8 +186,8 @@ impl Side {
     fn read(
         &self,
         pipeline: &Pipeline,
-        subjects: Option<&[Subject]>,
-        apicurio: Option<&Apicurio>,
+        choices: &Choices,
+        subjects: &[Subject],
         fence: Lsn,
     ) -> Result<Streams> {
         let fence = fence.to_string();
@@ -200,10 +201,10 @@ impl Side {
             };
             let mut without_key = Vec::new();
             for mut record in pipeline.broker.read(&topic)? {
-                if let Some(apicurio) = apicurio {
+                if let Some(apicurio) = &choices.apicurio {
                     record = apicurio.in_confluents_framing(record)?;
                 }
-                let text = render(&record, subjects)?;
+                let text = render(&record, choices.formats(), subjects)?;
                 let is_spurious_alter = self.suffix == "debezium"
                     && name == pipeline.name
                     && text.contains(r#""type":"ALTER""#);
