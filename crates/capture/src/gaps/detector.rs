@@ -231,6 +231,16 @@ impl<'a> GapDetector<'a> {
             Some((entry.slot, change_table, facts.position.commit()))
         });
         newest.fetch(connection, asked, bound)?;
+        // Of a table with no row up to its position, the rules ask about CD_NEW_SYNCHPOINT next.
+        let asked_next = all.iter().filter_map(|(entry, (_, facts))| {
+            let is_due = |hint: &Lsn| facts.position.precedes(*hint) && *hint <= bound.commit;
+            let has_none = newest.get(entry.slot, facts.position.commit()) == Some(None);
+            let table = entry.change_table().filter(|_| has_none)?;
+            Some((entry.slot, table, facts.registration.newest.filter(is_due)?))
+        });
+        let mut up_to_hints = NewestCommits::default();
+        up_to_hints.fetch(connection, asked_next, bound)?;
+        let known = |slot, commit| (newest.get(slot, commit)).or(up_to_hints.get(slot, commit));
         let (mut gaps, mut last_rows, mut hint_trails) = (Vec::new(), Vec::new(), None);
         for (entry, (record, facts)) in all {
             let prune_point =
@@ -238,7 +248,7 @@ impl<'a> GapDetector<'a> {
             let judge = |connection: &mut Connection, facts: Facts<'_>| -> Result<_> {
                 let mut newest_up_to = |part: usize, commit| match entry.parts.get(part) {
                     _ if part == 0
-                        && let Some(known) = newest.get(entry.slot, commit) =>
+                        && let Some(known) = known(entry.slot, commit) =>
                     {
                         Ok(known)
                     }
