@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
-use db2stream_db2::replication::Bound;
+use db2stream_db2::replication::{Bound, ChangeTable};
 use db2stream_model::{ChangeBatch, Lsn, Position, Result};
 use db2stream_state::Checkpoint;
 
@@ -12,6 +12,7 @@ use super::assembly::{Assembly, LastChange};
 use super::holdback::Holdback;
 use super::merge::Merge;
 use super::pairing::Pairing;
+use super::unions::Unions;
 use crate::catalog::{CapturedTable, CapturedTables};
 use crate::gaps::NewestCommits;
 
@@ -22,6 +23,8 @@ pub struct Batch {
     pub kept_keys: BTreeSet<usize>,
     /// The slots with an update whose CD row does not tell the old key.
     pub hidden_keys: BTreeSet<usize>,
+    /// In a window's first batch, the slots whose CD tables are paged.
+    pub paged: Option<Vec<usize>>,
     pub position: Position,
     /// The INTENTSEQ of the last change of the position's commit, and how many CD rows made it up.
     pub last_change: Option<(Lsn, u8)>,
@@ -39,6 +42,7 @@ pub struct ChangeReader {
     max_batch_size: usize,
     assembly: Assembly,
     pairing: Pairing,
+    unions: Unions,
     /// Is filled next.
     batch: ChangeBatch,
     window: Option<Window>,
@@ -52,6 +56,7 @@ struct Window {
     position: Option<Position>,
     /// The tables in which a look has found nothing, until their check.
     quiet: (BTreeSet<usize>, NewestCommits),
+    paged: Option<Vec<usize>>,
 }
 
 impl ChangeReader {
@@ -60,6 +65,7 @@ impl ChangeReader {
             max_batch_size: settings.capture.max_batch_size,
             assembly: Assembly::new(settings),
             pairing: Pairing::default(),
+            unions: Unions::default(),
             batch: ChangeBatch::default(),
             window: None,
         }
@@ -90,33 +96,44 @@ impl ChangeReader {
         self.batch = batch;
     }
 
-    /// Opens a window on the tables that `is_wanted` names. `tables` must not be refreshed while it is open.
+    /// Opens a window on the tables for which `position_of` gives their own position, which may be before
+    /// `start`. Returns the slots that have changes between the two, and are left out for that.
+    /// `tables` must not be refreshed while it is open.
     pub fn open(
         &mut self,
         connection: &mut Connection,
         tables: &CapturedTables,
-        is_wanted: impl Fn(&CapturedTable) -> bool,
+        position_of: impl Fn(&CapturedTable) -> Option<Position>,
         (start, bound): (Position, Bound),
-    ) -> Result<()> {
-        let has_span = start < Position::AfterCommit(bound.commit);
-        let mut wanted = Vec::from_iter(tables.entries());
-        wanted.retain(|entry| has_span && entry.is_readable && is_wanted(entry));
-        // CD_NEW_SYNCHPOINT only spares the look into a table that is read anyway.
-        let seem_quiet = wanted.iter().filter_map(|entry| {
-            let registration = entry.registration.as_ref().filter(|it| !it.is_view())?;
-            let has_changes = registration.newest.is_some_and(|it| start.precedes(it));
-            Some((
-                entry.slot,
-                entry.change_table().filter(|_| !has_changes)?,
-                bound.commit,
-            ))
+    ) -> Result<Vec<usize>> {
+        let end = Position::AfterCommit(bound.commit);
+        let readable = tables.entries().iter().filter(|entry| entry.is_readable);
+        let wanted = readable.filter_map(|it| Some((it, position_of(it).filter(|at| *at < end)?)));
+        let wanted = Vec::from_iter(wanted);
+        let mut newest = look(connection, tables, &wanted, (start, bound))?;
+        let has_none_after = |newest: &NewestCommits, slot, own: Position, up_to| {
+            (newest.get(slot, up_to)).map(|newest| newest.is_none_or(|it| !own.precedes(it)))
+        };
+        let (mut quiet, others): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|(entry, own)| {
+            has_none_after(&newest, entry.slot, *own, bound.commit) == Some(true)
         });
-        let mut newest = NewestCommits::default();
-        newest.fetch(connection, seem_quiet, bound)?;
-        let (quiet, busy): (Vec<_>, Vec<_>) = wanted.into_iter().partition(|entry| {
-            (newest.get(entry.slot, bound.commit))
-                .is_some_and(|newest| newest.is_none_or(|it| !start.precedes(it)))
-        });
+        let (mut busy, mut late) = (Vec::new(), Vec::new());
+        let trailing = others.iter().filter(|(_, own)| *own < start);
+        let asked = trailing.filter_map(|(it, _)| Some((it.slot, plain(it)?, start.commit())));
+        newest.fetch(connection, asked, bound)?;
+        for (entry, own) in others {
+            if own < start && !entry.parts.is_empty() {
+                if let Some(table) = plain(entry) {
+                    newest.fetch_one(connection, (entry.slot, table, start.commit()), bound)?;
+                }
+                if has_none_after(&newest, entry.slot, own, start.commit()) != Some(true) {
+                    late.push(entry.slot);
+                    continue;
+                }
+                quiet.push((entry, own));
+            }
+            busy.extend((start < end && !entry.parts.is_empty()).then_some(entry));
+        }
         let parts = busy
             .iter()
             .flat_map(|it| it.parts.iter().map(|part| (it.slot, part.clone())));
@@ -129,12 +146,14 @@ impl ChangeReader {
                 start,
                 bound,
                 self.max_batch_size,
+                (&mut self.unions, tables),
             )?,
             held: Holdback::new(tables.control.registrations.len()),
             position: Some(start),
-            quiet: (quiet.iter().map(|entry| entry.slot).collect(), newest),
+            quiet: (quiet.iter().map(|(entry, _)| entry.slot).collect(), newest),
+            paged: Some(busy.iter().map(|entry| entry.slot).collect()),
         });
-        Ok(())
+        Ok(late)
     }
 
     pub fn next_step(
@@ -174,6 +193,7 @@ impl ChangeReader {
                 changes: std::mem::take(&mut self.batch),
                 kept_keys: std::mem::take(&mut self.assembly.kept_keys),
                 hidden_keys: std::mem::take(&mut self.assembly.hidden_keys),
+                paged: window.paged.take(),
                 position,
                 last_change: last.map(|last| (last.intent, last.cd_rows)),
             };
@@ -191,6 +211,40 @@ impl ChangeReader {
         }
         Ok(Step::Done)
     }
+}
+
+/// Asks the CD tables for their newest commit in the window. One that CD_NEW_SYNCHPOINT has read anyway
+/// is asked about the time before, if at all: it stays in its statement, so that Db2 compiles that once.
+fn look(
+    connection: &mut Connection,
+    tables: &CapturedTables,
+    wanted: &[(&CapturedTable, Position)],
+    (start, bound): (Position, Bound),
+) -> Result<NewestCommits> {
+    let questions = Vec::from_iter(wanted.iter().filter_map(|&(entry, own)| {
+        let has_changes = (tables.hint(entry.id())).is_some_and(|it| start.precedes(it));
+        let up_to = if has_changes {
+            start.commit()
+        } else {
+            bound.commit
+        };
+        Some((
+            (entry.slot, plain(entry)?, up_to),
+            !has_changes || own < start,
+        ))
+    }));
+    let mut newest = NewestCommits::default();
+    for lot in questions.chunks(ChangeTable::MOST_AT_ONCE) {
+        if lot.iter().any(|(_, is_needed)| *is_needed) {
+            newest.fetch(connection, lot.iter().map(|it| it.0), bound)?;
+        }
+    }
+    Ok(newest)
+}
+
+/// The CD table, unless it is a view's.
+fn plain(entry: &CapturedTable) -> Option<&ChangeTable> {
+    (entry.registration.as_ref().filter(|it| !it.is_view())).and(entry.change_table())
 }
 
 /// The position after `last`, if the batch is to end there. After a cut inside a commit the next

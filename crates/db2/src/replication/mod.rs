@@ -7,14 +7,18 @@ mod control;
 mod filtered_changes;
 mod newest_rows;
 mod page;
+mod page_union;
+mod predicates;
 mod prune_set;
 mod samples;
 
 pub use change_table::ChangeTable;
 pub use commit_search::CommitSearch;
-pub use control::{Bound, CommitTime, Control, Registration, ViewPart};
+pub use control::{Bound, CommitTime, Control, Recent, Registration, Summary, ViewPart};
 pub use filtered_changes::Reach;
-pub use page::{CdOperation, CdRow, Page, PageLimit, PageStart};
+pub use page::{CdOperation, CdRow, Page, PageLimit, PageRequest, PageStart};
+pub use page_union::PageUnion;
+pub use predicates::check_row_filters;
 pub use prune_set::allow_pruning;
 pub use samples::Sample;
 

@@ -73,7 +73,7 @@ impl SourceTable {
         let selected: Vec<usize> = key.iter().chain(others).copied().collect();
         let select = self.select_rows(&selected);
         let sql = format!("{select} WHERE {condition}{filter} {COMMITTED}");
-        let mut read = || -> Result<_> {
+        let read = |connection: &mut Connection| -> Result<_> {
             let mut cursor = connection.open_cursor(&sql, &parameters)?;
             cursor.set_layout(self.layout(&selected));
             let (mut found, mut bytes) = (Vec::from_iter(wanted.iter().map(|_| None)), 0);
@@ -95,7 +95,8 @@ impl SourceTable {
             Ok(found)
         };
         let id = &self.table.id;
-        read().map_err(|error| {
+        // One unit of work on a table and its CD table could deadlock with an ALTER of both.
+        connection.with_own_commits(read).map_err(|error| {
             (self.row_filter.explain(error).of_table(id))
                 .context(format!("cannot look up a row of {id}"))
         })
