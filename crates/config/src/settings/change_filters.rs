@@ -121,7 +121,8 @@ impl RowFilters {
     /// the table that was meant would go out whole.
     pub fn check_applied(&self, captured: &[&TableId]) -> Result<(), Error> {
         for (id, predicate) in &self.tables {
-            if !(captured.iter()).any(|table| self.of_table(table) == Some(predicate)) {
+            let mut named = captured.iter().filter(|table| is_spelled_like(id, table));
+            if !named.any(|table| self.of_table(table) == Some(predicate)) {
                 return Err(Error::permanent(
                     format!(
                         "{} filters {id}, which is not a captured table",
