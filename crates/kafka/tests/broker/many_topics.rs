@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use db2stream_config::{
     ExactlyOnceSettings, KafkaSettings, TopicCreation, TopicGroup, TransactionBoundary,
 };
 use db2stream_kafka::{Producer, TopicReader};
 use db2stream_model::{Action, Code, RecordSink, Shutdown};
+use futures_executor::block_on;
 use parking_lot::Mutex;
+use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
 use tracing::span::{Attributes, Id, Record};
@@ -163,6 +165,31 @@ fn among_many_topics_a_first_record_can_be_skipped_and_a_missing_topic_is_named(
     assert_eq!(producer.flush(), Err(error));
     assert_eq!(producer.stored(), Some(&after(1)));
     assert_eq!(values(&read(&topics[1])[0]), ["before"]);
+}
+
+#[test]
+fn no_offset_passes_a_waiting_record_whose_topic_turns_out_to_be_missing() {
+    let (mut settings, topics) = (settings(), names(20));
+    let no_creation = properties(&[("allow.auto.create.topics", "false")]);
+    settings.producer.extend(no_creation);
+    (topics[..2].iter()).for_each(|topic| create_topic(topic, 1, &[]));
+    let mut producer = expecting(&settings, &topics);
+    producer.refuse_missing_topics();
+    send_to_each(&mut producer, &topics[..1], "before", 1);
+    producer.flush().unwrap();
+
+    block_on(admin().delete_topics(&[&topics[1]], &AdminOptions::new())).unwrap();
+    let start = Instant::now();
+    while existing(&topics).contains(&topics[1]) {
+        assert!(start.elapsed() < DEADLINE, "the topic was not deleted");
+    }
+    send_to_each(&mut producer, &topics[1..2], "waits", 2);
+    send_to_each(&mut producer, &topics[..1], "after", 3);
+    let words = [&topics[1], "does not exist"];
+    let error = assert_error(producer.flush(), Action::Stop, &words);
+    assert_eq!(producer.topic_of(&error), Some(&*topics[1]));
+    assert_eq!(values(&read(&topics[0])[0]), ["before", "after"]);
+    assert_eq!(open(&settings).unwrap().load(), Ok(Some(after(1))));
 }
 
 #[test]
