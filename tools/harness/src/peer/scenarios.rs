@@ -261,10 +261,13 @@ fn extract_bytes<'c>(random: &mut Rng, choices: &'c mut Choices) -> &'c mut Prop
     properties
 }
 
-/// The propagated types give the two columns different schemas of one name.
+/// The propagated types give the two columns different schemas of one name, on which Confluent's
+/// converter fails if both are NOT NULL.
 fn decfloats(_: &mut Rng, choices: &mut Choices) {
+    choices.columns_are_nullable = false;
     clear_chain(&mut choices.properties);
     (choices.properties)
+        .set("value.converter", "io.confluent.connect.avro.AvroConverter")
         .set("decimal.handling.mode", "precise")
         .set("column.propagate.source.type", r".*\.(RATE0|FEE0)");
     (choices.columns).extend([("RATE0", Kind::DecFloat(16)), ("FEE0", Kind::DecFloat(34))]);

@@ -1,5 +1,7 @@
 //! Random tables. Each has a column `N` that numbers its rows and leads its key.
 
+use std::mem::take;
+
 use fastrand::Rng;
 
 use super::settings::Choices;
@@ -49,10 +51,16 @@ impl Table {
             let column = &mut columns[0];
             (column.name, column.nullable) = ("K".into(), false);
         }
+        // Apicurio's converter would list one name as a reference to each column's schema.
+        let mut settings = choices.properties.0.keys();
+        if choices.apicurio.is_some() && settings.any(|key| key.contains(".propagate.")) {
+            let mut is_first = true;
+            columns.retain(|it| !matches!(it.kind, Kind::DecFloat(_)) || take(&mut is_first));
+        }
         columns.extend(choices.columns.iter().map(|&(name, kind)| Column {
             name: name.into(),
             kind,
-            nullable: true,
+            nullable: choices.columns_are_nullable,
             default: None,
         }));
         let stem = pick(random, &["ORDERS", "A_B", "T$", "X9"]);

@@ -18,8 +18,9 @@ pub struct Choices {
     pub has_raw_values: bool,
     /// Whether every table must have a primary key.
     pub has_keys: bool,
-    /// Nullable columns that every table has. A name that ends in 0 meets no mask or exclusion.
+    /// Columns that every table has. A name that ends in 0 meets no mask or exclusion.
     pub columns: Vec<(&'static str, Kind)>,
+    pub columns_are_nullable: bool,
     pub reselects: bool,
     pub scenario: Option<&'static Scenario>,
     /// Whether column names need not be fit for Avro.
@@ -219,6 +220,7 @@ impl Choices {
             has_raw_values: false,
             has_keys: false,
             columns: Vec::new(),
+            columns_are_nullable: true,
             reselects: false,
             scenario: None,
             masks,
