@@ -35,7 +35,14 @@ fn load(pipeline: &Pipeline, table: &str, stored_key: Option<&[String]>) -> Resu
         TableId::new(&pipeline.schema, table),
         settings(pipeline)?.tables,
     );
-    SourceTable::load(&mut connect(pipeline)?, &id, &filter, stored_key)?.context("no table")
+    SourceTable::load(
+        &mut connect(pipeline)?,
+        &Default::default(),
+        &id,
+        &filter,
+        stored_key,
+    )?
+    .context("no table")
 }
 
 #[derive(Default)]

@@ -89,3 +89,26 @@ fn a_page_that_ends_in_a_short_transaction_is_followed_by_one_statement() -> Res
     assert_eq!(executions(&mut pipeline, "%IBMSNAP_INTENTSEQ >= ?%")?, 0);
     Ok(())
 }
+
+/// Db2 compiles each text that it has not seen.
+#[test]
+fn the_looks_into_cd_tables_keep_their_text_whichever_tables_have_changed() -> Result<()> {
+    let mut pipeline = with_many_tables()?;
+    let mut connector = pipeline.start()?;
+    pipeline.drain(&mut connector)?;
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    for first in 0..5 {
+        pipeline.db2.connection.set_autocommit(false)?;
+        for table in [first, first + 5, first + 10] {
+            pipeline.execute(&format!("INSERT INTO $S.T{table} VALUES (1)"))?;
+        }
+        pipeline.db2.connection.commit()?;
+        pipeline.db2.connection.set_autocommit(true)?;
+        pipeline.drain(&mut connector)?;
+    }
+    let texts = pipeline.db2.query(
+        "SELECT COUNT(*) FROM SIM.STATEMENTS WHERE TEXT LIKE 'SELECT (SELECT MAX(IBMSNAP_COMMITSEQ)%'",
+    )?;
+    assert_eq!(texts.concat(), [1]);
+    Ok(())
+}

@@ -6,7 +6,7 @@
 //!   and handles stay bounded whatever the backlog, transaction size or table count.
 //! - Changes leave in (COMMITSEQ, INTENTSEQ) order across the tables of a window.
 //! - A batch ends after a whole change, and is returned only after a gap check that followed its reading.
-//! - No position passes a CD table that has not been looked into, whatever CD_NEW_SYNCHPOINT says.
+//! - A table's position moves only by a look into its CD table, whatever CD_NEW_SYNCHPOINT says.
 
 mod catalog;
 mod gaps;
@@ -14,6 +14,7 @@ mod read;
 
 pub use catalog::{CapturedTable, CapturedTables};
 pub use gaps::{
-    CatalogChanges, Finding, GapDetector, IdleChecks, Loss, NewestCommits, UnknownTable, loss_after,
+    CatalogChanges, Finding, GapDetector, IdleChecks, Loss, NewestCommits, ROUND_INTERVAL,
+    UnknownTable, loss_after,
 };
 pub use read::{Batch, ChangeReader, Step};

@@ -149,6 +149,7 @@ pub(crate) fn stop_error(findings: &[&Finding], up_to: Lsn, state: &Checkpoint) 
 pub(crate) fn rewind(state: &mut Checkpoint, restored_to: Lsn) {
     let position = Position::AfterCommit(restored_to);
     (state.offset.position, state.offset.last_change) = (position, None);
+    state.offset.quiet.take_if(|it| *it >= restored_to);
     for (id, record) in state.tables.clone().iter() {
         if record.behind > Some(position) {
             state.apply(id, Event::Replayed(Some(position)));

@@ -202,6 +202,7 @@ impl<'a> GapDetector<'a> {
             return Ok(Vec::new());
         };
         self.note_stopped_tables();
+        newest.leave_out(|slot| (self.tables.locked()).contains(self.tables.entries()[slot].id()));
         let (control, checkpoint) = (&self.tables.control, &*self.checkpoint);
         let newest_is_kept = self.newest_is_kept();
         let facts = |entry: &CapturedTable| {
@@ -238,7 +239,7 @@ impl<'a> GapDetector<'a> {
             let table = entry.change_table().filter(|_| has_none)?;
             Some((entry.slot, table, facts.registration.newest.filter(is_due)?))
         });
-        let mut up_to_hints = NewestCommits::default();
+        let mut up_to_hints = newest.without_answers();
         up_to_hints.fetch(connection, asked_next, bound)?;
         let known = |slot, commit| (newest.get(slot, commit)).or(up_to_hints.get(slot, commit));
         let (mut gaps, mut last_rows, mut hint_trails) = (Vec::new(), Vec::new(), None);

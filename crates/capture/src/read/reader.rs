@@ -200,7 +200,8 @@ impl ChangeReader {
             window.held.push(batch, is_urgent);
             if window.held.is_check_due() {
                 window.held.note_check();
-                let (mut slots, newest) = std::mem::take(&mut window.quiet);
+                let next = (BTreeSet::new(), window.quiet.1.without_answers());
+                let (mut slots, newest) = std::mem::replace(&mut window.quiet, next);
                 let queried = window.merge.take_queried();
                 let newest = newest.without(&queried);
                 slots.extend(queried);
@@ -233,7 +234,9 @@ fn look(
             !has_changes || own < start,
         ))
     }));
-    let mut newest = NewestCommits::default();
+    let plain_ones = wanted.iter().filter(|it| plain(it.0).is_some());
+    let with_table = plain_ones.filter_map(|(it, _)| Some((it.slot, it.parts.first()?.clone())));
+    let mut newest = NewestCommits::among(with_table.collect());
     for lot in questions.chunks(ChangeTable::MOST_AT_ONCE) {
         if lot.iter().any(|(_, is_needed)| *is_needed) {
             newest.fetch(connection, lot.iter().map(|it| it.0), bound)?;

@@ -8,8 +8,8 @@ use crate::sql::{COMMITTED, nanoseconds, position};
 use crate::{Connection, qualified};
 
 impl ChangeTable {
-    /// Far below the 225 tables that a statement may name on z/OS.
-    pub const MOST_AT_ONCE: usize = 32;
+    /// Well below the 225 tables that a statement may name on z/OS.
+    pub const MOST_AT_ONCE: usize = 128;
 
     /// The newest commit up to `commit` of which the table still holds a row.
     pub fn newest_up_to(

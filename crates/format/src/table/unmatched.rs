@@ -29,9 +29,7 @@ impl PatternCheck<'_> {
             self.refuse_misnamed_tables(patterns)?;
         }
         let prefix = target.map_or_else(String::new, |name| format!("targets.{name}."));
-        let key_rules = settings.filter.key_rules.iter();
-        let key_columns = PatternList(key_rules.map(|rule| rule.column.clone()).collect());
-        let mut lists = vec![(KEY_COLUMNS.to_owned(), &key_columns)];
+        let mut lists = vec![(KEY_COLUMNS.to_owned(), &settings.filter.key_rules)];
         if let Selection::Exclude(patterns) = &settings.filter.columns {
             lists.push(("column.exclude.list".to_owned(), patterns));
         }
@@ -185,12 +183,7 @@ impl PatternCheck<'_> {
         if key != KEY_COLUMNS {
             return self.is_in_clear(table, column);
         }
-        for rule in &self.settings.filter.key_rules {
-            if rule.column.matches(&format!("{table}.{column}"))? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
+        Ok(!(self.settings.filter.key_rules).matches(&format!("{table}.{column}"))?)
     }
 
     fn is_in_clear(&self, table: &TableId, column: &str) -> Result<bool> {
