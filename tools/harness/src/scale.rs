@@ -57,10 +57,11 @@ fn positive() -> clap::builder::RangedU64ValueParser {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Case {
     Transaction,
-    Tables,
     Backlog,
     KeyShift,
     KafkaAway,
+    // Last, since the broker is still deleting its thousands of topics when it has ended.
+    Tables,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -90,7 +91,9 @@ pub fn run(options: &Options) -> Result<()> {
             failed += 1;
             println!("FAILED  {case:?}: {error:#}");
         }
-        broker.delete_topics(&(&broker.topics()? - &topics_before))?;
+        if *case != Case::Tables {
+            broker.delete_topics(&(&broker.topics()? - &topics_before))?;
+        }
     }
     println!("{} passed, {failed} failed", cases.len() - failed);
     ensure!(failed == 0, Failed);

@@ -82,8 +82,8 @@ fn a_workload_mixes_changes_over_tables_and_is_not_counted() {
         ));
     }
     let rows =
-        "(SELECT 1 N, C.* FROM ASNCDC.CDC_S_T1 C UNION ALL SELECT 2, C.* FROM ASNCDC.CDC_S_T2 C
-                 UNION ALL SELECT 3, C.* FROM ASNCDC.CDC_S_T3 C) X";
+        "(SELECT 1 N, C.* FROM ASNCDC.CDC_S_T1 C UNION ALL SELECT 2 N, C.* FROM ASNCDC.CDC_S_T2 C
+                 UNION ALL SELECT 3 N, C.* FROM ASNCDC.CDC_S_T3 C) X";
     client.expect(&[
         ("INSERT INTO S.U VALUES (1, 1, 1), (2, 2, 2); CALL SIM.RESET_STATEMENTS(); VALUES 1;
           CALL SIM.WORKLOAD('S', 'T', 'S', 'U', 600, 6, 2, 40, 10); SELECT STATEMENTS FROM SIM.TOTALS", "1"),

@@ -99,7 +99,7 @@ impl<'a> Session<'a> {
         if options.wants(Part::Start, self.report.first_record_seconds.is_some()) {
             self.attempt("the time to the first record", |report| {
                 report.first_record_seconds =
-                    Some(delays::first_record(options.runs(false), with_debezium)?);
+                    Some(delays::first_record(options.runs(None), with_debezium)?);
                 Ok(())
             })?;
         }

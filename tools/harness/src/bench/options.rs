@@ -27,7 +27,7 @@ pub struct Options {
     /// The events of each backlog, in place of the case's own
     #[arg(long, visible_alias = "changes", value_name = "N", value_parser = value_parser!(u64).range(1..))]
     events: Option<u64>,
-    /// The runs of which the median is taken [default: 5, and 3 in the far cases]
+    /// The runs of which the median is taken [default: 3, and 5 in stream-100-json]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     runs: Option<u64>,
     /// The tables of each case that has many
@@ -140,8 +140,12 @@ fn program(path: &str) -> std::io::Result<PathBuf> {
 }
 
 impl Options {
-    pub(super) fn runs(&self, is_far: bool) -> u64 {
-        let usual = if is_far { 3 } else { 5 };
+    /// `case` is None for the parts beside the cases.
+    pub(super) fn runs(&self, case: Option<&Case>) -> u64 {
+        // More runs of every case would not fit into 45 minutes.
+        let is_main =
+            case.is_some_and(|it| it.is_plain_streaming() && it.load.rows_per_transaction > 1);
+        let usual = if is_main { 5 } else { 3 };
         self.runs.unwrap_or(if self.quick { 1 } else { usual })
     }
 
@@ -156,7 +160,7 @@ impl Options {
             _ if case.load.tables > 1 => 2,
             _ => 3,
         };
-        (self.debezium_runs.unwrap_or(usual)).min(self.runs(case.load.is_far))
+        (self.debezium_runs.unwrap_or(usual)).min(self.runs(Some(case)))
     }
 
     pub(super) fn seconds(&self) -> Duration {

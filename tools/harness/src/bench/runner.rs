@@ -119,7 +119,7 @@ fn take_turns(
         jvm = Some(warm_up(testbed, place.take(), setup, options).context("Debezium's warm-up")?);
     }
     let mut outcome = Outcome::default();
-    for turn in 0..options.runs(case.load.is_far) {
+    for turn in 0..options.runs(Some(case)) {
         // Each of the two comes first in every other pair, so that a drift favours neither.
         for is_floor in [turn % 2 == 1, turn % 2 == 0] {
             if is_floor {

@@ -58,7 +58,7 @@ struct Trace {
 
 pub fn measure(testbed: &mut Testbed<'_>, options: &Options) -> Result<Outcome> {
     let (case, mut outcome) = (testbed.case, Outcome::default());
-    let (runs, length) = (options.runs(true), options.seconds());
+    let (runs, length) = (options.runs(Some(case)), options.seconds());
     let noted = |who, runs: Vec<_>| runs.into_iter().map(|run| note(case, who, run)).collect();
 
     let (ours, samples, per_poll) = db2stream(testbed, runs, length).context("db2stream")?;

@@ -11,6 +11,7 @@ use super::meter::Figures;
 use super::report::{CaseReport, Report};
 
 const FULL_RUNS: usize = 3;
+const LEAST_RATE: f64 = 0.95 * CHANGES_PER_SECOND as f64;
 /// Plain streaming beyond these two has regressed, which fails the run.
 const MOST_CPU_RATIO: f64 = 2.0;
 const MOST_RSS_MB: f64 = 128.0;
@@ -167,18 +168,27 @@ fn of_the_far_cases(report: &Report) -> [Target; 6] {
     ]
     .map(|(name, figure, limit, value)| Target {
         case: Some(name.into()),
-        note: case(name).and_then(other_size),
+        note: case(name).and_then(lighter_load),
         ..Target::new(figure, limit, value)
     })
 }
 
-/// So that a run with `--tables` does not pass for the case that a target speaks of.
-fn other_size(case: &CaseReport) -> Option<String> {
+/// So that other tables, or a steady load that fell behind, do not pass for what a target speaks of.
+fn lighter_load(case: &CaseReport) -> Option<String> {
     let usual = Case::all(None)
         .into_iter()
         .find(|known| known.name == case.name)?;
-    let tables = case.tables.filter(|&tables| tables != usual.load.tables)?;
-    Some(format!("with {tables} tables"))
+    let tables = case.tables.filter(|&tables| tables != usual.load.tables);
+    let rates = case
+        .processes()
+        .map(|(_, runs)| runs.median.events_per_second);
+    let rate = (rates.reduce(f64::min)).filter(|&rate| case.quiet.is_some() && rate < LEAST_RATE);
+    let tables = tables.map(|tables| format!("with {tables} tables"));
+    let rate = rate.map(|rate| format!("at {rate:.0} changes a second"));
+    tables
+        .into_iter()
+        .chain(rate)
+        .reduce(|one, other| format!("{one} {other}"))
 }
 
 fn of_the_rest(report: &Report) -> impl Iterator<Item = Target> {
@@ -189,7 +199,7 @@ fn of_the_rest(report: &Report) -> impl Iterator<Item = Target> {
         .and_then(|pair| Some((pair.db2stream, pair.debezium?)));
     // A load that fell behind is not the load of the target.
     let latency = latency.filter(|(ours, theirs)| {
-        ours.changes_per_second.min(theirs.changes_per_second) >= 0.95 * CHANGES_PER_SECOND as f64
+        ours.changes_per_second.min(theirs.changes_per_second) >= LEAST_RATE
     });
     let parts = [
         Target::new(
@@ -312,6 +322,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::bench::steady::Quiet;
 
     #[test]
     fn a_kept_case_of_plain_streaming_is_held_to_the_limits() -> Result<()> {
@@ -372,13 +383,28 @@ mod tests {
         Ok(())
     }
 
-    #[test]
-    fn the_far_targets_compare_the_right_figures() -> Result<()> {
-        let mut quiet = case(FAR_QUIET, [1, 900, 1], [1, 60, 1], [1; 3])?;
-        quiet.quiet = serde_json::from_value(json!({
+    fn quiet_figures() -> Result<Option<Quiet>> {
+        Ok(serde_json::from_value(json!({
             "median_delay_among_few_ms": 40, "statements_per_poll": 9, "round_trips_per_poll": 0,
             "restart_statements": 100, "restart_round_trips": 0, "restart_seconds": 0,
-        }))?;
+        }))?)
+    }
+
+    #[test]
+    fn a_steady_load_that_fell_behind_is_noted() -> Result<()> {
+        let mut slow = case(FAR_QUIET, [700, 1, 1], [1000, 1, 1], [1000, 1, 1])?;
+        slow.quiet = quiet_figures()?;
+        assert_eq!(
+            lighter_load(&slow).as_deref(),
+            Some("at 700 changes a second")
+        );
+        Ok(())
+    }
+
+    #[test]
+    fn the_far_targets_compare_the_right_figures() -> Result<()> {
+        let mut quiet = case(FAR_QUIET, [1000, 900, 1], [1000, 60, 1], [1000, 1, 1])?;
+        quiet.quiet = quiet_figures()?;
         let mut spread = case(FAR_SPREAD, [10, 1, 1], [120, 1, 1], [1; 3])?;
         (quiet.tables, spread.tables) = (Some(2000), Some(50));
         let cases = vec![

@@ -1,4 +1,4 @@
-//! The topics of a run: made and deleted together, counted in one request, and read back.
+//! The topics of a run: made and deleted together, counted in few requests, and read back.
 
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,8 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 use super::case::{Format, Load};
 use super::cluster::Cluster;
 
-/// The controller limits the records that one request may add to its log.
+/// The controller limits the records that one request may add to its log, and librdkafka's time for a
+/// list of offsets grows with the square of its length.
 const TOPICS_PER_REQUEST: usize = 250;
 
 /// One topic for each table. Dropping it deletes them.
@@ -99,7 +100,16 @@ impl Topics {
     }
 
     fn ends(&self) -> Result<(TopicPartitionList, u64)> {
-        wait_for("the topics' end offsets", || Ok(self.try_ends(&self.names)))
+        let (mut all, mut sum) = (TopicPartitionList::new(), 0);
+        for names in self.names.chunks(TOPICS_PER_REQUEST) {
+            let (ends, part) = wait_for("the topics' end offsets", || Ok(self.try_ends(names)))?;
+            for end in ends.elements() {
+                all.add_partition(end.topic(), end.partition())
+                    .set_offset(end.offset())?;
+            }
+            sum += part;
+        }
+        Ok((all, sum))
     }
 
     /// The committed records, and the markers of transactions.
