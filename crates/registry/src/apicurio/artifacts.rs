@@ -1,5 +1,7 @@
 //! The routes of Apicurio Registry's own REST API, in its versions 2 and 3.
 
+use std::collections::VecDeque;
+
 use db2stream_config::ApicurioVersion::{self, V2, V3};
 use db2stream_model::{Error, Result};
 use serde_json::{Value, json};
@@ -132,12 +134,13 @@ impl Artifacts {
 
     /// `kind` is `globalIds` or `contentIds`.
     pub fn content(&mut self, kind: &str, id: u64) -> Result<Option<Content>> {
-        let mut pending = Vec::new();
+        let mut pending = VecDeque::new();
         let Some(root) = self.part(kind, id, &mut pending)? else {
             return Ok(None);
         };
         let mut definitions = Definitions::new();
-        while let Some(reference) = pending.pop() {
+        // Java's converter can list one name for several columns. Avro defines it at the first.
+        while let Some(reference) = pending.pop_front() {
             let text = |member: &str| reference[member].as_str();
             let name = text("name").unwrap_or_default();
             if definitions.contains_key(name) {
@@ -165,7 +168,12 @@ impl Artifacts {
         }))
     }
 
-    fn part(&mut self, kind: &str, id: u64, references: &mut Vec<Value>) -> Result<Option<Answer>> {
+    fn part(
+        &mut self,
+        kind: &str,
+        id: u64,
+        references: &mut VecDeque<Value>,
+    ) -> Result<Option<Answer>> {
         let (label, path) = (format!("of schema {id}"), format!("/ids/{kind}/{id}"));
         let Some(content) = self.get(&label, &path)? else {
             return Ok(None);

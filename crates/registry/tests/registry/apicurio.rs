@@ -1,7 +1,7 @@
 use db2stream_config::{ApicurioSettings, ApicurioVersion, RegistrySettings, SchemaIdPlace};
 use db2stream_model::{Action, SchemaRegistry};
 use db2stream_registry::HttpRegistry;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::mock::{Mock, assert_error, avro};
 
@@ -60,6 +60,30 @@ fn the_version_with_the_same_text_is_taken_before_one_with_the_same_schema() {
         assert_eq!(lines[2], "GET /ids/contentIds/12");
         assert!(lines.iter().all(|line| line.starts_with("GET")));
     }
+}
+
+#[test]
+fn of_several_references_with_one_name_the_first_counts() {
+    let record = |name: &str, types: &[Value]| {
+        let fields = Vec::from_iter(types.iter().map(|it| json!({"name": "f", "type": it})));
+        json!({"type": "record", "name": name, "fields": fields})
+    };
+    let part = record("Sum", &["int".into()]);
+    let stored = record("Row", &["Sum".into(), "Sum".into()]).to_string();
+    let references =
+        ["1", "2"].map(|it| json!({"name": "Sum", "artifactId": "Sum", "version": it}));
+    let mock = Mock::plain(&[
+        (200, &versions(1, &[(7, "ENABLED")])),
+        (200, &stored),
+        (200, &json!(references).to_string()),
+        (200, r#"{"version":"1","globalId":3,"contentId":13}"#),
+        (200, &part.to_string()),
+        NO_REFERENCES,
+    ]);
+    let whole = record("Row", &[part, "Sum".into()]).to_string();
+    assert_eq!(client(&mock, true).register("Row", &avro(&whole)), Ok(7));
+    let lines = Vec::from_iter(mock.requests.try_iter().map(|it| it.line));
+    assert_eq!(lines[3], "GET /groups/default/artifacts/Sum/versions/1");
 }
 
 #[test]
