@@ -97,7 +97,7 @@ fn the_looks_into_cd_tables_keep_their_text_whichever_tables_have_changed() -> R
     let mut connector = pipeline.start()?;
     pipeline.drain(&mut connector)?;
     pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
-    for first in 0..5 {
+    for first in 1..6 {
         pipeline.db2.connection.set_autocommit(false)?;
         for table in [first, first + 5, first + 10] {
             pipeline.execute(&format!("INSERT INTO $S.T{table} VALUES (1)"))?;
