@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures_executor::block_on;
 use integration_tests::{DEADLINE, wait_for};
 use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, TopicReplication};
@@ -18,6 +18,7 @@ use super::cluster::Cluster;
 /// The controller limits the records that one request may add to its log, and librdkafka's time for a
 /// list of offsets grows with the square of its length.
 const TOPICS_PER_REQUEST: usize = 250;
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(20);
 
 /// One topic for each table. Dropping it deletes them.
 pub struct Topics {
@@ -69,7 +70,7 @@ impl Topics {
             for result in block_on(topics.admin.create_topics(&all, &with_timeout()))? {
                 result.map_err(|(topic, error)| anyhow!("cannot create {topic}: {error}"))?;
             }
-            wait_for("the new topics' leaders", || Ok(topics.try_ends(names)))?;
+            topics.ends_of(names)?;
         }
         topics.begin_run()?;
         Ok(topics)
@@ -81,28 +82,39 @@ impl Topics {
         Ok(())
     }
 
-    fn try_ends(&self, names: &[String]) -> Option<(TopicPartitionList, u64)> {
+    fn try_ends(&self, names: &[String]) -> Result<(TopicPartitionList, u64)> {
         let mut ends = TopicPartitionList::new();
         for name in names {
             ends.add_partition_range(name, 0, self.partitions - 1);
         }
-        ends.set_all_offsets(Offset::End).ok()?;
-        let ends = (self
-            .consumer
-            .offsets_for_times(ends, Duration::from_secs(20)))
-        .ok()?;
+        ends.set_all_offsets(Offset::End)?;
+        let ends = self.consumer.offsets_for_times(ends, REQUEST_TIMEOUT)?;
         let offsets = (ends.elements().into_iter()).map(|end| match (end.error(), end.offset()) {
-            (Ok(()), Offset::Offset(offset)) => Some(offset as u64),
-            _ => None,
+            (Ok(()), Offset::Offset(offset)) => Ok(offset as u64),
+            other => bail!("{} has {other:?}", end.topic()),
         });
-        let sum = offsets.sum::<Option<u64>>()?;
-        Some((ends, sum))
+        let sum = offsets.sum::<Result<u64>>()?;
+        Ok((ends, sum))
+    }
+
+    /// Waits until each partition has a leader that answers.
+    fn ends_of(&self, names: &[String]) -> Result<(TopicPartitionList, u64)> {
+        let mut last_error = String::new();
+        wait_for("the topics' end offsets", || {
+            let ends = self.try_ends(names).inspect_err(|error| {
+                last_error = error.to_string();
+                // Otherwise librdkafka keeps answering from what it learnt before the topics were ready.
+                let _ = self.consumer.fetch_metadata(None, REQUEST_TIMEOUT);
+            });
+            Ok(ends.ok())
+        })
+        .context(last_error)
     }
 
     fn ends(&self) -> Result<(TopicPartitionList, u64)> {
         let (mut all, mut sum) = (TopicPartitionList::new(), 0);
         for names in self.names.chunks(TOPICS_PER_REQUEST) {
-            let (ends, part) = wait_for("the topics' end offsets", || Ok(self.try_ends(names)))?;
+            let (ends, part) = self.ends_of(names)?;
             for end in ends.elements() {
                 all.add_partition(end.topic(), end.partition())
                     .set_offset(end.offset())?;
