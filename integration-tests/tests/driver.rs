@@ -337,7 +337,7 @@ fn the_first_error_of_a_snapshot_is_the_one_reported() -> Result<()> {
 #[test]
 fn a_driver_with_wide_lengths_is_refused() -> Result<()> {
     const OTHERS: &str = "FreeHandle GetDiagRec SetEnvAttr SetConnectAttr SetStmtAttr DriverConnect Disconnect EndTran \
-        BindParameter Prepare ExecDirect RowCount NumResultCols DescribeCol BindCol Fetch GetData GetInfo Cancel";
+        BindParameter Prepare ExecDirect Execute FreeStmt RowCount NumResultCols DescribeCol BindCol Fetch GetData GetInfo Cancel";
     let pipeline = Pipeline::simulated()?;
     let mut source = "short SQLAllocHandle(short kind, void *parent, void **out) { *out = (void *)1; return 0; }\n".to_owned();
     source.extend(

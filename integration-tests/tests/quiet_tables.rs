@@ -169,3 +169,39 @@ fn a_poll_that_finds_one_table_changed_takes_at_most_eight_statements() -> Resul
     }
     Ok(())
 }
+
+#[test]
+fn among_over_512_tables_every_second_round_looks_into_the_quiet_ones() -> Result<()> {
+    let mut pipeline = among_idle_tables("no_data")?;
+    for number in 34..512 {
+        pipeline.captured_table(&format!("T{number}"), "ID INTEGER NOT NULL PRIMARY KEY")?;
+    }
+    let mut connector = pipeline.start()?;
+    leave_accounts_behind(&mut pipeline, &mut connector)?;
+    let mut positions = Vec::new();
+    connector.wait_for("a round without a look", |_| {
+        pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
+        let rounds = executions(&mut pipeline, "%IBMSNAP_PRUNCNTL%")?;
+        let offset = pipeline.offset()?;
+        positions.push((
+            offset[QUIET].clone(),
+            rounds,
+            pipeline.db2.synchpoint("ASNCDC")?,
+        ));
+        let quiet = &offset[QUIET];
+        let first = positions.iter().find(|it| it.0 == *quiet).map(|it| it.1);
+        let after_round = positions.iter().find(|it| Some(it.1) > first);
+        let sent = offset["commit_lsn"]
+            .as_str()
+            .and_then(db2stream_model::Lsn::parse);
+        let has_passed = after_round.is_some_and(|it| Some(it.2) < sent);
+        Ok((quiet.is_string() && has_passed).then_some(()))
+    })?;
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
+    open_account(&mut pipeline, 4)?;
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")?;
+    connector.wait_for("the change without a hint", |_| {
+        pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
+        Ok((story(&pipeline)? == ["c4"]).then_some(()))
+    })
+}

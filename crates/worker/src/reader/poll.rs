@@ -33,6 +33,8 @@ enum Extent {
     AllTables,
     /// The other control tables too.
     Round,
+    /// A round in which the quiet tables may wait for a later one.
+    RoutineRound,
 }
 
 impl Reader {
@@ -95,8 +97,10 @@ impl Reader {
                     self.is_between_rounds = false;
                     followed?;
                 }
-                self.open_window(connection, bound, extent == Extent::WithoutQuietTables)?;
-                if extent == Extent::Round {
+                let leaves_out_quiet = extent == Extent::WithoutQuietTables
+                    || extent == Extent::RoutineRound && self.round_leaves_out_quiet_tables();
+                self.open_window(connection, bound, leaves_out_quiet)?;
+                if matches!(extent, Extent::Round | Extent::RoutineRound) {
                     self.signals.note_round();
                 }
                 bound
@@ -136,11 +140,15 @@ impl Reader {
             && position <= Position::AfterCommit(bound.commit)
             && self.tables.locked().is_empty()
             && self.next_replay().is_none();
-        if !is_settled || self.signals.awaits_round() {
+        let is_idle = position == Position::AfterCommit(bound.commit);
+        let are_all_read = is_idle && self.out.state.offset.quiet.is_none();
+        if !is_settled || are_all_read && self.signals.awaits_round() {
             return Ok(Extent::Round);
         }
-        let is_idle = position == Position::AfterCommit(bound.commit);
-        if is_idle && (self.out.state.offset.quiet.is_none() || self.may_leave_out_quiet_tables()) {
+        if !are_all_read && (self.idle.is_round_due() || self.signals.awaits_round()) {
+            return Ok(Extent::RoutineRound);
+        }
+        if are_all_read || is_idle && self.may_leave_out_quiet_tables() {
             let (tables, state) = (&mut self.tables, &mut self.out.state);
             let detector = GapDetector::new(&self.settings, tables, state, Some(bound));
             self.is_settled = self.idle.run(connection, detector)?;
@@ -155,7 +163,7 @@ impl Reader {
         {
             return Ok(Extent::WithoutQuietTables);
         }
-        Ok(match self.has_quiet_tables() || self.idle.is_round_due() {
+        Ok(match self.has_quiet_tables() {
             true => Extent::Round,
             false => Extent::AllTables,
         })

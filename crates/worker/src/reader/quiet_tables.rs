@@ -15,11 +15,16 @@ use super::Reader;
 
 /// Fewer cost little in each poll, and then changes keep their order whatever the hints say.
 const FEWEST_QUIET_TABLES: usize = 32;
+/// With more, the looks are that many rounds further apart, so that their cost does not grow.
+const TABLES_PER_ROUND: usize = 512;
+/// Pruning and `verify` wait for a look.
+const MOST_ROUNDS_PER_LOOK: usize = 6;
 
 #[derive(Default)]
 pub(super) struct QuietTables {
     /// Whether the open window leaves them out.
     are_left_out: bool,
+    rounds_since_look: usize,
     /// The position of a moment ago, and that of a round before. A table without a change since is quiet.
     recent: Option<(Instant, Lsn, Lsn)>,
 }
@@ -42,6 +47,14 @@ impl Reader {
             && self.tables.are_hints_kept(records)
     }
 
+    /// Counts a round whose control tables have just been read.
+    pub(super) fn round_leaves_out_quiet_tables(&mut self) -> bool {
+        let rounds = self.tables.entries().len().div_ceil(TABLES_PER_ROUND);
+        self.quiet.rounds_since_look += 1;
+        self.quiet.rounds_since_look < rounds.min(MOST_ROUNDS_PER_LOOK)
+            && self.may_leave_out_quiet_tables()
+    }
+
     /// Opens a window on the tables that are not behind.
     pub(super) fn open_window(
         &mut self,
@@ -50,6 +63,9 @@ impl Reader {
         leaves_out_quiet: bool,
     ) -> Result<()> {
         self.quiet.are_left_out = leaves_out_quiet;
+        if !leaves_out_quiet {
+            self.quiet.rounds_since_look = 0;
+        }
         let (state, tables, position) = (&self.out.state, &self.tables, self.out.position());
         let position_of = |entry: &CapturedTable| {
             let Some(record) = state.tables.get(entry.id()) else {
