@@ -228,8 +228,8 @@ impl Compiler {
             Ok((name, program))
         });
         Ok(RecordPlan {
-            key,
-            value,
+            key: key.map(Program::compacted),
+            value: value.map(Program::compacted),
             headers: headers.collect::<Result<_>>()?,
             topic: draft.topic,
             partition: draft.partition,

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Few, because each may hold a checkpoint of thousands of tables. A power of two.
-const SLOTS: usize = 32;
+const SLOTS: usize = 16;
 
 /// The acknowledged records of each slot. Atomic only because librdkafka's callback must be `Sync`.
 #[derive(Clone)]

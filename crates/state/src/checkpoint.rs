@@ -1,13 +1,13 @@
 //! All that a connector needs to continue.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use db2stream_model::{Lsn, Position, TableId};
 
 use crate::{Event, Offset, TableRecord};
 
-pub type TableRecords = BTreeMap<TableId, TableRecord>;
+/// Every batch makes a new checkpoint, so copies share the records that have not changed.
+pub type TableRecords = imbl::OrdMap<TableId, TableRecord>;
 
 /// Where the two parts cannot be stored at once, `tables` goes first: it may be newer than the
 /// offset, but never older.
@@ -47,6 +47,15 @@ impl Checkpoint {
             is_quiet: self.offset.quiet.is_some(),
             ..TableRecord::default()
         }
+    }
+
+    pub fn update_all(&mut self, mut change: impl FnMut(&TableId, &mut TableRecord)) {
+        let changed = self.tables.iter().map(|(id, record)| {
+            let mut record = record.clone();
+            change(id, &mut record);
+            (id.clone(), record)
+        });
+        self.tables = Arc::new(changed.collect());
     }
 
     /// The map is shared with earlier checkpoints, so it is copied only for a real change.

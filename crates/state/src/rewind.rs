@@ -1,7 +1,5 @@
 //! Going back to send changes again, after older records may have landed behind newer ones.
 
-use std::sync::Arc;
-
 use db2stream_model::Position;
 
 use crate::{Checkpoint, Event, Offset, SnapshotCause, SnapshotState};
@@ -22,7 +20,7 @@ impl Checkpoint {
                 ..Offset::at(position)
             };
         }
-        for record in Arc::make_mut(&mut self.tables).values_mut() {
+        self.update_all(|_, record| {
             if is_moved && matches!(record.state.snapshot(), Some((SnapshotCause::Start(_), _))) {
                 record.apply(Event::SnapshotEnded);
             }
@@ -31,7 +29,7 @@ impl Checkpoint {
                 // Both hold only for the position at which they were set.
                 (record.floor, record.known_rows) = Default::default();
             }
-        }
+        });
     }
 }
 

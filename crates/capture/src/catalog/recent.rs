@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Recent};
-use db2stream_model::{Lsn, Result, TableId};
+use db2stream_model::{Lsn, Position, Result, TableId};
 use db2stream_state::{Checkpoint, TableRecords};
 
 use super::{CapturedTables, ControlTables};
@@ -20,13 +20,30 @@ impl CapturedTables {
     }
 
     /// Capture is taken to keep CD_NEW_SYNCHPOINT if some table has one and none trails its rows.
-    pub fn are_hints_kept(&self, records: &TableRecords) -> bool {
+    /// Between two whole readings, those of quiet tables are judged only `with_quiet`.
+    pub fn are_hints_kept(&self, records: &TableRecords, with_quiet: bool) -> bool {
         let registrations = &self.control.registrations;
+        let skips_quiet = self.control.is_partial && !with_quiet;
         registrations.values().any(|it| it.newest.is_some())
             && records.iter().all(|(id, record)| {
-                record.last_row.is_none()
+                skips_quiet && record.is_quiet
+                    || record.last_row.is_none()
                     || (registrations.get(id)).is_none_or(|it| it.newest >= record.last_row)
             })
+    }
+
+    /// The slots of the tables that have a record and are not quiet.
+    pub fn watched_slots(&self, records: &TableRecords) -> BTreeSet<usize> {
+        let watched = records.iter().filter(|(_, record)| !record.is_quiet);
+        (watched.filter_map(|(id, _)| self.slots.get(id).copied())).collect()
+    }
+
+    /// The slots whose CD_NEW_SYNCHPOINT is past the position.
+    pub fn hinted_slots(&self, position: Position) -> impl Iterator<Item = usize> {
+        let is_past = move |hint| position.precedes(hint);
+        let hinted = (self.control.registrations.iter())
+            .filter(move |(_, registration)| registration.newest.is_some_and(is_past));
+        hinted.filter_map(|(id, _)| self.slots.get(id).copied())
     }
 
     /// Reads the registrations of the tables that are not quiet, or whose hint has moved. Returns

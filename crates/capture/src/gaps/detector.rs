@@ -158,7 +158,7 @@ impl<'a> GapDetector<'a> {
                 others.retain(|it| it.source != part.base.source || it.newest != Some(commit));
             }
         }
-        if !self.newest_is_kept()
+        if !self.tables.are_hints_kept(&self.checkpoint.tables, true)
             || others.iter().any(|it| it.newest == Some(commit))
             || self.newest_unit(connection, commit, bound)? != Some(commit)
         {
@@ -204,11 +204,13 @@ impl<'a> GapDetector<'a> {
         self.note_stopped_tables();
         newest.leave_out(|slot| (self.tables.locked()).contains(self.tables.entries()[slot].id()));
         let (control, checkpoint) = (&self.tables.control, &*self.checkpoint);
-        let newest_is_kept = self.newest_is_kept();
+        // The registrations of quiet tables have not been read again.
+        let watched = (control.is_partial).then(|| self.tables.watched_slots(&checkpoint.tables));
+        let is_watched = |slot| watched.as_ref().is_none_or(|it| it.contains(&slot));
+        let has_quiet = (0..self.tables.entries().len()).any(|it| is_due(it) && !is_watched(it));
+        let newest_is_kept = self.tables.are_hints_kept(&checkpoint.tables, has_quiet);
         let facts = |entry: &CapturedTable| {
-            let is_read = |it: &&TableRecord| !(it.is_quiet && control.is_partial);
-            let record = (checkpoint.tables.get(entry.id()))
-                .filter(|it| is_read(it) || is_due(entry.slot))?;
+            let record = checkpoint.tables.get(entry.id())?;
             let facts = Facts {
                 position: record.position(&checkpoint.offset),
                 bound: bound.commit,
@@ -221,6 +223,7 @@ impl<'a> GapDetector<'a> {
             Some((record, facts))
         };
         let all: Vec<(&CapturedTable, (&TableRecord, Facts<'_>))> = (self.tables.iter())
+            .filter(|entry| is_watched(entry.slot) || is_due(entry.slot))
             .filter(|entry| !self.tables.locked().contains(entry.id()))
             .filter_map(|entry| Some((entry, facts(entry)?)))
             .collect();
@@ -302,7 +305,9 @@ impl<'a> GapDetector<'a> {
 
     /// This includes tables in quarantine, since nothing shows it once they are recorded again.
     fn note_stopped_tables(&mut self) {
-        let stopped = self.checkpoint.tables.iter().filter_map(|(id, record)| {
+        let records = self.checkpoint.tables.iter();
+        let read = records.filter(|(_, it)| !(it.is_quiet && self.tables.control.is_partial));
+        let stopped = read.filter_map(|(id, record)| {
             let detail = why_not_captured(self.tables.control.registrations.get(id))?;
             let after = record.position(&self.checkpoint.offset).commit();
             let is_known = matches!(record.state.last(), TableState::NotCaptured(_))
@@ -312,9 +317,5 @@ impl<'a> GapDetector<'a> {
         for (id, cause) in Vec::from_iter(stopped) {
             self.checkpoint.apply(&id, Event::CaptureStopped(cause));
         }
-    }
-
-    fn newest_is_kept(&self) -> bool {
-        self.tables.are_hints_kept(&self.checkpoint.tables)
     }
 }

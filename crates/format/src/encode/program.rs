@@ -218,6 +218,12 @@ impl Program {
         Ok(())
     }
 
+    /// Thousands of tables each keep several programs.
+    pub fn compacted(mut self) -> Self {
+        self.steps.shrink_to_fit();
+        self
+    }
+
     /// The bytes, if they are the same in every record.
     pub fn constant(&self) -> Option<&[u8]> {
         self.steps.is_empty().then_some(&self.tail)

@@ -9,6 +9,8 @@ mod rules;
 mod types;
 mod unmatched;
 
+use std::sync::Arc;
+
 use db2stream_config::FormatSettings;
 use db2stream_model::{Error, Result, Table, Value};
 
@@ -51,7 +53,7 @@ struct Field {
 impl Field {
     fn new(name: String, schema: Schema, cell: &Cell, redaction: &Redaction) -> Self {
         let expr = |image| {
-            let cell = Box::new(Cell {
+            let cell = Arc::new(Cell {
                 image,
                 ..cell.clone()
             });

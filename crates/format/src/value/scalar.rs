@@ -1,10 +1,13 @@
+use std::sync::Arc;
+
 use db2stream_model::Table;
 
 use super::{Cell, Datum, Derived, Event, LossCounts, Op, Simple, TimeUnit, ValueError};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Source {
-    Cell(Box<Cell>),
+    /// Shared by all plans of its table.
+    Cell(Arc<Cell>),
     SnapshotMarker,
     CommitLsn,
     ChangeLsn,
@@ -83,7 +86,7 @@ impl Scalar {
 
     pub fn cell_mut(&mut self) -> Option<&mut Cell> {
         match &mut self.source {
-            Source::Cell(cell) => Some(cell),
+            Source::Cell(cell) => Some(Arc::make_mut(cell)),
             _ => None,
         }
     }

@@ -119,11 +119,11 @@ impl Baseline {
         let stale = std::mem::take(&mut self.stale);
         let changed = tables
             .iter()
-            .filter(|(table, record)| is_refresh || old.get(table) != Some(record));
+            .filter(|(table, record)| is_refresh || old.get(*table) != Some(record));
         let removed = old
             .keys()
             .chain(&stale)
-            .filter(|table| !tables.contains_key(table));
+            .filter(|table| !tables.contains_key(*table));
         (changed.map(|(table, record)| (table, Some(table::encode(record)))))
             .chain(removed.map(|table| (table, None)))
             .map(|(table, value)| Update::new(self.keys.table(table), value))

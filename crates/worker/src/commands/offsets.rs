@@ -104,18 +104,20 @@ fn load_if_readable(store: &OffsetStore) -> Result<Option<Checkpoint>> {
 
 /// The offset, with the tables' records as far as they hold there. With `is_exact`, all after it is due.
 fn moved(stored: Option<Checkpoint>, offset: Offset, is_exact: bool) -> Checkpoint {
-    let mut tables = stored.map(|stored| stored.tables).unwrap_or_default();
+    let tables = stored.map(|stored| stored.tables).unwrap_or_default();
     // Replayed after a new snapshot, changes from before a gap would overwrite newer rows.
     let skips_all = !is_exact && offset.snapshot == Some(SnapshotState::Running);
-    for (id, record) in Arc::make_mut(&mut tables) {
+    let position = offset.position;
+    let mut checkpoint = Checkpoint { offset, tables };
+    checkpoint.update_all(|id, record| {
         if matches!(record.state.snapshot(), Some((SnapshotCause::Start(_), _))) {
             record.apply(Event::SnapshotEnded);
         }
         record.apply(Event::Moved);
-        match record.behind.filter(|behind| *behind < offset.position) {
+        match record.behind.filter(|behind| *behind < position) {
             Some(behind) if !skips_all => {
                 tracing::warn!("{id} stays at {behind}. `db2stream offsets set --table` moves it.");
-                continue;
+                return;
             }
             Some(behind) => tracing::warn!(
                 "{id} leaves quarantine for the new snapshot. Its changes after {behind} are skipped."
@@ -125,8 +127,8 @@ fn moved(stored: Option<Checkpoint>, offset: Offset, is_exact: bool) -> Checkpoi
         record.apply(Event::Replayed(None));
         // A floor allows for pruning only for the position at which it was set.
         record.floor.take_if(|_| is_exact);
-    }
-    Checkpoint { offset, tables }
+    });
+    checkpoint
 }
 
 struct Editor<'a> {

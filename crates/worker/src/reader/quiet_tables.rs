@@ -44,7 +44,7 @@ impl Reader {
             && !self.unlogged.has_suspicion()
             && (state.offset.signals.as_ref())
                 .is_none_or(|it| it.blocking.is_empty() && it.repairs.is_empty())
-            && self.tables.are_hints_kept(records)
+            && self.tables.are_hints_kept(records, false)
     }
 
     /// Counts a round whose control tables have just been read.
@@ -67,16 +67,16 @@ impl Reader {
             self.quiet.rounds_since_look = 0;
         }
         let (state, tables, position) = (&self.out.state, &self.tables, self.out.position());
+        let chosen = leaves_out_quiet.then(|| {
+            let mut slots = tables.watched_slots(&state.tables);
+            slots.extend(tables.hinted_slots(state.offset.quiet_position()));
+            slots.extend(self.signals.slot_being_read());
+            slots
+        });
         let position_of = |entry: &CapturedTable| {
-            let Some(record) = state.tables.get(entry.id()) else {
-                return Some(position);
-            };
-            let own = record.position(&state.offset);
-            let is_left_out = record.is_quiet
-                && leaves_out_quiet
-                && self.signals.slot_being_read() != Some(entry.slot)
-                && tables.hint(entry.id()).is_none_or(|it| !own.precedes(it));
-            (record.behind.is_none() && !is_left_out).then_some(own)
+            let is_read = chosen.as_ref().is_none_or(|it| it.contains(&entry.slot))
+                && (state.tables.get(entry.id())).is_none_or(|it| it.behind.is_none());
+            is_read.then(|| state.position_of(entry.id()))
         };
         let open = |it: &mut _| (self.changes).open(it, tables, position_of, (position, bound));
         for slot in connection.with_shared_commits(open)? {
@@ -123,7 +123,7 @@ impl Reader {
         let is_possible = tables.entries().len() >= FEWEST_QUIET_TABLES
             && self.prints_until_idle != Some(true)
             && !self.settings.tables.includes_views
-            && tables.are_hints_kept(&state.tables);
+            && tables.are_hints_kept(&state.tables, true);
         let is_quiet = |entry: &CapturedTable, record: &TableRecord| {
             is_possible
                 && may_be_quiet(record)
