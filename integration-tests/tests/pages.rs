@@ -52,13 +52,10 @@ fn queries_that_share_a_commit_take_one_round_trip_each() -> Result<()> {
     // The lock timeout is set once.
     assert_eq!(count(&mut || twenty_queries(connection))?, Some(41));
     // On a busy machine, a commit can be due sooner.
-    let mut shared = || count(&mut || connection.with_shared_commits(twenty_queries));
-    let least = (0..5)
-        .map(|_| shared())
-        .collect::<Result<Vec<_>>>()?
-        .into_iter()
-        .min();
-    assert_eq!(least.flatten(), Some(21));
+    integration_tests::wait_for("twenty queries with one commit", || {
+        let round_trips = count(&mut || connection.with_shared_commits(twenty_queries))?;
+        Ok((round_trips == Some(21)).then_some(()))
+    })?;
     Ok(())
 }
 

@@ -74,6 +74,10 @@ impl<K: Ord> Barriers<K> {
         self.0.remove(key);
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(crate) fn holds(&self, key: &K) -> bool {
         self.0.contains_key(key)
     }

@@ -72,6 +72,30 @@ fn with_read_only_they_do_too_also_across_a_crash() -> Result<()> {
 }
 
 #[test]
+fn a_row_whose_delete_is_left_out_for_a_shared_key_does_not_come_back() -> Result<()> {
+    let mut pipeline = with_signals(Pipeline::simulated()?, 3)?;
+    pipeline.execute("UPDATE $S.ACCOUNTS SET BALANCE = ID")?;
+    let key = format!("{}.ACCOUNTS:BALANCE", pipeline.schema);
+    pipeline.connector.set("message.key.columns", key);
+    let mut connector = pipeline.start()?;
+    pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    pipeline.execute("UPDATE ASNCDC.IBMSNAP_REGISTER SET SYNCHTIME = NULL")?;
+    file_signal(&pipeline, &mut connector, "execute-snapshot", accounts())?;
+    wait_for_reads(&mut pipeline, &mut connector, 1)?;
+    pipeline.db2.connection.set_autocommit(false)?;
+    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (9, 1)")?;
+    pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 1")?;
+    pipeline.db2.connection.commit()?;
+    pipeline.db2.connection.set_autocommit(true)?;
+    pipeline.execute("CALL SIM.START_CAPTURE()")?;
+    pipeline.drain(&mut connector)?;
+    let ids = pipeline.events(ACCOUNTS)?.into_iter();
+    let ids = Vec::from_iter(ids.map(|it| it["after"]["ID"].clone()));
+    assert_eq!(ids, [9, 2, 3]);
+    Ok(())
+}
+
+#[test]
 fn read_only_ends_on_an_idle_database_and_writes_nothing() -> Result<()> {
     let mut pipeline = with_signals(Pipeline::simulated()?, 5)?;
     without_signal_table(&mut pipeline);

@@ -231,7 +231,7 @@ fn under_exactly_once_a_kill_repeats_no_row() -> Result<()> {
         .set("exactly.once.source.support", "enabled");
     let mut connector = pipeline.start()?;
     pipeline.execute("CALL SIM.CAPTURE_LAG(300)")?;
-    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 20, 100)"))?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 20, 400)"))?;
     pipeline.execute(&format!("CALL SIM.SLOW('{CHUNK}', 1, 600000)"))?;
     insert_signal(&mut pipeline, "load", "execute-snapshot", accounts())?;
     connector.wait_for("some chunks", |_| Ok(story(&pipeline)?.get(3).map(drop)))?;

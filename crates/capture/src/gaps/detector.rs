@@ -213,6 +213,7 @@ impl<'a> GapDetector<'a> {
             let record = checkpoint.tables.get(entry.id())?;
             let facts = Facts {
                 position: record.position(&checkpoint.offset),
+                polled_to: record.behind.unwrap_or(checkpoint.offset.position),
                 bound: bound.commit,
                 registration: control.registrations.get(entry.id())?,
                 first_captured: control.first_captured,

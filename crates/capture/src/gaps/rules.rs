@@ -125,6 +125,8 @@ pub(super) fn why_not_captured(registration: Option<&Registration>) -> Option<St
 pub(super) struct Facts<'a> {
     /// Everything after this has still to be sent.
     pub position: Position,
+    /// Up to here, polls have seen CD_NEW_SYNCHPOINT show nothing unsent. A quiet table's position is earlier.
+    pub polled_to: Position,
     pub bound: Lsn,
     pub registration: &'a Registration,
     pub first_captured: Option<Lsn>,
@@ -165,14 +167,17 @@ pub(super) fn judge(
     }
 
     // Permission to prune is not yet pruning, which shows in rows that are gone.
-    let prune_point = facts.prune_point.filter(is_unsent);
+    let may_be_unsent = |commit: &Lsn| {
+        is_unsent(commit) && (!facts.newest_is_kept || facts.polled_to.precedes(*commit))
+    };
+    let prune_point = facts.prune_point.filter(may_be_unsent);
     if !facts.is_due && prune_point.is_none() {
         return Ok(None);
     }
     let last_row = record
         .last_row
         .filter(|last_row| *last_row <= position.commit());
-    let unsent_newest = registration.newest.filter(is_unsent);
+    let unsent_newest = registration.newest.filter(may_be_unsent);
     // Beyond the bound, the commit may not be visible yet.
     let due_newest = unsent_newest.filter(|newest| *newest <= facts.bound);
     let is_quiet = facts.newest_is_kept && unsent_newest.is_none();
@@ -259,6 +264,7 @@ mod tests {
     /// A connector at commit 50 that last read commit 40 of a table with a change at 60.
     struct Case {
         position: Position,
+        polled_to: u128,
         registration: Registration,
         first_captured: Option<Lsn>,
         prune_point: Option<Lsn>,
@@ -274,6 +280,7 @@ mod tests {
     fn judged(change: impl FnOnce(&mut Case)) -> Option<Gap> {
         let mut case = Case {
             position: Position::AfterCommit(Lsn::new(50)),
+            polled_to: 0,
             registration: Registration {
                 source: TableId::new("BANK", "LEDGER"),
                 change_table: TableId::new("ASN", "CD_LEDGER"),
@@ -310,6 +317,7 @@ mod tests {
         } = case;
         let facts = Facts {
             position,
+            polled_to: position.max(Position::AfterCommit(Lsn::new(case.polled_to))),
             bound: Lsn::new(100),
             registration: &case.registration,
             first_captured,
@@ -367,6 +375,24 @@ mod tests {
             judged(|case| (case.prune_point, case.rows) = (at(45), vec![60])),
             None
         );
+    }
+
+    #[test]
+    fn what_a_quiet_tables_hint_has_covered_is_no_gap_while_hints_are_kept() {
+        let with_subscriber = |point, newest_is_kept| {
+            judged(|case| {
+                (case.polled_to, case.newest_is_kept) = (55, newest_is_kept);
+                (case.prune_point, case.rows) = (at(point), vec![60]);
+            })
+        };
+        assert_eq!(with_subscriber(55, true), None);
+        assert!(with_subscriber(55, false).is_some() && with_subscriber(56, true).is_some());
+        let after_reinit = |polled_to| {
+            judged(|case| {
+                (case.polled_to, case.record.last_row, case.rows) = (polled_to, None, vec![])
+            })
+        };
+        assert!(after_reinit(60).is_none() && after_reinit(59).is_some());
     }
 
     #[test]

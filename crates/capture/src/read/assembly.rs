@@ -32,6 +32,7 @@ pub(crate) struct Assembly {
     pub(super) times: CommitTimes,
     /// For the batch that is being filled.
     pub(super) kept_keys: BTreeSet<usize>,
+    pub(super) omitted_deletes: ChangeBatch,
     pub(super) hidden_keys: BTreeSet<usize>,
     keys: KafkaKeys,
     look_ups: LookUps,
@@ -55,6 +56,7 @@ impl Assembly {
             left_out: Arc::clone(&settings.filters.left_out),
             start: Position::AfterCommit(Lsn::ZERO),
             kept_keys: BTreeSet::new(),
+            omitted_deletes: ChangeBatch::default(),
             hidden_keys: BTreeSet::new(),
             look_ups: LookUps::new(settings),
             times: CommitTimes::new(&settings.capture.control_schema, filter.is_some()),
@@ -153,6 +155,22 @@ impl Assembly {
         }
         if !held.is_empty() {
             self.kept_keys.insert(slot);
+            if let Operation::Delete { before }
+            | Operation::Update {
+                before: Some(before),
+                ..
+            } = operation
+            {
+                self.omitted_deletes.push(Change {
+                    table: slot,
+                    commit,
+                    intent: Some(intent),
+                    time_ns: 0,
+                    operation: Operation::Delete { before },
+                    targets: held,
+                    unit_of_work: None,
+                });
+            }
         }
         // The topic shows the row that leaves. The one that stays may be of a rejected transaction.
         for (holder, targets) in holders.iter().filter(|_| !self.judges_transactions) {

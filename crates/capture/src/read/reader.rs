@@ -21,6 +21,8 @@ pub struct Batch {
     pub changes: ChangeBatch,
     /// The slots in which a row has left its key without a delete, since another row holds that.
     pub kept_keys: BTreeSet<usize>,
+    /// The deletes that those rows would have had.
+    pub omitted_deletes: ChangeBatch,
     /// The slots with an update whose CD row does not tell the old key.
     pub hidden_keys: BTreeSet<usize>,
     /// In a window's first batch, the slots whose CD tables are paged.
@@ -192,6 +194,7 @@ impl ChangeReader {
             let batch = Batch {
                 changes: std::mem::take(&mut self.batch),
                 kept_keys: std::mem::take(&mut self.assembly.kept_keys),
+                omitted_deletes: std::mem::take(&mut self.assembly.omitted_deletes),
                 hidden_keys: std::mem::take(&mut self.assembly.hidden_keys),
                 paged: window.paged.take(),
                 position,

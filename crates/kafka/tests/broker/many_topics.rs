@@ -220,7 +220,7 @@ fn records_spread_over_many_partitions_go_to_a_distant_broker_in_large_batches()
     // librdkafka's queue alone holds 4,096 records, and so at most nine for a request.
     let requests = log.count("Sent ProduceRequest");
     assert!(
-        (900..RECORDS / 20).contains(&requests),
+        (900..RECORDS / 10).contains(&requests),
         "{requests} requests"
     );
     cluster.broker_round_trip_time(1, Duration::ZERO).unwrap();

@@ -68,6 +68,10 @@ impl HeldRows {
         }
     }
 
+    pub fn keeps_changed_rows(&self) -> bool {
+        self.matching.keeps_changed_rows
+    }
+
     pub fn has_room(&self) -> bool {
         let rows: usize = self.reads.iter().map(|read| read.rows).sum();
         self.reads.len() < MOST_READS && rows < MOST_ROWS && self.store.has_room()

@@ -16,7 +16,7 @@ pub(super) struct Matching {
     identity: Vec<usize>,
     /// The columns that tell rows of one identity apart.
     image: Vec<usize>,
-    keeps_changed_rows: bool,
+    pub keeps_changed_rows: bool,
 }
 
 #[derive(Default)]

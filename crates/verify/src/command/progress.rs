@@ -81,7 +81,11 @@ impl<'a> Progress<'a> {
         let what = format!("the connector to store an offset past commit {commit}");
         self.wait(&what, remedy, || {
             let checkpoint = self.checkpoint()?;
-            Ok(match checkpoint.offset.quiet_position() {
+            let position = match checkpoint.tables.values().any(|it| it.is_quiet) {
+                true => checkpoint.offset.quiet_position(),
+                false => checkpoint.offset.position,
+            };
+            Ok(match position {
                 position if position.precedes(commit) => Poll::At(position),
                 _ => Poll::Done(checkpoint),
             })

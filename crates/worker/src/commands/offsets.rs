@@ -75,6 +75,11 @@ pub fn put_offset(
     };
     crate::signals::inherit(&mut offset, settings);
     let stored = load_if_readable(&store)?;
+    // An edited copy of the stored offset that skips changes is meant for the quiet tables too.
+    let skips = |old: &Offset| old.quiet == offset.quiet && old.position < offset.position;
+    if stored.as_ref().is_some_and(|it| skips(&it.offset)) {
+        offset.quiet = None;
+    }
     let checkpoint = moved(stored.clone(), offset, true);
     replace(&store, stored.as_ref(), checkpoint).map(Ok)
 }

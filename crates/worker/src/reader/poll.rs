@@ -221,7 +221,7 @@ impl Reader {
         for id in locked.filter(|_| unknown != UnknownTable::Added) {
             if !self.out.state.tables.contains_key(id) {
                 log_held(id);
-                let at = (self.out.position(), bound);
+                let at = (self.out.state.position_of(id), bound);
                 let first =
                     (self.tables).record_for_locked(id, unknown, at, policies.reads_rows(id));
                 self.out.state.update(id, |record| *record = first);
@@ -465,6 +465,7 @@ impl Reader {
         }
         self.signals
             .send_observed(&mut batch.changes, &mut self.out)?;
+        self.signals.observe_omitted(&batch.omitted_deletes);
         self.changes.recycle(batch.changes);
         Ok(())
     }

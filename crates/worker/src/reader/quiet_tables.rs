@@ -42,6 +42,7 @@ impl Reader {
             && records.values().all(|it| !it.is_quiet || may_be_quiet(it))
             && !self.idle.is_round_due()
             && !self.unlogged.has_suspicion()
+            && self.background.barriers.is_empty()
             && (state.offset.signals.as_ref())
                 .is_none_or(|it| it.blocking.is_empty() && it.repairs.is_empty())
             && self.tables.are_hints_kept(records, false)
@@ -101,6 +102,9 @@ impl Reader {
         }
         // A new table gets its record only when its DDL has ended, and its changes are due from here.
         let has_new = (self.tables.locked().iter()).any(|id| !state.tables.contains_key(id));
+        if has_new && !self.quiet.are_left_out && state.tables.values().any(|it| it.is_quiet) {
+            state.update_all(|_, record| record.is_quiet = false);
+        }
         state.offset.quiet =
             (self.quiet.are_left_out || has_new).then(|| match state.offset.quiet_position() {
                 Position::AfterCommit(commit) => commit,
@@ -124,11 +128,16 @@ impl Reader {
             && self.prints_until_idle != Some(true)
             && !self.settings.tables.includes_views
             && tables.are_hints_kept(&state.tables, true);
+        // A record can be stored before its offset. A restart must then find no change to send again.
+        let stored = self.out.channel.stored_position();
         let is_quiet = |entry: &CapturedTable, record: &TableRecord| {
+            let hint = tables.hint(entry.id());
+            let is_unstored = (stored.zip(hint)).is_some_and(|(at, hint)| at.precedes(hint));
             is_possible
                 && may_be_quiet(record)
                 && !entry.is_signal_table
-                && tables.hint(entry.id()) <= Some(since)
+                && hint <= Some(since)
+                && (record.is_quiet || !is_unstored)
         };
         let records = (tables.entries().iter()).filter_map(|entry| {
             let record = state.tables.get(entry.id())?;

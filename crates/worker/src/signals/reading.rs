@@ -153,6 +153,17 @@ impl Reading {
         (batch.of_tables(|it| it == slot)).for_each(|change| self.held.observe(change));
     }
 
+    /// Follows [`Self::observe`]. A row that has left its key to another must not take it back.
+    pub(super) fn observe_omitted(&mut self, deletes: &ChangeBatch) {
+        let slot = self.slot;
+        if !self.held.keeps_changed_rows() {
+            self.observe(deletes);
+        } else if deletes.of_tables(|it| it == slot).next().is_some() {
+            // Out of their order, they could take a row away that has come back.
+            self.rewind();
+        }
+    }
+
     pub(super) fn see_watermark(&mut self, id: &str, is_delete: bool, intent: Option<Lsn>) {
         for window in &mut self.windows {
             if (window.watermarks.as_ref()).is_some_and(|it| it.is_closed_by(id, is_delete)) {

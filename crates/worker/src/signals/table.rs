@@ -22,6 +22,13 @@ impl Signals {
         }
     }
 
+    /// Takes the deletes that were left out of the batch that has just been sent.
+    pub(crate) fn observe_omitted(&mut self, deletes: &ChangeBatch) {
+        if let Some(reading) = &mut self.reading {
+            reading.observe_omitted(deletes);
+        }
+    }
+
     /// Returns whether the batch holds a signal.
     fn observe(&mut self, batch: &ChangeBatch) -> bool {
         if let Some(reading) = &mut self.reading {

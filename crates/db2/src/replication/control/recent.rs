@@ -7,7 +7,7 @@ use crate::replication::at_width;
 use crate::sql::{COMMITTED, position};
 use crate::{Connection, Isolation, qualified};
 
-/// The registrations with a CD_NEW_SYNCHPOINT from this commit on, and those of the named tables.
+/// The registrations with a CD_NEW_SYNCHPOINT from this commit on, the inactive ones, and those of the named tables.
 pub struct Recent<'a> {
     pub from: Lsn,
     pub named: Vec<&'a TableId>,
@@ -38,7 +38,9 @@ impl Control {
     ) -> Result<Vec<Registration>> {
         let from = at_width(recent.from, bound.commit.as_bytes().len())?;
         let markers = ["?"; Recent::MOST_NAMED].join(", ");
-        let condition = format!("AND (R.CD_NEW_SYNCHPOINT >= ? OR R.SOURCE_TABLE IN ({markers})) ");
+        let condition = format!(
+            "AND (R.CD_NEW_SYNCHPOINT >= ? OR R.STATE <> 'A' OR R.SOURCE_TABLE IN ({markers})) "
+        );
         let names = (recent.named.iter().map(|id| id.name.as_str())).chain(std::iter::repeat(" "));
         let mut parameters = vec![Value::Bytes(from.as_bytes())];
         parameters.extend((names.take(Recent::MOST_NAMED)).map(|it| Value::Text(it.as_bytes())));
