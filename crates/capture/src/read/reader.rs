@@ -36,7 +36,7 @@ pub enum Step {
     /// The caller must check these slots for gaps, with control tables that it reads now, and close
     /// the window if that fails. Some CD tables have given their answer already.
     CheckGaps(BTreeSet<usize>, NewestCommits),
-    Send(Batch),
+    Send(Box<Batch>),
     Done,
 }
 
@@ -166,7 +166,7 @@ impl ChangeReader {
     ) -> Result<Step> {
         while let Some(window) = &mut self.window {
             if let Some(batch) = window.held.release() {
-                return Ok(Step::Send(batch));
+                return Ok(Step::Send(Box::new(batch)));
             }
             let Some(last_cut) = window.position else {
                 self.assembly.report(tables);

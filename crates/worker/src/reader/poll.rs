@@ -376,7 +376,7 @@ impl Reader {
                 }
                 Step::Send(batch) => {
                     let (position, end) = (batch.position, Position::AfterCommit(bound.commit));
-                    self.send_batch(batch, bound, replayed)?;
+                    self.send_batch(*batch, bound, replayed)?;
                     let is_over = match position {
                         Position::AfterCommit(_) if replayed.is_some() => {
                             started.elapsed() >= POLL_TIME
