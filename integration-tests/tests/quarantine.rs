@@ -228,13 +228,16 @@ fn a_row_too_large_for_kafka_quarantines_its_table_until_the_limit_is_raised() -
     wait_for_quarantine(&pipeline, &mut connector, true)?;
 
     let api = integration_tests::http::Api::of(&mut connector)?;
-    let status = api.get(&format!("/connectors/{}/status", pipeline.name))?;
-    assert_mentions(&status.text, &["RUNNING", ACCOUNTS, "max.request.size"]);
     let gauge = format!(
         "db2stream_parked_tables{{connector=\"{}\"}} 1",
         pipeline.name
     );
-    assert_mentions(&api.get("/metrics")?.text, &[&gauge]);
+    // The record can be stored a moment before the poll ends and shows it.
+    connector.wait_for("the gauge", |_| {
+        Ok(api.get("/metrics")?.text.contains(&gauge).then_some(()))
+    })?;
+    let status = api.get(&format!("/connectors/{}/status", pipeline.name))?;
+    assert_mentions(&status.text, &["RUNNING", ACCOUNTS, "max.request.size"]);
     connector.terminate()?;
 
     pipeline.worker.set("producer.max.request.size", 100_000);
