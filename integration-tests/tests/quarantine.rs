@@ -6,6 +6,7 @@ use integration_tests::{Pipeline, Process, Uncommitted};
 use serde_json::Value as Json;
 
 use crate::common::*;
+use crate::table_commands::wait_for_text;
 use crate::tables::*;
 
 /// The accounts, which the tests break, and orders, which stay sound.
@@ -232,12 +233,9 @@ fn a_row_too_large_for_kafka_quarantines_its_table_until_the_limit_is_raised() -
         "db2stream_parked_tables{{connector=\"{}\"}} 1",
         pipeline.name
     );
-    // The record can be stored a moment before the poll ends and shows it.
-    connector.wait_for("the gauge", |_| {
-        Ok(api.get("/metrics")?.text.contains(&gauge).then_some(()))
-    })?;
-    let status = api.get(&format!("/connectors/{}/status", pipeline.name))?;
-    assert_mentions(&status.text, &["RUNNING", ACCOUNTS, "max.request.size"]);
+    wait_for_text(&api, "/metrics", &[&gauge])?;
+    let status = format!("/connectors/{}/status", pipeline.name);
+    wait_for_text(&api, &status, &["RUNNING", ACCOUNTS, "max.request.size"])?;
     connector.terminate()?;
 
     pipeline.worker.set("producer.max.request.size", 100_000);

@@ -37,7 +37,7 @@ fn with_url(api: &Api, connector: &str, words: &str, code: i32) -> Result<Proces
     )
 }
 
-fn wait_for_text(api: &Api, path: &str, words: &[&str]) -> Result<()> {
+pub fn wait_for_text(api: &Api, path: &str, words: &[&str]) -> Result<()> {
     let mut text = String::new();
     wait_for(&format!("{words:?} in {path}"), || {
         text = api.get(path)?.text;
