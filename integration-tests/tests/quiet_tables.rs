@@ -1,10 +1,13 @@
 //! Among many tables, polls leave the quiet ones out, and still nothing of theirs is lost.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use integration_tests::http::Api;
 use integration_tests::{Pipeline, Process};
+use serde_json::{Value as Json, json};
 
 use crate::common::*;
 use crate::pruning::{prune_point, turn_on};
+use crate::rest::{creation, empty_worker};
 use crate::table_states::*;
 use crate::tables::*;
 
@@ -31,6 +34,20 @@ fn wait_for_story(pipeline: &Pipeline, connector: &mut Process, last: &str) -> R
     connector.wait_for(last, |_| {
         Ok(story(pipeline)?.iter().any(|it| it == last).then_some(()))
     })
+}
+
+fn expect_insert_into_late(pipeline: &Pipeline, connector: &mut Process) -> Result<()> {
+    let story = connector.wait_for("the new table's change", |_| {
+        Ok(Some(story_of(pipeline, "LATE")?).filter(|it| !it.is_empty()))
+    })?;
+    assert_eq!(story, ["c1"]);
+    Ok(())
+}
+
+fn open_account_without_hint(pipeline: &mut Pipeline, id: u32) -> Result<()> {
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
+    open_account(pipeline, id)?;
+    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")
 }
 
 #[test]
@@ -64,9 +81,7 @@ fn a_frozen_hint_makes_a_change_late_and_pruning_stays_behind_it() -> Result<()>
         leave_accounts_behind(&mut pipeline, &mut connector)?;
         // Only the accounts' hint is wrong, so nothing else casts doubt on the column.
         pipeline.execute("CALL SIM.SLOW('%MAX(IBMSNAP_COMMITSEQ)%CDC_$S_ACCOUNTS%', 1, 3000)")?;
-        pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
-        open_account(&mut pipeline, 4)?;
-        pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")?;
+        open_account_without_hint(&mut pipeline, 4)?;
         let unsent = pipeline.db2.synchpoint("ASNCDC")?.value();
         expect_other_to_flow(&mut pipeline, &mut connector)?;
         pipeline.drain(&mut connector)?;
@@ -112,32 +127,142 @@ fn a_table_that_is_registered_between_two_rounds_loses_no_change() -> Result<()>
     pipeline.captured_table("LATE", ACCOUNT_COLUMNS)?;
     pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
     pipeline.execute("INSERT INTO $S.LATE VALUES (1, 0)")?;
-    let story = connector.wait_for("the new table's change", |_| {
-        Ok(Some(story_of(&pipeline, "LATE")?).filter(|it| !it.is_empty()))
-    })?;
-    assert_eq!(story, ["c1"]);
-    Ok(())
+    expect_insert_into_late(&pipeline, &mut connector)
 }
 
 #[test]
 fn a_new_table_with_open_ddl_keeps_its_changes_while_the_others_go_on() -> Result<()> {
-    let mut pipeline = two_tables("no_data", 3)?;
-    pipeline.run_to_end()?;
-    pipeline.captured_table("LATE", ACCOUNT_COLUMNS)?;
-    pipeline.execute("INSERT INTO $S.LATE VALUES (1, 0)")?;
-    let mut dba = pipeline.database.connect(&pipeline.schema)?;
-    dba.connection.set_autocommit(false)?;
-    dba.execute("ALTER TABLE $S.LATE ADD COLUMN RATING INTEGER")?;
-    let mut connector = pipeline.start()?;
-    expect_other_to_flow(&mut pipeline, &mut connector)?;
-    connector.terminate()?;
-    dba.connection.rollback()?;
-    let mut connector = pipeline.start()?;
-    let story = connector.wait_for("the new table's change", |_| {
-        Ok(Some(story_of(&pipeline, "LATE")?).filter(|it| !it.is_empty()))
-    })?;
-    assert_eq!(story, ["c1"]);
+    for has_quiet_tables in [false, true] {
+        let mut pipeline = match has_quiet_tables {
+            true => among_idle_tables("no_data")?,
+            false => two_tables("no_data", 3)?,
+        };
+        let mut connector = pipeline.start()?;
+        if has_quiet_tables {
+            leave_accounts_behind(&mut pipeline, &mut connector)?;
+        }
+        connector.terminate()?;
+        pipeline.captured_table("LATE", ACCOUNT_COLUMNS)?;
+        pipeline.execute("INSERT INTO $S.LATE VALUES (1, 0)")?;
+        let mut dba = pipeline.database.connect(&pipeline.schema)?;
+        dba.connection.set_autocommit(false)?;
+        dba.execute("ALTER TABLE $S.LATE ADD COLUMN RATING INTEGER")?;
+        let mut connector = pipeline.start()?;
+        expect_other_to_flow(&mut pipeline, &mut connector)?;
+        // The offset's quiet position now waits for LATE, and no other table may wait with it.
+        connector.wait_for("the accounts to go on from the offset", |_| {
+            Ok((pipeline.table_record(ACCOUNTS)?["is_quiet"].is_null()).then_some(()))
+        })?;
+        connector.terminate()?;
+        dba.connection.rollback()?;
+        let mut connector = pipeline.start()?;
+        expect_insert_into_late(&pipeline, &mut connector)?;
+    }
     Ok(())
+}
+
+#[test]
+fn a_stop_looks_into_the_quiet_tables_so_that_the_offset_covers_them() -> Result<()> {
+    for exactly_once in ["disabled", "enabled"] {
+        let mut pipeline = among_idle_tables("initial")?;
+        (pipeline.worker)
+            .set("group.id", &pipeline.name)
+            .set("exactly.once.source.support", exactly_once);
+        let mut connector = pipeline.start()?;
+        leave_accounts_behind(&mut pipeline, &mut connector)?;
+        open_account_without_hint(&mut pipeline, 4)?;
+        expect_other_to_flow(&mut pipeline, &mut connector)?;
+        connector.terminate()?;
+        assert_eq!(story(&pipeline)?[3..], ["c4"]);
+        assert_eq!(pipeline.offset()?[QUIET], Json::Null);
+        assert!(!connector.log().contains("The stop has waited"));
+    }
+    Ok(())
+}
+
+#[test]
+fn a_stop_without_db2_keeps_the_quiet_position_and_a_later_offset_skips_it_too() -> Result<()> {
+    let mut pipeline = among_idle_tables("initial")?;
+    let name = pipeline.name.clone();
+    let connector = loop {
+        let mut connector = pipeline.start()?;
+        leave_accounts_behind(&mut pipeline, &mut connector)?;
+        pipeline.execute("CALL SIM.FAIL('%IBMSNAP_REGISTER%', 1000000, -911, '40001')")?;
+        connector.wait_for_log("Retrying")?;
+        connector.terminate()?;
+        pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+        // A round may have come just before the fault.
+        if pipeline.offset()?[QUIET].is_string() {
+            break connector;
+        }
+    };
+    let mut offset = pipeline.offset()?;
+    let quiet = offset[QUIET].as_str().unwrap_or_default();
+    assert_mentions(&connector.log(), &[&format!("offsets set --to {quiet}")]);
+
+    open_account(&mut pipeline, 4)?;
+    offset["commit_lsn"] = pipeline.db2.synchpoint("ASNCDC")?.to_string().into();
+    let (mut worker, api) = empty_worker(&pipeline)?;
+    let mut stopped = creation(&pipeline);
+    stopped["initial_state"] = "STOPPED".into();
+    api.post("/connectors", &stopped)?.expect(201)?;
+    api.wait_for_state(&name, "STOPPED", None)?;
+    let edited = json!({"offsets": [{"partition": {"server": name}, "offset": offset}]});
+    (api.patch(&format!("/connectors/{name}/offsets"), &edited)?).expect(200)?;
+    assert_eq!(pipeline.offset()?[QUIET], Json::Null);
+    worker.terminate()
+}
+
+#[test]
+fn a_table_that_only_other_subscribers_prune_is_never_quiet() -> Result<()> {
+    let mut pipeline = among_idle_tables("initial")?;
+    subscribe(&mut pipeline, &format!("X'{:032}'", 0))?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for("a poll without the idle tables", |_| {
+        pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
+        Ok(pipeline.offset()?[QUIET].is_string().then_some(()))
+    })?;
+    assert_eq!(pipeline.table_record(ACCOUNTS)?["is_quiet"], Json::Null);
+
+    open_account_without_hint(&mut pipeline, 4)?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    let end = synchpoint_literal(&mut pipeline)?;
+    pipeline.execute(&format!(
+        "UPDATE ASNCDC.IBMSNAP_PRUNE_SET SET SYNCHPOINT = {end}"
+    ))?;
+    pipeline.execute("CALL SIM.PRUNE()")?;
+    wait_for_story(&pipeline, &mut connector, "c4")
+}
+
+#[test]
+fn a_quiet_table_that_is_inactive_for_one_poll_is_repaired() -> Result<()> {
+    let mut pipeline = among_idle_tables("initial")?;
+    let mut connector = pipeline.start()?;
+    leave_accounts_behind(&mut pipeline, &mut connector)?;
+    set_registration(&mut pipeline, 'I')?;
+    pipeline.db2.transaction(&WRITES)?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    set_registration(&mut pipeline, 'A')?;
+    wait_for_repair(&mut pipeline, &mut connector, ACCOUNTS)?;
+    assert_topic_equals(&mut pipeline, ACCOUNTS, &["ID", "BALANCE"])
+}
+
+#[test]
+fn staleness_counts_from_the_last_look_into_the_quiet_tables() -> Result<()> {
+    let mut pipeline = among_idle_tables("initial")?;
+    let mut connector = pipeline.start()?;
+    let api = Api::of(&mut connector)?;
+    leave_accounts_behind(&mut pipeline, &mut connector)?;
+    let gauge = format!(
+        "db2stream_staleness_seconds{{connector=\"{}\"}} ",
+        pipeline.name
+    );
+    connector.wait_for("the gauge to grow between two looks", |_| {
+        pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
+        let metrics = api.get("/metrics")?.text;
+        let value = metrics.lines().find_map(|line| line.strip_prefix(&gauge));
+        Ok((value.context("no gauge")?.parse::<f64>()? > 3.0).then_some(()))
+    })
 }
 
 /// A poll's statements are those between two readings of the bound. Some polls are rounds, or share
@@ -197,9 +322,7 @@ fn among_over_512_tables_every_second_round_looks_into_the_quiet_ones() -> Resul
         let has_passed = after_round.is_some_and(|it| Some(it.2) < sent);
         Ok((quiet.is_string() && has_passed).then_some(()))
     })?;
-    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(0)")?;
-    open_account(&mut pipeline, 4)?;
-    pipeline.execute("CALL SIM.ADVANCE_CD_NEW_SYNCHPOINT(1)")?;
+    open_account_without_hint(&mut pipeline, 4)?;
     connector.wait_for("the change without a hint", |_| {
         pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
         Ok((story(&pipeline)? == ["c4"]).then_some(()))

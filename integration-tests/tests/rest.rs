@@ -34,14 +34,14 @@ fn worker_command(pipeline: &Pipeline) -> Result<Command> {
     Ok(command)
 }
 
-fn empty_worker(pipeline: &Pipeline) -> Result<(Process, Api)> {
+pub fn empty_worker(pipeline: &Pipeline) -> Result<(Process, Api)> {
     let mut worker = Process::spawn(&mut worker_command(pipeline)?)?;
     let api = Api::of(&mut worker)?;
     Ok((worker, api))
 }
 
 /// The body that creates the pipeline's connector.
-fn creation(pipeline: &Pipeline) -> Json {
+pub fn creation(pipeline: &Pipeline) -> Json {
     json!({"name": pipeline.name, "config": pipeline.connector.0})
 }
 

@@ -48,28 +48,10 @@ impl Connection {
     }
 
     /// Takes the intent lock of a reader, which holds up DDL but no writer, until the next commit.
-    /// For at most [`Self::MOST_SUBQUERIES`] tables.
-    pub fn lock_definitions<'a>(
-        &mut self,
-        ids: impl IntoIterator<Item = &'a TableId>,
-    ) -> Result<()> {
-        let query = |id| format!("SELECT 1 FROM {} WHERE 0 = 1", qualified(id));
-        self.run_as_subqueries(ids.into_iter().map(query), Isolation::ReadStability)
-    }
-
-    /// A statement on z/OS may be limited to 225 tables.
-    pub const MOST_SUBQUERIES: usize = 200;
-
-    /// One statement for queries of one column that find no row.
-    pub(crate) fn run_as_subqueries(
-        &mut self,
-        queries: impl Iterator<Item = String>,
-        isolation: Isolation,
-    ) -> Result<()> {
-        let sql = match &Vec::from_iter(queries)[..] {
-            [only] => only.clone(),
-            all => format!("SELECT ({}) FROM SYSIBM.SYSDUMMY1", all.join("), (")),
-        };
-        self.query(&format!("{sql} {isolation}"), &[]).map(drop)
+    /// A statement for each table, since Db2 may skip an empty subquery and take no lock for it.
+    pub fn lock_definition(&mut self, id: &TableId) -> Result<()> {
+        let (table, isolation) = (qualified(id), Isolation::ReadStability);
+        let sql = format!("SELECT 1 FROM {table} WHERE 0 = 1 {isolation}");
+        self.query(&sql, &[]).map(drop)
     }
 }

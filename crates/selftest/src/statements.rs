@@ -241,7 +241,7 @@ impl Session<'_> {
             .connection
             .with_lock_timeout(Duration::from_secs(5), |connection| {
                 connection.wait_for_ddl(&[id])?;
-                connection.lock_definitions([id, id])?;
+                connection.lock_definition(id)?;
                 connection.estimate_rows(id)?;
                 connection.count_rows(id)
             });
@@ -289,7 +289,7 @@ impl Session<'_> {
         let (control, connection, id) = (&self.control, &mut self.connection, &source.table.id);
         control.is_capstart(connection, start.commit)?;
         let has_index = control.unique_indexes(connection)?.contains_key(id);
-        let is_held = control.prune_points(connection)?.get(id) == Some(&Lsn::ZERO);
+        let is_held = control.prune_points(connection, None)?.of(id) == Some(Lsn::ZERO);
         compare_counts([has_index, is_held].map(usize::from), [0, 1])
     }
 

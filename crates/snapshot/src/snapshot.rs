@@ -181,21 +181,10 @@ impl Snapshot {
         connection.set_lock_timeout(Some(self.settings.snapshot.lock_timeout))?;
         connection.set_autocommit(false)?;
         // An override may be there because the user has no right to the table itself.
-        let tables = Vec::from_iter(self.tables.iter().filter(|table| table.statement.is_none()));
-        for lot in tables.chunks(Connection::MOST_SUBQUERIES) {
-            let ids = lot.iter().map(|table| &table.source.table.id);
-            let Err(error) = connection.lock_definitions(ids.clone()) else {
-                continue;
-            };
-            // One by one, to name the table.
-            for (table, id) in lot.iter().zip(ids) {
-                let locked = connection.lock_definitions([id]);
-                locked.map_err(|error| table.in_context(error.of_table(id)))?;
-            }
-            // A lock timeout has also ended the locks of the earlier lots.
-            if !error.is_permanent() {
-                return Err(error.context("cannot snapshot the tables"));
-            }
+        for table in self.tables.iter().filter(|table| table.statement.is_none()) {
+            let id = &table.source.table.id;
+            let locked = connection.lock_definition(id);
+            locked.map_err(|error| table.in_context(error.of_table(id)))?;
         }
         let value = read(connection)?;
         connection.commit()?;

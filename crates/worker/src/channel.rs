@@ -1,9 +1,13 @@
 //! The channel from the reading thread to the sending thread.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::time::Duration;
 
-use db2stream_model::{ChangeBatch, Error, Position, Result, SchemaChange, SnapshotNotice, Table};
+use db2stream_model::{
+    ChangeBatch, Error, Position, Result, SchemaChange, Shutdown, SnapshotNotice, Table,
+};
 use db2stream_state::Checkpoint;
 use parking_lot::Mutex;
 
@@ -43,37 +47,44 @@ pub(crate) enum Message {
     End(Result<()>),
 }
 
-/// The oldest position that is stored in Kafka.
-type StoredPosition = Arc<Mutex<Option<Position>>>;
+/// What the sending thread tells the reading thread.
+#[derive(Default)]
+struct Feedback {
+    /// The oldest position that is stored in Kafka.
+    stored: Mutex<Option<Position>>,
+    /// Requested when the sender waits for a last look, or has ended.
+    stopping: Shutdown,
+    has_ended: AtomicBool,
+}
 
 /// The reading thread's end.
 pub(crate) struct Upstream {
     messages: SyncSender<Message>,
     spent: Receiver<ChangeBatch>,
-    stored: StoredPosition,
+    feedback: Arc<Feedback>,
 }
 
 /// The sending thread's end. Dropping it interrupts the reading thread at its next message.
 pub(crate) struct Downstream {
     pub messages: Receiver<Message>,
     spent: Sender<ChangeBatch>,
-    stored: StoredPosition,
+    feedback: Arc<Feedback>,
 }
 
 /// One batch is filled while one waits and one is encoded.
 pub(crate) fn channel() -> (Upstream, Downstream) {
     let (sender, messages) = mpsc::sync_channel(1);
     let (spent_sender, spent) = mpsc::channel();
-    let stored = StoredPosition::default();
+    let feedback = Arc::<Feedback>::default();
     let upstream = Upstream {
         messages: sender,
         spent,
-        stored: Arc::clone(&stored),
+        feedback: Arc::clone(&feedback),
     };
     let downstream = Downstream {
         messages,
         spent: spent_sender,
-        stored,
+        feedback,
     };
     (upstream, downstream)
 }
@@ -89,7 +100,19 @@ impl Upstream {
     }
 
     pub(crate) fn stored_position(&self) -> Option<Position> {
-        *self.stored.lock()
+        *self.feedback.stored.lock()
+    }
+
+    pub(crate) fn is_last_look_due(&self) -> bool {
+        self.feedback.stopping.is_requested()
+    }
+
+    /// Waits between two polls, unless a last look is due.
+    pub(crate) fn sleep(&self, time: Duration) -> Result<()> {
+        match self.feedback.stopping.sleep(time) {
+            Err(_) if !self.feedback.has_ended.load(Ordering::Acquire) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 
@@ -102,6 +125,18 @@ impl Downstream {
     }
 
     pub(crate) fn note_stored(&self, position: Position) {
-        *self.stored.lock() = Some(position);
+        *self.feedback.stored.lock() = Some(position);
+    }
+
+    /// Has the reading thread look into the quiet tables, and then end.
+    pub(crate) fn request_last_look(&self) {
+        self.feedback.stopping.request();
+    }
+}
+
+impl Drop for Downstream {
+    fn drop(&mut self) {
+        self.feedback.has_ended.store(true, Ordering::Release);
+        self.feedback.stopping.request();
     }
 }

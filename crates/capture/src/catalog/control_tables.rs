@@ -1,10 +1,10 @@
 //! One reading of what Capture's control tables say about the CD tables.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use db2stream_config::ConnectorSettings;
+use db2stream_config::{ConnectorSettings, PruneSettings};
 use db2stream_db2::Connection;
-use db2stream_db2::replication::{Control, Registration, Summary};
+use db2stream_db2::replication::{Control, PrunePoints, Registration, Summary};
 use db2stream_model::{Lsn, Result, TableId};
 
 use super::register::{Register, Registrations};
@@ -14,7 +14,7 @@ pub(crate) struct ControlTables {
     pub registrations: Registrations,
     /// Where Capture began at its last cold start.
     pub first_captured: Option<Lsn>,
-    pub prune_points: HashMap<TableId, Lsn>,
+    pub prune_points: PrunePoints,
     /// Whether only a part has been read again since all was read at once.
     pub is_partial: bool,
 }
@@ -36,7 +36,7 @@ impl ControlTables {
             .and_then(|registration| registration.oldest);
         oldest
             .max(self.first_captured)
-            .max(self.prune_points.get(table).copied())
+            .max(self.prune_points.of(table))
     }
 }
 
@@ -53,6 +53,7 @@ pub(crate) struct ControlReader {
     pub(crate) register: Register,
     restart: OptionalTable,
     prune_sets: OptionalTable,
+    own_set: Option<PruneSettings>,
 }
 
 impl ControlReader {
@@ -65,6 +66,7 @@ impl ControlReader {
             prune_sets: OptionalTable::new(
                 "pruning on behalf of other subscribers may go unnoticed, or be taken for a gap",
             ),
+            own_set: settings.capture.prune.clone(),
         }
     }
 
@@ -111,12 +113,9 @@ impl ControlReader {
             .read(|| self.control.first_captured(connection))
     }
 
-    pub(super) fn prune_points(
-        &mut self,
-        connection: &mut Connection,
-    ) -> Result<HashMap<TableId, Lsn>> {
+    pub(super) fn prune_points(&mut self, connection: &mut Connection) -> Result<PrunePoints> {
         self.prune_sets
-            .read(|| self.control.prune_points(connection))
+            .read(|| self.control.prune_points(connection, self.own_set.as_ref()))
     }
 }
 

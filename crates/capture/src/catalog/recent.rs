@@ -19,6 +19,10 @@ impl CapturedTables {
         self.control.registrations.get(id)?.newest
     }
 
+    pub fn is_pruned_by_others(&self, id: &TableId) -> bool {
+        self.control.prune_points.is_pruned_by_others(id)
+    }
+
     /// Capture is taken to keep CD_NEW_SYNCHPOINT if some table has one and none trails its rows.
     /// Between two whole readings, those of quiet tables are judged only `with_quiet`.
     pub fn are_hints_kept(&self, records: &TableRecords, with_quiet: bool) -> bool {

@@ -217,7 +217,7 @@ impl<'a> GapDetector<'a> {
                 bound: bound.commit,
                 registration: control.registrations.get(entry.id())?,
                 first_captured: control.first_captured,
-                prune_point: control.prune_points.get(entry.id()).copied(),
+                prune_point: control.prune_points.of(entry.id()),
                 newest_is_kept,
                 is_due: is_due(entry.slot),
             };
@@ -248,8 +248,7 @@ impl<'a> GapDetector<'a> {
         let known = |slot, commit| (newest.get(slot, commit)).or(up_to_hints.get(slot, commit));
         let (mut gaps, mut last_rows, mut hint_trails) = (Vec::new(), Vec::new(), None);
         for (entry, (record, facts)) in all {
-            let prune_point =
-                |it: &Registration| control.prune_points.get(&it.change_table).copied();
+            let prune_point = |it: &Registration| control.prune_points.of(&it.change_table);
             let judge = |connection: &mut Connection, facts: Facts<'_>| -> Result<_> {
                 let mut newest_up_to = |part: usize, commit| match entry.parts.get(part) {
                     _ if part == 0

@@ -7,8 +7,8 @@ use db2stream_model::{Code, Error, Result, TableId, Value};
 
 use crate::Connection;
 
-/// At most two markers each. That is half of z/OS's limit, and keeps the text under 32 KB.
-pub(super) const MOST_TABLES: usize = 4000;
+/// At most two markers each. z/OS limits both their number and the size of their values.
+pub(super) const MOST_TABLES: usize = 1000;
 
 /// The schemas and the names of some tables. Each of the names is selected in each of the schemas.
 pub(crate) struct Lot<'a> {

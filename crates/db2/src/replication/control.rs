@@ -2,6 +2,7 @@
 
 mod bound;
 mod history;
+mod prune_points;
 mod recent;
 mod views;
 
@@ -13,6 +14,7 @@ use db2stream_config::Platform;
 use db2stream_model::{Error, Lsn, Result, Row, Rows, TableId, Value};
 
 pub use self::bound::Bound;
+pub use self::prune_points::PrunePoints;
 pub use self::recent::{Recent, Summary};
 pub use self::views::ViewPart;
 use super::at_width;
@@ -228,33 +230,6 @@ impl Control {
             .query(&sql, &[])
             .map_err(|error| error.context(format!("cannot read {}", self.restart)))?;
         rows.iter().next().map_or(Ok(None), |row| position(row, 0))
-    }
-
-    /// For each source table with subscribers, the commit up to which they all allow pruning.
-    pub fn prune_points(&self, connection: &mut Connection) -> Result<HashMap<TableId, Lsn>> {
-        let sql = format!(
-            "SELECT P.SOURCE_OWNER, P.SOURCE_TABLE, S.SYNCHPOINT FROM {} P JOIN {} S \
-               ON S.TARGET_SERVER = P.TARGET_SERVER AND S.APPLY_QUAL = P.APPLY_QUAL AND S.SET_NAME = P.SET_NAME \
-             WHERE P.SOURCE_VIEW_QUAL = 0 {COMMITTED}",
-            qualified(&self.prune_control),
-            qualified(&self.prune_sets)
-        );
-        let rows = connection.query(&sql, &[]).map_err(|error| {
-            error.context(format!(
-                "cannot read {} and {}",
-                self.prune_control, self.prune_sets
-            ))
-        })?;
-        let mut lowest = HashMap::new();
-        for row in rows.iter() {
-            let point = position(row, 2)?.unwrap_or(Lsn::ZERO);
-            let entry = lowest.entry(table_at(row, 0)).or_insert(point);
-            *entry = point.min(*entry);
-        }
-        if self.includes_views {
-            lowest.extend(self.view_prune_points(connection)?);
-        }
-        Ok(lowest)
     }
 
     /// The times of up to `limit` commits from `from` on, in order.

@@ -14,7 +14,9 @@ mod samples;
 
 pub use change_table::ChangeTable;
 pub use commit_search::CommitSearch;
-pub use control::{Bound, CommitTime, Control, Recent, Registration, Summary, ViewPart};
+pub use control::{
+    Bound, CommitTime, Control, PrunePoints, Recent, Registration, Summary, ViewPart,
+};
 pub use filtered_changes::Reach;
 pub use page::{CdOperation, CdRow, Page, PageLimit, PageRequest, PageStart};
 pub use page_union::PageUnion;

@@ -195,6 +195,7 @@ fn null_of(data_type: DataType) -> String {
         DataType::Char(length) => format!("CAST(NULL AS CHAR({length} OCTETS))"),
         DataType::VarChar(length) => format!("CAST(NULL AS VARCHAR({length} OCTETS))"),
         DataType::Graphic(length) => format!("CAST(NULL AS GRAPHIC({length} CODEUNITS16))"),
+        DataType::VarGraphic(length) => format!("CAST(NULL AS VARGRAPHIC({length} CODEUNITS16))"),
         other => format!("CAST(NULL AS {other})"),
     }
 }

@@ -7,6 +7,9 @@ use crate::source_table::row_filter::{Term, verdict};
 use crate::sql::COMMITTED;
 use crate::{Connection, SourceTable, qualified, quoted};
 
+/// A statement on z/OS may be limited to 225 tables.
+const MOST_SUBQUERIES: usize = 200;
+
 /// One predicate over one CD table.
 struct Probe<'a> {
     source: &'a SourceTable,
@@ -47,9 +50,9 @@ pub fn check_row_filters<'a>(
         terms.map(move |term| Probe { source, cd, term })
     }));
     let mut last_failed = None;
-    for lot in probes.chunks(Connection::MOST_SUBQUERIES) {
+    for lot in probes.chunks(MOST_SUBQUERIES) {
         let queries = lot.iter().map(|it| it.query(&verdict([it.term])));
-        match connection.run_as_subqueries(queries, COMMITTED) {
+        match run_as_subqueries(connection, queries) {
             Err(error) if error.is_permanent() || error.code() == Code::Db2Busy => {}
             outcome => {
                 outcome?;
@@ -106,4 +109,18 @@ impl Probe<'_> {
             "Correct the predicate. It names the table's columns without the schema, and must be valid in CASE WHEN.",
         ))
     }
+}
+
+/// One statement for queries of one column that find no row.
+fn run_as_subqueries(
+    connection: &mut Connection,
+    queries: impl Iterator<Item = String>,
+) -> Result<()> {
+    let sql = match &Vec::from_iter(queries)[..] {
+        [only] => only.clone(),
+        all => format!("SELECT ({}) FROM SYSIBM.SYSDUMMY1", all.join("), (")),
+    };
+    connection
+        .query(&format!("{sql} {COMMITTED}"), &[])
+        .map(drop)
 }

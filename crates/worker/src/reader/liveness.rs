@@ -80,7 +80,9 @@ impl Liveness {
 impl Reader {
     /// Follows a poll that has reached its bound.
     pub(super) fn report_caught_up(&mut self) -> Result<()> {
+        // Only a look shows that a quiet table has had no change.
         let is_due = self.liveness.moment.is_some()
+            && self.out.state.offset.quiet.is_none()
             && (self.out.state.tables.iter()).all(|(id, record)| self.is_current(id, record));
         let Some(moment) = self.liveness.moment.take_if(|_| is_due) else {
             return Ok(());

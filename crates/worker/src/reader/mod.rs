@@ -1,6 +1,7 @@
 //! The loop that reads Db2. It owns the connector's state, and runs the phases of its plan in turn.
 
 mod background;
+mod catalog;
 mod heartbeat;
 mod hidden_keys;
 mod job;
@@ -66,8 +67,6 @@ pub(crate) struct Reader {
     /// Whether the last poll went to its end, and nothing has happened since that needs a full one.
     is_settled: bool,
     idle: IdleChecks,
-    /// Whether the next look at the catalog may keep the control tables, if the register is as it was.
-    is_between_rounds: bool,
     quiet: QuietTables,
 
     background: Background,
@@ -113,7 +112,6 @@ impl Reader {
             has_streamed: false,
             is_settled: false,
             idle: IdleChecks::default(),
-            is_between_rounds: false,
             quiet: QuietTables::default(),
             background: Background::default(),
             unlogged: UnloggedChecks::new(settings),

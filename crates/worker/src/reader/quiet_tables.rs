@@ -1,7 +1,8 @@
 //! Among many tables, most polls leave out those that have had no changes lately.
 //!
 //! A quiet table's position stays behind the offset until a poll looks into its CD table: when its
-//! CD_NEW_SYNCHPOINT moves, and every few seconds. So a wrong hint makes a change late, and never loses it.
+//! CD_NEW_SYNCHPOINT moves, every few seconds, and before a stop. So a wrong hint makes a change late, and
+//! never loses it. That holds only while pruning waits, so a table that others prune is never quiet.
 
 use std::time::Instant;
 
@@ -41,6 +42,7 @@ impl Reader {
         records.values().any(|it| it.is_quiet)
             && records.values().all(|it| !it.is_quiet || may_be_quiet(it))
             && !self.idle.is_round_due()
+            && !self.out.channel.is_last_look_due()
             && !self.unlogged.has_suspicion()
             && self.background.barriers.is_empty()
             && (state.offset.signals.as_ref())
@@ -112,6 +114,14 @@ impl Reader {
             });
     }
 
+    /// Whether the stop that waits for a look into the quiet tables can go on. Follows a poll that
+    /// has reached its bound.
+    pub(super) fn has_taken_last_look(&self) -> bool {
+        self.out.channel.is_last_look_due()
+            && !self.quiet.are_left_out
+            && self.next_replay().is_none()
+    }
+
     /// Follows a poll that has reached its bound.
     pub(super) fn choose_quiet_tables(&mut self) {
         if self.out.state.offset.quiet.is_some() {
@@ -128,16 +138,12 @@ impl Reader {
             && self.prints_until_idle != Some(true)
             && !self.settings.tables.includes_views
             && tables.are_hints_kept(&state.tables, true);
-        // A record can be stored before its offset. A restart must then find no change to send again.
         let stored = self.out.channel.stored_position();
         let is_quiet = |entry: &CapturedTable, record: &TableRecord| {
-            let hint = tables.hint(entry.id());
-            let is_unstored = (stored.zip(hint)).is_some_and(|(at, hint)| at.precedes(hint));
             is_possible
-                && may_be_quiet(record)
                 && !entry.is_signal_table
-                && hint <= Some(since)
-                && (record.is_quiet || !is_unstored)
+                && !tables.is_pruned_by_others(entry.id())
+                && has_no_recent_change(record, tables.hint(entry.id()), since, stored)
         };
         let records = (tables.entries().iter()).filter_map(|entry| {
             let record = state.tables.get(entry.id())?;
@@ -159,4 +165,32 @@ fn may_be_quiet(record: &TableRecord) -> bool {
         TableState::Streaming | TableState::NotCaptured(_)
     ) && record.behind.is_none()
         && record.key_since_ns.is_none()
+}
+
+/// A record can be stored before its offset. So a table turns quiet only once the `stored` position
+/// covers its changes, or a restart would send them again, perhaps after the rows of a repair.
+fn has_no_recent_change(
+    record: &TableRecord,
+    hint: Option<Lsn>,
+    since: Lsn,
+    stored: Option<Position>,
+) -> bool {
+    let is_unstored = (stored.zip(hint)).is_some_and(|(at, hint)| at.precedes(hint));
+    may_be_quiet(record) && hint <= Some(since) && (record.is_quiet || !is_unstored)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_table_turns_quiet_only_when_the_stored_position_covers_its_changes() {
+        let is_quiet = |hint, stored| {
+            let (hint, since) = (Some(Lsn::new(hint)), Lsn::new(50));
+            has_no_recent_change(&TableRecord::default(), hint, since, Some(stored))
+        };
+        assert!(is_quiet(40, Position::AfterCommit(Lsn::new(40))));
+        assert!(!is_quiet(40, Position::BeforeCommit(Lsn::new(40))));
+        assert!(!is_quiet(51, Position::AfterCommit(Lsn::new(60))));
+    }
 }

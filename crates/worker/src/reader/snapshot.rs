@@ -13,6 +13,7 @@ use db2stream_state::{Cause, Event, Reason, SnapshotCause, SnapshotState, TableP
 
 use super::Reader;
 use super::job::{Job, Reporter};
+use super::poll::Extent;
 use crate::channel::Message;
 use crate::retry::Retry;
 
@@ -58,7 +59,7 @@ impl Reader {
     /// Goes on from the stored progress, without the tables that are locked now.
     fn try_snapshot(&mut self, connection: &mut Connection, reads_rows: bool) -> Result<Progress> {
         if reads_rows && Snapshot::wants_locks(&self.settings.snapshot) {
-            self.refresh_catalog(connection)?;
+            self.refresh_catalog(connection, Extent::Round)?;
             let draft = Snapshot::of(&self.settings, self.unlocked_sources(), Lsn::ZERO)?;
             draft.lock_definitions(connection, |connection| self.prepare_snapshot(connection))?;
         } else {
@@ -104,7 +105,7 @@ impl Reader {
             _ => UnknownTable::Baseline,
         };
         self.abandon_poll();
-        self.follow_database(connection, bound, unknown)
+        self.follow_database(connection, bound, unknown, Extent::Round)
     }
 
     fn begin_start_snapshot(&mut self, commit: Lsn) -> Result<()> {
@@ -175,7 +176,7 @@ impl Reader {
                 "Check name, topic.prefix and offset.storage.topic, or start afresh with another mode.",
             ));
         }
-        self.refresh_catalog(connection)?;
+        self.refresh_catalog(connection, Extent::Round)?;
         let tables = self.tables.sources().map(|(slot, it)| (slot, it, None));
         let snapshot = Snapshot::requested(&self.settings, tables, self.out.position().commit())?;
         self.out.notify(SnapshotNotice::started())?;

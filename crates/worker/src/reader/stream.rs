@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use db2stream_db2::Connection;
 use db2stream_db2::replication::Bound;
-use db2stream_model::{Position, Result};
+use db2stream_model::{Error, Position, Result};
 use db2stream_state::TableState;
 
 use super::Reader;
@@ -30,6 +30,9 @@ impl Reader {
         loop {
             let (started, before) = (Instant::now(), self.out.position());
             let reached = self.poll(connection)?;
+            if reached.is_some() && self.has_taken_last_look() {
+                return self.out.save().and(Err(Error::interrupted()));
+            }
             // Rows must not go out inside a Db2 transaction, nor before the tables are defined.
             let is_inside_commit = matches!(self.out.position(), Position::AfterChange { .. });
             let bound = reached.or(self.changes.bound());
@@ -68,7 +71,7 @@ impl Reader {
                     .min(self.unlogged.longest_pause()),
             };
             if !is_inside_commit && !self.send_background_rows(connection, wait)? {
-                self.shutdown.sleep(wait)?;
+                self.out.channel.sleep(wait)?;
             }
         }
     }

@@ -29,6 +29,8 @@ pub(crate) use printer::Printer;
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const BACKLOG_POLL: Duration = Duration::from_millis(5);
 const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a stop waits for a look into the quiet tables.
+const LAST_LOOK_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) struct Sender<'d, D> {
     router: Router,
@@ -81,8 +83,11 @@ impl<'d, D: Destination> Sender<'d, D> {
     }
 
     fn take_messages(&mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
+        let mut stopped = None;
         loop {
-            shutdown.check()?;
+            if shutdown.is_requested() {
+                self.wait_for_last_look(downstream, &mut stopped)?;
+            }
             let wait = match self.destination.has_backlog() {
                 true => BACKLOG_POLL,
                 false => IDLE_POLL,
@@ -172,6 +177,35 @@ impl<'d, D: Destination> Sender<'d, D> {
             self.counters.publish(self.router.counters());
             if self.reported.1.elapsed() >= COUNTER_INTERVAL {
                 self.report_counters();
+            }
+        }
+    }
+
+    /// Debezium knows only the offset's position, so a stop first brings the quiet tables up to it.
+    /// Fails as interrupted when there is nothing to wait for, or no time left.
+    fn wait_for_last_look(
+        &self,
+        downstream: &Downstream,
+        since: &mut Option<Instant>,
+    ) -> Result<()> {
+        let Some(checkpoint) = &self.checkpoint else {
+            return Err(Error::interrupted());
+        };
+        match since {
+            None if checkpoint.offset.quiet.is_none() => Err(Error::interrupted()),
+            None => {
+                *since = Some(Instant::now());
+                downstream.request_last_look();
+                Ok(())
+            }
+            Some(since) if since.elapsed() < LAST_LOOK_TIME => Ok(()),
+            Some(_) => {
+                tracing::warn!(
+                    "The stop has waited {LAST_LOOK_TIME:?} for the quiet tables. The next start goes on with them. If \
+                     Debezium is to take over, first run: db2stream offsets set --to {}",
+                    checkpoint.oldest_position().commit()
+                );
+                Err(Error::interrupted())
             }
         }
     }
