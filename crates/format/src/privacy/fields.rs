@@ -95,6 +95,8 @@ pub(super) struct Spelling {
     pub paths: Vec<(usize, String)>,
     /// Whether `ORDER_ID` may have become `orderId`.
     pub ignores_separators: bool,
+    /// Whether the paths are a payload's, in which a name can recur and can be an object's.
+    pub is_payload: bool,
 }
 
 impl Spelling {
@@ -124,15 +126,17 @@ impl Spelling {
         like.map(|it| it.column).collect()
     }
 
-    /// The columns that are called so, with a longer or shorter path in front.
+    /// The columns that are called so, with a longer or shorter path in front, or are inside such a member.
     pub fn like_columns(&self, written: &str) -> Vec<usize> {
         let readings = self.readings(written);
         let ends_in = |path: &str, end: &str| {
             (path.strip_suffix(end)).is_some_and(|rest| rest.is_empty() || rest.ends_with('.'))
         };
+        let parents = readings.each_ref().map(|it| format!(".{it}."));
         let like = self.paths.iter().filter(|(_, path)| {
             let path = self.plain(path);
             (readings.iter()).any(|it| ends_in(&path, it) || ends_in(it, &path))
+                || (self.is_payload && parents.iter().any(|it| path.contains(it)))
         });
         like.map(|(column, _)| *column).collect()
     }

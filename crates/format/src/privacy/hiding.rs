@@ -95,6 +95,7 @@ impl Hiding<'_> {
         };
         let is_found = found.is_some();
         let is_removal = is_found && !masks && self.entry().is_none();
+        let namesakes = (found.as_deref()).map_or(Vec::new(), |it| self.namesakes(written, it));
         let columns = match found {
             // A field may go for being a copy or an old value. Only a new value that goes is hidden.
             Some(found) if is_removal => {
@@ -103,17 +104,10 @@ impl Hiding<'_> {
                 new.map(|it| it.column).collect()
             }
             Some(found) => found.iter().map(|it| it.column).collect(),
-            None => {
-                let mut columns = self.spelling.like_fields(written, own());
-                // Otherwise the name may well be for another table, or for a payload's member.
-                if self.stage.is_selected && (self.entry().is_some() || !self.stage.has_members) {
-                    columns.extend(self.spelling.like_columns(written));
-                }
-                columns
-            }
+            None => self.alike(written),
         };
         let shows = |column, place| self.shown.contains(&(column, place));
-        let banned = |column| -> &'static [Place] {
+        let banned = |column, is_removal: bool| -> &'static [Place] {
             match (side, masks) {
                 _ if !self.stage.may_apply => &[],
                 (Side::Key, true) if shows(column, NewRow) || shows(column, OldRow) => &[Key],
@@ -142,6 +136,8 @@ impl Hiding<'_> {
             }
             None => None,
         };
+        let bans = columns.iter().map(|&it| (it, banned(it, is_removal)));
+        let bans = bans.chain(namesakes.iter().map(|&it| (it, banned(it, false))));
         Name {
             transform: self.step.name.clone(),
             written: written.to_owned(),
@@ -149,7 +145,29 @@ impl Hiding<'_> {
             is_selected: self.stage.is_selected,
             is_found: is_found || !columns.is_empty(),
             near_miss,
-            bans: columns.into_iter().map(|it| (it, banned(it))).collect(),
+            bans: bans.collect(),
         }
+    }
+
+    /// A payload's other members of that name. They count as they would if none had been `found`.
+    fn namesakes(&self, written: &str, found: &[Field]) -> Vec<usize> {
+        if !self.spelling.is_payload {
+            return Vec::new();
+        }
+        let found = BTreeSet::from_iter(found.iter().map(|it| it.column));
+        let mut columns = self.alike(written);
+        columns.retain(|it| !found.contains(it));
+        columns
+    }
+
+    /// The columns that a name may be meant for, whether or not the transform reaches them.
+    fn alike(&self, written: &str) -> Vec<usize> {
+        let own = self.fields.iter().filter(|it| it.is_on(self.side));
+        let mut columns = self.spelling.like_fields(written, own);
+        // Otherwise the name may well be for another table, or for a payload's member.
+        if self.stage.is_selected && (self.entry().is_some() || !self.stage.has_members) {
+            columns.extend(self.spelling.like_columns(written));
+        }
+        columns
     }
 }

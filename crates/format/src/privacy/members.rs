@@ -26,6 +26,7 @@ pub(crate) fn refuse_clear_members(rest: &[Transform], event: &Draft) -> Result<
     let spelling = Spelling {
         paths,
         ignores_separators: true,
+        is_payload: true,
     };
     let mut privacy = Privacy::default();
     privacy.follow(rest, draft, &spelling, Doubt::Hides, &[]);
@@ -37,8 +38,9 @@ pub(crate) fn refuse_clear_members(rest: &[Transform], event: &Draft) -> Result<
                 "transform {transform} names {written}, but the payload's member would go out in clear {place}"
             ),
             "Name it in its letter case, before any transform copies it. Only a script's fields \
-             reach below the top level, and nothing reaches into JSON that stays text. If the name \
-             is not meant for this event, keep the transform from its topic with a predicate.",
+             reach below the top level, and nothing reaches into JSON that stays text. If only the \
+             top level is meant, rename that member first and hide the new name. If the name is not \
+             meant for this event, keep the transform from its topic with a predicate.",
         ))
     })
 }

@@ -82,6 +82,7 @@ impl Privacy {
         let spelling = Spelling {
             paths: paths.enumerate().collect(),
             ignores_separators: chain.iter().any(changes_case),
+            is_payload: false,
         };
         let mut privacy = Self::default();
         let create = shape.draft(origin, Variant::Create);

@@ -318,6 +318,55 @@ fn a_member_of_a_payload_is_hidden_or_its_event_is_refused() {
 }
 
 #[test]
+fn a_hidden_name_is_followed_to_every_depth_of_a_payload() {
+    let expanding = format!("{OUTBOX}; table.expand.json.payload=true");
+    let shop = |steps: &[&str]| {
+        let pairs = chain(&[&[&*expanding], steps].concat());
+        Shop::new(&borrowed(&pairs), &outbox())
+    };
+    let assert_refused = |step: &str, deeper: &str| {
+        for top in ["", r#""card":"pen","#] {
+            let after = format!("{{{top}{deeper}}}");
+            let after = &event(&after);
+            let error = shop(&[step])
+                .write(Operation::Create { after })
+                .unwrap_err();
+            assert_eq!(error.code(), Code::Unwritable, "{step}, {top}{deeper}");
+            assert!(error.cause().contains("in clear in the value"), "{error}");
+            assert!(error.remedy().contains("a script's fields"), "{error}");
+        }
+    };
+    let (script, exclude) = (tokens("card"), "ReplaceField$Value; exclude=card");
+    let dropping = on_records("return r") + "; drop.fields=card";
+    for step in [&*mask("card"), exclude, &dropping] {
+        assert_refused(step, r#""buyer":{"card":"pen"}"#);
+        assert_refused(step, r#""buyers":[{"card":"pen"}]"#);
+        assert_refused(step, r#""buyer":{"card":{"nr":"pen"}}"#);
+    }
+    for step in [&*mask("card"), exclude, &dropping, &script] {
+        assert_refused(step, r#""buyer":{"Card":"pen"}"#);
+        assert_refused(step, r#""raw":"{\"card\":\"pen\"}""#);
+    }
+
+    let sent = |steps: &[&str]| {
+        let payload = r#"{"card":"pen","buyer":{"card":"pen"}}"#;
+        shop(steps).create(&event(payload)).json()
+    };
+    assert_eq!(
+        sent(&[&script]),
+        json!({"card": PEN, "buyer": {"card": PEN}})
+    );
+    assert_eq!(
+        sent(&["Flatten$Value", &mask("card,buyer.card")]),
+        json!({"card": "", "buyer.card": ""})
+    );
+    assert_eq!(
+        sent(&["ReplaceField$Value; renames=card:own", &mask("own")]),
+        json!({"own": "", "buyer": {"card": "pen"}})
+    );
+}
+
+#[test]
 fn a_faulty_event_is_not_blamed_on_a_later_transform() {
     let expanding = format!("{OUTBOX}; table.expand.json.payload=true");
     let error = |step: &str, after: &[Value<'_>]| {
