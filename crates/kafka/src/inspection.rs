@@ -149,15 +149,7 @@ impl Inspector {
 
     /// Fails as creating the topic would. `source` names the settings behind `group`.
     pub fn check_creation(&self, name: &str, group: &TopicGroup, source: &str) -> Result<()> {
-        let configs = group.configs.iter();
-        let spec = TopicSpec {
-            name,
-            partitions: group.partitions,
-            replication_factor: Some(group.replication_factor),
-            segment_bytes: None,
-            configs: configs.map(|(name, value)| (&**name, &**value)).collect(),
-            source,
-        };
+        let spec = TopicSpec::of_group(name, group, source);
         self.cluster.create(&spec, true).map(drop)
     }
 

@@ -12,6 +12,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use db2stream_config::TopicGroup;
 use db2stream_model::{Backoff, Error, Result, Shutdown};
 use rdkafka::admin::{AdminClient, AdminOptions, NewPartitions, NewTopic, TopicReplication};
 use rdkafka::consumer::Consumer;
@@ -57,6 +58,20 @@ pub(crate) struct TopicSpec<'a> {
     pub segment_bytes: Option<&'a str>,
     /// The settings that these values come from, for the remedy.
     pub source: &'a str,
+}
+
+impl<'a> TopicSpec<'a> {
+    pub fn of_group(name: &'a str, group: &'a TopicGroup, source: &'a str) -> Self {
+        let configs = group.configs.iter();
+        Self {
+            name,
+            partitions: group.partitions,
+            replication_factor: Some(group.replication_factor),
+            segment_bytes: None,
+            configs: configs.map(|(name, value)| (&**name, &**value)).collect(),
+            source,
+        }
+    }
 }
 
 /// Kafka's rule for names. rdkafka panics on some of those that break it.

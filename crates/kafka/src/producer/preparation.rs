@@ -4,7 +4,7 @@
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
-use db2stream_config::{KafkaSettings, TopicCreation, TopicGroup};
+use db2stream_config::{KafkaSettings, TopicCreation};
 use db2stream_model::{Backoff, Code, Error, Result, Shutdown};
 use db2stream_state::format::manifest::Partition;
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
@@ -148,7 +148,7 @@ impl Preparation {
         let specs = Vec::from_iter(
             groups
                 .iter()
-                .map(|(name, group, source)| spec(name, group, source)),
+                .map(|(name, group, source)| TopicSpec::of_group(name, group, source)),
         );
         let ensured = match specs.len() {
             1 => HashMap::new(),
@@ -318,18 +318,6 @@ fn take_ready<T>(
 
 fn names(topics: &[NewTopic]) -> Vec<&str> {
     topics.iter().map(|it| it.name.as_str()).collect()
-}
-
-fn spec<'a>(name: &'a str, group: &'a TopicGroup, source: &'a str) -> TopicSpec<'a> {
-    let configs = group.configs.iter();
-    TopicSpec {
-        name,
-        partitions: group.partitions,
-        replication_factor: Some(group.replication_factor),
-        segment_bytes: None,
-        configs: configs.map(|(name, value)| (&**name, &**value)).collect(),
-        source,
-    }
 }
 
 /// While a topic is prepared, an earlier record or the login can fail too.
