@@ -1,9 +1,12 @@
 //! The comparison that the connector's repairs are built on, called directly.
 
+mod changed_keys;
+mod look_ups;
+
 use anyhow::{Context, Result};
 use db2stream_config::{ConnectorSettings, Purpose};
 use db2stream_db2::{Connection, SourceTable};
-use db2stream_model::{Error, Key, Rows, Shutdown, TableId, Value};
+use db2stream_model::{Error, Shutdown, TableId, Value};
 use db2stream_verify::{Counts, Fix, Outcome, Subject, find_differences};
 use integration_tests::{Pipeline, Process, Registry};
 use rdkafka::admin::{AdminClient, AdminOptions};
@@ -119,13 +122,6 @@ fn of<'a>(tables: &'a [&'a str]) -> Request<'a> {
     }
 }
 
-fn with_changed_key<'a>(tables: &'a [&'a str]) -> Request<'a> {
-    Request {
-        key_changed: true,
-        ..of(tables)
-    }
-}
-
 fn counted(rows: u64, deletes: u64, unresolved: u64) -> Outcome {
     Outcome::Compared(Counts {
         rows,
@@ -137,21 +133,6 @@ fn counted(rows: u64, deletes: u64, unresolved: u64) -> Outcome {
 
 fn nothing() -> (Outcome, Vec<String>) {
     (counted(0, 0, 0), Vec::new())
-}
-
-/// A tombstone for each record that the table's topic holds now, in the order of the differences.
-fn tombstones(pipeline: &Pipeline, table: &str) -> Result<Vec<String>> {
-    let (topic, mut lines) = (pipeline.topic(table), Vec::new());
-    for record in pipeline.records(table)? {
-        let key = record.key.context("no key")?;
-        lines.push(format!(
-            "0 tombstone {topic} {} {}",
-            record.partition,
-            key.escape_ascii()
-        ));
-    }
-    lines.sort();
-    Ok(lines)
 }
 
 #[test]
@@ -324,90 +305,6 @@ fn a_flattened_key_in_a_routed_topic_may_be_anothers_and_is_not_deleted() -> Res
     Ok(())
 }
 
-/// Makes the key a BIGINT, which changes its schema and not its content.
-fn old_keys_get_tombstones_and_their_rows_are_sent(mut pipeline: Pipeline) -> Result<()> {
-    pipeline
-        .broker
-        .create_topic(&pipeline.topic(ACCOUNTS), 3, &[])?;
-    pipeline.execute("INSERT INTO $S.ACCOUNTS VALUES (2, 200), (3, 300)")?;
-    pipeline.run_to_end()?;
-    assert_eq!(
-        find(&mut pipeline, with_changed_key(&[ACCOUNTS]))?,
-        nothing()
-    );
-    unseen(
-        &mut pipeline,
-        ACCOUNTS,
-        &["DELETE FROM $S.ACCOUNTS WHERE ID = 3"],
-    )?;
-    let same_bytes = find(&mut pipeline, with_changed_key(&[ACCOUNTS]))?;
-    assert_eq!(same_bytes, (counted(0, 1, 0), vec!["0 delete i3".into()]));
-
-    pipeline.execute("ALTER TABLE $S.ACCOUNTS ALTER COLUMN ID SET DATA TYPE BIGINT")?;
-    assert_eq!(find(&mut pipeline, of(&[ACCOUNTS]))?, same_bytes);
-    let mut expected = tombstones(&pipeline, ACCOUNTS)?;
-    expected.extend(["0 row i1".into(), "0 row i2".into()]);
-    assert_eq!(
-        find(&mut pipeline, with_changed_key(&[ACCOUNTS]))?,
-        (counted(2, 3, 0), expected)
-    );
-    Ok(())
-}
-
-#[test]
-fn a_changed_key_is_compared_by_its_bytes_with_json_schemas() -> Result<()> {
-    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    (pipeline.connector)
-        .set("key.converter.schemas.enable", true)
-        .set("value.converter.schemas.enable", true);
-    old_keys_get_tombstones_and_their_rows_are_sent(pipeline)
-}
-
-#[test]
-fn a_changed_key_is_compared_by_its_avro_schema_and_body() -> Result<()> {
-    let (mut pipeline, registry) = (with_accounts(Pipeline::simulated()?)?, Registry::start()?);
-    pipeline.use_avro(&registry.url());
-    old_keys_get_tombstones_and_their_rows_are_sent(pipeline)
-}
-
-#[test]
-fn keys_from_before_a_char_column_was_widened_get_tombstones() -> Result<()> {
-    let mut pipeline = Pipeline::simulated()?;
-    pipeline.captured_table("T", "C CHAR(3) NOT NULL PRIMARY KEY")?;
-    pipeline.execute("INSERT INTO $S.T VALUES ('a'), ('bcd')")?;
-    pipeline.run_to_end()?;
-    pipeline.execute("ALTER TABLE $S.T ALTER COLUMN C SET DATA TYPE CHAR(6)")?;
-    let mut expected = tombstones(&pipeline, "T")?;
-    expected.extend(["0 row ta     ".into(), "0 row tbcd   ".into()]);
-    assert_eq!(
-        find(&mut pipeline, with_changed_key(&["T"]))?,
-        (counted(2, 2, 0), expected)
-    );
-    Ok(())
-}
-
-#[test]
-fn a_table_is_compared_once_it_has_a_key_and_unless_a_row_with_a_null_in_it_differs() -> Result<()>
-{
-    let mut pipeline = Pipeline::simulated()?;
-    pipeline.captured_table("T", "ID INTEGER, N INTEGER")?;
-    pipeline.execute("INSERT INTO $S.T VALUES (1, 1)")?;
-    pipeline.run_to_end()?;
-    let impossible = |reason: &str| (Outcome::Impossible(reason.into()), Vec::new());
-    assert_eq!(
-        find(&mut pipeline, of(&["T"]))?,
-        impossible("its records have no key")
-    );
-
-    pipeline.connector.set("message.key.columns", r".*\.T:ID");
-    let keyed = find(&mut pipeline, with_changed_key(&["T"]))?;
-    assert_eq!(keyed, (counted(1, 0, 0), vec!["0 row i1".into()]));
-    pipeline.execute("INSERT INTO $S.T VALUES (NULL, 2)")?;
-    let expected = impossible("a row differs that cannot be looked up by its key");
-    assert_eq!(find(&mut pipeline, of(&["T"]))?, expected);
-    Ok(())
-}
-
 #[test]
 fn a_refusal_makes_the_comparison_impossible_and_a_lock_timeout_puts_it_off() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
@@ -475,71 +372,5 @@ fn a_chunk_does_not_end_on_a_key_that_db2_would_not_take_back() -> Result<()> {
     verify.expect_exit(0)?;
     let report: Json = verify.output().parse()?;
     assert_eq!(report["connectors"][0]["topics"][0]["rows"], 8);
-    Ok(())
-}
-
-/// For each key that one statement answers, the row's last column as a key spells it.
-fn look_up(pipeline: &Pipeline, table: &str, keys: &[&str]) -> Result<Vec<Option<String>>> {
-    let (source, mut rows) = (load(pipeline, table, None)?, Rows::default());
-    for key in keys {
-        let row = Key::parse(key).and_then(|it| it.to_row(&source.table, &source.record_key));
-        rows.push_row(row.context("no key")?.row(0));
-    }
-    let keys = Vec::from_iter(rows.iter());
-    let found = source.look_up_many(&mut connect(pipeline)?, &keys, &source.read_columns)?;
-    let last =
-        |rows: Rows| Some(Key::of(rows.row(0), &[source.table.columns.len() - 1])?.to_string());
-    Ok(found.into_iter().map(|rows| rows.and_then(last)).collect())
-}
-
-#[test]
-fn many_keys_are_looked_up_by_their_exact_bytes_under_the_filter_and_in_bounded_memory()
--> Result<()> {
-    let mut pipeline = Pipeline::simulated()?;
-    let columns = "A INTEGER NOT NULL, B VARCHAR(3) NOT NULL, N INTEGER, PRIMARY KEY (A, B)";
-    pipeline.captured_table("PAIRS", columns)?;
-    pipeline.execute(
-        "INSERT INTO $S.PAIRS VALUES (1, 'a', 10), (1, 'b ', 11), (2, 'a', 12), (3, 'a', -1)",
-    )?;
-    let table = format!("{}.PAIRS", pipeline.schema);
-    (pipeline.connector)
-        .set("row.filter.tables", &table)
-        .set(&format!("row.filter.tables.{table}"), "N > 0");
-    let keys = ["i2,ta", "i3,ta", "i1,tb", "i1,tb ", "i2,ta", "i9,tz"];
-    let expected = [Some("i12"), None, None, Some("i11"), Some("i12"), None];
-    assert_eq!(
-        look_up(&pipeline, "PAIRS", &keys)?,
-        expected.map(|it| it.map(String::from))
-    );
-    assert_eq!(
-        look_up(&pipeline, "PAIRS", &["i1,ta"; 500])?,
-        vec![Some("i10".into()); 64]
-    );
-
-    pipeline.execute(
-        "CREATE TABLE $S.LARGE (ID INTEGER NOT NULL PRIMARY KEY, B BLOB(4M), N INTEGER)",
-    )?;
-    for id in (1..=4).map(Value::Integer) {
-        let values = [id, Value::Bytes(&vec![7; 3 << 20]), id];
-        (pipeline.db2).execute_with("INSERT INTO $S.LARGE VALUES (?, ?, ?)", &values)?;
-    }
-    let found = look_up(&pipeline, "LARGE", &["i4", "i9", "i1", "i3", "i2"])?;
-    assert_eq!(found, [Some("i4".into()), None, Some("i1".into())]);
-    Ok(())
-}
-
-#[test]
-fn a_stored_key_stays_the_key_for_as_long_as_it_is_unique() -> Result<()> {
-    let mut pipeline = Pipeline::simulated()?;
-    pipeline.execute("CREATE TABLE $S.T (A INTEGER NOT NULL PRIMARY KEY, B INTEGER NOT NULL)")?;
-    pipeline.execute("CREATE UNIQUE INDEX $S.OLD ON $S.T (B)")?;
-    let key = |pipeline: &Pipeline, stored: &str| -> Result<_> {
-        let source = load(pipeline, "T", Some(&[stored.into()]))?;
-        Ok([source.table.key, source.record_key])
-    };
-    assert_eq!(key(&pipeline, "B")?, [[1], [1]]);
-    assert_eq!(key(&pipeline, "DROPPED")?, [[0], [0]]);
-    pipeline.execute("DROP INDEX $S.OLD")?;
-    assert_eq!(key(&pipeline, "B")?, [[0], [0]]);
     Ok(())
 }
