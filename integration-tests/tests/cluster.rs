@@ -315,7 +315,9 @@ fn a_worker_outlives_an_outage_of_kafka_and_goes_on_after_it() -> Result<()> {
     kafka.up()?;
     add_entry(&mut fleet, 2, &["a"])?;
     wait_for_spread(&[&worker], 1)?;
-    assert_mentions(&metrics()?, &["\ndb2stream_worker_ready 1"]);
+    wait_for("the worker to be ready", || {
+        Ok((metrics()?.contains("\ndb2stream_worker_ready 1")).then_some(()))
+    })?;
     worker.process.terminate()
 }
 

@@ -293,7 +293,8 @@ fn missing_and_refused_credentials_are_reported_and_tried_again() -> Result<()> 
 /// The broker ends a connection whose token has expired.
 #[test]
 fn a_cluster_renews_its_tokens_and_outlasts_an_outage_of_their_source() -> Result<()> {
-    let (cloud, mut fleet) = (Cloud::start(6)?, Fleet::new()?);
+    // A token is renewed halfway, and the other half must outlast a stall of a busy machine.
+    let (cloud, mut fleet) = (Cloud::start(12)?, Fleet::new()?);
     google(&mut fleet.pipeline)?;
     let folder = fleet.pipeline.path("");
     let mut worker = fleet.start(|command| cloud.surround(command, &folder))?;

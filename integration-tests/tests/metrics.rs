@@ -29,27 +29,33 @@ impl Scraper {
 
     /// `series` is a name without `db2stream_`, then the values of its labels, with spaces between.
     pub fn value(&self, series: &str) -> Result<f64> {
+        let text = self.text()?;
+        (self.find(&text, series)?).with_context(|| format!("no {series} in\n{text}"))
+    }
+
+    fn find(&self, text: &str, series: &str) -> Result<Option<f64>> {
         let mut words = series.split(' ');
         let name = format!("db2stream_{}{{", words.next().unwrap_or_default());
         let labels: Vec<_> = words.chain([&*self.connector]).collect();
         let has_labels = |line: &str| labels.iter().all(|it| line.contains(&format!("\"{it}\"")));
-        let text = self.text()?;
         let line = text
             .lines()
             .find(|line| line.starts_with(&name) && has_labels(line));
-        let (_, value) = line
-            .and_then(|line| line.rsplit_once(' '))
-            .with_context(|| format!("no {series} in\n{text}"))?;
-        Ok(value.parse()?)
+        let value = line.and_then(|line| line.rsplit_once(' '));
+        Ok(value.map(|(_, value)| value.parse()).transpose()?)
     }
 
+    /// A series with labels is there only once it has been set.
     pub fn wait_until(
         &self,
         worker: &mut Process,
         series: &str,
         holds: impl Fn(f64) -> bool,
     ) -> Result<()> {
-        worker.wait_for(series, |_| Ok(holds(self.value(series)?).then_some(())))
+        worker.wait_for(series, |_| {
+            let value = self.find(&self.text()?, series)?;
+            Ok(value.is_some_and(&holds).then_some(()))
+        })
     }
 
     pub fn expect(&self, worker: &mut Process, expected: &[(&str, f64)]) -> Result<()> {

@@ -95,6 +95,8 @@ fn a_page_that_ends_in_a_short_transaction_is_followed_by_one_statement() -> Res
 fn the_looks_into_cd_tables_keep_their_text_whichever_tables_have_changed() -> Result<()> {
     let mut pipeline = with_many_tables()?;
     let mut connector = pipeline.start()?;
+    // The first poll checks for gaps with statements of its own, and this change follows that.
+    open_account(&mut pipeline, 2)?;
     pipeline.drain(&mut connector)?;
     pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
     for first in 1..6 {

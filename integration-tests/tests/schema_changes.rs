@@ -174,15 +174,15 @@ fn drop_under_a_query(deadlocks: u8) -> Result<Process> {
     pipeline.drain(&mut connector)?;
     let page = "%IBMSNAP_OPERATION%BALANCE%CDC_$S_ACCOUNTS%";
     pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
-    pipeline.execute(&format!("CALL SIM.SLOW('{page}', 1, 1500)"))?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{page}', 1, 4000)"))?;
     open_account(&mut pipeline, 2)?;
     connector.wait_for("the slow query", |_| {
         Ok((executions(&mut pipeline, page)? > 0).then_some(()))
     })?;
-    alter_both(&mut pipeline, "DROP COLUMN BALANCE", "DROP COLUMN BALANCE")?;
     if deadlocks > 0 {
         pipeline.execute(&format!("CALL SIM.DEADLOCK('%R.CD_OWNER%', {deadlocks})"))?;
     }
+    alter_both(&mut pipeline, "DROP COLUMN BALANCE", "DROP COLUMN BALANCE")?;
     pipeline.drain(&mut connector)?;
     assert_eq!(story(&pipeline)?, ["r1", "c2"]);
     Ok(connector)

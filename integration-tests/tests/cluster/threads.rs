@@ -37,10 +37,12 @@ fn a_connector_takes_few_threads_and_shares_the_check_for_newer_claims() -> Resu
     let settled = wait_for("the clients of the starts to close", || {
         last = threads(&worker.process)?;
         let total: usize = last.values().sum();
-        Ok((total <= WORKER + EACH * names.len()).then_some(()))
+        // A new thread has its parent's name for a moment.
+        let are_shared =
+            ["kafka-claim", "db2-watchdog"].map(|name| last.get(name)) == [Some(&1); 2];
+        Ok((are_shared && total <= WORKER + EACH * names.len()).then_some(()))
     });
     settled.with_context(|| format!("the threads are {last:?}"))?;
-    assert_eq!((last["kafka-claim"], last["db2-watchdog"]), (1, 1));
 
     // The shared thread outlives the connector that started it.
     worker.api.delete("/connectors/a")?.expect(204)?;

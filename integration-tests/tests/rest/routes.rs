@@ -199,6 +199,7 @@ fn a_failed_connector_leaves_the_others_alone_and_is_restarted() -> Result<()> {
     let trace = status["tasks"][0]["trace"].to_string();
     assert!(trace.contains("recovery"), "{trace}");
     pipeline.drain(&mut worker)?;
+    wait_until_running(&api, &pipeline)?;
 
     let restart = |name: &str| {
         let path = format!("/connectors/{name}/restart?includeTasks=true&onlyFailed=true");

@@ -3,6 +3,7 @@
 use integration_tests::Client;
 
 use super::*;
+use crate::chunked_snapshot::CHUNK;
 
 /// A session that has added a column to the accounts and to their CD table, and has not committed.
 fn open_ddl(pipeline: &Pipeline) -> Result<Client> {
@@ -94,8 +95,12 @@ fn with_slow_snapshots() -> Result<Pipeline> {
 
 /// Returns how often the second account was read.
 fn interrupt_snapshot_with_ddl(mut pipeline: Pipeline, mut connector: Process) -> Result<usize> {
-    wait_for_step(&pipeline, &mut connector, "r2")?;
+    // Not by the topic: the whole table can be read while Kafka creates that.
+    connector.wait_for("the fourth chunk", |_| {
+        Ok((executions(&mut pipeline, CHUNK)? >= 4).then_some(()))
+    })?;
     let mut dba = open_ddl(&pipeline)?;
+    wait_for_step(&pipeline, &mut connector, "r2")?;
     connector.wait_for_log("ACCOUNTS is put off until its DDL has ended")?;
     connector.wait_for_log("Now streaming")?;
     expect_other_to_flow(&mut pipeline, &mut connector)?;
