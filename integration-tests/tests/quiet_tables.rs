@@ -168,14 +168,22 @@ fn a_stop_looks_into_the_quiet_tables_so_that_the_offset_covers_them() -> Result
         (pipeline.worker)
             .set("group.id", &pipeline.name)
             .set("exactly.once.source.support", exactly_once);
+        pipeline.worker.set("offset.flush.timeout.ms", 60_000);
         let mut connector = pipeline.start()?;
-        leave_accounts_behind(&mut pipeline, &mut connector)?;
-        open_account_without_hint(&mut pipeline, 4)?;
-        expect_other_to_flow(&mut pipeline, &mut connector)?;
+        let mut id = 3;
+        // A round may find the change first, and then the next one is tried.
+        integration_tests::wait_for("a change that no look has found", || {
+            id += 1;
+            leave_accounts_behind(&mut pipeline, &mut connector)?;
+            open_account_without_hint(&mut pipeline, id)?;
+            expect_other_to_flow(&mut pipeline, &mut connector)?;
+            Ok((story(&pipeline)?.len() < id as usize).then_some(()))
+        })?;
         connector.terminate()?;
-        assert_eq!(story(&pipeline)?[3..], ["c4"]);
+        let expected = Vec::from_iter((4..=id).map(|id| format!("c{id}")));
+        assert_eq!(story(&pipeline)?[3..], expected);
         assert_eq!(pipeline.offset()?[QUIET], Json::Null);
-        assert!(!connector.log().contains("The stop has waited"));
+        assert!(!connector.log().contains("leaves quiet tables behind"));
     }
     Ok(())
 }
@@ -209,7 +217,9 @@ fn a_stop_without_db2_keeps_the_quiet_position_and_a_later_offset_skips_it_too()
     api.wait_for_state(&name, "STOPPED", None)?;
     let edited = json!({"offsets": [{"partition": {"server": name}, "offset": offset}]});
     (api.patch(&format!("/connectors/{name}/offsets"), &edited)?).expect(200)?;
-    assert_eq!(pipeline.offset()?[QUIET], Json::Null);
+    let stored = pipeline.offset()?;
+    assert_eq!(stored["commit_lsn"], offset["commit_lsn"]);
+    assert_eq!(stored[QUIET], Json::Null);
     worker.terminate()
 }
 
@@ -231,7 +241,10 @@ fn a_table_that_only_other_subscribers_prune_is_never_quiet() -> Result<()> {
         "UPDATE ASNCDC.IBMSNAP_PRUNE_SET SET SYNCHPOINT = {end}"
     ))?;
     pipeline.execute("CALL SIM.PRUNE()")?;
-    wait_for_story(&pipeline, &mut connector, "c4")
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    assert_eq!(story(&pipeline)?[3..], ["c4"]);
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "none");
+    Ok(())
 }
 
 #[test]
@@ -257,11 +270,17 @@ fn staleness_counts_from_the_last_look_into_the_quiet_tables() -> Result<()> {
         "db2stream_staleness_seconds{{connector=\"{}\"}} ",
         pipeline.name
     );
-    connector.wait_for("the gauge to grow between two looks", |_| {
+    let mut seconds = || {
         pipeline.execute("UPDATE $S.OTHER SET BALANCE = BALANCE + 1 WHERE ID = 1")?;
         let metrics = api.get("/metrics")?.text;
         let value = metrics.lines().find_map(|line| line.strip_prefix(&gauge));
-        Ok((value.context("no gauge")?.parse::<f64>()? > 3.0).then_some(()))
+        anyhow::Ok(value.context("no gauge")?.parse::<f64>()?)
+    };
+    let grown = connector.wait_for("the gauge to grow between two looks", |_| {
+        Ok(Some(seconds()?).filter(|it| *it > 3.0))
+    })?;
+    connector.wait_for("a look to bring it down", |_| {
+        Ok((seconds()? < grown).then_some(()))
     })
 }
 

@@ -20,6 +20,14 @@ impl Position {
         commit > self.commit() || (commit == self.commit() && !matches!(self, Self::AfterCommit(_)))
     }
 
+    /// The last COMMITSEQ of which no change follows this position.
+    pub fn last_whole_commit(self) -> Lsn {
+        match self {
+            Self::AfterCommit(commit) => commit,
+            inside => Lsn::new(inside.commit().value().saturating_sub(1)),
+        }
+    }
+
     pub fn commit(self) -> Lsn {
         match self {
             Self::BeforeCommit(commit)

@@ -30,6 +30,16 @@ impl Checkpoint {
         behind.fold(self.offset.quiet_position(), Position::min)
     }
 
+    /// Where quiet tables, or the late changes that a look has found in one, go on before the offset.
+    /// It is a whole commit, so that a reader who knows no tables' positions can go on after it.
+    pub fn quiet_backlog(&self) -> Option<Lsn> {
+        let has_quiet = self.offset.quiet.is_some() || self.tables.values().any(|it| it.is_quiet);
+        let running = self.tables.values().filter(|it| !it.state.is_quarantined());
+        let behind = running.filter_map(|record| record.behind);
+        let oldest = behind.fold(self.offset.quiet_position(), Position::min);
+        (has_quiet && oldest < self.offset.position).then(|| oldest.last_whole_commit())
+    }
+
     pub fn apply(&mut self, id: &TableId, event: Event) {
         self.update(id, |record| record.apply(event));
     }
@@ -89,6 +99,20 @@ impl From<Offset> for Checkpoint {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_quiet_backlog_begins_after_a_whole_commit_and_leaves_quarantine_out() {
+        let [quiet, late, broken] = ["QUIET", "LATE", "BROKEN"].map(|it| TableId::new("S", it));
+        let mut checkpoint = Checkpoint::from(Offset::at(Position::AfterCommit(Lsn::new(9))));
+        checkpoint.update(&quiet, |record| record.is_quiet = true);
+        let long_ago = Position::AfterCommit(Lsn::new(1));
+        checkpoint.apply(&broken, Event::Quarantined("an error".into(), long_ago));
+        assert_eq!(checkpoint.quiet_backlog(), None);
+        checkpoint.apply(&late, Event::Held(Position::BeforeCommit(Lsn::new(8))));
+        assert_eq!(checkpoint.quiet_backlog(), Some(Lsn::new(7)));
+        checkpoint.offset.quiet = Some(Lsn::new(5));
+        assert_eq!(checkpoint.quiet_backlog(), Some(Lsn::new(5)));
+    }
 
     #[test]
     fn a_quiet_or_unknown_table_is_held_and_pruned_at_the_quiet_position() {

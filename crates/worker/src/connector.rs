@@ -7,6 +7,7 @@ use db2stream_config::{ConnectorSettings, SnapshotMode, StartPosition};
 use db2stream_db2::Connection;
 use db2stream_model::{Code, Result, Shutdown};
 use db2stream_snapshot::Start;
+use db2stream_state::Checkpoint;
 
 use crate::channel::channel;
 use crate::commands::import::check_takeover;
@@ -72,6 +73,13 @@ fn run_once(
     plan.aborted = kafka.aborted_tables();
     let outcome = run_threads(settings, plan, quarantine, &mut kafka, monitor, shutdown);
     kafka.name_tables();
+    let backlog = kafka.stored().and_then(Checkpoint::quiet_backlog);
+    if let Some(commit) = backlog.filter(|_| shutdown.is_requested()) {
+        tracing::warn!(
+            "The stop leaves quiet tables behind the offset, and the next start goes on with them. If Debezium is to \
+             take over, first run: db2stream offsets set --to {commit}"
+        );
+    }
     outcome
 }
 

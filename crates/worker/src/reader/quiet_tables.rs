@@ -4,7 +4,7 @@
 //! CD_NEW_SYNCHPOINT moves, every few seconds, and before a stop. So a wrong hint makes a change late, and
 //! never loses it. That holds only while pruning waits, so a table that others prune is never quiet.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use db2stream_capture::{CapturedTable, ROUND_INTERVAL};
 use db2stream_db2::Connection;
@@ -19,13 +19,14 @@ const FEWEST_QUIET_TABLES: usize = 32;
 /// With more, the looks are that many rounds further apart, so that their cost does not grow.
 const TABLES_PER_ROUND: usize = 512;
 /// Pruning and `verify` wait for a look.
-const MOST_ROUNDS_PER_LOOK: usize = 6;
+const LONGEST_LOOK_INTERVAL: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub(super) struct QuietTables {
     /// Whether the open window leaves them out.
     are_left_out: bool,
     rounds_since_look: usize,
+    last_look: Option<Instant>,
     /// The position of a moment ago, and that of a round before. A table without a change since is quiet.
     recent: Option<(Instant, Lsn, Lsn)>,
 }
@@ -54,7 +55,9 @@ impl Reader {
     pub(super) fn round_leaves_out_quiet_tables(&mut self) -> bool {
         let rounds = self.tables.entries().len().div_ceil(TABLES_PER_ROUND);
         self.quiet.rounds_since_look += 1;
-        self.quiet.rounds_since_look < rounds.min(MOST_ROUNDS_PER_LOOK)
+        self.quiet.rounds_since_look < rounds
+            && (self.quiet.last_look)
+                .is_some_and(|at| at.elapsed() + ROUND_INTERVAL / 2 < LONGEST_LOOK_INTERVAL)
             && self.may_leave_out_quiet_tables()
     }
 
@@ -67,7 +70,7 @@ impl Reader {
     ) -> Result<()> {
         self.quiet.are_left_out = leaves_out_quiet;
         if !leaves_out_quiet {
-            self.quiet.rounds_since_look = 0;
+            (self.quiet.rounds_since_look, self.quiet.last_look) = (0, Some(Instant::now()));
         }
         let (state, tables, position) = (&self.out.state, &self.tables, self.out.position());
         let chosen = leaves_out_quiet.then(|| {
@@ -107,11 +110,8 @@ impl Reader {
         if has_new && !self.quiet.are_left_out && state.tables.values().any(|it| it.is_quiet) {
             state.update_all(|_, record| record.is_quiet = false);
         }
-        state.offset.quiet =
-            (self.quiet.are_left_out || has_new).then(|| match state.offset.quiet_position() {
-                Position::AfterCommit(commit) => commit,
-                inside => Lsn::new(inside.commit().value().saturating_sub(1)),
-            });
+        state.offset.quiet = (self.quiet.are_left_out || has_new)
+            .then(|| state.offset.quiet_position().last_whole_commit());
     }
 
     /// Whether the stop that waits for a look into the quiet tables can go on. Follows a poll that

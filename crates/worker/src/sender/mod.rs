@@ -29,8 +29,7 @@ pub(crate) use printer::Printer;
 const IDLE_POLL: Duration = Duration::from_millis(50);
 const BACKLOG_POLL: Duration = Duration::from_millis(5);
 const COUNTER_INTERVAL: Duration = Duration::from_secs(60);
-/// How long a stop waits for a look into the quiet tables.
-const LAST_LOOK_TIME: Duration = Duration::from_secs(5);
+const LONGEST_LAST_LOOK: Duration = Duration::from_secs(10);
 
 pub(crate) struct Sender<'d, D> {
     router: Router,
@@ -42,6 +41,8 @@ pub(crate) struct Sender<'d, D> {
     reported: (Counters, Instant),
     monitor: Monitor,
     counters: EventCounters,
+    /// How long a stop waits for a look into the quiet tables. The flush needs the rest of its timeout.
+    last_look_time: Duration,
 }
 
 impl<'d, D: Destination> Sender<'d, D> {
@@ -71,6 +72,7 @@ impl<'d, D: Destination> Sender<'d, D> {
             monitor: monitor.clone(),
             counters,
             checkpoint: stored,
+            last_look_time: (settings.kafka.offsets.flush_timeout / 2).min(LONGEST_LAST_LOOK),
         })
     }
 
@@ -85,8 +87,8 @@ impl<'d, D: Destination> Sender<'d, D> {
     fn take_messages(&mut self, downstream: &Downstream, shutdown: &Shutdown) -> Result<()> {
         let mut stopped = None;
         loop {
-            if shutdown.is_requested() {
-                self.wait_for_last_look(downstream, &mut stopped)?;
+            if shutdown.is_requested() && !self.awaits_last_look(downstream, &mut stopped) {
+                return Err(Error::interrupted());
             }
             let wait = match self.destination.has_backlog() {
                 true => BACKLOG_POLL,
@@ -182,32 +184,13 @@ impl<'d, D: Destination> Sender<'d, D> {
     }
 
     /// Debezium knows only the offset's position, so a stop first brings the quiet tables up to it.
-    /// Fails as interrupted when there is nothing to wait for, or no time left.
-    fn wait_for_last_look(
-        &self,
-        downstream: &Downstream,
-        since: &mut Option<Instant>,
-    ) -> Result<()> {
-        let Some(checkpoint) = &self.checkpoint else {
-            return Err(Error::interrupted());
-        };
-        match since {
-            None if checkpoint.offset.quiet.is_none() => Err(Error::interrupted()),
-            None => {
-                *since = Some(Instant::now());
-                downstream.request_last_look();
-                Ok(())
-            }
-            Some(since) if since.elapsed() < LAST_LOOK_TIME => Ok(()),
-            Some(_) => {
-                tracing::warn!(
-                    "The stop has waited {LAST_LOOK_TIME:?} for the quiet tables. The next start goes on with them. If \
-                     Debezium is to take over, first run: db2stream offsets set --to {}",
-                    checkpoint.oldest_position().commit()
-                );
-                Err(Error::interrupted())
-            }
+    fn awaits_last_look(&self, downstream: &Downstream, since: &mut Option<Instant>) -> bool {
+        let has_backlog = |it: &Checkpoint| it.quiet_backlog().is_some();
+        if since.is_none() && self.checkpoint.as_ref().is_some_and(has_backlog) {
+            *since = Some(Instant::now());
+            downstream.request_last_look();
         }
+        since.is_some_and(|since| since.elapsed() < self.last_look_time)
     }
 
     fn notify(&mut self, notice: SnapshotNotice) -> Result<()> {
