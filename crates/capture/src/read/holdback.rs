@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 /// A check reads every registration, so with many tables several batches share one.
 const REGISTRATIONS_PER_BATCH: usize = 128;
-const MOST_BATCHES_PER_CHECK: usize = 4;
+/// Batches take memory, so beyond this many each further one needs four times the registrations.
+const FEW_BATCHES: usize = 4;
 
 /// Releases batches in order, none before a check, and one at a time so that the sender stays busy.
 pub(crate) struct Holdback<T> {
@@ -17,11 +18,11 @@ pub(crate) struct Holdback<T> {
 
 impl<T> Holdback<T> {
     pub(crate) fn new(registrations: usize) -> Self {
+        let batches = 1 + registrations / REGISTRATIONS_PER_BATCH;
         Self {
             batches: VecDeque::new(),
             checked: 0,
-            batches_per_check: (1 + registrations / REGISTRATIONS_PER_BATCH)
-                .min(MOST_BATCHES_PER_CHECK),
+            batches_per_check: batches.min(FEW_BATCHES).max(batches / 4),
             is_urgent: false,
         }
     }
@@ -76,7 +77,8 @@ mod tests {
     #[test]
     fn with_many_tables_batches_share_a_check_and_the_last_releases_all() {
         assert_eq!(history(128, 5), " c1 2 c3 c45 ");
-        assert_eq!(history(5000, 9), "   c1 2 3 4 c5 c6789 ");
+        assert_eq!(history(2000, 9), "   c1 2 3 4 c5 c6789 ");
+        assert_eq!(history(4000, 9), "       c1 c23456789 ");
         assert_eq!(history(5000, 1), "c1 ");
     }
 

@@ -12,7 +12,7 @@ use db2stream_db2::replication::{
 };
 use db2stream_model::{Error, Lsn, Position, Result};
 
-use super::page_budget::{MOST_BYTES, PageBudget};
+use super::page_budget::PageBudget;
 use super::pager::Pager;
 use super::paired::Later;
 use super::unions::{LEAST_WANTED_TABLES, Union, Unions};
@@ -59,12 +59,7 @@ impl Merge {
             (chosen.iter()).flat_map(|union| union.slots.iter().map(move |slot| (slot, union)));
         let pagers = (tables.into_iter()).map(|(slot, table)| Pager::new(slot, table, start));
         let mut merge = Self {
-            budget: PageBudget {
-                most_rows: page_rows,
-                tables: pagers.len(),
-                read_bytes: 0,
-                held_bytes: 0,
-            },
+            budget: PageBudget::new(page_rows, pagers.len()),
             pagers: pagers.collect(),
             heads: BinaryHeap::new(),
             bound,
@@ -261,7 +256,7 @@ impl Merge {
     fn keep_budget(&mut self) {
         let bytes = |pagers: &[Pager], index: usize| pagers[index].page.byte_size();
         while let Some(&Reverse((.., first))) = self.heads.peek()
-            && self.budget.held_bytes - bytes(&self.pagers, first) > MOST_BYTES
+            && self.budget.held_bytes - bytes(&self.pagers, first) > self.budget.most_bytes()
         {
             let (share, heads) = (self.budget.equal_share(), self.heads.iter().map(|it| it.0));
             let large = heads.filter(|it| it.2 != first && bytes(&self.pagers, it.2) > share);

@@ -110,7 +110,7 @@ fn connect(directory: &Path, statements: &Arc<Statements>) -> Result<Connection>
         move |call| Ok(statements.json(call.get(0)?)),
     )?;
     connection.progress_handler(10_000, Some(Interrupt::raised_on_this_thread))?;
-    connection.set_prepared_statement_cache_capacity(128);
+    connection.set_prepared_statement_cache_capacity(1024);
     Ok(connection)
 }
 
