@@ -140,7 +140,10 @@ fn pruning_waits_for_a_quarantined_table_which_a_retry_resumes() -> Result<()> {
         trade(&mut pipeline, id)?;
         pipeline.drain(&mut connector)?;
     }
-    assert_eq!(crate::pruning::prune_point(&mut pipeline)?, held);
+    let allowed = connector.wait_for("the prune point", |_| {
+        Ok(Some(crate::pruning::prune_point(&mut pipeline)?).filter(|it| *it >= held))
+    })?;
+    assert_eq!(allowed, held);
     pipeline.execute("CALL SIM.PRUNE()")?;
 
     pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;

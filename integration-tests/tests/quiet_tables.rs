@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use integration_tests::http::Api;
-use integration_tests::{Pipeline, Process};
+use integration_tests::{Pipeline, Process, Uncommitted};
 use serde_json::{Value as Json, json};
 
 use crate::common::*;
@@ -42,6 +42,13 @@ fn expect_insert_into_late(pipeline: &Pipeline, connector: &mut Process) -> Resu
     })?;
     assert_eq!(story, ["c1"]);
     Ok(())
+}
+
+/// A transaction's markers reach its topics a moment after its commit.
+fn wait_for_markers(pipeline: &Pipeline) -> Result<()> {
+    let uncommitted = Uncommitted::on(&pipeline.broker)?;
+    uncommitted.wait_until_decided(&pipeline.broker, &pipeline.topic(ACCOUNTS))?;
+    uncommitted.wait_until_decided(&pipeline.broker, pipeline.offsets_topic())
 }
 
 fn open_account_without_hint(pipeline: &mut Pipeline, id: u32) -> Result<()> {
@@ -85,8 +92,10 @@ fn a_frozen_hint_makes_a_change_late_and_pruning_stays_behind_it() -> Result<()>
         let unsent = pipeline.db2.synchpoint("ASNCDC")?.value();
         expect_other_to_flow(&mut pipeline, &mut connector)?;
         pipeline.drain(&mut connector)?;
-        let may_prune = prune_point(&mut pipeline)? >= Some(unsent);
-        assert!(!may_prune || story(&pipeline)?.len() == 4);
+        if prune_point(&mut pipeline)? >= Some(unsent) {
+            wait_for_markers(&pipeline)?;
+            assert_eq!(story(&pipeline)?.len(), 4);
+        }
         if is_killed {
             connector.kill()?;
         }
@@ -141,6 +150,7 @@ fn a_new_table_with_open_ddl_keeps_its_changes_while_the_others_go_on() -> Resul
         if has_quiet_tables {
             leave_accounts_behind(&mut pipeline, &mut connector)?;
         }
+        pipeline.drain(&mut connector)?;
         connector.terminate()?;
         pipeline.captured_table("LATE", ACCOUNT_COLUMNS)?;
         pipeline.execute("INSERT INTO $S.LATE VALUES (1, 0)")?;
@@ -180,6 +190,7 @@ fn a_stop_looks_into_the_quiet_tables_so_that_the_offset_covers_them() -> Result
             Ok((story(&pipeline)?.len() < id as usize).then_some(()))
         })?;
         connector.terminate()?;
+        wait_for_markers(&pipeline)?;
         let expected = Vec::from_iter((4..=id).map(|id| format!("c{id}")));
         assert_eq!(story(&pipeline)?[3..], expected);
         assert_eq!(pipeline.offset()?[QUIET], Json::Null);
