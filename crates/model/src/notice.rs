@@ -1,6 +1,7 @@
 //! What Debezium's notifications say of a snapshot's progress.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 /// One notification, without its time and the connector's name.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,8 +10,8 @@ pub struct SnapshotNotice {
     pub signal: Option<String>,
     /// Debezium's `type`.
     pub kind: &'static str,
-    /// Debezium's `additional_data`.
-    pub details: Vec<(&'static str, String)>,
+    /// Debezium's `additional_data`. Each notice of a snapshot shares the list of all its tables.
+    pub details: Vec<(&'static str, Arc<str>)>,
 }
 
 /// How the reading of a table ended.
@@ -68,11 +69,16 @@ impl SnapshotNotice {
             .with("last_processed_key", last)
     }
 
-    /// Adds the snapshot's tables.
+    /// Adds the snapshot's tables, as [`list`](Self::list) has joined them.
     #[must_use]
-    pub fn among(self, tables: impl IntoIterator<Item: Display>) -> Self {
+    pub fn among(mut self, tables: Arc<str>) -> Self {
+        self.details.push(("data_collections", tables));
+        self
+    }
+
+    pub fn list(tables: impl IntoIterator<Item: Display>) -> Arc<str> {
         let names: Vec<String> = tables.into_iter().map(|name| name.to_string()).collect();
-        self.with("data_collections", names.join(","))
+        names.join(",").into()
     }
 
     /// Makes it the notice of the incremental snapshot that this signal asked for.
@@ -101,7 +107,7 @@ impl SnapshotNotice {
     }
 
     fn with(mut self, name: &'static str, value: impl Display) -> Self {
-        self.details.push((name, value.to_string()));
+        self.details.push((name, value.to_string().into()));
         self
     }
 }

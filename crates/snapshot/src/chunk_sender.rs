@@ -1,5 +1,6 @@
 //! Sends chunks, with their markers and the progress that covers them, and has that stored.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use db2stream_model::{ChangeBatch, Result, SnapshotNotice};
@@ -19,7 +20,7 @@ pub(crate) struct ChunkSender<'a, H> {
     spares: &'a SpareBatches,
     /// Tables that are read to their end. The first holds what may be the snapshot's last row.
     closing: Vec<Scan<'a>>,
-    names: String,
+    names: Arc<str>,
     tables_done: usize,
     /// The most rows between two stores: a chunk for each thread.
     most_unstored: usize,
@@ -35,15 +36,12 @@ impl<'a, H: Host> ChunkSender<'a, H> {
         host: &'a mut H,
     ) -> Self {
         let tables = || snapshot.tables.iter();
-        let names: Vec<_> = tables()
-            .map(|table| table.source.table.id.to_string())
-            .collect();
         Self {
             host,
             snapshot,
             spares,
             closing: Vec::new(),
-            names: names.join(","),
+            names: SnapshotNotice::list(tables().map(|table| &table.source.table.id)),
             tables_done: tables().filter(|table| table.is_done()).count(),
             most_unstored: limits.threads.saturating_mul(limits.chunk_rows),
             unstored: None,
@@ -144,6 +142,6 @@ impl<'a, H: Host> ChunkSender<'a, H> {
     }
 
     fn notify(&mut self, notice: SnapshotNotice) -> Result<()> {
-        self.host.notify(notice.among([&self.names]))
+        self.host.notify(notice.among(Arc::clone(&self.names)))
     }
 }

@@ -133,7 +133,9 @@ impl EventCounters {
             let has_ended = matches!(notice.kind, "COMPLETED" | "ABORTED" | "SKIPPED");
             snapshot.running.set((!has_ended).into());
             let mut details = notice.details.iter();
-            if let Some((_, tables)) = details.find(|(name, _)| *name == "data_collections") {
+            if snapshot.tables.get() == 0.0
+                && let Some((_, tables)) = details.find(|(name, _)| *name == "data_collections")
+            {
                 snapshot.tables.set(tables.split(',').count() as f64);
             }
         }

@@ -23,8 +23,11 @@ impl Notifier {
         formatter: &mut Formatter,
         sink: &mut impl RecordSink,
     ) -> Result<()> {
+        if !self.settings.log && self.settings.topic.is_none() {
+            return Ok(());
+        }
         let aggregate = notice.aggregate();
-        let mut details = notice.details;
+        let mut details = Vec::from_iter(notice.details.iter().map(|it| (it.0, it.1.to_string())));
         // Where Java's HashMap puts it.
         let place = usize::from(details.len() > 1);
         details.insert(place, ("connector_name", self.topic_prefix.clone()));

@@ -144,7 +144,8 @@ impl SignalQueue {
             outcome = Ok(());
             tracing::info!("The snapshot of {} is stopped.", summary(&stopped));
             if is_incremental {
-                let notice = SnapshotNotice::aborted().among(stopped.iter().map(|t| &t.name));
+                let names = SnapshotNotice::list(stopped.iter().map(|t| &t.name));
+                let notice = SnapshotNotice::aborted().among(names);
                 self.notices.push(notice.incremental(&request.id));
             }
         }
@@ -226,7 +227,7 @@ fn requested_tables(execute: &Execute, names: &Names) -> Parsed<Vec<RequestedTab
 }
 
 fn about(request: &SnapshotRequest, notice: SnapshotNotice) -> SnapshotNotice {
-    let names = request.tables.iter().map(|table| &table.name);
+    let names = SnapshotNotice::list(request.tables.iter().map(|table| &table.name));
     notice.among(names).incremental(&request.id)
 }
 
