@@ -23,7 +23,7 @@ pub(crate) struct Observer {
     /// Only for a producer with transactions.
     written: Option<Mutex<Written>>,
     callbacks: AtomicU64,
-    seen: Mutex<Seen>,
+    seen: Arc<Mutex<Seen>>,
     /// Set for OAUTHBEARER. It holds `None` where librdkafka gets the tokens itself.
     tokens: OnceLock<Option<Arc<Source>>>,
 }
@@ -47,6 +47,15 @@ impl Observer {
         Self {
             acknowledgements: Some(acknowledgements),
             written: is_transactional.then(Mutex::default),
+            ..Self::default()
+        }
+    }
+
+    /// For a further producer, whose acknowledgements and failures count as this one's.
+    pub fn sharing(&self) -> Self {
+        Self {
+            acknowledgements: self.acknowledgements.clone(),
+            seen: Arc::clone(&self.seen),
             ..Self::default()
         }
     }

@@ -38,6 +38,8 @@ pub(super) struct Waiting {
 pub(super) struct Topic {
     pub name: String,
     pub handle: Option<TopicHandle>,
+    /// The number of its client. Without one, it has the first.
+    pub client: Option<usize>,
     /// `None` while its records must wait.
     pub partitions: Option<usize>,
     waiting: Vec<Waiting>,
@@ -115,6 +117,7 @@ impl Backlog {
         self.topics.push(Topic {
             name: name.to_owned(),
             handle: None,
+            client: None,
             partitions,
             waiting: Vec::new(),
             window: usize::MAX,

@@ -1,6 +1,7 @@
-//! One librdkafka producer with its ledger, polled by the thread that sends.
+//! A librdkafka producer, or several, with one ledger, polled by the thread that sends.
 
 mod backlog;
+mod clients;
 mod queue;
 pub(crate) mod size;
 
@@ -9,9 +10,8 @@ use std::time::{Duration, Instant};
 use db2stream_model::{Error, Record, Result, Shutdown};
 use db2stream_state::format::manifest::Ranges;
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
-use rdkafka::producer::{BaseProducer, Producer as _};
+use rdkafka::producer::Producer as _;
 
-use crate::client::Client;
 use crate::cluster::{self, TopicStates};
 use crate::ledger::Ledger;
 use crate::observer::Observer;
@@ -20,6 +20,7 @@ use crate::stall::Stall;
 use crate::{errors, native};
 use backlog::Backlog;
 pub(crate) use backlog::TopicId;
+use clients::{FurtherClients, RecordClient};
 pub(crate) use queue::Gate;
 
 /// After one record fails, librdkafka reports those behind it, and may do so first.
@@ -50,7 +51,8 @@ pub(crate) type Watcher = Box<dyn FnMut(Flow) + Send>;
 pub(crate) struct Channel<T> {
     /// Dropped first, so that its handles are closed before the client.
     backlog: Backlog,
-    pub client: Client<BaseProducer<Observer>>,
+    pub client: RecordClient,
+    further: FurtherClients,
     limits: QueueLimits,
     /// For the backlog and librdkafka's queue together. With none, no record waits in the backlog.
     pub buffer_bytes: usize,
@@ -87,6 +89,7 @@ impl<T> Channel<T> {
                 ledger.acknowledgements(),
                 properties.is_transactional(),
             ))?,
+            further: FurtherClients::new(properties),
             backlog: Backlog::default(),
             limits: properties.queue_limits(),
             buffer_bytes: 0,
@@ -139,16 +142,16 @@ impl<T> Channel<T> {
             if self.ledger.is_settled() {
                 break;
             }
-            native::flush(self.client.client());
+            self.clients().for_each(|it| native::flush(it.client()));
         }
         Ok(())
     }
 
     /// Drops what is queued, and waits until `deadline` for the answers to what is on its way.
     pub fn abandon(&mut self, deadline: Instant) {
-        while self.client.in_flight_count() > 0 || self.backlog.records > 0 {
+        while self.has_unanswered() || self.backlog.records > 0 {
             self.purge();
-            self.client.poll(Duration::from_millis(5));
+            self.poll(Duration::from_millis(5));
             if Instant::now() >= deadline {
                 break;
             }
@@ -334,11 +337,11 @@ impl<T> Channel<T> {
             if let Some(first) = rejection.filter(|it| !errors::is_consequence(it.code)) {
                 return self.note_refusal(first.to_error(), &first.topic, first.code);
             }
-            if self.client.in_flight_count() > 0 && Instant::now() < deadline {
-                self.client.poll(Duration::from_millis(1));
+            if self.has_unanswered() && Instant::now() < deadline {
+                self.poll(Duration::from_millis(1));
                 continue;
             }
-            return match self.client.client().fatal_error() {
+            return match self.clients().find_map(|it| it.client().fatal_error()) {
                 Some((KafkaCode::ClusterAuthorizationFailed, _)) => errors::not_idempotent(),
                 fatal => Error::transient(
                     format!(
@@ -352,13 +355,31 @@ impl<T> Channel<T> {
     }
 
     pub fn take_events(&mut self) {
-        self.observer().drain(|| self.client.poll(Duration::ZERO));
+        self.clients().for_each(drain);
         self.ledger.settle();
+    }
+
+    /// Waits for an event of the first client, and takes what the others have had meanwhile.
+    fn poll(&self, timeout: Duration) {
+        self.client.poll(timeout);
+        self.further.clients.iter().for_each(drain);
+    }
+
+    fn has_unanswered(&self) -> bool {
+        self.clients().any(|it| it.in_flight_count() > 0)
+    }
+
+    fn clients(&self) -> impl Iterator<Item = &RecordClient> {
+        std::iter::once(&self.client).chain(&self.further.clients)
     }
 
     fn observer(&self) -> &Observer {
         self.client.client().context()
     }
+}
+
+fn drain(client: &RecordClient) {
+    (client.client().context()).drain(|| client.poll(Duration::ZERO));
 }
 
 /// A `may_wait` that allows waiting for `timeout`, or until a shutdown.

@@ -2,14 +2,13 @@
 
 use db2stream_model::{Code, Error, Header, Record, Result};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
-use rdkafka::producer::{BaseProducer, Producer as _, PurgeConfig};
+use rdkafka::producer::{Producer as _, PurgeConfig};
 
 use super::backlog::{Topic, TopicId};
+use super::clients::{FurtherClients, RecordClient};
 use super::{Channel, size};
-use crate::client::Client;
 use crate::errors;
 use crate::native::TopicHandle;
-use crate::observer::Observer;
 
 /// For each partition that is being written. On average it holds half of its next batch.
 const RECORDS_PER_PARTITION: u64 = 64;
@@ -32,13 +31,20 @@ impl<T> Channel<T> {
     }
 
     pub fn set_ready(&mut self, id: TopicId, partitions: i32) {
-        self.backlog.set_ready(id, partitions.max(1) as usize);
+        let partitions = partitions.max(1) as usize;
+        let known = &mut self.backlog.topics[id].client;
+        // A topic that was requested has been counted with one partition.
+        let uncounted = partitions - usize::from(known.is_some());
+        *known = Some(self.further.place(&self.client, *known, uncounted));
+        self.backlog.set_ready(id, partitions);
     }
 
     /// Has a broker that creates topics on demand create this one. Such requests are sent together.
     pub fn request_topic(&mut self, id: TopicId) {
+        let topic = &mut self.backlog.topics[id];
+        (topic.client).get_or_insert_with(|| self.further.place(&self.client, None, 1));
         // A name that is refused shows when the topic is looked up.
-        let _ = handle(&mut self.backlog.topics[id], &self.client);
+        let _ = handle(topic, (&self.client, &self.further));
     }
 
     pub fn waiting_bytes(&self, id: TopicId) -> usize {
@@ -47,13 +53,15 @@ impl<T> Channel<T> {
 
     #[inline]
     pub fn offer_to(&mut self, id: TopicId, record: &Record<'_>) -> Result<bool> {
-        let (is_next, slot) = (!self.backlog.has_next(), self.ledger.slot());
+        let is_next = !self.backlog.has_next()
+            && (self.further.clients.is_empty() || self.clients_have_room(record));
+        let slot = self.ledger.slot();
         let topic = &mut self.backlog.topics[id];
         let bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
         let sent = (is_next && topic.partitions.is_some()).then(|| {
             send(
                 topic,
-                &self.client,
+                (&self.client, &self.further),
                 record,
                 record.headers.iter().copied(),
                 slot,
@@ -75,6 +83,13 @@ impl<T> Channel<T> {
             self.serve()?;
         }
         Ok(true)
+    }
+
+    /// Each client has a queue of the full size, and together they may hold no more than one.
+    fn clients_have_room(&self, record: &Record<'_>) -> bool {
+        let in_client = self.in_client();
+        in_client < self.limits.records
+            && in_client as usize * size::as_a_batch(record) <= self.buffer_bytes
     }
 
     /// A record that librdkafka may find too large never waits, since it could no longer be skipped.
@@ -119,7 +134,7 @@ impl<T> Channel<T> {
             let record = waiting.record("");
             match send(
                 topic,
-                &self.client,
+                (&self.client, &self.further),
                 &record,
                 waiting.headers(),
                 waiting.slot,
@@ -148,7 +163,7 @@ impl<T> Channel<T> {
     /// Drops all records that are not on their way yet.
     pub fn purge(&mut self) {
         self.discarded += self.backlog.discard(true);
-        self.client.purge(PurgeConfig::default().queue());
+        (self.clients()).for_each(|it| it.purge(PurgeConfig::default().queue()));
     }
 
     #[cold]
@@ -183,21 +198,24 @@ impl<T> Channel<T> {
 #[inline]
 fn handle<'t>(
     topic: &'t mut Topic,
-    client: &Client<BaseProducer<Observer>>,
+    (first, further): (&RecordClient, &FurtherClients),
 ) -> Result<&'t TopicHandle, KafkaCode> {
     match &mut topic.handle {
         Some(handle) => Ok(handle),
-        none => Ok(none.insert(TopicHandle::new(client.shared(), &topic.name)?)),
+        none => {
+            let client = further.get(first, topic.client.unwrap_or(0));
+            Ok(none.insert(TopicHandle::new(client, &topic.name)?))
+        }
     }
 }
 
 #[inline]
 fn send<'a>(
     topic: &mut Topic,
-    client: &Client<BaseProducer<Observer>>,
+    clients: (&RecordClient, &FurtherClients),
     record: &Record<'_>,
     headers: impl ExactSizeIterator<Item = Header<'a>>,
     slot: usize,
 ) -> Result<(), KafkaCode> {
-    handle(topic, client)?.send(record, headers, slot)
+    handle(topic, clients)?.send(record, headers, slot)
 }
