@@ -1,6 +1,6 @@
 //! Receives librdkafka's callbacks, and keeps what explains a failure in place of logging a flood.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use db2stream_model::Error;
@@ -23,7 +23,9 @@ pub(crate) struct Observer {
     /// Only for a producer with transactions.
     written: Option<Mutex<Written>>,
     callbacks: AtomicU64,
-    seen: Arc<Mutex<Seen>>,
+    seen: Mutex<Seen>,
+    failure: Arc<Mutex<Failure>>,
+    has_delivered: AtomicBool,
     /// Set for OAUTHBEARER. It holds `None` where librdkafka gets the tokens itself.
     tokens: OnceLock<Option<Arc<Source>>>,
 }
@@ -38,6 +40,11 @@ struct Seen {
     denial: Option<Error>,
     /// Never cleared, since librdkafka does not tell when the token endpoint answers again.
     token_failure: Option<String>,
+}
+
+/// What ends a channel, whichever of its producers has met it.
+#[derive(Default)]
+struct Failure {
     rejection: Option<Rejection>,
     fatal: bool,
 }
@@ -55,7 +62,7 @@ impl Observer {
     pub fn sharing(&self) -> Self {
         Self {
             acknowledgements: self.acknowledgements.clone(),
-            seen: Arc::clone(&self.seen),
+            failure: Arc::clone(&self.failure),
             ..Self::default()
         }
     }
@@ -116,14 +123,19 @@ impl Observer {
         seen.denial = None;
     }
 
+    /// Whether Kafka has acknowledged a record of this client since the last call.
+    pub fn take_delivered(&self) -> bool {
+        self.has_delivered.swap(false, Relaxed)
+    }
+
     /// The record that Kafka did not take, if there is one.
     pub fn rejection(&self) -> Option<Rejection> {
-        self.seen().rejection.clone()
+        self.failure.lock().rejection.clone()
     }
 
     /// Whether librdkafka has raised a fatal error.
     pub fn is_fatal(&self) -> bool {
-        self.seen().fatal
+        self.failure.lock().fatal
     }
 
     #[inline]
@@ -154,9 +166,9 @@ impl Observer {
     fn reject(&self, code: KafkaCode, record: &BorrowedMessage<'_>) {
         let replaces =
             |known: &Rejection| errors::is_consequence(known.code) && !errors::is_consequence(code);
-        let mut seen = self.seen();
-        if seen.rejection.as_ref().is_none_or(replaces) {
-            seen.rejection = Some(Rejection {
+        let mut failure = self.failure.lock();
+        if failure.rejection.as_ref().is_none_or(replaces) {
+            failure.rejection = Some(Rejection {
                 code,
                 topic: record.topic().to_owned(),
                 has_key: record.key().is_some(),
@@ -199,7 +211,7 @@ impl ClientContext for Observer {
         self.count_callback();
         tracing::debug!(target: "librdkafka", "{error}: {reason}");
         match error.rdkafka_error_code() {
-            Some(KafkaCode::Fatal) => self.seen().fatal = true,
+            Some(KafkaCode::Fatal) => self.failure.lock().fatal = true,
             Some(
                 KafkaCode::BrokerTransportFailure
                 | KafkaCode::Resolve
@@ -233,6 +245,7 @@ impl ProducerContext for Observer {
             (Ok(record), _) if record.offset() < 0 => self.reject(errors::OVERTAKEN, record),
             (Ok(record), Some(acknowledgements)) => {
                 acknowledgements.add(slot);
+                self.has_delivered.store(true, Relaxed);
                 if let Some(mut written) = self.written() {
                     written.add(record.topic(), record.partition(), record.offset());
                 }

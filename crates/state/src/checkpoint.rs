@@ -34,7 +34,9 @@ impl Checkpoint {
     /// It is a whole commit, so that a reader who knows no tables' positions can go on after it.
     pub fn quiet_backlog(&self) -> Option<Lsn> {
         let has_quiet = self.offset.quiet.is_some() || self.tables.values().any(|it| it.is_quiet);
-        let running = self.tables.values().filter(|it| !it.state.is_quarantined());
+        let is_running =
+            |it: &&TableRecord| !it.state.is_quarantined() && it.state.snapshot().is_none();
+        let running = self.tables.values().filter(is_running);
         let behind = running.filter_map(|record| record.behind);
         let oldest = behind.fold(self.offset.quiet_position(), Position::min);
         (has_quiet && oldest < self.offset.position).then(|| oldest.last_whole_commit())

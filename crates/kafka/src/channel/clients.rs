@@ -61,6 +61,10 @@ impl FurtherClients {
         further.unwrap_or(first).shared()
     }
 
+    pub fn observers(&self) -> impl Iterator<Item = &Observer> {
+        self.clients.iter().map(|it| &**it.client().context())
+    }
+
     fn add(&mut self, first: &RecordClient) {
         let has_room = self.partitions.len() < MOST_CLIENTS;
         let Some(properties) = self.properties.as_ref().filter(|_| has_room) else {

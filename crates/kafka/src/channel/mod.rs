@@ -260,7 +260,9 @@ impl<T> Channel<T> {
         if !self.stall.goes_on(now) {
             return Ok(());
         }
-        let reason = reason.unwrap_or_else(|| self.stall_reason());
+        // The first client can be answered while a further one is refused its login.
+        let refusal = (self.further.observers()).find_map(Observer::refusal);
+        let reason = refusal.or(reason).unwrap_or_else(|| self.stall_reason());
         if reason.is_permanent() {
             return Err(self.fail(Some(reason)));
         }
@@ -276,6 +278,8 @@ impl<T> Channel<T> {
 
     pub fn note_answer(&mut self) {
         self.observer().clear_connection_error();
+        let answered = self.further.observers().filter(|it| it.take_delivered());
+        answered.for_each(Observer::clear_connection_error);
         self.stall_cause = None;
         if let Some(lasted) = self.stall.end(Instant::now())
             && std::mem::take(&mut self.warned)
@@ -289,8 +293,9 @@ impl<T> Channel<T> {
     }
 
     pub fn stall_reason(&self) -> Error {
-        if self.observer().has_connection_error() {
-            return self.observer().unreachable(&self.servers);
+        let mut observers = std::iter::once(self.observer()).chain(self.further.observers());
+        if let Some(observer) = observers.find(|it| it.has_connection_error()) {
+            return observer.unreachable(&self.servers);
         }
         if let Some(cause) = &self.stall_cause {
             return cause.clone();

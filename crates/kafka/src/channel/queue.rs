@@ -85,11 +85,11 @@ impl<T> Channel<T> {
         Ok(true)
     }
 
-    /// Each client has a queue of the full size, and together they may hold no more than one.
+    /// Each client has a queue of the full size, so this limits what they hold together.
     fn clients_have_room(&self, record: &Record<'_>) -> bool {
         let in_client = self.in_client();
         in_client < self.limits.records
-            && in_client as usize * size::as_a_batch(record) <= self.buffer_bytes
+            && in_client * size::as_a_batch(record) as u64 <= self.limits.bytes
     }
 
     /// A record that librdkafka may find too large never waits, since it could no longer be skipped.

@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use rdkafka::admin::AdminOptions;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::mocking::MockCluster;
+use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
 use tracing::span::{Attributes, Id, Record};
 use tracing::{Event, Metadata, Subscriber};
 
@@ -231,4 +232,32 @@ fn records_spread_over_many_partitions_go_to_a_distant_broker_in_large_batches()
             assert!(values(records).is_sorted_by(|a, b| (a.len(), a) < (b.len(), b)));
         }
     }
+}
+
+#[test]
+fn beyond_a_thousand_partitions_a_second_client_writes_and_its_failure_holds_the_offset() {
+    let (cluster, topics) = (MockCluster::new(1).unwrap(), names(2));
+    let settings = settings_with(&[("bootstrap.servers", &cluster.bootstrap_servers())]);
+    cluster.create_topic(&settings.offsets.topic, 1, 1).unwrap();
+    cluster.create_topic(&topics[0], 1024, 1).unwrap();
+    cluster.create_topic(&topics[1], 1, 1).unwrap();
+    let mut producer = expecting(&settings, &topics);
+    // More than the clients' queues take together.
+    let numbers = Vec::from_iter((1..=6000).map(|it| it.to_string()));
+    let log = Log::of(|| {
+        for (commit, number) in (1..).zip(&numbers) {
+            send_to_each(&mut producer, &topics, number, commit);
+        }
+        producer.flush().unwrap();
+    });
+    assert!(log.count("Sent InitProducerIdRequest") >= 2);
+    assert_eq!(producer.stored(), Some(&after(6000)));
+    let second = read_from(&cluster.bootstrap_servers(), &topics[1]);
+    assert_eq!(values(&second[0]), numbers);
+
+    let refusal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_TOPIC_AUTHORIZATION_FAILED;
+    cluster.request_errors(RDKafkaApiKey::Produce, &[refusal]);
+    send_to_each(&mut producer, &topics[1..], "refused", 6001);
+    assert_error(producer.flush(), Action::Stop, &[&topics[1]]);
+    assert_eq!(producer.stored(), Some(&after(6000)));
 }
