@@ -33,8 +33,19 @@ impl<T> Holdback<T> {
         self.is_urgent = is_urgent;
     }
 
+    /// Has all batches so far checked and released.
+    pub(crate) fn hurry(&mut self) {
+        self.is_urgent = true;
+    }
+
     pub(crate) fn is_check_due(&self) -> bool {
-        self.is_urgent || self.batches.len() - self.checked >= self.batches_per_check
+        let unchecked = self.batches.len() - self.checked;
+        unchecked
+            >= if self.is_urgent {
+                1
+            } else {
+                self.batches_per_check
+            }
     }
 
     pub(crate) fn note_check(&mut self) {
@@ -80,6 +91,21 @@ mod tests {
         assert_eq!(history(2000, 9), "   c1 2 3 4 c5 c6789 ");
         assert_eq!(history(4000, 9), "       c1 c23456789 ");
         assert_eq!(history(5000, 1), "c1 ");
+    }
+
+    #[test]
+    fn a_hurry_needs_one_check_and_releases_all() {
+        let mut held = Holdback::new(2000);
+        [1, 2].into_iter().for_each(|batch| held.push(batch, false));
+        assert!(!held.is_check_due());
+        held.hurry();
+        assert!(held.is_check_due());
+        held.note_check();
+        assert!(!held.is_check_due());
+        assert_eq!(
+            Vec::from_iter(std::iter::from_fn(|| held.release())),
+            [1, 2]
+        );
     }
 
     #[test]

@@ -269,10 +269,7 @@ impl Merge {
     }
 
     pub(crate) fn take_queried(&mut self) -> Vec<usize> {
-        let mut slots = std::mem::take(&mut self.queried);
-        slots.sort_unstable();
-        slots.dedup();
-        slots
+        std::mem::take(&mut self.queried)
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads one window of the log after another, a batch at a time.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
@@ -59,6 +59,37 @@ struct Window {
     /// The tables in which a look has found nothing, until their check.
     quiet: (BTreeSet<usize>, NewestCommits),
     paged: Option<Vec<usize>>,
+    /// The slots that have been paged since the last check.
+    queried: Vec<usize>,
+    /// The slots that have had a change in a batch.
+    batched: HashSet<usize>,
+    /// A batch that waits until all before it are sent, and the slots that were paged for it.
+    deferred: Option<(Batch, Vec<usize>)>,
+}
+
+impl Window {
+    fn hold(&mut self, batch: Batch, queried: Vec<usize>) {
+        self.batched
+            .extend(batch.changes.newest_commits().into_keys());
+        self.queried.extend(queried);
+        let is_last = batch.position == Position::AfterCommit(self.bound.commit);
+        self.held.push(batch, is_last);
+    }
+
+    fn due_check(&mut self) -> Option<Step> {
+        if !self.held.is_check_due() {
+            return None;
+        }
+        self.held.note_check();
+        let next = (BTreeSet::new(), self.quiet.1.without_answers());
+        let (mut slots, newest) = std::mem::replace(&mut self.quiet, next);
+        let mut queried = std::mem::take(&mut self.queried);
+        queried.sort_unstable();
+        queried.dedup();
+        let newest = newest.without(&queried);
+        slots.extend(queried);
+        (!slots.is_empty()).then_some(Step::CheckGaps(slots, newest))
+    }
 }
 
 impl ChangeReader {
@@ -154,6 +185,9 @@ impl ChangeReader {
             position: Some(start),
             quiet: (quiet.iter().map(|(entry, _)| entry.slot).collect(), newest),
             paged: Some(busy.iter().map(|entry| entry.slot).collect()),
+            queried: Vec::new(),
+            batched: HashSet::new(),
+            deferred: None,
         });
         Ok(late)
     }
@@ -165,8 +199,15 @@ impl ChangeReader {
         checkpoint: &Checkpoint,
     ) -> Result<Step> {
         while let Some(window) = &mut self.window {
+            if let Some(check) = window.due_check() {
+                return Ok(check);
+            }
             if let Some(batch) = window.held.release() {
                 return Ok(Step::Send(Box::new(batch)));
+            }
+            if let Some((batch, queried)) = window.deferred.take() {
+                window.hold(batch, queried);
+                continue;
             }
             let Some(last_cut) = window.position else {
                 self.assembly.report(tables);
@@ -189,7 +230,6 @@ impl ChangeReader {
                 }
             };
             window.position = Some(position).filter(|_| position != end);
-            let is_urgent = position == end || has_first_row(&self.batch, tables, checkpoint);
             let last = last.filter(|last| last.commit == position.commit());
             let batch = Batch {
                 changes: std::mem::take(&mut self.batch),
@@ -200,17 +240,15 @@ impl ChangeReader {
                 position,
                 last_change: last.map(|last| (last.intent, last.cd_rows)),
             };
-            window.held.push(batch, is_urgent);
-            if window.held.is_check_due() {
-                window.held.note_check();
-                let next = (BTreeSet::new(), window.quiet.1.without_answers());
-                let (mut slots, newest) = std::mem::replace(&mut window.quiet, next);
-                let queried = window.merge.take_queried();
-                let newest = newest.without(&queried);
-                slots.extend(queried);
-                if !slots.is_empty() {
-                    return Ok(Step::CheckGaps(slots, newest));
-                }
+            let queried = window.merge.take_queried();
+            let awaits_first_row = |slot: &usize| {
+                window.batched.contains(slot) && !has_sent_row(*slot, tables, checkpoint)
+            };
+            if queried.iter().any(awaits_first_row) {
+                window.held.hurry();
+                window.deferred = Some((batch, queried));
+            } else {
+                window.hold(batch, queried);
             }
         }
         Ok(Step::Done)
@@ -266,10 +304,8 @@ fn cut_after(last_cut: Position, last: LastChange, next: u128, is_full: bool) ->
 }
 
 /// Rows that are deleted from a CD table show only once one of its rows has been sent, and one that
-/// may have been pruned proves nothing.
-fn has_first_row(batch: &ChangeBatch, tables: &CapturedTables, checkpoint: &Checkpoint) -> bool {
-    (batch.newest_commits().into_keys()).any(|slot| {
-        let id = tables.entries()[slot].id();
-        (checkpoint.tables.get(id)).and_then(|record| record.last_row) <= tables.control.floor(id)
-    })
+/// may have been pruned proves nothing. So a table's first rows are sent before a later page is checked.
+fn has_sent_row(slot: usize, tables: &CapturedTables, checkpoint: &Checkpoint) -> bool {
+    let id = tables.entries()[slot].id();
+    (checkpoint.tables.get(id)).and_then(|record| record.last_row) > tables.control.floor(id)
 }
