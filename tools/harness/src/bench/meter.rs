@@ -254,7 +254,9 @@ impl<'a> Meter<'a> {
                 0.0
             };
             let pause = Duration::from_secs_f64((left / 4.0).clamp(0.02, 1.0));
-            thread::sleep(pause.max((2 * cost).min(Duration::from_millis(500))));
+            // With thousands of topics, one question takes seconds.
+            let longest = Duration::from_secs_f64((left / 4.0).clamp(0.5, 10.0));
+            thread::sleep(pause.max((2 * cost).min(longest)));
         }
     }
 }

@@ -138,8 +138,27 @@ impl Topics {
 
     /// Nothing may be written meanwhile.
     pub fn for_each(&self, mut take: impl FnMut(&BorrowedMessage<'_>) -> Result<()>) -> Result<()> {
-        let reader = self.reader()?;
-        let mut unfinished = self.beginnings.0.count();
+        // librdkafka's time for a fetch grows with the square of its topics.
+        let all = self.beginnings.0.elements();
+        for partitions in all.chunks(TOPICS_PER_REQUEST * self.partitions as usize) {
+            let mut part = TopicPartitionList::new();
+            for it in partitions {
+                part.add_partition_offset(it.topic(), it.partition(), it.offset())?;
+            }
+            self.read(&part, &mut take)?;
+        }
+        Ok(())
+    }
+
+    fn read(
+        &self,
+        partitions: &TopicPartitionList,
+        mut take: impl FnMut(&BorrowedMessage<'_>) -> Result<()>,
+    ) -> Result<()> {
+        let reader = &self.consumer;
+        reader.unassign()?;
+        reader.assign(partitions)?;
+        let mut unfinished = partitions.count();
         let mut failing_since = None;
         while unfinished > 0 {
             match reader.poll(Duration::from_secs(1)) {
