@@ -5,7 +5,7 @@ use db2stream_model::{Record, Result, Shutdown};
 
 use crate::allocator::keep_batch_buffers;
 use crate::channel::Channel;
-use crate::properties::{Properties, buffer_bytes};
+use crate::properties::{BufferLimit, Properties};
 use crate::transactions;
 
 /// Has a [`Producer`](crate::Producer)'s properties, topic handles and queue, but no offset, claim or
@@ -19,7 +19,7 @@ impl BareProducer {
     pub fn connect(settings: &KafkaSettings) -> Result<Self> {
         keep_batch_buffers();
         let mut channel = Channel::connect(&Properties::for_records(settings))?;
-        channel.buffer_bytes = buffer_bytes(settings);
+        channel.buffer = BufferLimit::of(settings);
         let transactional_id =
             (settings.exactly_once.as_ref()).map(|it| it.transactional_id.clone());
         if let Some(id) = &transactional_id {

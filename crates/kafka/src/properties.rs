@@ -41,9 +41,32 @@ pub fn producer_properties(settings: &KafkaSettings) -> ClientProperties {
 }
 
 /// The most bytes that a connector's records take while they wait for Kafka.
-pub(crate) fn buffer_bytes(settings: &KafkaSettings) -> usize {
-    let kib = Properties::new(&settings.producer, None).number(QUEUE_SIZE);
-    (kib.unwrap_or(BUFFER_KIB) as usize).saturating_mul(1024)
+#[derive(Clone, Copy, Default)]
+pub(crate) struct BufferLimit {
+    bytes: usize,
+    grows: bool,
+}
+
+impl BufferLimit {
+    /// With less than this for each further topic, requests would grow faster than the records.
+    const BYTES_PER_TOPIC: usize = 24 << 10;
+    const FEW_TOPICS: usize = 2000;
+
+    pub fn of(settings: &KafkaSettings) -> Self {
+        let kib = Properties::new(&settings.producer, None).number(QUEUE_SIZE);
+        Self {
+            bytes: (kib.unwrap_or(BUFFER_KIB) as usize).saturating_mul(1024),
+            grows: kib.is_none(),
+        }
+    }
+
+    /// For a producer that has written to so many topics.
+    pub fn bytes(self, topics: usize) -> usize {
+        match self.grows {
+            true => self.bytes + topics.saturating_sub(Self::FEW_TOPICS) * Self::BYTES_PER_TOPIC,
+            false => self.bytes,
+        }
+    }
 }
 
 /// What librdkafka's queue takes.
@@ -268,6 +291,19 @@ mod tests {
 
     fn create(properties: &Properties) -> Result<()> {
         (properties.create::<BaseProducer<Observer>>(Observer::default())).map(drop)
+    }
+
+    #[test]
+    fn only_the_default_buffer_grows_with_thousands_of_topics() {
+        let mut settings = db2stream_config::ConnectorSettings::from_pairs(&[])
+            .unwrap()
+            .kafka;
+        let mib = |it: &KafkaSettings| [2000, 10_000].map(|n| BufferLimit::of(it).bytes(n) >> 20);
+        assert_eq!(mib(&settings), [32, 219]);
+        settings
+            .producer
+            .extend([(QUEUE_SIZE.into(), "8192".into())]);
+        assert_eq!(mib(&settings), [8, 8]);
     }
 
     #[test]

@@ -14,8 +14,10 @@ use super::size;
 use crate::native::TopicHandle;
 use crate::written::BYTES_OF_A_RANGE;
 
-/// The partitions that are being written are those of the topics among this many recent records.
+/// The partitions that are being written are those of the topics among this many recent records,
+/// or among a few for each known topic if that is more.
 const WINDOW: usize = 4096;
+const WINDOW_PER_TOPIC: usize = 4;
 
 pub(crate) type TopicId = usize;
 
@@ -67,6 +69,8 @@ pub(super) struct Backlog {
     pub bytes: usize,
     /// About what an offset would take to list the records.
     pub listed_bytes: usize,
+    /// The number of the present window, and its records so far.
+    window: usize,
     counted: usize,
     /// Of the last whole window, and of the present one.
     spread: [Spread; 2],
@@ -138,13 +142,14 @@ impl Backlog {
     /// Notes a record, whether it waits or not.
     #[inline]
     pub fn count(&mut self, id: TopicId) {
-        let (topic, window) = (&mut self.topics[id], self.counted / WINDOW);
+        let (topic, window) = (&mut self.topics[id], self.window);
         if std::mem::replace(&mut topic.window, window) != window {
             self.spread[1].topics += 1;
             self.spread[1].partitions += topic.partitions.unwrap_or(1);
         }
-        self.counted = self.counted.wrapping_add(1);
-        if self.counted.is_multiple_of(WINDOW) {
+        self.counted += 1;
+        if self.counted >= WINDOW.max(WINDOW_PER_TOPIC * self.topics.len()) {
+            (self.window, self.counted) = (self.window + 1, 0);
             self.spread = [self.spread[1], Spread::default()];
         }
     }

@@ -15,7 +15,7 @@ use rdkafka::producer::Producer as _;
 use crate::cluster::{self, TopicStates};
 use crate::ledger::Ledger;
 use crate::observer::Observer;
-use crate::properties::{Properties, QueueLimits};
+use crate::properties::{BufferLimit, Properties, QueueLimits};
 use crate::stall::Stall;
 use crate::{errors, native};
 use backlog::Backlog;
@@ -55,7 +55,7 @@ pub(crate) struct Channel<T> {
     further: FurtherClients,
     limits: QueueLimits,
     /// For the backlog and librdkafka's queue together. With none, no record waits in the backlog.
-    pub buffer_bytes: usize,
+    pub buffer: BufferLimit,
     pub gate: Option<Gate>,
     /// The records that were dropped from the backlog.
     discarded: u64,
@@ -92,7 +92,7 @@ impl<T> Channel<T> {
             further: FurtherClients::new(properties),
             backlog: Backlog::default(),
             limits: properties.queue_limits(),
-            buffer_bytes: 0,
+            buffer: BufferLimit::default(),
             gate: None,
             discarded: 0,
             servers: properties.servers().to_owned(),
@@ -212,7 +212,7 @@ impl<T> Channel<T> {
             queued_records,
             queued_bytes: queued_records * usual_size,
             capacity: match self.wanted_records().is_some() || self.backlog.records > 0 {
-                true => self.buffer_bytes as u64,
+                true => self.buffer_bytes() as u64,
                 false => self.limits.bytes,
             },
             waited: self.waited,

@@ -96,9 +96,13 @@ impl<T> Channel<T> {
     fn has_room(&self, id: TopicId, record: &Record<'_>) -> bool {
         let (size, in_client) = (size::as_a_batch(record), self.in_client());
         size <= self.limits.record_bytes
-            && self.backlog.bytes + (in_client as usize + 1) * size <= self.buffer_bytes
+            && self.backlog.bytes + (in_client as usize + 1) * size <= self.buffer_bytes()
             && (self.backlog.topics[id].partitions.is_none()
                 || self.backlog.records + in_client < self.wanted_records().unwrap_or(0))
+    }
+
+    pub(super) fn buffer_bytes(&self) -> usize {
+        self.buffer.bytes(self.backlog.topics.len())
     }
 
     /// How many records may be queued in all, if that is more than librdkafka takes. A few partitions

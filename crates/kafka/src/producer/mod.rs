@@ -20,7 +20,7 @@ use crate::allocator::keep_batch_buffers;
 use crate::channel::{Channel, Flow, size};
 use crate::cluster::REQUEST_TIMEOUT;
 use crate::offsets::{Claim, OffsetStore};
-use crate::properties::{Properties, buffer_bytes};
+use crate::properties::{BufferLimit, Properties};
 use crate::{errors, transactions};
 use at_least_once::AtLeastOnce;
 use exactly_once::ExactlyOnce;
@@ -52,7 +52,7 @@ pub struct Producer {
     deadline: FlushDeadline,
     compresses: bool,
     batch_size: usize,
-    buffer_bytes: usize,
+    buffer: BufferLimit,
     /// What may be queued for topics that take less than a full batch.
     bytes_for_small_topics: usize,
     failure: Option<Error>,
@@ -93,7 +93,7 @@ impl Producer {
             deadline: FlushDeadline::new(settings.offsets.flush_timeout, shutdown),
             compresses: properties.compresses(),
             batch_size: properties.batch_size(),
-            buffer_bytes: buffer_bytes(settings),
+            buffer: BufferLimit::of(settings),
             bytes_for_small_topics: 0,
             failure: None,
             shutdown: shutdown.clone(),
@@ -120,7 +120,7 @@ impl Producer {
         let (stored, baseline) = offsets.resume()?;
         self.progress.set_stored(stored);
         self.progress.baseline = baseline;
-        self.records.buffer_bytes = self.buffer_bytes;
+        self.records.buffer = self.buffer;
         self.records.gate = Some(claim.gate());
         self.ownership = Some(Ownership::new(claim, &self.progress));
         Ok(self.stored().cloned())
