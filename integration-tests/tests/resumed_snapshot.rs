@@ -65,13 +65,17 @@ fn a_kill_at_80_percent_repeats_at_most_the_chunks_in_flight() -> Result<()> {
         }
         let (written, topic) = (Uncommitted::on(&pipeline.broker)?, pipeline.topic(ACCOUNTS));
         kill_after(&mut pipeline, 44, |pipeline| {
-            Ok(written.count(&pipeline.broker, &topic)? >= 4000)
+            Ok(written.count(&pipeline.broker, &topic)? >= 4000
+                && accounts_record(pipeline)?.1["snapshot_rows"].as_i64() > Some(0))
         })?;
         let offset = pipeline.offset()?;
         assert_eq!(
             (&offset["snapshot"], &offset["snapshot_completed"]),
             (&json!("INITIAL"), &json!(false))
         );
+        let stored = accounts_record(&pipeline)?.1["snapshot_rows"]
+            .as_i64()
+            .unwrap_or(0);
         pipeline.execute("DELETE FROM $S.ACCOUNTS WHERE ID = 1")?;
         pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
 
@@ -82,11 +86,12 @@ fn a_kill_at_80_percent_repeats_at_most_the_chunks_in_flight() -> Result<()> {
         assert_eq!(BTreeSet::from_iter(&ids).len(), rows as usize);
         let repeats = ids.len() as u32 - rows;
         assert!(repeats <= most_repeats, "{repeats} rows came twice");
-        // The ten that were left, those whose progress was on its way, and an empty one at the end.
+        // Those that were not stored, and at the end an empty one for each thread at most.
+        let unstored = (i64::from(rows) - stored) / i64::from(chunk);
         let reads = executions(&mut pipeline, CHUNK)?;
         assert!(
-            reads <= 11 + 3 * i64::from(threads),
-            "{reads} chunks were read"
+            reads <= unstored + i64::from(threads),
+            "{reads} chunks were read after {stored} stored rows"
         );
         assert_topic_equals_accounts(&mut pipeline)?;
         assert_eq!(accounts_record(&pipeline)?.1["snapshot_of"], Json::Null);
