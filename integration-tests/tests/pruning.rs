@@ -100,3 +100,25 @@ fn a_prune_set_that_does_not_exist_is_named_once_and_changes_flow() -> Result<()
     assert_one_complaint(&connector, &["IBMSNAP_PRUNE_SET", "SET001"]);
     Ok(())
 }
+
+#[test]
+fn pruning_that_one_table_shows_is_a_gap_of_all_that_it_may_have_passed() -> Result<()> {
+    use crate::table_states::{assert_topic_equals, two_tables, wait_for_repair};
+
+    let mut pipeline = two_tables("when_needed", 3)?;
+    pipeline.run_to_end()?;
+    open_account(&mut pipeline, 4)?;
+    pipeline.execute("INSERT INTO $S.OTHER VALUES (2, 0)")?;
+    pipeline.execute("INSERT INTO $S.OTHER VALUES (3, 0)")?;
+    pipeline.wait_for_capture()?;
+    let end = synchpoint_literal(&mut pipeline)?;
+    pipeline.execute(&format!(
+        "INSERT INTO ASNCDC.IBMSNAP_PRUNE_SET VALUES ('KAFKA', 'KAFKAQUAL', 'SET001', NULL, {end})"
+    ))?;
+    // Pruning is half done. OTHER still has the last row that was read, and its newest.
+    pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))?;
+    pipeline.execute("DELETE FROM ASNCDC.CDC_$S_OTHER WHERE ID = 2")?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+    assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])
+}

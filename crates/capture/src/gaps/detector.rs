@@ -247,6 +247,7 @@ impl<'a> GapDetector<'a> {
         up_to_hints.fetch(connection, asked_next, bound)?;
         let known = |slot, commit| (newest.get(slot, commit)).or(up_to_hints.get(slot, commit));
         let (mut gaps, mut last_rows, mut hint_trails) = (Vec::new(), Vec::new(), None);
+        let mut prunable = Vec::new();
         for (entry, (record, facts)) in all {
             let prune_point = |it: &Registration| control.prune_points.of(&it.change_table);
             let judge = |connection: &mut Connection, facts: Facts<'_>| -> Result<_> {
@@ -289,6 +290,10 @@ impl<'a> GapDetector<'a> {
                     .0;
                 }
             }
+            if gap.is_none() {
+                let doubt = rules::judge_during_pruning(facts, record);
+                prunable.extend(doubt.map(|gap| (entry.id().clone(), gap)));
+            }
             match gap {
                 // The next refresh loads it, and notes that it may wait for a reinit.
                 Some(Gap::Resumed(_)) if !entry.is_capturing() => {}
@@ -296,6 +301,9 @@ impl<'a> GapDetector<'a> {
                 None if last_row != record.last_row => last_rows.push((entry.id(), last_row)),
                 None => {}
             }
+        }
+        if (gaps.iter()).any(|(_, gap)| matches!(gap, Gap::PrunedForSubscribers { .. })) {
+            gaps.extend(prunable);
         }
         for (id, last_row) in last_rows {
             (self.checkpoint).update(id, |record| record.last_row = last_row);

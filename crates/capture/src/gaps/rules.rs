@@ -137,6 +137,25 @@ pub(super) struct Facts<'a> {
     pub is_due: bool,
 }
 
+impl Facts<'_> {
+    fn may_be_unsent(&self, record: &TableRecord, commit: Lsn) -> bool {
+        self.position.precedes(commit)
+            && Some(commit) > record.floor
+            && (!self.newest_is_kept || self.polled_to.precedes(commit))
+    }
+}
+
+/// The gap of a table that shows none itself, once another has shown that pruning for other
+/// subscribers has begun. That may take any row first.
+pub(super) fn judge_during_pruning(facts: Facts<'_>, record: &TableRecord) -> Option<Gap> {
+    let may_be_unsent = |commit: &Lsn| facts.may_be_unsent(record, *commit);
+    let is_quiet =
+        facts.newest_is_kept && facts.registration.newest.filter(may_be_unsent).is_none();
+    let is_recorded = !matches!(record.state.last(), TableState::NotCaptured(_));
+    let up_to = facts.prune_point.filter(may_be_unsent)?;
+    (is_recorded && !is_quiet).then_some(Gap::PrunedForSubscribers { up_to })
+}
+
 /// Judges the facts, and updates the last row. `newest_up_to` asks the CD table for its newest
 /// commit up to a given one.
 pub(super) fn judge(
@@ -167,9 +186,7 @@ pub(super) fn judge(
     }
 
     // Permission to prune is not yet pruning, which shows in rows that are gone.
-    let may_be_unsent = |commit: &Lsn| {
-        is_unsent(commit) && (!facts.newest_is_kept || facts.polled_to.precedes(*commit))
-    };
+    let may_be_unsent = |commit: &Lsn| facts.may_be_unsent(record, *commit);
     let prune_point = facts.prune_point.filter(may_be_unsent);
     if !facts.is_due && prune_point.is_none() {
         return Ok(None);
