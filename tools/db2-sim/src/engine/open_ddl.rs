@@ -96,7 +96,7 @@ impl Session<'_> {
                 Err(cause) if cause == locks::conflict() => self.suspend(),
                 outcome => return outcome,
             }
-            // The lock's holder cannot commit while this session is the writer.
+            // The lock's holder cannot commit while this connection is the writer.
             if self.transaction.is_some() {
                 return fail(-911, "40001", &["2"]);
             }
