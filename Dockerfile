@@ -1,5 +1,5 @@
 # The image holds no IBM driver: `db2stream driver install` or a volume brings it at run time.
-# See docs/deployment.md.
+# See docs/guides/deployment.md.
 
 FROM rust:1.95-slim-bookworm AS build
 WORKDIR /source

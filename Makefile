@@ -1,4 +1,4 @@
-# Each target installs what it needs and nothing more. docs/development.md describes them.
+# Each target installs what it needs and nothing more. docs/internals/development.md describes them.
 
 TOOLS := scripts/with-tools.sh
 CARGO := $(TOOLS) cargo

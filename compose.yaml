@@ -1,5 +1,5 @@
 # A small shop in IBM's Db2 Community Edition, one Kafka node and db2stream, for trying it out.
-# It has never been started; see docs/deployment.md.
+# It has never been started; see docs/guides/deployment.md.
 #
 #   DB2_LICENSE=accept DB2_PASSWORD=... PIP_INDEX_URL=... docker compose up --build
 

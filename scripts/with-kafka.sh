@@ -5,7 +5,7 @@
 #
 # The command finds the broker in KAFKA_BOOTSTRAP, and its process in KAFKA_PID.
 # --secure adds the listeners KAFKA_TLS, KAFKA_MUTUAL_TLS,
-# KAFKA_SASL and KAFKA_SASL_TLS, and certificates in the folder KAFKA_STORES; see docs/development.md.
+# KAFKA_SASL and KAFKA_SASL_TLS, and certificates in the folder KAFKA_STORES; see docs/internals/development.md.
 # KAFKA_JAVA_OPTIONS replaces the JVM's options, which favour a quick start over throughput.
 set -euo pipefail
 # shellcheck source=scripts/env.sh

@@ -1,4 +1,4 @@
-# docs/deployment.md has a complete example, and ci/ has more.
+# docs/guides/deployment.md has a complete example, and ci/ has more.
 #
 # A value under `worker` or `connectors` is text, a whole number, a boolean, a list of texts, or one of:
 #   {secretKeyRef: {name: SECRET, key: KEY}}    what that key of an existing Secret holds
@@ -79,7 +79,7 @@ monitoring:
     labels: {}
     # Names of alerts to leave out.
     disabled: []
-    # Where you keep docs/runbook.md. Each alert links to its section.
+    # Where you keep docs/operations/runbook.md. Each alert links to its section.
     runbookUrl: ""
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard:

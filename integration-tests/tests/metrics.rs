@@ -152,7 +152,7 @@ fn the_figures_are_those_of_the_topics_and_promtool_accepts_them() -> Result<()>
         .output()?;
     assert!(checked.status.success(), "{checked:?}");
 
-    let manual = include_str!("../../docs/monitoring.md");
+    let manual = include_str!("../../docs/operations/monitoring.md");
     for line in scraper.text()?.lines() {
         if let Some((name, _)) = line
             .strip_prefix("# TYPE db2stream_")

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The jars of Debezium's JDBC sink and PostgreSQL's driver. docs/postgresql.md says how to fetch them. -->
+<!-- The jars of Debezium's JDBC sink and PostgreSQL's driver. docs/guides/postgresql.md says how to fetch them. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>db2stream</groupId>

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Writes throw-away certificates, and stores of them in every format, into a folder.
-# docs/development.md lists the files.
+# docs/internals/development.md lists the files.
 set -euo pipefail
 cd "${1:?usage: make-stores.sh FOLDER}"
 password=store-secret

@@ -1,5 +1,5 @@
 # Rules for a Prometheus whose scrape job is named db2stream. The chart puts its own job and namespace in.
-# docs/runbook.md has a section for each alert.
+# docs/operations/runbook.md has a section for each alert.
 groups:
   - name: db2stream
     rules:

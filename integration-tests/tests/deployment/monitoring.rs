@@ -77,7 +77,7 @@ fn each_alert_has_a_test_a_runbook_section_and_the_releases_scope() -> Result<()
         assert_eq!(scoped.count(), query.matches('{').count(), "{query}");
         alerts.insert(alert);
     }
-    let runbook = fs::read_to_string(in_repository("docs/runbook.md"))?;
+    let runbook = fs::read_to_string(in_repository("docs/operations/runbook.md"))?;
     let sections = runbook.lines().filter_map(|line| line.strip_prefix("## "));
     assert_eq!(sections.collect::<BTreeSet<_>>(), alerts);
     Ok(())

@@ -9,7 +9,7 @@ import org.slf4j.LoggerFactory;
 
 /**
  * Some tests learn of the connector's state from Debezium's log or errors. Each such text is given when db2stream reports that
- * state, and never otherwise. docs/suite.md lists them.
+ * state, and never otherwise. docs/internals/suite.md lists them.
  */
 final class LogLines {
     private static final Logger SNAPSHOT = logger("source.AbstractSnapshotChangeEventSource");

@@ -79,7 +79,7 @@ struct Arguments {
     /// Wait for reinit, leave registrations inactive after a cold start, and lock what DDL changes
     #[arg(long)]
     strict: bool,
-    /// Answer an open question about Db2 the other way; docs/simulator.md lists them
+    /// Answer an open question about Db2 the other way; docs/internals/simulator.md lists them
     #[arg(long, value_name = "NAME=VALUE")]
     behaviour: Vec<String>,
 }

@@ -25,7 +25,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 #[derive(Parser)]
-#[command(about = "Runs db2stream against the simulator; see docs/development.md")]
+#[command(about = "Runs db2stream against the simulator; see docs/internals/development.md")]
 enum Command {
     /// Plays one scenario and prints its records as JSON lines
     Replay { scenario: PathBuf },

@@ -1,6 +1,6 @@
 //! The connector's time and peak memory under inputs that would fill any buffer without a bound.
 //!
-//! docs/fault-testing.md gives the method.
+//! docs/internals/fault-testing.md gives the method.
 
 use std::fs;
 use std::thread;

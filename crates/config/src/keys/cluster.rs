@@ -5,7 +5,7 @@ use super::key::{Scope, Section, honoured};
 
 #[rustfmt::skip]
 pub(super) const CLUSTER: Section = Section { title: "Cluster and connectors from the API", scope: Scope::Worker, keys: &[
-    honoured("cluster.enabled", Boolean, "", "Share connectors with the other workers of `group.id`, in a [cluster](cluster.md). If unset, a worker does so when it has a `group.id` and no connector file."),
+    honoured("cluster.enabled", Boolean, "", "Share connectors with the other workers of `group.id`, in a [cluster](../operations/cluster.md). If unset, a worker does so when it has a `group.id` and no connector file."),
     honoured("cluster.replication.factor", Number, "", "For the cluster's topics, if they have to be created; `offset.storage.replication.factor` if unset."),
     honoured("session.timeout.ms", Number, "10000", "How long a worker of a cluster may be silent before its connectors move."),
     honoured("heartbeat.interval.ms", Number, "", "In a worker: the time between its heartbeats to the group, and so the time until it learns of a hand-over; 1000 if unset."),

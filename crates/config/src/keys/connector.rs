@@ -19,7 +19,7 @@ pub(super) const IDENTITY: Section = Section { title: "Connector", scope: Scope:
 
 #[rustfmt::skip]
 pub(super) const DATABASE: Section = Section { title: "Database", scope: Scope::Connector, keys: &[
-    honoured("database.url", Password, "", "The connection as a [URL](setup.md#connection-urls), in place of the next five keys. Without effect beside all of `database.hostname`, `database.dbname` and `database.user`. Not a key of Debezium's."),
+    honoured("database.url", Password, "", "The connection as a [URL](../guides/setup.md#connection-urls), in place of the next five keys. Without effect beside all of `database.hostname`, `database.dbname` and `database.user`. Not a key of Debezium's."),
     honoured("database.hostname", Text, "", "The Db2 server's name or address. Required, unless `database.url` has it."),
     honoured("database.port", Number, "50000", "The Db2 server's port."),
     honoured("database.dbname", Text, "", "The database's name. Required, unless `database.url` has it."),
@@ -48,7 +48,7 @@ pub(super) const SELECTION: Section = Section { title: "Tables and columns", sco
     honoured("database.{include,exclude}.list", Patterns, "", "Checked against `database.dbname`, and refused if it leaves that database out."),
     honoured("table.ignore.builtin", Boolean, "true", "Leave out schemas that start with ASNCDC or SYSTOOLS, and tables that start with IBMSNAP_ or IBMQREP_."),
     honoured("message.key.columns", Text, "", "Key columns in place of the table's own, as `SCHEMA.TABLE:COLUMN,COLUMN;...`. Each part is a pattern."),
-    honoured("signal.data.collection", List, "", "The [signal table](signals.md), as `SCHEMA.TABLE` or `DATABASE.SCHEMA.TABLE`. It is captured whatever the lists say."),
+    honoured("signal.data.collection", List, "", "The [signal table](../operations/signals.md), as `SCHEMA.TABLE` or `DATABASE.SCHEMA.TABLE`. It is captured whatever the lists say."),
     inert("guardrail.collections.max", Number, "db2stream does not limit the number of tables"),
     only("guardrail.collections.limit.action", Text, &["warn"], "db2stream does not limit the number of tables", "db2stream does not limit the number of tables; name them in `table.include.list`"),
 ]};
@@ -111,8 +111,8 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
     inert("snapshot.max.threads.multiplier.<table>", Number, "`snapshot.chunk.size` decides how a table is cut"),
     inert("{,internal.}legacy.snapshot.max.threads", Boolean, "threads always share a table's chunks"),
     inert("internal.snapshot.scan.all.columns.force", Boolean, JAVA_ONLY),
-    honoured("incremental.snapshot.chunk.size", Number, "1024", "The rows of a chunk of an [incremental snapshot](signals.md#windows). One statement reads up to eight."),
-    honoured("read.only", Boolean, "false", "`true` has incremental snapshots [write no watermarks](signals.md#without-a-signal-table), so they need no signal table."),
+    honoured("incremental.snapshot.chunk.size", Number, "1024", "The rows of a chunk of an [incremental snapshot](../operations/signals.md#windows). One statement reads up to eight."),
+    honoured("read.only", Boolean, "false", "`true` has incremental snapshots [write no watermarks](../operations/signals.md#without-a-signal-table), so they need no signal table."),
     honoured("incremental.snapshot.watermarking.strategy", Choice(&["insert_insert", "insert_delete"]), "insert_insert", "Whether the end of a window is a second row in the signal table, or the delete of the first."),
     inert("incremental.snapshot.allow.schema.changes", Boolean, "a chunk is always read again when its table is altered"),
 ]};
@@ -141,7 +141,7 @@ pub(super) const STORAGE: Section = Section { title: "Offsets, schema history an
 
 #[rustfmt::skip]
 pub(super) const OPERATION: Section = Section { title: "Signals, notifications and monitoring", scope: Scope::Connector, keys: &[
-    honoured("signal.enabled.channels", List, "source", "Where [signals](signals.md) come from: `source` (the signal table), `kafka` and `file`."),
+    honoured("signal.enabled.channels", List, "source", "Where [signals](../operations/signals.md) come from: `source` (the signal table), `kafka` and `file`."),
     honoured("signal.poll.interval.ms", Number, "5000", "The longest time between two polls of the signal topic and the signal file."),
     honoured("signal.file", Path, "file-signals.txt", "A file with one signal a line. It is emptied once they are recorded."),
     honoured("signal.kafka.topic", Text, "", "`<topic.prefix>-signal` if unset."),
@@ -153,7 +153,7 @@ pub(super) const OPERATION: Section = Section { title: "Signals, notifications a
     inert("signal.consumer.<property>", Text, "the signal topic's consumer takes only the keys of a connection and its security"),
     inert("signal.emit.failure.{max.retries,backoff.ms}", Number, "a watermark that cannot be written is retried like any other statement"),
     inert("internal.signal.{processor.semaphore.wait.ms,synchronous.batch.size}", Number, "all waiting signals are taken between two commits"),
-    honoured("notification.enabled.channels", List, "", "Where [notifications](signals.md#notifications) go: `sink` and `log`. `http` is refused."),
+    honoured("notification.enabled.channels", List, "", "Where [notifications](../operations/signals.md#notifications) go: `sink` and `log`. `http` is refused."),
     inert("notification.http.{url,timeout.ms,retries,allow.private.networks}", Text, "it belongs to the channel `http`"),
     honoured("notification.sink.topic.name", Text, "", "The topic of the `sink` channel, which requires it."),
     inert("{custom.metric.tags,statistics.metrics.enabled,internal.advanced.metrics.enable}", Text, "db2stream has no JMX metrics"),

@@ -18,7 +18,7 @@ pub(super) const WORKER: Section = Section { title: "Worker", scope: Scope::Work
     only("offset.storage", Class, &["org.apache.kafka.connect.storage.KafkaOffsetBackingStore", "org.apache.kafka.connect.storage.FileOffsetBackingStore", "org.apache.kafka.connect.storage.MemoryOffsetBackingStore", "kafka", "file", "memory"], "offsets are always kept in a topic", "offsets are kept in a topic; remove this key, save the stored offset's JSON in a file, and run `db2stream offsets import --from FILE` before the first start"),
     inert("offset.storage.<property>", Text, "the offsets topic is created compacted and with small segments, and otherwise with the broker's defaults"),
     honoured("exactly.once.source.support", Choice(&["disabled", "preparing", "enabled"]), "disabled", "`enabled` writes records and their offset in one Kafka transaction. Otherwise delivery is at least once, except in a cluster."),
-    honoured("group.id", Text, "connect-cluster", "With exactly-once, the transactional id is `<group.id>-<name>-0`, as in Connect. It also names a [cluster](cluster.md), whose consumer group is `<group.id>.db2stream`."),
+    honoured("group.id", Text, "connect-cluster", "With exactly-once, the transactional id is `<group.id>-<name>-0`, as in Connect. It also names a [cluster](../operations/cluster.md), whose consumer group is `<group.id>.db2stream`."),
     inert("{config,status}.storage.<property>", Text, "these topics are Connect's; a cluster of db2stream has its own, named after `group.id`"),
     inert("{rebalance.timeout.ms,scheduled.rebalance.max.delay.ms,connect.protocol,worker.sync.timeout.ms,worker.unsync.backoff.ms}", Text, OWN_GROUP),
     inert("inter.worker.<property>", Text, "workers talk to each other through Kafka only"),

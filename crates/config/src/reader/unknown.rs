@@ -101,7 +101,7 @@ impl Reader {
         let protects = |option| keys::is_protecting_option(option, class_protects);
         let hint = match &whole {
             Some(whole) => format!("did you mean {whole}?"),
-            None => "see docs/transforms.md".to_owned(),
+            None => "see docs/reference/transforms.md".to_owned(),
         };
         Some(if whole.is_some_and(|whole| self.lacks(&whole)) {
             (Verdict::Refused, format!("is not a key; {hint}"))
@@ -119,7 +119,7 @@ pub(crate) const FRAGMENT: &str = "this is not a key and its value; a value that
 
 fn hint(meant: Option<&str>) -> String {
     meant.map_or_else(
-        || "see docs/configuration.md".to_owned(),
+        || "see docs/reference/configuration.md".to_owned(),
         |meant| format!("did you mean {meant}?"),
     )
 }

@@ -80,7 +80,7 @@ fn read_member(builder: &mut Builder<'_>, member: &str, node: &Node) {
             Verdict::Refused,
             format!("is not a key; did you mean spec.{}?", meant.name),
         ),
-        None if keys::is_protection(member) => unprotected("see docs/strimzi.md"),
+        None if keys::is_protection(member) => unprotected("see docs/guides/strimzi.md"),
         None if ["template", "externalConfiguration"].contains(&member) => (
             Verdict::NoEffect,
             "give its variables and volumes to db2stream's own pod".into(),
@@ -219,7 +219,7 @@ impl Security<'_, '_> {
                 }
                 _ => {
                     let note = "is not supported; use clientId and clientSecret, or the type \
-                                custom with the settings of docs/kafka.md";
+                                custom with the settings of docs/reference/kafka.md";
                     self.builder.judge(&written, node, Verdict::Refused, note);
                 }
             }

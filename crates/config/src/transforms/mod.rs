@@ -343,7 +343,7 @@ fn read_kind(options: &mut Options<'_>) -> Option<TransformKind> {
         _ => {
             let note = format!(
                 "`{class}` is a Java class that db2stream cannot run; use one from \
-                 docs/transforms.md, or write it in JavaScript with the type db2stream.Script"
+                 docs/reference/transforms.md, or write it in JavaScript with the type db2stream.Script"
             );
             options.refuse("type", note);
             options.give_up()

@@ -93,7 +93,7 @@ fn no_example_goes_unchecked() {
 fn the_reference_and_the_schema_follow_the_table() {
     serde_json::from_str::<serde_json::Value>(&json_schema()).unwrap();
     for (name, text) in [
-        ("docs/configuration.md", reference_markdown()),
+        ("docs/reference/configuration.md", reference_markdown()),
         ("schemas/config.schema.json", json_schema()),
     ] {
         if std::env::var("UPDATE").is_ok_and(|update| update == "1") {

@@ -1,4 +1,4 @@
-//! How a seed's Db2 answers the questions that docs/simulator.md lists as switches.
+//! How a seed's Db2 answers the questions that docs/internals/simulator.md lists as switches.
 
 use std::collections::BTreeMap;
 

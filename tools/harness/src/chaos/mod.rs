@@ -1,4 +1,4 @@
-//! The seeded fault test. docs/fault-testing.md describes the workload, the faults and the rules.
+//! The seeded fault test. docs/internals/fault-testing.md describes the workload, the faults and the rules.
 //!
 //! Seeds run in groups on the same brokers, each with a simulator and topics of its own. A seed fixes the
 //! settings, the statements and the order of the faults; where a fault meets the connector is left

@@ -1,5 +1,5 @@
 //! Runs Debezium's released integration tests against the simulator: with Debezium, which judges the
-//! simulator, and with db2stream behind the shim of `scripts/suite`. See docs/suite.md.
+//! simulator, and with db2stream behind the shim of `scripts/suite`. See docs/internals/suite.md.
 
 mod shard;
 mod verdict;

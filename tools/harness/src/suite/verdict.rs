@@ -143,14 +143,14 @@ mod tests {
 
     #[test]
     fn the_docs_name_each_listed_test() {
-        let docs = include_str!("../../../../docs/suite.md");
+        let docs = include_str!("../../../../docs/internals/suite.md");
         let list = include_str!("../../../../scripts/suite/not-applicable.tsv");
         let entries = list.lines().filter(|line| !line.starts_with('#'));
         let tests = entries.filter_map(|line| line.split('\t').nth(1)?.split_once('.'));
         let methods: Vec<_> = tests.map(|(_, method)| format!("`{method}`")).collect();
         assert!(!methods.is_empty());
         for method in methods {
-            assert!(docs.contains(&method), "docs/suite.md lacks {method}");
+            assert!(docs.contains(&method), "docs/internals/suite.md lacks {method}");
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use db2stream_config::keys::{Key, Kind, SECTIONS, Scope, Support, alternatives};
 
-/// The text of `docs/configuration.md`.
+/// The text of `docs/reference/configuration.md`.
 pub fn reference_markdown() -> String {
     let mut page = include_str!("reference.md").to_owned();
     for section in SECTIONS {

@@ -1,5 +1,5 @@
 //! Holds the topics against the workload's history. It knows Debezium's envelope and nothing else
-//! of the connector, and uses none of its crates. docs/fault-testing.md lists the rules.
+//! of the connector, and uses none of its crates. docs/internals/fault-testing.md lists the rules.
 
 #[cfg(test)]
 mod tests;
