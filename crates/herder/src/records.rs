@@ -1,5 +1,5 @@
 //! A connector's definition and its owner's report, which are also the records of a cluster's
-//! topics. docs/operations/cluster.md describes the format; a change that an earlier release would misread
+//! topics. docs/internals/stored-formats.md describes the format; a change that an earlier release would misread
 //! needs a new version.
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -129,7 +129,7 @@ fn give_verdicts(mut reader: Reader, prefix: &str, connector: &mut Reader) {
                 match keys::nearest(&key, of_targets.filter(|name| !name.ends_with("<option>"))) {
                     Some(meant) if meant.is_typo => format!("did you mean {prefix}{}?", meant.name),
                     _ if is_known => "set it for the whole connector".to_owned(),
-                    _ => "see docs/reference/targets.md".to_owned(),
+                    _ => "see docs/reference/filters.md".to_owned(),
                 };
             reader.refuse(&key, format!("is not a key of a target; {hint}"));
         }

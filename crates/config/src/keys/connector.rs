@@ -121,7 +121,7 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
 pub(super) const STORAGE: Section = Section { title: "Offsets, schema history and new topics", scope: Scope::Connector, keys: &[
     honoured("offsets.storage.topic", Text, "", "An offsets topic of this connector's own, in place of the worker's."),
     honoured("takeover.clean.stop", Boolean, "false", "db2stream's own key. `true` says that Debezium stopped cleanly, so the transaction at its offset is not sent again. After a crash of Debezium, it can lose changes."),
-    honoured("takeover.name", Text, "", "db2stream's own key. Another `name` under which Debezium may have stored its offset. If it has, the connector does not start until that is [imported](offsets.md#importing-an-offset)."),
+    honoured("takeover.name", Text, "", "db2stream's own key. Another `name` under which Debezium may have stored its offset. If it has, the connector does not start until that is [imported](../operations/offsets.md#importing-an-offset)."),
     honoured("schema.history.internal", Class, "io.debezium.storage.kafka.history.KafkaSchemaHistory", "`KafkaSchemaHistory`, `FileSchemaHistory` or `MemorySchemaHistory`. The history is written so that Debezium could take over again."),
     honoured("schema.history.internal.kafka.topic", Text, "", "The history's topic. Without it no history is written."),
     honoured("schema.history.internal.kafka.bootstrap.servers", List, "", "The history's brokers; the worker's if unset. They also stand in for a missing `bootstrap.servers`."),

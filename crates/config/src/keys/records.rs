@@ -60,7 +60,7 @@ pub(super) const COLUMNS: Section = Section { title: "Masks and other column rul
 
 #[rustfmt::skip]
 pub(super) const CONVERTERS: Section = Section { title: "Converters", scope: Scope::Both, keys: &[
-    honoured("{key,value}.converter", Class, "org.apache.kafka.connect.json.JsonConverter", "Also Confluent's and [Apicurio's](apicurio.md) Avro, Protobuf, JSON Schema, CloudEvents, text, bytes and numbers. See [converters](converters.md)."),
+    honoured("{key,value}.converter", Class, "org.apache.kafka.connect.json.JsonConverter", "Also Confluent's and [Apicurio's](schema-registry.md#apicurios-avro-converter) Avro, Protobuf, JSON Schema, CloudEvents, text, bytes and numbers. See [converters](converters.md)."),
     honoured("{key,value}.converter.schemas.enable", Boolean, "true", "JSON: wrap each payload with its schema."),
     honoured("{key,value}.converter.decimal.format", Choice(&["BASE64", "NUMERIC"]), "BASE64", "JSON, JSON Schema: how precise decimals are written."),
     honoured("{key,value}.converter.replace.null.with.default", Boolean, "", "JSON: `true` writes a column's default in place of NULL, as Connect does unasked. Unset, [NULL stays NULL](events.md#null-and-defaults)."),
@@ -77,6 +77,6 @@ pub(super) const CONVERTERS: Section = Section { title: "Converters", scope: Sco
     only("{key,value}.converter.latest.compatibility.strict", Boolean, &["true", "false"], "a latest version that does not fit the table always stops the connector", "write `true` or `false`"),
     inert("{key,value}.converter.enhanced.avro.schema.support", Boolean, "Db2's records have no Avro enums or unions of named types"),
     inert("{key,value}.converter.{schemas.cache.size,schemas.cache.config,max.schemas.per.subject}", Number, "each table's schema is kept for as long as it is in use"),
-    inert("{key,value,header}.converter.plugin.version", Text, "db2stream loads no plugins; only for Apicurio's converter, it [chooses the defaults](apicurio.md#2x-and-3x)"),
+    inert("{key,value,header}.converter.plugin.version", Text, "db2stream loads no plugins; only for Apicurio's converter, it [chooses the defaults](schema-registry.md#2x-and-3x)"),
     refused("{key,value}.converter.{rule,context}.<property>", Text, "db2stream applies no registry rules or context strategies; protect columns with the `column.mask.*` keys, and put a context in the URL"),
 ]};

@@ -26,7 +26,7 @@ pub(super) const LOGIN: Section = Section { title: "Logins at a schema registry"
 
 #[rustfmt::skip]
 pub(super) const APICURIO: Section = Section { title: "Apicurio's Avro converter", scope: Scope::Both, keys: &[
-    honoured("{key,value}.converter.apicurio.registry.url", Text, "", "The registry's URL, ending in `/apis/registry/v2` or `v3`. Required. It [chooses the defaults](apicurio.md#2x-and-3x)."),
+    honoured("{key,value}.converter.apicurio.registry.url", Text, "", "The registry's URL, ending in `/apis/registry/v2` or `v3`. Required. It [chooses the defaults](schema-registry.md#2x-and-3x)."),
     honoured("{key,value}.converter.apicurio.registry.auto-register", Boolean, "false", "Register schemas that the registry lacks."),
     honoured("{key,value}.converter.apicurio.registry.auto-register.if-exists", Choice(&["FIND_OR_CREATE_VERSION", "CREATE_VERSION", "RETURN_OR_UPDATE", "UPDATE", "RETURN", "FAIL"]), "", "With `FAIL` and `RETURN`, an artifact gets no further schema. None adds a version for a schema that it has."),
     honoured("{key,value}.converter.apicurio.registry.find-latest", Boolean, "false", "Write with the artifact's latest version, when schemas are not registered."),
@@ -38,7 +38,7 @@ pub(super) const APICURIO: Section = Section { title: "Apicurio's Avro converter
     honoured("{key,value}.converter.apicurio.registry.id-handler", Class, "", "The id's length in the payload: `DefaultIdHandler` and `Legacy8ByteIdHandler` write 8 bytes; `Legacy4ByteIdHandler`, `Default4ByteIdHandler` and `OptimisticFallbackIdHandler` write 4."),
     honoured("{key,value}.converter.apicurio.registry.as-confluent", Boolean, "false", "With 2.x's defaults, an id in the payload has 4 bytes."),
     honoured("{key,value}.converter.apicurio.registry.dereference-schema", Boolean, "", "Register one whole schema, and not each nested record as an artifact of its own."),
-    honoured("{key,value}.converter.apicurio.{registry.,}auth.{username,client.id,client.scope,service.token.endpoint,service.url,realm}", Text, "", "The [login](apicurio.md#logins)."),
+    honoured("{key,value}.converter.apicurio.{registry.,}auth.{username,client.id,client.scope,service.token.endpoint,service.url,realm}", Text, "", "The [login](schema-registry.md#apicurio-logins)."),
     honoured("{key,value}.converter.apicurio.{registry.,}auth.{password,client.secret}", Password, "", "Its secret."),
     honoured("{key,value}.converter.apicurio.{registry,rest}.request.headers.<name>", Password, "", "A header for each request."),
     honoured("{key,value}.converter.apicurio.{registry,rest}.request.ssl.{truststore,keystore,ca-bundle}.location", Path, "", "TLS to the registry, as 2.x spells it."),

@@ -5,7 +5,7 @@ use super::key::{Scope, Section, honoured};
 
 #[rustfmt::skip]
 pub(super) const TARGETS: Section = Section { title: "Targets and dead letters", scope: Scope::Connector, keys: &[
-    honoured("targets", List, "", "The names of up to 31 further destinations for the captured changes. See [targets](targets.md)."),
+    honoured("targets", List, "", "The names of up to 31 further destinations for the captured changes. See [targets](filters.md#targets)."),
     honoured("targets.<name>.table.include.list", Patterns, "", "The captured tables that go to the target too. Required."),
     honoured("targets.<name>.topic.prefix", Text, "", "The start of its topics' names. The default is `topic.prefix` and the target's name."),
     honoured("targets.<name>.topic.name", Text, "", "In place of that, the whole name of its one topic."),

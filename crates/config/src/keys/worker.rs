@@ -14,7 +14,7 @@ pub(super) const WORKER: Section = Section { title: "Worker", scope: Scope::Work
     honoured("offset.flush.interval.ms", Number, "60000", "The time between stores of the offset."),
     honoured("offset.flush.timeout.ms", Number, "5000", "How long one such store may take."),
     honoured("topic.creation.enable", Boolean, "true", "Create topics for connectors that have `topic.creation.*` keys."),
-    honoured("offset.storage.file.filename", Path, "", "The offsets file of a standalone worker or Debezium Server. It is only read: a connector whose offset is there does not start until that is [imported](offsets.md#importing-an-offset)."),
+    honoured("offset.storage.file.filename", Path, "", "The offsets file of a standalone worker or Debezium Server. It is only read: a connector whose offset is there does not start until that is [imported](../operations/offsets.md#importing-an-offset)."),
     only("offset.storage", Class, &["org.apache.kafka.connect.storage.KafkaOffsetBackingStore", "org.apache.kafka.connect.storage.FileOffsetBackingStore", "org.apache.kafka.connect.storage.MemoryOffsetBackingStore", "kafka", "file", "memory"], "offsets are always kept in a topic", "offsets are kept in a topic; remove this key, save the stored offset's JSON in a file, and run `db2stream offsets import --from FILE` before the first start"),
     inert("offset.storage.<property>", Text, "the offsets topic is created compacted and with small segments, and otherwise with the broker's defaults"),
     honoured("exactly.once.source.support", Choice(&["disabled", "preparing", "enabled"]), "disabled", "`enabled` writes records and their offset in one Kafka transaction. Otherwise delivery is at least once, except in a cluster."),
