@@ -5,6 +5,7 @@ use db2stream_model::Lsn;
 use integration_tests::Pipeline;
 
 use crate::common::*;
+use crate::table_states::{assert_topic_equals, two_tables, wait_for_repair};
 use crate::tables::*;
 
 fn pruning() -> Result<Pipeline> {
@@ -101,11 +102,9 @@ fn a_prune_set_that_does_not_exist_is_named_once_and_changes_flow() -> Result<()
     Ok(())
 }
 
-#[test]
-fn pruning_that_one_table_shows_is_a_gap_of_all_that_it_may_have_passed() -> Result<()> {
-    use crate::table_states::{assert_topic_equals, two_tables, wait_for_repair};
-
-    let mut pipeline = two_tables("when_needed", 3)?;
+/// Another subscriber's pruning has emptied one CD table, and taken an unread row of a second.
+fn half_pruned(mode: &str) -> Result<Pipeline> {
+    let mut pipeline = two_tables(mode, 3)?;
     pipeline.run_to_end()?;
     open_account(&mut pipeline, 4)?;
     pipeline.execute("INSERT INTO $S.OTHER VALUES (2, 0)")?;
@@ -115,9 +114,35 @@ fn pruning_that_one_table_shows_is_a_gap_of_all_that_it_may_have_passed() -> Res
     pipeline.execute(&format!(
         "INSERT INTO ASNCDC.IBMSNAP_PRUNE_SET VALUES ('KAFKA', 'KAFKAQUAL', 'SET001', NULL, {end})"
     ))?;
-    // Pruning is half done. OTHER still has the last row that was read, and its newest.
+    // OTHER still has the last row that was read, and its newest.
     pipeline.execute(&format!("DELETE FROM {ACCOUNTS_CD}"))?;
     pipeline.execute("DELETE FROM ASNCDC.CDC_$S_OTHER WHERE ID = 2")?;
+    Ok(pipeline)
+}
+
+#[test]
+fn pruning_that_one_table_shows_is_a_gap_of_all_that_it_may_have_passed() -> Result<()> {
+    let mut pipeline = half_pruned("when_needed")?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+    assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])
+}
+
+#[test]
+fn the_gap_that_another_table_shows_outlasts_a_decision_about_that_table() -> Result<()> {
+    let mut pipeline = half_pruned("initial")?;
+    let accounts = format!("{}.{ACCOUNTS}", pipeline.schema);
+    let other = format!("{}.OTHER", pipeline.schema);
+    let refused = command_on_files(&pipeline, &["gaps", "accept", "--table", &accounts], 2)?;
+    assert!(refused.log().contains(&other), "{}", refused.log());
+
+    // A crash between the two tables' records stores the same.
+    command_on_files(&pipeline, &["gaps", "confirm", "--table", &accounts], 0)?;
+    let mut connector = pipeline.start()?;
+    connector.expect_exit(1)?;
+    assert!(connector.log().contains(&format!("may be lost in {other}")));
+
+    command_on_files(&pipeline, &["gaps", "confirm"], 0)?;
     let mut connector = pipeline.start()?;
     wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
     assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])

@@ -14,6 +14,8 @@ pub struct Finding {
     pub cause: Cause,
     /// Capture records the table again, and `cause` is why it did not.
     pub is_resumption: bool,
+    /// Only another table's gap shows it, so it is not found again once that is accepted.
+    pub is_inferred: bool,
     /// How far the CD table may have lost rows, beyond what the control tables tell.
     pub(super) emptied_to: Option<Lsn>,
 }
@@ -24,6 +26,7 @@ impl Finding {
             table: table.clone(),
             cause: Cause::new(reason, detail, after),
             is_resumption: false,
+            is_inferred: false,
             emptied_to: None,
         }
     }

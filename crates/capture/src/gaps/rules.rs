@@ -18,6 +18,10 @@ pub(super) enum Gap {
     PrunedForSubscribers {
         up_to: Lsn,
     },
+    /// The same, where only another table shows it.
+    MayBePruned {
+        up_to: Lsn,
+    },
     ColdStart {
         first: Lsn,
     },
@@ -50,6 +54,7 @@ impl Gap {
         match self {
             Self::Pruned { .. }
             | Self::PrunedForSubscribers { .. }
+            | Self::MayBePruned { .. }
             | Self::Emptied { .. }
             | Self::Rewound { .. } => Reason::Pruned,
             Self::ColdStart { .. } => Reason::ColdStart,
@@ -75,6 +80,10 @@ impl fmt::Display for Gap {
             Self::PrunedForSubscribers { up_to } => write!(
                 f,
                 "other subscribers allow pruning up to {up_to} (IBMSNAP_PRUNE_SET), and that has begun"
+            ),
+            Self::MayBePruned { up_to } => write!(
+                f,
+                "other subscribers allow pruning up to {up_to} (IBMSNAP_PRUNE_SET), and another table shows that it has begun"
             ),
             Self::ColdStart { first } => write!(f, "Capture was cold-started at {first}"),
             Self::Recreated => f.write_str("it or its CD table was dropped and created again"),
@@ -146,14 +155,19 @@ impl Facts<'_> {
 }
 
 /// The gap of a table that shows none itself, once another has shown that pruning for other
-/// subscribers has begun. That may take any row first.
-pub(super) fn judge_during_pruning(facts: Facts<'_>, record: &TableRecord) -> Option<Gap> {
+/// subscribers has begun, up to `begun`. That may take any row first.
+pub(super) fn judge_during_pruning(
+    facts: Facts<'_>,
+    record: &TableRecord,
+    begun: Lsn,
+) -> Option<Gap> {
     let may_be_unsent = |commit: &Lsn| facts.may_be_unsent(record, *commit);
     let is_quiet =
         facts.newest_is_kept && facts.registration.newest.filter(may_be_unsent).is_none();
     let is_recorded = !matches!(record.state.last(), TableState::NotCaptured(_));
-    let up_to = facts.prune_point.filter(may_be_unsent)?;
-    (is_recorded && !is_quiet).then_some(Gap::PrunedForSubscribers { up_to })
+    let up_to = facts.prune_point?;
+    (is_recorded && !is_quiet && may_be_unsent(&up_to.min(begun)))
+        .then_some(Gap::MayBePruned { up_to })
 }
 
 /// Judges the facts, and updates the last row. `newest_up_to` asks the CD table for its newest

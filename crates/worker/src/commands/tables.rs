@@ -109,6 +109,19 @@ impl StoredTables {
         };
         request.tables = requests::concerned(&request, self.findings(), &self.state);
         let concerned = BTreeSet::from_iter(&request.tables);
+        let is_left = |it: &&Finding| it.is_inferred && !concerned.contains(&it.table);
+        if kind == RequestKind::Accept
+            && let Some(left) = self.findings().iter().find(is_left)
+        {
+            return Err(Error::permanent(
+                format!(
+                    "the same pruning may have taken changes of {}, which is not named",
+                    left.table
+                ),
+                "Name every table that `db2stream gaps list` shows as pruned, or none. To have some of them \
+                 repaired, run `db2stream gaps confirm` for those first.",
+            ));
+        }
         let json = json!({
             "action": kind.name(),
             "dry_run": given.is_dry_run,
