@@ -28,6 +28,8 @@ pub(crate) enum Message {
         batch: ChangeBatch,
         notices: Vec<SnapshotNotice>,
         checkpoint: Checkpoint,
+        /// For a batch of a poll, whether another follows.
+        has_more: Option<bool>,
     },
     /// For a key that no row can be encoded to any more.
     Tombstone {

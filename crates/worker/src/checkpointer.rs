@@ -11,6 +11,8 @@ pub(crate) struct Checkpointer {
     /// As the next checkpoint will carry it. It covers no record that has not been sent.
     pub state: Checkpoint,
     sent: Checkpoint,
+    /// Whether the poll has another batch behind the one that is sent next.
+    pub has_more: Option<bool>,
     pub channel: Upstream,
 }
 
@@ -19,6 +21,7 @@ impl Checkpointer {
         Self {
             sent: stored.clone(),
             state: stored,
+            has_more: None,
             channel,
         }
     }
@@ -60,6 +63,7 @@ impl Checkpointer {
             batch: std::mem::take(batch),
             notices,
             checkpoint: self.state.clone(),
+            has_more: self.has_more.take(),
         })?;
         *batch = self.channel.spare_batch();
         Ok(())

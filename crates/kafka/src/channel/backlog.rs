@@ -166,6 +166,11 @@ impl Backlog {
         self.records > self.unready
     }
 
+    /// Whether a topic's turn has begun, and some of its records are left.
+    pub fn is_in_turn(&self) -> bool {
+        !self.current.1.is_empty()
+    }
+
     pub fn push(&mut self, id: TopicId, record: &Record<'_>, slot: usize) {
         let topic = &mut self.topics[id];
         let is_alike = |last: &&Waiting| last.headers().eq(record.headers.iter().copied());

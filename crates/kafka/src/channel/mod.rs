@@ -57,6 +57,8 @@ pub(crate) struct Channel<T> {
     /// For the backlog and librdkafka's queue together. With none, no record waits in the backlog.
     pub buffer: BufferLimit,
     pub gate: Option<Gate>,
+    /// Until then, more records are expected that waiting ones can share a request with.
+    more_until: Option<Instant>,
     /// The records that were dropped from the backlog.
     discarded: u64,
     servers: String,
@@ -94,6 +96,7 @@ impl<T> Channel<T> {
             limits: properties.queue_limits(),
             buffer: BufferLimit::default(),
             gate: None,
+            more_until: None,
             discarded: 0,
             servers: properties.servers().to_owned(),
             ledger,
@@ -228,7 +231,11 @@ impl<T> Channel<T> {
         let stalled = self.stall.duration(Instant::now());
         self.client
             .poll((stalled / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)));
-        self.serve()
+        // No record comes while its sender waits.
+        let more_until = self.more_until.take();
+        let served = self.serve();
+        self.more_until = more_until;
+        served
     }
 
     /// Asks for topics that have records. The answer is empty if Kafka gives none in time.
@@ -248,7 +255,7 @@ impl<T> Channel<T> {
     }
 
     fn awaits_kafka(&self) -> bool {
-        self.in_client() > 0 || self.backlog.has_next()
+        self.in_client() > 0 || self.backlog.has_next() && !self.holds_back()
     }
 
     /// Kafka has not answered what is waited for. Warns when that is due, and fails if by then

@@ -1,5 +1,7 @@
 //! A record's way into librdkafka's queue: at once, or through the [backlog](super::backlog).
 
+use std::time::{Duration, Instant};
+
 use db2stream_model::{Code, Error, Header, Record, Result};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 use rdkafka::producer::{Producer as _, PurgeConfig};
@@ -14,6 +16,8 @@ use crate::native::TopicHandle;
 const RECORDS_PER_PARTITION: u64 = 64;
 /// While records go to the backlog, librdkafka's queue is filled up after this many.
 const SERVE_INTERVAL: u64 = 256;
+/// Longer than Db2 takes between two batches of a backlog in thousands of tables.
+const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 /// Says whether waiting records may be passed on now. An error means never.
 pub(crate) type Gate = Box<dyn Fn() -> Result<bool> + Send>;
@@ -54,7 +58,9 @@ impl<T> Channel<T> {
     #[inline]
     pub fn offer_to(&mut self, id: TopicId, record: &Record<'_>) -> Result<bool> {
         let is_next = !self.backlog.has_next()
-            && (self.further.clients.is_empty() || self.clients_have_room(record));
+            && (self.further.clients.is_empty()
+                || self.clients_have_room(record)
+                    && !(self.holds_back() && self.has_room(id, record)));
         let slot = self.ledger.slot();
         let topic = &mut self.backlog.topics[id];
         let bytes = record.key.map_or(0, <[u8]>::len) + record.value.map_or(0, <[u8]>::len);
@@ -83,6 +89,22 @@ impl<T> Channel<T> {
             self.serve()?;
         }
         Ok(true)
+    }
+
+    /// Says whether more records follow at once, because a backlog is being read.
+    pub fn expect_more(&mut self, has_more: bool) {
+        self.more_until = has_more.then(|| Instant::now() + LONGEST_PAUSE);
+    }
+
+    /// Whether records wait for more although Kafka keeps up. Over thousands of partitions, each few
+    /// would otherwise take a request, and a visit of all their client's partitions.
+    pub(super) fn holds_back(&self) -> bool {
+        let has_room = |used: u64, most: u64| used < most / 4 * 3;
+        !self.further.clients.is_empty()
+            && !self.backlog.is_in_turn()
+            && has_room(self.backlog.records, self.wanted_records().unwrap_or(0))
+            && has_room(self.backlog.bytes as u64, self.buffer_bytes() as u64)
+            && self.more_until.is_some_and(|until| Instant::now() < until)
     }
 
     /// Each client has a queue of the full size, so this limits what they hold together.
@@ -132,6 +154,9 @@ impl<T> Channel<T> {
             return Ok(());
         }
         for _ in self.in_client()..self.limits.records {
+            if self.holds_back() {
+                break;
+            }
             let Some((topic, waiting)) = self.backlog.front() else {
                 break;
             };

@@ -268,6 +268,11 @@ impl Producer {
         self.records.has_backlog() || self.topics.has_pending()
     }
 
+    /// Says whether more records follow at once. Those for thousands of partitions then wait for them.
+    pub fn expect_more(&mut self, has_more: bool) {
+        self.records.expect_more(has_more);
+    }
+
     /// Says that the topic may get records. Nothing is created before it does.
     pub fn expect_topic(&mut self, topic: &str) {
         self.topics.expect(topic);

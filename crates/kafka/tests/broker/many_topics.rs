@@ -261,3 +261,34 @@ fn beyond_a_thousand_partitions_a_second_client_writes_and_its_failure_holds_the
     assert_error(producer.flush(), Action::Stop, &[&topics[1]]);
     assert_eq!(producer.stored(), Some(&after(6000)));
 }
+
+#[test]
+fn a_backlog_for_thousands_of_partitions_waits_for_its_end_or_a_flush() {
+    let (cluster, topics) = (MockCluster::new(1).unwrap(), names(2));
+    let settings = settings_with(&[("bootstrap.servers", &cluster.bootstrap_servers())]);
+    cluster.create_topic(&settings.offsets.topic, 1, 1).unwrap();
+    cluster.create_topic(&topics[0], 1024, 1).unwrap();
+    cluster.create_topic(&topics[1], 1, 1).unwrap();
+    let mut producer = expecting(&settings, &topics);
+    send_to_each(&mut producer, &topics, "1", 1);
+    producer.flush().unwrap();
+    send_to_each(&mut producer, &topics, "2", 2);
+    producer.flush().unwrap();
+
+    producer.expect_more(true);
+    send_to_each(&mut producer, &topics, "3", 3);
+    producer.poll().unwrap();
+    assert!(producer.has_backlog());
+    producer.flush().unwrap();
+    assert_eq!(producer.stored(), Some(&after(3)));
+
+    producer.expect_more(true);
+    send_to_each(&mut producer, &topics, "4", 4);
+    assert!(producer.has_backlog());
+    producer.expect_more(false);
+    producer.poll().unwrap();
+    assert!(!producer.has_backlog());
+    producer.flush().unwrap();
+    let second = read_from(&cluster.bootstrap_servers(), &topics[1]);
+    assert_eq!(values(&second[0]), ["1", "2", "3", "4"]);
+}

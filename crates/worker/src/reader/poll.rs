@@ -190,6 +190,7 @@ impl Reader {
                 }
                 Step::Send(batch) => {
                     let (position, end) = (batch.position, Position::AfterCommit(bound.commit));
+                    self.out.has_more = Some(position != end);
                     self.send_batch(*batch, bound, replayed)?;
                     let is_over = match position {
                         Position::AfterCommit(_) if replayed.is_some() => {

@@ -42,6 +42,9 @@ pub(crate) trait Destination: RecordSink {
         None
     }
 
+    /// Says whether more records follow at once.
+    fn expect_more(&mut self, _has_more: bool) {}
+
     /// Whether records go on only at a poll.
     fn has_backlog(&self) -> bool {
         false
@@ -191,6 +194,10 @@ impl Destination for Kafka {
 
     fn oldest_stored(&self) -> Option<Position> {
         self.producer.oldest_stored()
+    }
+
+    fn expect_more(&mut self, has_more: bool) {
+        self.producer.expect_more(has_more);
     }
 
     fn has_backlog(&self) -> bool {

@@ -111,7 +111,11 @@ impl<'d, D: Destination> Sender<'d, D> {
                     batch,
                     notices,
                     checkpoint,
+                    has_more,
                 }) => {
+                    if let Some(has_more) = has_more {
+                        self.destination.expect_more(has_more);
+                    }
                     self.write_changes(&batch)?;
                     notices.into_iter().try_for_each(|it| self.notify(it))?;
                     self.take_checkpoint(checkpoint)?;
