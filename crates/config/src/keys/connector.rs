@@ -19,7 +19,7 @@ pub(super) const IDENTITY: Section = Section { title: "Connector", scope: Scope:
 
 #[rustfmt::skip]
 pub(super) const DATABASE: Section = Section { title: "Database", scope: Scope::Connector, keys: &[
-    honoured("database.url", Password, "", "The connection as a [URL](../guides/setup.md#connection-urls), in place of the next five keys. Without effect beside all of `database.hostname`, `database.dbname` and `database.user`. Not a key of Debezium's."),
+    honoured("database.url", Password, "", "The connection as a [URL](connection-urls.md), in place of the next five keys. Without effect beside all of `database.hostname`, `database.dbname` and `database.user`. Not a key of Debezium's."),
     honoured("database.hostname", Text, "", "The Db2 server's name or address. Required, unless `database.url` has it."),
     honoured("database.port", Number, "50000", "The Db2 server's port."),
     honoured("database.dbname", Text, "", "The database's name. Required, unless `database.url` has it."),
@@ -103,7 +103,7 @@ pub(super) const SNAPSHOTS: Section = Section { title: "Snapshots", scope: Scope
     honoured("snapshot.mode.configuration.based.snapshot.data", Boolean, "false", "Read the rows at every start."),
     honoured("snapshot.mode.configuration.based.snapshot.schema", Boolean, "false", "Send the tables' schema change events at every start."),
     honoured("snapshot.mode.configuration.based.start.stream", Boolean, "false", "Stream changes afterwards."),
-    honoured("snapshot.mode.configuration.based.snapshot.on.data.error", Boolean, "false", "Heal a gap with a snapshot, as `when_needed` does."),
+    honoured("snapshot.mode.configuration.based.snapshot.on.data.error", Boolean, "false", "Repair gaps and snapshot new tables, as `when_needed` does."),
     inert("snapshot.mode.configuration.based.snapshot.on.schema.error", Boolean, "table definitions come from Db2's catalog, and an empty schema history is always filled again"),
     only("snapshot.query.mode", Text, &["select_all"], "a snapshot always selects all rows", "db2stream runs no Java classes; use `snapshot.select.statement.overrides`"),
     inert("snapshot.{mode,locking.mode,query.mode}.custom.name", Text, "it belongs to a mode `custom`"),

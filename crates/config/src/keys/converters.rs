@@ -5,7 +5,7 @@ use super::key::{Scope, Section, honoured, inert, only};
 
 #[rustfmt::skip]
 pub(super) const FORMATS: Section = Section { title: "Protobuf, JSON Schema, binary data and CloudEvents", scope: Scope::Both, keys: &[
-    honoured("{key,value}.converter.optional.for.nullables", Boolean, "", "Protobuf: `true` labels each nullable field `optional`. `false` lets NULL read as zero, as Confluent's converter does unasked. Unset, [NULL stays NULL](converters.md#null-in-protobuf)."),
+    honoured("{key,value}.converter.optional.for.nullables", Boolean, "", "Protobuf: `true` labels each nullable field `optional`. `false` lets NULL read as zero, as Confluent's converter does by default. Unset, [NULL stays NULL](converters.md#null-in-protobuf)."),
     honoured("{key,value}.converter.wrapper.for.nullables", Boolean, "false", "Protobuf: give nullable fields types such as `google.protobuf.StringValue`."),
     only("{key,value}.converter.skip.known.types", Boolean, &["true"], "Google's and Confluent's types are never registered as references", "a registry knows Google's and Confluent's types without references; remove the key"),
     only("{key,value}.converter.schema.format", Text, &["default"], "schemas are registered as text", "schemas are registered as text; remove the key"),
@@ -34,7 +34,7 @@ pub(super) const HEADERS: Section = Section { title: "Header converters", scope:
     honoured("header.converter", Class, "org.apache.kafka.connect.storage.SimpleHeaderConverter", "Also JSON, text, bytes and numbers. See [converters](converters.md#headers)."),
     honoured("header.converter.schemas.enable", Boolean, "true", "JSON: wrap each header with its schema."),
     honoured("header.converter.decimal.format", Choice(&["BASE64", "NUMERIC"]), "BASE64", "JSON: how precise decimals are written."),
-    honoured("header.converter.replace.null.with.default", Boolean, "", "JSON: `true` writes a column's default in place of NULL, as Connect does unasked."),
+    honoured("header.converter.replace.null.with.default", Boolean, "", "JSON: `true` writes a column's default in place of NULL, as Connect does by default."),
     only("header.converter.{converter.,}encoding", Text, &["UTF-8", "UTF8"], "text is always UTF-8", "text is always UTF-8; remove the key if your consumers read that"),
     inert("header.converter.schemas.cache.size", Number, "each table's schema is kept for as long as it is in use"),
 ]};
