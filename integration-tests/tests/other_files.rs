@@ -12,7 +12,7 @@ use serde_json::{Value as Json, json};
 use crate::common::*;
 
 /// The accounts 1 to 3, and the offset that Debezium has after sending the insert of the second.
-fn at_second_account() -> Result<(Pipeline, Json)> {
+pub fn at_second_account() -> Result<(Pipeline, Json)> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     (2..=3).try_for_each(|id| open_account(&mut pipeline, id))?;
     let sql =
@@ -27,7 +27,7 @@ fn at_second_account() -> Result<(Pipeline, Json)> {
     Ok((pipeline, offset))
 }
 
-fn write_with_java(file: &Path, key: &str, offset: &Json) -> Result<()> {
+pub fn write_with_java(file: &Path, key: &str, offset: &Json) -> Result<()> {
     let mut java = Command::new("java");
     java.args(["-XX:TieredStopAtLevel=1", "-XX:-UsePerfData", "-cp"])
         .arg(format!("{}/*", from_script("KAFKA_CONNECT_JARS")?))

@@ -22,7 +22,7 @@ fn script(pipeline: &Pipeline, arguments: &[&str]) -> Result<String> {
 }
 
 /// Splits at the semicolons outside quotes and comments.
-fn statements(script: &str) -> Vec<String> {
+pub fn statements(script: &str) -> Vec<String> {
     let (mut all, mut open, mut quote) = (Vec::new(), String::new(), None);
     let mut characters = script.chars().peekable();
     while let Some(c) = characters.next() {
@@ -54,7 +54,7 @@ fn set_up(pipeline: &mut Pipeline) -> Result<String> {
     Ok(script)
 }
 
-fn with_plain_accounts(mut pipeline: Pipeline) -> Result<Pipeline> {
+pub fn with_plain_accounts(mut pipeline: Pipeline) -> Result<Pipeline> {
     pipeline.execute(
         "CREATE TABLE $S.ACCOUNTS (ID INTEGER NOT NULL PRIMARY KEY, BALANCE BIGINT NOT NULL)",
     )?;

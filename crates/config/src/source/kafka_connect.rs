@@ -80,7 +80,7 @@ fn read_member(builder: &mut Builder<'_>, member: &str, node: &Node) {
             Verdict::Refused,
             format!("is not a key; did you mean spec.{}?", meant.name),
         ),
-        None if keys::is_protection(member) => unprotected("see docs/guides/strimzi.md"),
+        None if keys::is_protection(member) => unprotected("see docs/reference/strimzi.md"),
         None if ["template", "externalConfiguration"].contains(&member) => (
             Verdict::NoEffect,
             "give its variables and volumes to db2stream's own pod".into(),

@@ -70,7 +70,7 @@ pub(super) fn unsupported(what: &str) -> String {
         _ => format!("`{what}`"),
     };
     format!(
-        "{what} is not in the subset of Groovy that db2stream runs (see docs/guides/scripts.md); do \
+        "{what} is not in the subset of Groovy that db2stream runs (see docs/reference/scripts.md); do \
          without it, or write JavaScript and set language to jsr223.graal.js"
     )
 }

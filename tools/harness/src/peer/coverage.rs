@@ -1,4 +1,4 @@
-//! Checks that the seeds of a default run draw all that docs/guides/migration.md says they do.
+//! Checks that the seeds of a default run draw all that docs/internals/debezium-comparison.md says they do.
 
 use fastrand::Rng;
 

@@ -1,6 +1,6 @@
 //! Compares db2stream with the real Debezium, and cuts over both ways.
 //!
-//! docs/guides/migration.md says what is compared and what is left out.
+//! docs/internals/debezium-comparison.md says what is compared and what is left out.
 
 mod apicurio;
 pub mod avro;
