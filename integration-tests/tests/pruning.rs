@@ -125,24 +125,26 @@ fn pruning_that_one_table_shows_is_a_gap_of_all_that_it_may_have_passed() -> Res
     let mut pipeline = half_pruned("when_needed")?;
     let mut connector = pipeline.start()?;
     wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+    // A crash between the two records leaves the gap that can be found again.
+    let mut stored = pipeline.broker.read(pipeline.offsets_topic())?;
+    stored.retain(|it| {
+        it.value_json()
+            .is_ok_and(|it| it.to_string().contains("PRUNE_SET"))
+    });
+    assert_eq!(stored[0].key_json()?[1]["db2stream_table"], "OTHER");
     assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])
 }
 
 #[test]
-fn the_gap_that_another_table_shows_outlasts_a_decision_about_that_table() -> Result<()> {
+fn a_gap_that_only_another_table_shows_is_decided_first() -> Result<()> {
     let mut pipeline = half_pruned("initial")?;
-    let accounts = format!("{}.{ACCOUNTS}", pipeline.schema);
-    let other = format!("{}.OTHER", pipeline.schema);
-    let refused = command_on_files(&pipeline, &["gaps", "accept", "--table", &accounts], 2)?;
-    assert!(refused.log().contains(&other), "{}", refused.log());
-
-    // A crash between the two tables' records stores the same.
-    command_on_files(&pipeline, &["gaps", "confirm", "--table", &accounts], 0)?;
-    let mut connector = pipeline.start()?;
-    connector.expect_exit(1)?;
-    assert!(connector.log().contains(&format!("may be lost in {other}")));
-
-    command_on_files(&pipeline, &["gaps", "confirm"], 0)?;
+    let [accounts, other] = [ACCOUNTS, "OTHER"].map(|it| format!("{}.{it}", pipeline.schema));
+    for answer in ["accept", "confirm"] {
+        let refused = command_on_files(&pipeline, &["gaps", answer, "--table", &accounts], 2)?;
+        assert!(refused.log().contains(&other), "{}", refused.log());
+    }
+    command_on_files(&pipeline, &["gaps", "confirm", "--table", &other], 0)?;
+    command_on_files(&pipeline, &["gaps", "accept", "--table", &accounts], 0)?;
     let mut connector = pipeline.start()?;
     wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
     assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use db2stream_model::{KeyRange, Lsn, Position};
 
-use crate::{
-    AddedColumn, Cause, ColumnDigest, Digest, KnownRows, Offset, Reason, RecordKey, Repair,
-};
+use crate::{AddedColumn, Cause, ColumnDigest, Digest, KnownRows, Offset, RecordKey, Repair};
 
 /// The two states that interrupt another hold the one that follows them.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -201,19 +199,6 @@ impl TableRecord {
             None if self.is_quiet => offset.quiet_position(),
             None => offset.position,
         }
-    }
-
-    /// How far the CD table is known to be pruned, while that is a gap which is not dealt with.
-    pub fn pruned_up_to(&self) -> Option<Lsn> {
-        let pending = match (self.state.snapshot(), self.state.last()) {
-            (_, TableState::Repairing(repair)) => Some(&repair.cause),
-            (Some((SnapshotCause::Background(cause), _)), _) => Some(cause),
-            _ => None,
-        };
-        let mut causes = pending
-            .into_iter()
-            .chain(self.open_gap().map(|it| &it.cause));
-        (self.floor).filter(|_| causes.any(|it| it.reason == Reason::Pruned))
     }
 
     pub fn open_gap(&self) -> Option<&Gap> {

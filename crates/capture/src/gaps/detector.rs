@@ -291,8 +291,9 @@ impl<'a> GapDetector<'a> {
                     .0;
                 }
             }
-            if gap.is_none() && facts.prune_point.is_some() {
-                prunable.push((entry.id(), record, facts));
+            if gap.is_none() {
+                let inferred = rules::judge_during_pruning(facts, record);
+                prunable.extend(inferred.map(|gap| (entry.id().clone(), gap)));
             }
             match gap {
                 // The next refresh loads it, and notes that it may wait for a reinit.
@@ -302,36 +303,13 @@ impl<'a> GapDetector<'a> {
                 None => {}
             }
         }
-        if !prunable.is_empty()
-            && let Some(begun) = self.pruning_begun(&gaps)
-        {
-            gaps.extend(prunable.into_iter().filter_map(|(id, record, facts)| {
-                Some((
-                    id.clone(),
-                    rules::judge_during_pruning(facts, record, begun)?,
-                ))
-            }));
+        if (gaps.iter()).any(|(_, gap)| matches!(gap, Gap::PrunedForSubscribers { .. })) {
+            gaps.extend(prunable);
         }
         for (id, last_row) in last_rows {
             (self.checkpoint).update(id, |record| record.last_row = last_row);
         }
         Ok(gaps)
-    }
-
-    /// How far pruning for other subscribers goes, if a table shows that it has begun. Stored gaps
-    /// count too, since a crash or a command can store one table's without the others'.
-    fn pruning_begun(&self, gaps: &[(TableId, Gap)]) -> Option<Lsn> {
-        let (registrations, records) =
-            (&self.tables.control.registrations, &self.checkpoint.tables);
-        let stored = records.iter().filter_map(|(id, record)| {
-            let up_to = record.pruned_up_to()?;
-            (Some(up_to) > registrations.get(id)?.oldest).then_some(up_to)
-        });
-        let has_new = (gaps.iter()).any(|(_, gap)| matches!(gap, Gap::PrunedForSubscribers { .. }));
-        match has_new {
-            true => Some(Lsn::new(u128::MAX)),
-            false => stored.max(),
-        }
     }
 
     /// This includes tables in quarantine, since nothing shows it once they are recorded again.

@@ -14,7 +14,7 @@ pub struct Finding {
     pub cause: Cause,
     /// Capture records the table again, and `cause` is why it did not.
     pub is_resumption: bool,
-    /// Only another table's gap shows it, so it is not found again once that is accepted.
+    /// Only another table's gap shows it, so it is not found again once that is applied.
     pub is_inferred: bool,
     /// How far the CD table may have lost rows, beyond what the control tables tell.
     pub(super) emptied_to: Option<Lsn>,
@@ -29,6 +29,11 @@ impl Finding {
             is_inferred: false,
             emptied_to: None,
         }
+    }
+
+    /// Whether [inferred](Self::is_inferred) findings may rest on it. It must not be stored before them.
+    pub fn shows_pruning(&self) -> bool {
+        self.cause.reason == Reason::Pruned && !self.is_inferred
     }
 
     /// Records the response, and takes what was found as known, so that a further gap is noticed.

@@ -155,19 +155,14 @@ impl Facts<'_> {
 }
 
 /// The gap of a table that shows none itself, once another has shown that pruning for other
-/// subscribers has begun, up to `begun`. That may take any row first.
-pub(super) fn judge_during_pruning(
-    facts: Facts<'_>,
-    record: &TableRecord,
-    begun: Lsn,
-) -> Option<Gap> {
+/// subscribers has begun. That may take any row first.
+pub(super) fn judge_during_pruning(facts: Facts<'_>, record: &TableRecord) -> Option<Gap> {
     let may_be_unsent = |commit: &Lsn| facts.may_be_unsent(record, *commit);
     let is_quiet =
         facts.newest_is_kept && facts.registration.newest.filter(may_be_unsent).is_none();
     let is_recorded = !matches!(record.state.last(), TableState::NotCaptured(_));
-    let up_to = facts.prune_point?;
-    (is_recorded && !is_quiet && may_be_unsent(&up_to.min(begun)))
-        .then_some(Gap::MayBePruned { up_to })
+    let up_to = facts.prune_point.filter(may_be_unsent)?;
+    (is_recorded && !is_quiet).then_some(Gap::MayBePruned { up_to })
 }
 
 /// Judges the facts, and updates the last row. `newest_up_to` asks the CD table for its newest

@@ -110,16 +110,16 @@ impl StoredTables {
         request.tables = requests::concerned(&request, self.findings(), &self.state);
         let concerned = BTreeSet::from_iter(&request.tables);
         let is_left = |it: &&Finding| it.is_inferred && !concerned.contains(&it.table);
-        if kind == RequestKind::Accept
-            && let Some(left) = self.findings().iter().find(is_left)
+        let is_evidence = |it: &Finding| it.shows_pruning() && concerned.contains(&it.table);
+        if let Some(left) = self.findings().iter().find(is_left)
+            && self.findings().iter().any(is_evidence)
         {
             return Err(Error::permanent(
                 format!(
-                    "the same pruning may have taken changes of {}, which is not named",
+                    "the same pruning may have taken changes of {}, and only the named tables show it",
                     left.table
                 ),
-                "Name every table that `db2stream gaps list` shows as pruned, or none. To have some of them \
-                 repaired, run `db2stream gaps confirm` for those first.",
+                "Confirm or accept the gaps of the other tables in `db2stream gaps list` first, or name no table.",
             ));
         }
         let json = json!({
@@ -141,15 +141,27 @@ impl StoredTables {
             return Ok(());
         };
         let up_to = found.bound.commit;
-        requests::apply(
-            request,
-            &found.findings,
-            up_to,
-            &found.tables,
-            &mut self.state,
-        );
-        found.rewind_if_restored(&mut self.state);
-        self.store.replace(Some(self.state))
+        let inferred = found.findings.iter().filter(|it| it.is_inferred);
+        let inferred = BTreeSet::from_iter(inferred.map(|it| &it.table));
+        let (first, later): (Vec<_>, Vec<_>) =
+            (request.tables.iter().cloned()).partition(|id| inferred.contains(id));
+        // Their gaps are found only until those of the others are stored.
+        for tables in [first, later].into_iter().filter(|it| !it.is_empty()) {
+            let part = Request {
+                tables,
+                ..request.clone()
+            };
+            requests::apply(
+                &part,
+                &found.findings,
+                up_to,
+                &found.tables,
+                &mut self.state,
+            );
+            found.rewind_if_restored(&mut self.state);
+            self.store.replace(Some(self.state.clone()))?;
+        }
+        Ok(())
     }
 
     fn findings(&self) -> &[Finding] {

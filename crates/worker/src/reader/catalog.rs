@@ -180,11 +180,32 @@ impl Reader {
 
     /// A stop must not lose what the same check has noted of other tables.
     pub(super) fn respond_and_save(&mut self, findings: &[Finding], up_to: Lsn) -> Result<()> {
-        let outcome = self.respond(findings, up_to);
+        let outcome = match findings.iter().any(|it| it.is_inferred) {
+            true => self.respond_to_inferred_first(findings, up_to),
+            false => self.respond(findings, up_to),
+        };
         if outcome.is_err() {
             self.out.save()?;
         }
         outcome
+    }
+
+    /// Outside a Kafka transaction, a crash can store some tables' records without the others'.
+    fn respond_to_inferred_first(&mut self, findings: &[Finding], up_to: Lsn) -> Result<()> {
+        let policies = Policies {
+            settings: &self.settings,
+            takes_snapshot: self.takes_snapshot(),
+        };
+        // A finding that stops the connector is not stored, and belongs in the error.
+        let is_later = |it: &Finding| {
+            it.shows_pruning() && policies.response(it, &self.out.state) != Response::Stop
+        };
+        let (later, first): (Vec<_>, Vec<_>) = findings.iter().cloned().partition(is_later);
+        self.respond(&first, up_to)?;
+        if self.settings.kafka.exactly_once.is_none() {
+            self.out.store()?;
+        }
+        self.respond(&later, up_to)
     }
 
     pub(super) fn restart_work_on(&mut self, id: &TableId) {

@@ -72,6 +72,7 @@ impl Reader {
     /// The next poll is a full one, from the last checkpoint.
     pub(super) fn abandon_poll(&mut self) {
         self.changes.close();
+        self.out.has_more = Some(false);
         self.is_settled = false;
     }
 
