@@ -47,6 +47,11 @@ impl BareProducer {
         Ok(())
     }
 
+    /// As [`Producer::expect_more`](crate::Producer::expect_more).
+    pub fn expect_more(&mut self, has_more: bool) {
+        self.channel.expects_more = has_more;
+    }
+
     /// Takes acknowledgements without waiting. Call it after each batch.
     pub fn poll(&mut self) -> Result<()> {
         self.channel.serve()

@@ -7,6 +7,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Instant;
 
 use db2stream_model::{Header, Record};
 
@@ -59,8 +60,8 @@ struct Spread {
 pub(super) struct Backlog {
     pub topics: Vec<Topic>,
     ids: HashMap<String, TopicId>,
-    /// The ready topics with waiting records, the longest wait first.
-    turns: VecDeque<TopicId>,
+    /// The ready topics with waiting records, and since when. The longest wait is first.
+    turns: VecDeque<(TopicId, Instant)>,
     /// What is left of the topic whose turn it is. Its newer records wait for its next.
     current: (TopicId, VecDeque<Waiting>),
     pub records: u64,
@@ -134,7 +135,7 @@ impl Backlog {
         self.listed_bytes -= topic.listed_bytes();
         if topic.partitions.replace(partitions).is_none() && !topic.waiting.is_empty() {
             self.unready -= topic.waiting.len() as u64;
-            self.turns.push_back(id);
+            self.turns.push_back((id, Instant::now()));
         }
         self.listed_bytes += topic.listed_bytes();
     }
@@ -171,6 +172,11 @@ impl Backlog {
         !self.current.1.is_empty()
     }
 
+    /// Since when the topic whose turn is next has waited.
+    pub fn waiting_since(&self) -> Option<Instant> {
+        self.turns.front().map(|(_, since)| *since)
+    }
+
     pub fn push(&mut self, id: TopicId, record: &Record<'_>, slot: usize) {
         let topic = &mut self.topics[id];
         let is_alike = |last: &&Waiting| last.headers().eq(record.headers.iter().copied());
@@ -183,7 +189,7 @@ impl Backlog {
         let size = size::as_a_batch(record);
         match topic.partitions {
             None => self.unready += 1,
-            Some(_) if topic.waiting.is_empty() => self.turns.push_back(id),
+            Some(_) if topic.waiting.is_empty() => self.turns.push_back((id, Instant::now())),
             Some(_) => {}
         }
         self.listed_bytes -= topic.listed_bytes();
@@ -206,7 +212,7 @@ impl Backlog {
     /// The record that goes next.
     pub fn front(&mut self) -> Option<(&mut Topic, &Waiting)> {
         if self.current.1.is_empty() {
-            let id = self.turns.pop_front()?;
+            let (id, _) = self.turns.pop_front()?;
             self.listed_bytes -= self.topics[id].listed_bytes();
             self.current = (id, std::mem::take(&mut self.topics[id].waiting).into());
         }

@@ -57,8 +57,8 @@ pub(crate) struct Channel<T> {
     /// For the backlog and librdkafka's queue together. With none, no record waits in the backlog.
     pub buffer: BufferLimit,
     pub gate: Option<Gate>,
-    /// Until then, more records are expected that waiting ones can share a request with.
-    more_until: Option<Instant>,
+    /// More records follow at once, because a backlog is being read.
+    pub expects_more: bool,
     /// The records that were dropped from the backlog.
     discarded: u64,
     servers: String,
@@ -96,7 +96,7 @@ impl<T> Channel<T> {
             limits: properties.queue_limits(),
             buffer: BufferLimit::default(),
             gate: None,
-            more_until: None,
+            expects_more: false,
             discarded: 0,
             servers: properties.servers().to_owned(),
             ledger,
@@ -188,7 +188,8 @@ impl<T> Channel<T> {
         }
         self.pass_on()?;
         let progress = self.ledger.progress();
-        if std::mem::replace(&mut self.progress, progress) != progress {
+        let is_only_held = self.backlog.has_next() && !self.awaits_kafka();
+        if std::mem::replace(&mut self.progress, progress) != progress || is_only_held {
             self.note_answer();
         }
         if self.ledger.is_settled() {
@@ -232,9 +233,9 @@ impl<T> Channel<T> {
         self.client
             .poll((stalled / 8).clamp(Duration::from_millis(1), Duration::from_millis(100)));
         // No record comes while its sender waits.
-        let more_until = self.more_until.take();
+        let expects_more = std::mem::take(&mut self.expects_more);
         let served = self.serve();
-        self.more_until = more_until;
+        self.expects_more = expects_more;
         served
     }
 

@@ -1,6 +1,6 @@
 //! A record's way into librdkafka's queue: at once, or through the [backlog](super::backlog).
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use db2stream_model::{Code, Error, Header, Record, Result};
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
@@ -16,8 +16,8 @@ use crate::native::TopicHandle;
 const RECORDS_PER_PARTITION: u64 = 64;
 /// While records go to the backlog, librdkafka's queue is filled up after this many.
 const SERVE_INTERVAL: u64 = 256;
-/// Longer than Db2 takes between two batches of a backlog in thousands of tables.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// How long a record may wait for more of a backlog. Its offset and heartbeats wait with it.
+const LONGEST_HOLD: Duration = Duration::from_secs(15);
 
 /// Says whether waiting records may be passed on now. An error means never.
 pub(crate) type Gate = Box<dyn Fn() -> Result<bool> + Send>;
@@ -91,20 +91,16 @@ impl<T> Channel<T> {
         Ok(true)
     }
 
-    /// Says whether more records follow at once, because a backlog is being read.
-    pub fn expect_more(&mut self, has_more: bool) {
-        self.more_until = has_more.then(|| Instant::now() + LONGEST_PAUSE);
-    }
-
     /// Whether records wait for more although Kafka keeps up. Over thousands of partitions, each few
     /// would otherwise take a request, and a visit of all their client's partitions.
     pub(super) fn holds_back(&self) -> bool {
         let has_room = |used: u64, most: u64| used < most / 4 * 3;
-        !self.further.clients.is_empty()
+        self.expects_more
+            && !self.further.clients.is_empty()
             && !self.backlog.is_in_turn()
             && has_room(self.backlog.records, self.wanted_records().unwrap_or(0))
             && has_room(self.backlog.bytes as u64, self.buffer_bytes() as u64)
-            && self.more_until.is_some_and(|until| Instant::now() < until)
+            && (self.backlog.waiting_since()).is_none_or(|since| since.elapsed() < LONGEST_HOLD)
     }
 
     /// Each client has a queue of the full size, so this limits what they hold together.

@@ -270,7 +270,7 @@ impl Producer {
 
     /// Says whether more records follow at once. Those for thousands of partitions then wait for them.
     pub fn expect_more(&mut self, has_more: bool) {
-        self.records.expect_more(has_more);
+        self.records.expects_more = has_more;
     }
 
     /// Says that the topic may get records. Nothing is created before it does.

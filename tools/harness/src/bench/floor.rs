@@ -218,6 +218,7 @@ fn send(
     batches: Receiver<u64>,
 ) -> Result<u64> {
     let mut producer = BareProducer::connect(&settings.kafka)?;
+    producer.expect_more(job.follow_from.is_none());
     let handles: Vec<_> = (job.topics.iter())
         .map(|name| producer.topic(name, job.partitions))
         .collect();
