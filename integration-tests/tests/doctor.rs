@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use integration_tests::{Pipeline, Process};
 use serde_json::Value as Json;
 
-use crate::common::assert_mentions;
+use crate::common::{assert_mentions, command_on_files};
 
 /// The JSON for one connector.
 pub struct Diagnosis(Json);
@@ -110,8 +110,7 @@ pub fn assert_only_reads(pipeline: &mut Pipeline) -> Result<()> {
 fn the_text_names_each_check_and_gives_sql_that_can_be_pasted() -> Result<()> {
     let mut pipeline = Pipeline::simulated()?;
     pipeline.execute("CREATE TABLE $S.T (ID INTEGER NOT NULL PRIMARY KEY)")?;
-    let mut doctor = Process::spawn(pipeline.command("doctor")?.args(["--timeout", "60"]))?;
-    doctor.expect_exit(0)?;
+    let doctor = command_on_files(&pipeline, &["doctor", "--timeout", "60", "--sql"], 0)?;
     let alter = format!(
         "    ALTER TABLE \"{}\".\"T\" DATA CAPTURE CHANGES;\n",
         pipeline.schema
@@ -124,6 +123,18 @@ fn the_text_names_each_check_and_gives_sql_that_can_be_pasted() -> Result<()> {
         "0 errors, 1 warning\n",
     ];
     assert_mentions(&doctor.output(), &lines);
+    assert_eq!(doctor.complaints(), [""; 0]);
+
+    pipeline.connector.set("database.cdcschema", "ASN");
+    let doctor = command_on_files(&pipeline, &["doctor", "--timeout", "60"], 0)?;
+    let lines = [
+        " SQL statements, which --sql prints\n",
+        "warning (configuration): ",
+        "database.cdcschema",
+        "0 errors, 2 warnings\n",
+    ];
+    assert_mentions(&doctor.output(), &lines);
+    assert!(!doctor.output().contains(&alter));
     assert_eq!(doctor.complaints(), [""; 0]);
 
     pipeline.connector.set("snapshot.mode", "sometimes");

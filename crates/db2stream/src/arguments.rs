@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
 use db2stream_config::StartPosition;
 
@@ -19,10 +19,28 @@ pub struct Arguments {
     pub logging: crate::logging::Options,
 }
 
+impl Arguments {
+    /// Ends the process after --help or a mistake.
+    pub fn of_process() -> Self {
+        let matches = Self::with_examples().get_matches();
+        Self::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())
+    }
+
+    pub fn with_examples() -> clap::Command {
+        crate::examples::add(Self::command(), "")
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
+    /// Ask for Db2 and Kafka, list the tables, and write a worker's and a connector's file
+    Init(crate::init::Options),
+
     /// Run connectors: a snapshot, then live changes, into Kafka
     Run(Files),
+
+    /// Show a running worker's connectors and tables: state, staleness, rate, snapshots and errors
+    Status(crate::status::Options),
 
     /// Print a connector's records as lines of JSON, without Kafka; nothing is stored
     Tail {

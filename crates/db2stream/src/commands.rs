@@ -14,6 +14,8 @@ use crate::signals::shutdown_on_signal;
 
 pub fn execute(command: Command) -> Outcome {
     match command {
+        Command::Init(options) => crate::init::execute(&options),
+        Command::Status(options) => crate::status::execute(&options),
         Command::Run(files) => crate::run::execute(&files),
         Command::Doctor(options) => crate::doctor::execute(&options),
         Command::SetupSql(options) => crate::setup_sql::execute(&options),

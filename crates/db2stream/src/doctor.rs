@@ -6,7 +6,7 @@ use clap::{Args, value_parser};
 use db2stream_config::{ConnectorSettings, Environment, Purpose};
 use db2stream_doctor::{Check, Finding, Limits, Report};
 
-use crate::files::{Files, load, overrides};
+use crate::files::{Files, overrides};
 use crate::named::Named;
 use crate::outcome::{Outcome, print, succeed_if};
 use crate::signals::shutdown_on_signal;
@@ -19,6 +19,10 @@ pub struct Options {
     /// Print one JSON document, with every table and statement
     #[arg(long)]
     json: bool,
+
+    /// Print all the SQL of the remedies, and not only the short statements
+    #[arg(long, conflicts_with = "json")]
+    sql: bool,
 
     /// How long Db2, Kafka and the registry get to answer
     #[arg(long, value_name = "SECONDS", default_value_t = 5, value_parser = value_parser!(u16).range(1..=3600))]
@@ -35,8 +39,19 @@ pub struct Options {
 
 pub fn execute(options: &Options) -> Outcome {
     let (shutdown, mut reports) = (shutdown_on_signal()?, Vec::new());
-    let (connectors, lacks) = match options.connectors.connector {
-        Some(_) => (options.connectors.load(&shutdown)?, Vec::new()),
+    let Configuration {
+        connectors,
+        lacks,
+        mut warnings,
+    } = match &options.connectors.connector {
+        Some(name) => {
+            let (settings, _, warnings) = options.connectors.find_with_warnings(name, &shutdown)?;
+            Configuration {
+                connectors: vec![settings],
+                lacks: Vec::new(),
+                warnings,
+            }
+        }
         None => load_what_there_is(&options.connectors.files)?,
     };
     let limits = Limits {
@@ -50,9 +65,18 @@ pub fn execute(options: &Options) -> Outcome {
             let remedy = "Give doctor the same files and settings as run.";
             report.add(Finding::error(Check::Configuration, lack, remedy));
         }
+        // Each names its file and line, and is counted once.
+        for warning in warnings.drain(..) {
+            let remedy = "`db2stream validate` says what each key does.";
+            report.add(Finding::warning(
+                Check::Configuration,
+                warning.to_string(),
+                remedy,
+            ));
+        }
         if !options.json {
             let gap = if reports.is_empty() { "" } else { "\n" };
-            print(format_args!("{gap}{report}"))?;
+            print(format_args!("{gap}{}", report.text(options.sql)))?;
         }
         reports.push(report);
     }
@@ -62,18 +86,33 @@ pub fn execute(options: &Options) -> Outcome {
     succeed_if(reports.iter().all(Report::passed))
 }
 
-/// The connectors, and what `run` would miss besides. Db2 can be checked without a broker's address.
-fn load_what_there_is(files: &Files) -> Outcome<(Vec<ConnectorSettings>, Vec<String>)> {
-    let environment = Environment::from_process();
-    let for_run =
-        db2stream_config::load(&files.paths, &overrides(files)?, &environment, Purpose::Run);
-    let Err(problems) = for_run else {
-        return Ok((load(files, Purpose::Run)?, Vec::new()));
+struct Configuration {
+    connectors: Vec<ConnectorSettings>,
+    /// What `run` would miss.
+    lacks: Vec<String>,
+    warnings: Vec<db2stream_config::Finding>,
+}
+
+/// Db2 can be checked without a broker's address.
+fn load_what_there_is(files: &Files) -> Outcome<Configuration> {
+    let (overrides, environment) = (overrides(files)?, Environment::from_process());
+    let load = |purpose| db2stream_config::load(&files.paths, &overrides, &environment, purpose);
+    let (loaded, lacks) = match load(Purpose::Run) {
+        Ok(loaded) => (loaded, Vec::new()),
+        Err(problems) => {
+            let loaded = load(Purpose::Validate)?;
+            if loaded.connectors.is_empty() {
+                return Err(problems.into());
+            }
+            (
+                loaded,
+                problems.errors().iter().map(ToString::to_string).collect(),
+            )
+        }
     };
-    let connectors = load(files, Purpose::Validate)?;
-    if connectors.is_empty() {
-        return Err(problems.into());
-    }
-    let lacks = problems.errors().iter().map(ToString::to_string);
-    Ok((connectors, lacks.collect()))
+    Ok(Configuration {
+        warnings: loaded.report.warnings().cloned().collect(),
+        connectors: loaded.connectors,
+        lacks,
+    })
 }

@@ -4,9 +4,12 @@
 //! failure at run time, and 2 for an error in the command line or the configuration.
 
 mod arguments;
+mod columns;
 mod commands;
 mod doctor;
+mod examples;
 mod files;
+mod init;
 mod logging;
 mod named;
 mod offsets;
@@ -16,16 +19,15 @@ mod run;
 mod selftest;
 mod setup_sql;
 mod signals;
+mod status;
 mod tables;
 mod verify;
-
-use clap::Parser;
 
 use crate::arguments::Arguments;
 use crate::outcome::Failure;
 
 fn main() {
-    let arguments = Arguments::parse();
+    let arguments = Arguments::of_process();
     logging::start(&arguments.logging);
     let code = match commands::execute(arguments.command) {
         Ok(()) => 0,

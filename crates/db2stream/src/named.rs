@@ -1,7 +1,7 @@
 //! The connectors of a command: those of its files, or one by name, from them or from a cluster.
 
 use clap::Args;
-use db2stream_config::{ConnectorSettings, Purpose};
+use db2stream_config::{ConnectorSettings, Finding, Purpose};
 use db2stream_herder::{RequestError, Target};
 use db2stream_model::Shutdown;
 
@@ -43,17 +43,30 @@ impl Named {
         }
     }
 
-    /// Also what the cluster, if there is one, asks the connector to be.
     fn find(
         &self,
         name: &str,
         shutdown: &Shutdown,
     ) -> Outcome<(ConnectorSettings, Option<Target>)> {
-        let (worker, _) = load_worker(&self.files)?;
+        let (settings, target, warnings) = self.find_with_warnings(name, shutdown)?;
+        for finding in warnings {
+            tracing::warn!("{finding}");
+        }
+        Ok((settings, target))
+    }
+
+    /// Also what the cluster, if there is one, asks the connector to be.
+    pub fn find_with_warnings(
+        &self,
+        name: &str,
+        shutdown: &Shutdown,
+    ) -> Outcome<(ConnectorSettings, Option<Target>, Vec<Finding>)> {
+        let (worker, report) = load_worker(&self.files)?;
         let Some(cluster) = &worker.cluster else {
             let mut all = worker.files.into_iter().map(|file| file.prepared.settings);
             let found = all.find(|settings| settings.name == name);
-            return found.map(|settings| (settings, None)).ok_or_else(|| {
+            let warnings = report.warnings().cloned().collect();
+            return found.map(|settings| (settings, None, warnings)).ok_or_else(|| {
                 Failure::Usage(format!(
                     "The files have no connector {name}. For one of a cluster, give the files that its workers run with, with their group.id."
                 ))
@@ -64,9 +77,6 @@ impl Named {
             RequestError::Unavailable(error) => Failure::Error(error),
             other => Failure::Usage(other.to_string()),
         })?;
-        for finding in &prepared.warnings {
-            tracing::warn!("{finding}");
-        }
-        Ok((prepared.settings, Some(target)))
+        Ok((prepared.settings, Some(target), prepared.warnings))
     }
 }

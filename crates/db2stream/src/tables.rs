@@ -5,17 +5,19 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
-use db2stream_config::{ConnectorSettings, Listener, Purpose, Routes};
+use db2stream_config::{ConnectorSettings, Listener, Purpose};
 use db2stream_model::Error;
 use db2stream_state::RequestKind;
 use db2stream_worker::{StoredTables, TableRequest, list_tables};
 use serde_json::{Value, json};
 
+use crate::columns::{cell, columns};
 use crate::files::{Files, load_one, load_worker};
 use crate::outcome::{Failure, Outcome, print};
-use crate::rest_client;
+use crate::rest_client::{Client, LONG_TIMEOUT, api_listeners};
 use crate::signals::shutdown_on_signal;
 
+pub const TABLE_COLUMNS: [&str; 5] = ["table", "state", "reason", "differs", "detail"];
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Subcommand)]
@@ -122,7 +124,9 @@ impl Connector {
         from_store: impl FnOnce(&ConnectorSettings) -> Outcome<Value>,
     ) -> Outcome<Value> {
         match (&self.url, &self.connector) {
-            (Some(url), Some(name)) => rest_client::call(url, name, path, body),
+            (Some(url), Some(name)) => {
+                Client::at(url, LONG_TIMEOUT)?.call_connector(name, path, body)
+            }
             _ => from_store(&load_one(&self.files(), Purpose::Run)?),
         }
     }
@@ -178,11 +182,8 @@ fn load(settings: &ConnectorSettings) -> Outcome<StoredTables> {
 /// A running connector would miss a change of its stored checkpoint, and overwrite it.
 fn refuse_if_worker_runs(files: &Files, name: &str) -> Outcome {
     let (worker, _) = load_worker(files)?;
-    for mut listener in worker.rest.listeners {
-        if listener.host.is_empty() {
-            listener.host = "localhost".into();
-        }
-        if matches!(listener.routes, Routes::All | Routes::AllButAdmin) && is_open(&listener) {
+    for listener in api_listeners(&worker.rest) {
+        if is_open(&listener) {
             return Err(Failure::Error(Error::permanent(
                 format!("something listens at {listener}, so connector {name} may be running"),
                 format!(
@@ -201,8 +202,8 @@ fn is_open(listener: &Listener) -> bool {
 }
 
 fn tables_text(reply: &Value) -> String {
-    let members = ["table", "state", "reason", "differs", "detail"];
-    columns(&reply["tables"], &members).unwrap_or_else(|| "No table has a stored state.".into())
+    columns(&reply["tables"], &TABLE_COLUMNS)
+        .unwrap_or_else(|| "No table has a stored state.".into())
 }
 
 fn gaps_text(reply: &Value) -> String {
@@ -237,28 +238,4 @@ fn outcome_text(kind: RequestKind, reply: &Value) -> String {
         gaps.unwrap_or_default(),
         tables.join(", ")
     )
-}
-
-/// The members of each item, aligned under their names. `None` if there are no items.
-fn columns(items: &Value, members: &[&str]) -> Option<String> {
-    let items = items.as_array().filter(|items| !items.is_empty())?;
-    let mut lines = vec![String::new(); items.len() + 1];
-    for member in members {
-        let cells = items.iter().map(|item| cell(&item[member]));
-        let cells = Vec::from_iter([member.to_uppercase()].into_iter().chain(cells));
-        let width = cells.iter().map(|it| it.chars().count()).max()?.min(200);
-        for (line, cell) in lines.iter_mut().zip(cells) {
-            *line += &format!("{cell:width$}  ");
-        }
-    }
-    Some(Vec::from_iter(lines.iter().map(|line| line.trim_end())).join("\n"))
-}
-
-/// A name from Db2 must not end the line or steer a terminal.
-fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => "-".into(),
-        Value::String(text) => text.replace(char::is_control, " "),
-        other => other.to_string(),
-    }
 }

@@ -73,11 +73,7 @@ impl Finding {
         }
     }
 
-    pub(crate) fn warning(
-        check: Check,
-        message: impl Into<String>,
-        remedy: impl Into<String>,
-    ) -> Self {
+    pub fn warning(check: Check, message: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::error(check, message, remedy).stopping(false)
     }
 

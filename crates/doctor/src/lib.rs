@@ -7,6 +7,7 @@
 
 mod checks;
 mod finding;
+mod logged;
 mod remedies;
 mod render;
 mod report;

@@ -10,8 +10,10 @@ use crate::report::{Report, counted};
 
 /// The text stays readable with thousands of tables. The JSON has everything.
 const MOST_SUBJECTS: usize = 10;
-const MOST_STATEMENTS: usize = 30;
+const MOST_COMMANDS: usize = 30;
 const MOST_FINDINGS: usize = 20;
+/// A remedy with more SQL than this would hide the other findings.
+const MOST_SQL_BYTES: usize = 400;
 
 pub fn to_json(reports: &[Report]) -> Value {
     json!({
@@ -52,8 +54,18 @@ impl Report {
     }
 }
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+impl Report {
+    /// For people. `has_all_sql` also shows every finding, since any may have SQL.
+    pub fn text(&self, has_all_sql: bool) -> impl fmt::Display {
+        fmt::from_fn(move |f| self.write(has_all_sql, f))
+    }
+
+    fn write(&self, has_all_sql: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let most_findings = if has_all_sql {
+            usize::MAX
+        } else {
+            MOST_FINDINGS
+        };
         writeln!(f, "Connector {}", one_line(&self.connector))?;
         for &check in Check::VARIANTS {
             let seen = one_line(self.completed.get(&check).map_or("", String::as_str));
@@ -62,11 +74,11 @@ impl fmt::Display for Report {
         }
         for &check in Check::VARIANTS {
             let findings = self.findings_of(check);
-            for finding in findings.iter().take(MOST_FINDINGS) {
+            for finding in findings.iter().take(most_findings) {
                 write!(f, "\n{} ({check}): ", finding.severity)?;
-                write_finding(finding, f)?;
+                write_finding(finding, has_all_sql, f)?;
             }
-            write_rest(f, findings.len(), MOST_FINDINGS, "finding")?;
+            write_rest(f, findings.len(), most_findings, "finding")?;
         }
         let errors = counted(self.count(Severity::Error), "error");
         write!(
@@ -77,7 +89,7 @@ impl fmt::Display for Report {
     }
 }
 
-fn write_finding(finding: &Finding, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+fn write_finding(finding: &Finding, has_all_sql: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
     writeln!(f, "{}.", one_line(&finding.message))?;
     if !finding.subjects.is_empty() {
         let (shown, rest) = finding
@@ -92,18 +104,23 @@ fn write_finding(finding: &Finding, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         )?;
     }
     writeln!(f, "  {}", one_line(&finding.remedy))?;
-    // Only the first line is indented: a line break may lie inside a name.
-    for statement in finding.sql.iter().take(MOST_STATEMENTS) {
-        writeln!(f, "    {statement};")?;
+    // All or none, since a part of the statements would leave a table half set up.
+    if has_all_sql || finding.sql.iter().map(String::len).sum::<usize>() <= MOST_SQL_BYTES {
+        // Only the first line is indented: a line break may lie inside a name.
+        for statement in &finding.sql {
+            writeln!(f, "    {statement};")?;
+        }
+    } else {
+        let statements = counted(finding.sql.len(), "SQL statement");
+        writeln!(f, "    -- {statements}, which --sql prints")?;
     }
-    write_rest(f, finding.sql.len(), MOST_STATEMENTS, "statement")?;
     for (key, value) in &finding.settings {
         writeln!(f, "    {key}={}", one_line(value))?;
     }
-    for command in finding.commands.iter().take(MOST_STATEMENTS) {
+    for command in finding.commands.iter().take(MOST_COMMANDS) {
         writeln!(f, "    $ {command}")?;
     }
-    write_rest(f, finding.commands.len(), MOST_STATEMENTS, "command")
+    write_rest(f, finding.commands.len(), MOST_COMMANDS, "command")
 }
 
 fn write_rest(f: &mut fmt::Formatter<'_>, all: usize, shown: usize, thing: &str) -> fmt::Result {

@@ -9,7 +9,6 @@ use serde_json::Value;
 
 use crate::finding::{Check, Finding, Severity};
 
-/// `Display` prints it for people.
 pub struct Report {
     pub(crate) connector: String,
     has_quarantine: bool,

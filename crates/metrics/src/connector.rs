@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 
 use db2stream_model::{ConnectorState, now_ns};
+use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry};
 use strum::VariantArray;
@@ -121,6 +122,10 @@ impl ConnectorMetrics {
         }
     }
 
+    pub(crate) fn is_assigned(&self) -> bool {
+        self.state.with_label_values(&["unassigned"]).get() == 0.0
+    }
+
     /// Clears what holds only while the connector runs.
     fn clear_running_gauges(&self) {
         self.set_oldest_pending(None);
@@ -142,6 +147,17 @@ impl ConnectorMetrics {
     pub fn events_of(&self, table: &str) -> [IntCounter; 4] {
         ["read", "create", "update", "delete"]
             .map(|operation| self.events.with_label_values(&[table, operation]))
+    }
+
+    /// The snapshot rows of all tables.
+    pub fn rows_read(&self) -> u64 {
+        let families = self.events.collect();
+        let series = families.iter().flat_map(MetricFamily::get_metric);
+        let reads = series.filter(|it| {
+            let mut labels = it.get_label().iter();
+            labels.any(|label| (label.name(), label.value()) == ("operation", "read"))
+        });
+        reads.map(|it| it.get_counter().get_value() as u64).sum()
     }
 
     pub fn skipped(&self, reason: &str) -> IntCounter {

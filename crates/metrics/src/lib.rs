@@ -58,6 +58,12 @@ pub fn of_connector(name: &str) -> Arc<ConnectorMetrics> {
     )
 }
 
+/// The series of a connector that this worker has been assigned. It creates none.
+pub fn of_assigned(name: &str) -> Option<Arc<ConnectorMetrics>> {
+    let metrics = CONNECTORS.lock().get(name).cloned();
+    metrics.filter(|metrics| metrics.is_assigned())
+}
+
 pub fn set_state(connector: &str, state: ConnectorState) {
     of_connector(connector).set_state(state);
 }

@@ -69,6 +69,13 @@ impl TableMetrics {
         }
     }
 
+    /// How many tables are in each of `states`, and how many have an open gap.
+    pub fn counts<const N: usize>(&self, states: [&str; N]) -> ([u64; N], u64) {
+        let _updates = self.hold_updates();
+        let count = |state| self.by_state.with_label_values(&[state]).get() as u64;
+        (states.map(count), self.differing_tables.get() as u64)
+    }
+
     /// A scrape in the middle of an update would miss series, and so reset their alerts.
     pub(crate) fn hold_updates(&self) -> MutexGuard<'_, ()> {
         self.updating.lock()

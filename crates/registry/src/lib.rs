@@ -21,6 +21,7 @@ use db2stream_config::RegistrySettings;
 use db2stream_model::{Result, SchemaRegistry, SchemaText};
 
 pub use references::whole_avro;
+pub use tls::TlsConnector;
 
 /// A schema registry reached over HTTP. It connects on first use.
 pub struct HttpRegistry(Box<dyn Api>);

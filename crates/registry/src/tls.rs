@@ -16,7 +16,7 @@ use ureq::unversioned::transport::{
 use crate::refusal::OptionNames;
 
 #[derive(Debug)]
-pub(crate) struct TlsConnector {
+pub struct TlsConnector {
     /// `None` spares a registry without TLS the reading of the system's certificates.
     context: Option<SslConnector>,
     verify_hostname: bool,
@@ -130,7 +130,7 @@ fn handshake_error(error: HandshakeError<TransportAdapter>) -> io::Error {
     })
 }
 
-pub(crate) struct TlsTransport {
+pub struct TlsTransport {
     buffers: LazyBuffers,
     stream: SslStream<TransportAdapter>,
 }

@@ -374,7 +374,7 @@ fn many_tables_cost_a_few_statements_each_and_make_one_finding() -> Result<()> {
     text.expect_exit(0)?;
     assert_mentions(
         &text.output(),
-        &[&format!("and {} more.", tables - 10), "which --json lists"],
+        &[&format!("and {} more.", tables - 10), "which --sql prints"],
     );
     Ok(())
 }

@@ -83,7 +83,8 @@ fn check_lag(
             lag.as_secs(),
             last_error(survey, connection)?
         );
-        let remedy = "If the program does not run, start it warm: a cold start loses changes. If it runs, let it catch up.";
+        let remedy = "Keep the archived logs. If the program does not run, start it warm: a cold start loses changes. \
+            If it runs, let it catch up; IBMSNAP_CAPMON shows its progress.";
         let stops = is_stalled && survey.settings.snapshot.mode.streams();
         let finding = Finding::error(Check::Capture, message, remedy).stopping(stops);
         report.add(finding.command(survey.sql.start_command()));

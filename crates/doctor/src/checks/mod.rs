@@ -62,9 +62,9 @@ pub fn examine(
         (kafka(), registries(), connection)
     });
     let kafka = report.require(Check::Kafka, kafka);
-    let stored = kafka
-        .as_ref()
-        .and_then(|kafka| kafka.check(settings, &mut report));
+    let stored = kafka.as_ref().and_then(|kafka| {
+        report.with_logged(Check::Topics, |report| kafka.check(settings, report))
+    });
     if let Some(stored) = &stored {
         table_states::check(stored.as_ref(), &mut report);
     }
@@ -74,7 +74,11 @@ pub fn examine(
     });
     let topics = report
         .require(Check::Registry, registries)
-        .map(|registries| records::check(settings, survey.as_ref(), &registries, &mut report))
+        .map(|registries| {
+            report.with_logged(Check::Records, |report| {
+                records::check(settings, survey.as_ref(), &registries, report)
+            })
+        })
         .unwrap_or_default();
     if let Some(kafka) = &kafka {
         kafka.check_topics(settings, &topics, survey.is_some(), &mut report);

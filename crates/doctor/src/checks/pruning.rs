@@ -103,7 +103,9 @@ fn growth(survey: &Survey<'_>, registration: &Registration, large: u32) -> Findi
             slowest.set
         ),
         Some(_) if survey.settings.capture.prune.is_some() => {
-            "Let the connector catch up, and check that Capture runs with autoprune=y.".into()
+            "Let the connector catch up, and resume any table in quarantine, which holds up the pruning of all. \
+             Check that Capture runs with autoprune=y, and IBMSNAP_CAPTRACE for errors of its pruning."
+                .into()
         }
         _ => "Have it pruned behind the connector, with update.capture.table.prune.ind=true and the SQL for that.".into(),
     };

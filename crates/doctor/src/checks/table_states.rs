@@ -7,7 +7,7 @@ use crate::finding::{Check, Finding};
 use crate::report::Report;
 
 const DIFFERS: &str = "`db2stream gaps list` has the ranges. Have the topic repaired with `db2stream gaps confirm`, \
-    or take it as it is with `db2stream gaps accept`.";
+    which also sends any withheld deletes, or take it as it is with `db2stream gaps accept`.";
 
 pub(super) fn check(stored: Option<&Checkpoint>, report: &mut Report) {
     let records = || stored.iter().flat_map(|stored| stored.tables.iter());
@@ -18,9 +18,9 @@ pub(super) fn check(stored: Option<&Checkpoint>, report: &mut Report) {
             report.add(Finding::warning(Check::Tables, message, remedy).about(id));
         };
         let remedy = match &record.state {
-            TableState::NotCaptured(_) => {
-                Some("Have Capture record it; see the check `registration`.")
-            }
+            TableState::NotCaptured(_) => Some(
+                "Have Capture record it; see the check `registration`. Or leave it out with table.exclude.list. If it was dropped, remove its registration and restart the connector.",
+            ),
             TableState::Repairing(_)
             | TableState::Snapshotting {
                 cause: SnapshotCause::Background(_),

@@ -10,7 +10,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Map, Value, json};
 
 use super::extract::{Parameters, Shared, values};
-use super::shapes;
+use super::{shapes, summary};
 use crate::body::{self, Object};
 use crate::error::{Answer, ApiError};
 use crate::masking;
@@ -46,6 +46,9 @@ pub(super) async fn list(worker: Shared, parameters: Parameters) -> Answer<Json<
         }
         if expansions.contains(&"info") {
             parts.insert("info".into(), shapes::info(connector));
+        }
+        if expansions.contains(&"summary") {
+            parts.insert("summary".into(), summary::of(connector));
         }
         (connector.name.clone(), Value::Object(parts))
     };

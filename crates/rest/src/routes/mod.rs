@@ -8,6 +8,7 @@ mod monitoring;
 mod offsets;
 mod plugins;
 mod shapes;
+mod summary;
 mod tables;
 
 use std::sync::Arc;

@@ -1,0 +1,123 @@
+//! What in a connector's summary needs a person, each with its remedy from the runbook.
+
+use db2stream_worker::STALLED_AFTER;
+use serde_json::Value;
+
+use super::text::{age, items};
+use crate::columns::cell;
+
+pub fn of(connector: &Value) -> Vec<String> {
+    let (mut problems, metrics) = (Vec::new(), &connector["metrics"]);
+    match connector["state"].as_str().unwrap_or_default() {
+        "FAILED" => problems.push(
+            connector["trace"]
+                .as_str()
+                .unwrap_or("It has failed.")
+                .into(),
+        ),
+        "UNASSIGNED" | "RESTARTING" => {
+            problems.push("It is not running yet. If that lasts, see the workers' logs.".into())
+        }
+        _ => {}
+    }
+    if let Some(error) = connector["retrying"].as_str() {
+        problems.push(format!("Retrying: {error}"));
+    } else if metrics["retrying"] == true {
+        problems.push(match metrics["kafka_up"] == true {
+            true => "Retrying. The worker's log has the cause.".into(),
+            false => "Kafka does not answer, so reading waits. Check the brokers, and that their \
+                      advertised addresses can be reached from the worker."
+                .into(),
+        });
+    }
+    let lag = &metrics["capture_lag_seconds"];
+    if lag.as_f64() > Some(STALLED_AFTER.as_secs_f64()) {
+        problems.push(format!(
+            "Capture is stopped or behind: its SYNCHTIME is {} old. Keep the archived logs, and run \
+             `db2stream doctor`. Never start Capture cold.",
+            age(lag)
+        ));
+    }
+    // The list of tables is capped, and a connector on another worker has no counts.
+    let count = |counted: &Value, is_so: &dyn Fn(&Value) -> bool| {
+        let listed = items(&connector["tables"]).iter().filter(|it| is_so(it));
+        (listed.count() as u64).max(counted.as_u64().unwrap_or_default())
+    };
+    let in_state = |state: &str| count(&metrics["tables"][state], &|it| it["state"] == state);
+    for (count, what) in [
+        (
+            in_state("quarantined"),
+            "in quarantine. Fix the cause, and restart the connector.",
+        ),
+        (
+            in_state("not_captured"),
+            "not recorded by Capture. `db2stream doctor --sql` prints the SQL for a DBA.",
+        ),
+        (
+            count(&metrics["differing_tables"], &|it| !it["differs"].is_null()),
+            "with an open gap. See `db2stream gaps list`, then `gaps confirm` to repair or `gaps accept`.",
+        ),
+    ] {
+        if count > 0 {
+            let plural = if count == 1 { "" } else { "s" };
+            problems.push(format!("{count} table{plural} {what}"));
+        }
+    }
+    problems
+}
+
+/// What is worth knowing, and is no fault.
+pub fn notes(connector: &Value) -> Vec<String> {
+    let (mut notes, metrics) = (Vec::new(), &connector["metrics"]);
+    let is_running = connector["state"] == "RUNNING";
+    if is_running {
+        notes.extend(connector["trace"].as_str().map(String::from));
+    }
+    if is_running && metrics.is_null() {
+        notes.push(format!(
+            "Only its worker knows its staleness, rate and snapshots. Add the URL of {}, or run this there.",
+            cell(&connector["worker_id"])
+        ));
+    }
+    for snapshot in items(&metrics["snapshots"]) {
+        let paused = if snapshot["paused"] == true {
+            ", paused"
+        } else {
+            ""
+        };
+        notes.push(format!(
+            "Snapshot ({}{paused}): {} of {} tables done; {} rows read on this worker.",
+            cell(&snapshot["kind"]),
+            snapshot["tables_completed"],
+            snapshot["tables"],
+            metrics["snapshot_rows_total"],
+        ));
+    }
+    notes
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_running_connector_can_have_problems_and_a_paused_one_none() {
+        let running = |metrics| of(&json!({"state": "RUNNING", "metrics": metrics})).concat();
+        assert_eq!(
+            running(json!({"capture_lag_seconds": 30.0, "tables": {"repairing": 9}})),
+            ""
+        );
+        assert!(running(json!({"capture_lag_seconds": 600.0})).contains("SYNCHTIME is 10 min old"));
+        assert!(running(json!({"retrying": true, "kafka_up": false})).contains("Kafka"));
+        assert!(running(json!({"tables": {"not_captured": 3000}})).starts_with("3000 tables not"));
+        assert_eq!(of(&json!({"state": "PAUSED"})), [""; 0]);
+
+        let tables =
+            json!([{"state": "quarantined"}, {"state": "streaming", "differs": "truncated"}]);
+        let elsewhere = of(&json!({"state": "RUNNING", "tables": tables}));
+        assert!(elsewhere[0].starts_with("1 table in quarantine"));
+        assert!(elsewhere[1].starts_with("1 table with an open gap"));
+    }
+}
