@@ -109,7 +109,7 @@ pub fn assert_only_reads(pipeline: &mut Pipeline) -> Result<()> {
 #[test]
 fn the_text_names_each_check_and_gives_sql_that_can_be_pasted() -> Result<()> {
     let mut pipeline = Pipeline::simulated()?;
-    pipeline.execute("CREATE TABLE $S.T (ID INTEGER NOT NULL PRIMARY KEY)")?;
+    pipeline.execute("CREATE TABLE $S.T (ID INTEGER NOT NULL PRIMARY KEY, AT DATE)")?;
     let doctor = command_on_files(&pipeline, &["doctor", "--timeout", "60", "--sql"], 0)?;
     let alter = format!(
         "    ALTER TABLE \"{}\".\"T\" DATA CAPTURE CHANGES;\n",
@@ -125,13 +125,16 @@ fn the_text_names_each_check_and_gives_sql_that_can_be_pasted() -> Result<()> {
     assert_mentions(&doctor.output(), &lines);
     assert_eq!(doctor.complaints(), [""; 0]);
 
-    pipeline.connector.set("database.cdcschema", "ASN");
+    (pipeline.connector)
+        .set("database.cdcschema", "ASN")
+        .set("column.truncate.to.3.chars", ".*AT");
     let doctor = command_on_files(&pipeline, &["doctor", "--timeout", "60"], 0)?;
     let lines = [
         " SQL statements, which --sql prints\n",
         "warning (configuration): ",
         "database.cdcschema",
-        "0 errors, 2 warnings\n",
+        "warning (records): column ",
+        "0 errors, 3 warnings\n",
     ];
     assert_mentions(&doctor.output(), &lines);
     assert!(!doctor.output().contains(&alter));

@@ -94,6 +94,7 @@ fn a_snapshot_shows_its_progress_and_rate() -> Result<()> {
     let shown = watch_until(api.url(), |it| {
         it["records_per_second"].as_f64() > Some(0.0)
             && it["metrics"]["snapshot_rows_total"].as_u64() > Some(0)
+            && it["metrics"]["tables"]["snapshotting"] == 1
     })?;
     let snapshot = json!({"kind": "initial", "paused": false, "tables": 1, "tables_completed": 0});
     assert_eq!(shown["metrics"]["snapshots"], json!([snapshot]));

@@ -19,6 +19,8 @@ pub const PASSWORD_VARIABLE: &str = "DB2_PASSWORD";
 const WORKER_KEYS: &str = "
 # To take over from Kafka Connect, name the topic that it used.
 offset.storage.topic=db2stream-offsets
+# After a crash, the changes of up to this long are sent again.
+offset.flush.interval.ms=5000
 
 key.converter=org.apache.kafka.connect.json.JsonConverter
 key.converter.schemas.enable=true
