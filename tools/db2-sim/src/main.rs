@@ -20,7 +20,7 @@ mod testing;
 mod types;
 
 use std::error::Error;
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::{IpAddr, TcpListener};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Duration;
@@ -32,6 +32,7 @@ use openssl::ssl::{SslAcceptor, SslFiletype, SslMethod};
 
 use crate::behaviours::Behaviours;
 use crate::control::scenario::Scenario;
+use crate::control::script::Script;
 use crate::engine::Database;
 use crate::settings::{Platform, Settings};
 use crate::types::{Type, cast};
@@ -40,7 +41,10 @@ use crate::types::{Type, cast};
 #[derive(Parser)]
 #[command(version)]
 struct Arguments {
-    /// The port on 127.0.0.1; 0 picks a free one
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    address: IpAddr,
+    /// The port; 0 picks a free one
     #[arg(long, default_value_t = 50000)]
     port: u16,
     /// The database's name [default: the scenario's, or TESTDB]
@@ -55,6 +59,12 @@ struct Arguments {
     /// Create the tables of a conformance scenario, whose steps SIM.STEP performs
     #[arg(long, value_name = "INPUT.json")]
     scenario: Option<PathBuf>,
+    /// Run these statements before the first connection; each ends with a semicolon and a new line
+    #[arg(long, value_name = "FILE.sql", conflicts_with = "data")]
+    setup: Option<PathBuf>,
+    /// Run these statements once a second, as one transaction
+    #[arg(long, value_name = "FILE.sql")]
+    repeat: Option<PathBuf>,
     /// Accept only TLS, with this certificate chain
     #[arg(long, value_name = "PEM", requires = "tls_key")]
     tls_cert: Option<PathBuf>,
@@ -165,11 +175,16 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         behaviours,
     };
     let database = Database::open(arguments.data.as_deref(), settings, scenario)?;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, arguments.port)).map_err(|cause| {
-        format!(
-            "cannot listen on port {}: {cause}; choose another with --port",
-            arguments.port
-        )
+    if let Some(path) = &arguments.setup {
+        Script::read(path)?.run(&database)?;
+    }
+    if let Some(path) = &arguments.repeat {
+        let (script, database) = (Script::read(path)?, database.clone());
+        std::thread::Builder::new().spawn(move || script.repeat(&database))?;
+    }
+    let (address, port) = (arguments.address, arguments.port);
+    let listener = TcpListener::bind((address, port)).map_err(|cause| {
+        format!("cannot listen on port {port} of {address}: {cause}; choose another with --port or --address")
     })?;
     let timed = database.clone();
     std::thread::Builder::new().spawn(move || capture::run_timer(&timed))?;

@@ -5,6 +5,7 @@ mod load;
 pub mod metadata;
 pub mod procedures;
 pub mod scenario;
+pub mod script;
 pub mod statements;
 #[cfg(test)]
 mod tests;
