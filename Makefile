@@ -8,16 +8,19 @@ LARGE_BROKER := KAFKA_JAVA_OPTIONS='-Xms1g -Xmx1g -XX:+UseSerialGC' scripts/with
 PYTHON_TOOL = $(TOOLS) sh -c 'exec "$$TEST_PYTHON" -m "$$@"' --
 
 .PHONY: help build demo test lint replay conformance takeover bench chaos scale peer suite failover aged-offsets audit lakehouse
-.PHONY: jdbc-sink package check-package toolchain release-programs debug-programs
+.PHONY: jdbc-sink package check-package image chart check-image toolchain release-programs debug-programs
 .NOTPARALLEL:
 
 help:
 	@echo 'make build                   db2stream, db2-sim and harness in target/release'
 	@echo 'make demo [BOOTSTRAP=H:P]    simulator, connector and broker, with events on the screen'
 	@echo 'make test [ARGS=...]         all tests, with the real driver and a real Kafka'
-	@echo 'make lint                    rustfmt, clippy, shellcheck, ruff, mypy, hadolint and the compose file'
+	@echo 'make lint                    rustfmt, clippy, shellcheck, ruff, mypy, hadolint, actionlint and the compose files'
 	@echo 'make package                 a tarball in target/package'
 	@echo 'make check-package           the main job from that tarball, and from cargo install --git'
+	@echo 'make image [IMAGE=NAME]      an image, with podman or docker; VARIANT=driver adds the driver of IBM'
+	@echo 'make chart [IMAGE=NAME]      the Helm chart in target/package'
+	@echo 'make check-image             the pods of the chart as containers, through a crash and an upgrade'
 	@echo 'make -s replay SCENARIO=DIR  the records of one conformance scenario'
 	@echo 'make conformance DIR=DIR     every scenario under DIR, judged by its compare.py'
 	@echo 'make bench [ARGS=...]        throughput, CPU and memory beside the floor'
@@ -52,15 +55,17 @@ test: toolchain
 	scripts/with-kafka.sh --secure cargo test --locked --workspace --no-fail-fast $(ARGS)
 
 lint: toolchain
-	@scripts/setup.sh lint compose
+	@scripts/setup.sh lint compose actionlint
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --locked --workspace --all-targets -- -D warnings
 	shellcheck --external-sources .ci/run $$(git ls-files '*.sh')
 	@$(PYTHON_TOOL) ruff check .
 	@$(PYTHON_TOOL) ruff format --check .
 	@$(PYTHON_TOOL) mypy --ignore-missing-imports $$(git ls-files '*.py')
-	@$(TOOLS) sh -c 'exec "$${TEST_PYTHON%/*}/hadolint" Dockerfile'
+	@$(TOOLS) sh -c 'exec "$${TEST_PYTHON%/*}/hadolint" Dockerfile scripts/image/Dockerfile'
+	@$(TOOLS) sh -c 'exec "$$ACTIONLINT" .github/workflows/*.yaml'
 	@DB2_LICENSE=unused DB2_PASSWORD=unused PIP_INDEX_URL=unused $(TOOLS) sh -c 'exec "$$DOCKER_COMPOSE" config --quiet'
+	@PIP_INDEX_URL=unused $(TOOLS) sh -c 'exec "$$DOCKER_COMPOSE" --file compose.demo.yaml config --quiet'
 
 package: build
 	@packaging/pack.sh $(TARGET)/release/db2stream $(TARGET)/package
@@ -69,6 +74,16 @@ check-package: package
 	$(CARGO) build --locked --workspace --all-targets
 	@DB2STREAM=$(TARGET)/debug/db2stream scripts/setup.sh driver deployment
 	packaging/check-release.sh $(TARGET)/release/db2stream
+
+# packaging/image.sh lists its variables, which reach it through the environment.
+image:
+	@packaging/image.sh $(ARGS)
+
+chart:
+	@packaging/chart.sh $(TARGET)/package
+
+check-image: release-programs
+	@packaging/check-image.sh $(TARGET)/release $(ARGS)
 
 # The folders reach the shell through the environment, so their names may hold any character.
 replay: debug-programs

@@ -1,16 +1,9 @@
 # A small shop in IBM's Db2 Community Edition, one Kafka node and db2stream, for trying it out.
-# It has never been started; see docs/guides/deployment.md.
+# It has never been started; see docs/guides/deployment.md. compose.demo.yaml needs no Db2.
 #
 #   DB2_LICENSE=accept DB2_PASSWORD=... PIP_INDEX_URL=... docker compose up --build
 
 name: db2stream
-
-x-db2stream: &db2stream
-  build: .
-  platform: linux/amd64
-  read_only: true
-  cap_drop: [ALL]
-  security_opt: ["no-new-privileges:true"]
 
 services:
   db2:
@@ -34,39 +27,16 @@ services:
       start_period: 20m
 
   kafka:
-    image: apache/kafka:4.1.0
-    environment:
-      KAFKA_NODE_ID: "1"
-      KAFKA_PROCESS_ROLES: broker,controller
-      KAFKA_LISTENERS: PLAINTEXT://:9092,CONTROLLER://:9093
-      KAFKA_ADVERTISED_LISTENERS: PLAINTEXT://kafka:9092
-      KAFKA_CONTROLLER_LISTENER_NAMES: CONTROLLER
-      KAFKA_CONTROLLER_QUORUM_VOTERS: 1@localhost:9093
-      KAFKA_LOG_DIRS: /var/lib/kafka/data
-      KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR: "1"
-      KAFKA_TRANSACTION_STATE_LOG_REPLICATION_FACTOR: "1"
-      KAFKA_TRANSACTION_STATE_LOG_MIN_ISR: "1"
-    volumes:
-      - kafka:/var/lib/kafka/data
+    extends: {file: packaging/compose/common.yaml, service: kafka}
 
   driver:
-    <<: *db2stream
-    command: [driver, install]
-    environment:
-      PIP_INDEX_URL: ${PIP_INDEX_URL:?name the Python package index to fetch IBM's driver from}
-    volumes:
-      - driver:/var/lib/db2stream
+    extends: {file: packaging/compose/common.yaml, service: driver}
 
   db2stream:
-    <<: *db2stream
+    extends: {file: packaging/compose/common.yaml, service: worker}
     command: [run, /shop/worker.properties, /shop/connector.json]
     environment:
       DB2_PASSWORD: ${DB2_PASSWORD:?choose a password for db2inst1}
-    volumes:
-      - driver:/var/lib/db2stream:ro
-      - ./packaging/compose:/shop:ro
-    tmpfs: [/tmp]
-    stop_grace_period: 1m
     depends_on:
       db2: {condition: service_healthy}
       driver: {condition: service_completed_successfully}

@@ -2,6 +2,8 @@
 # Where scripts/setup.sh puts things. Sourced by the other scripts.
 
 repository=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+# shellcheck disable=SC2034 # The scripts in packaging/ read it.
+version=$(sed -n 's/^version = "\(.*\)"/\1/p' "$repository/Cargo.toml")
 export DB2STREAM_DEV_CACHE=${DB2STREAM_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/db2stream-dev}
 
 # Named after the list of jars, so that a changed list is fetched anew.

@@ -75,12 +75,16 @@ rust_from_rustup() {
     ln -sfn "$(rustup run "$rust_version" rustc --print sysroot)" "$DB2STREAM_DEV_CACHE/rust" && hash -r
 }
 
+python_environment() {
+    packages python3 python3-venv
+    [[ -x $TEST_PYTHON ]] || python3 -m venv --clear "$DB2STREAM_DEV_CACHE/python"
+}
+
 python_packages() {
     local requirements=$repository/scripts/requirements-$1.txt
     local installed=$DB2STREAM_DEV_CACHE/python/requirements-$1.txt
     [[ -x $TEST_PYTHON ]] && cmp --silent "$requirements" "$installed" && return
-    packages python3 python3-venv
-    [[ -x $TEST_PYTHON ]] || python3 -m venv --clear "$DB2STREAM_DEV_CACHE/python"
+    python_environment
     say "installing the Python packages of $requirements"
     "$TEST_PYTHON" -m pip install --quiet --disable-pip-version-check --requirement "$requirements"
     cp "$requirements" "$installed"

@@ -5,7 +5,7 @@
 #   {secretFileRef: {name: SECRET, key: KEY}}   the path of a file that holds it, for stores and certificates
 
 image:
-  # Required. No image is published: build the Dockerfile and push it to your own registry.
+  # Where you pushed the image of `make image`. A released chart names the released image here.
   repository: ""
   # The default is the chart's appVersion. A digest wins over the tag.
   tag: ""
@@ -13,8 +13,10 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# IBM's driver is not in the image. Set exactly one of indexUrl, wheel and home.
+# IBM's driver is not in the plain image. Set exactly one of inImage, indexUrl, wheel and home.
 driver:
+  # The image is that of `make image VARIANT=driver`, so a pod needs nothing else at its start.
+  inImage: false
   # A Python package index, from which an init container fetches IBM's ibm_db wheel at each start of a pod.
   # Use a secretKeyRef if the URL holds a login.
   indexUrl: null
@@ -52,6 +54,32 @@ worker:
 connectors: {}
 # Connector files that are kept whole in existing Secrets: [{name: SECRET, key: shop.json}].
 connectorSecrets: []
+# Connector files in ConfigMaps of this namespace, such as other releases'. `secrets` lists the keys that a file refers to:
+# [{name: CONFIGMAP, key: billing.json, secrets: [{name: SECRET, key: KEY}]}].
+connectorConfigMaps: []
+
+# Before an upgrade changes anything, a pod runs `db2stream validate` on the new files. The Secrets and volumes must exist by then.
+validation:
+  enabled: true
+
+# A CronJob that compares each topic with its table. It reads both whole, and its Job fails if they differ.
+verify:
+  enabled: false
+  schedule: "0 3 * * 0"
+  # Such as Europe/Zurich. The default is that of Kubernetes' controller manager.
+  timeZone: ""
+  # Patterns for SCHEMA.TABLE. The default is all.
+  tables: []
+  # Has the connector send the right rows and deletes. It needs a signal channel; see docs/operations/verify.md.
+  repair: false
+  extraArgs: []
+  activeDeadlineSeconds: 21600
+
+# Adds the Db2 simulator with a small shop, and a connector named demo for it. Kafka and IBM's driver are still needed.
+demo:
+  enabled: false
+  # That of `make image VARIANT=simulator`. The default is image.repository with the tag APPVERSION-simulator.
+  image: ""
 
 # Kafka Connect's REST API. It listens on each pod's loopback, which `kubectl port-forward` reaches.
 api:

@@ -22,6 +22,19 @@ pub fn program(name: &str) -> Result<Command> {
     Ok(Command::new(path))
 }
 
+/// The standard output of a command that must succeed.
+pub fn output_of(command: &mut Command) -> Result<String> {
+    let output = (command.output()).with_context(|| format!("cannot start {command:?}"))?;
+    let text = String::from_utf8(output.stdout)?;
+    let log = String::from_utf8_lossy(&output.stderr);
+    ensure!(
+        output.status.success(),
+        "{command:?} ended with {}:\n{text}{log}",
+        output.status
+    );
+    Ok(text)
+}
+
 /// A child process whose output is captured. Dropping it kills the process.
 pub struct Process {
     name: String,

@@ -1,7 +1,7 @@
 //! The chart, the container's scripts and the package.
 //!
 //! Helm, Kubernetes' API server and promtool are real. No container engine is used: `node` stands in
-//! for the kubelet, and runs a pod's commands as plain processes.
+//! for the kubelet, and runs a pod's commands as plain processes. `make check-image` runs containers.
 
 mod chart;
 mod container;
@@ -12,28 +12,14 @@ mod package;
 mod release;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
-use integration_tests::{Pipeline, Process};
+use anyhow::Result;
+use integration_tests::{Pipeline, Process, output_of};
 
 use crate::common::{open_account, story};
 
 fn in_repository(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(path)
-}
-
-/// The standard output of a command that must succeed.
-fn output_of(command: &mut Command) -> Result<String> {
-    let output = (command.output()).with_context(|| format!("cannot start {command:?}"))?;
-    let text = String::from_utf8(output.stdout)?;
-    let log = String::from_utf8_lossy(&output.stderr);
-    ensure!(
-        output.status.success(),
-        "{command:?} ended with {}:\n{text}{log}",
-        output.status
-    );
-    Ok(text)
 }
 
 /// Expects a process that runs the connector of `with_accounts` to send its snapshot and one change.

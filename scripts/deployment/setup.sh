@@ -29,9 +29,14 @@ promtool_from_apt() {
     rm -rf "$folder"
 }
 
+setup_kubernetes() {
+    from_conda_forge "${KUBERNETES_TOOLS%/bin}" kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4
+}
+
 setup_deployment() {
     packages curl openssl systemd
-    from_conda_forge "${KUBERNETES_TOOLS%/bin}" kubernetes-helm=4 kubernetes-server=1.34 kubernetes-client=1.34 etcd=3.4
+    setup_kubernetes
+    setup_wheel
     if [[ ! -x $PROMTOOL ]]; then
         have apt-get || die "link Prometheus's promtool to $PROMTOOL, and try again"
         promtool_from_apt
@@ -40,9 +45,12 @@ setup_deployment() {
     if have apt-get && ! apt-get --print-uris download krb5-user &>/dev/null; then
         as_root apt-get -o DPkg::Lock::Timeout=300 -qq update
     fi
+}
+
+setup_wheel() {
     [[ -f $DRIVER_WHEEL ]] && return
-    setup_python
-    say "fetching IBM's wheel, which the tests serve from an index of their own"
+    python_environment
+    say "fetching IBM's wheel"
     "$TEST_PYTHON" -m pip download --quiet --disable-pip-version-check --no-deps --only-binary=:all: \
         --platform manylinux_2_34_x86_64 --python-version 3.11 --dest "${DRIVER_WHEEL%/*}" ibm_db==3.3.0
 }

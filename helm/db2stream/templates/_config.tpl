@@ -90,10 +90,36 @@
 {{- end -}}
 {{- end }}
 
+{{/* The connectors of the values as JSON, with the demo's. */}}
+{{- define "db2stream.connectors" -}}
+{{- $connectors := deepCopy .Values.connectors -}}
+{{- if (.Values.demo).enabled -}}
+  {{- $simulator := print (include "db2stream.fullname" .) "-db2" -}}
+  {{- /* A new simulator starts from nothing, and when_needed has the topics repaired then. */ -}}
+  {{- $demo := dict
+    "database.hostname" $simulator
+    "database.dbname" "TESTDB"
+    "database.user" "db2inst1"
+    "database.password" (dict "secretKeyRef" (dict "name" $simulator "key" "password"))
+    "topic.prefix" (print .Values.kafka.groupId "-demo")
+    "table.include.list" `SHOP\..*`
+    "snapshot.mode" "when_needed"
+    "decimal.handling.mode" "string"
+    "key.converter" "org.apache.kafka.connect.json.JsonConverter"
+    "key.converter.schemas.enable" "false"
+    "value.converter" "org.apache.kafka.connect.json.JsonConverter"
+    "value.converter.schemas.enable" "false"
+  -}}
+  {{- if get $connectors "demo" }}{{ fail "demo.enabled adds a connector named demo: give yours another name" }}{{ end -}}
+  {{- $_ := set $connectors "demo" $demo -}}
+{{- end -}}
+{{- toJson $connectors -}}
+{{- end }}
+
 {{/* The ConfigMap's files as JSON. */}}
 {{- define "db2stream.files" -}}
 {{- $files := dict "worker.properties" (include "db2stream.workerFile" .) -}}
-{{- range $name, $keys := .Values.connectors -}}
+{{- range $name, $keys := include "db2stream.connectors" . | fromJson -}}
   {{- if not (kindIs "invalid" $keys) -}}
     {{- $config := dict "connector.class" "io.debezium.connector.db2.Db2Connector" -}}
     {{- /* A pod that ends is started again, and would try a refused password each time. */ -}}
@@ -116,10 +142,37 @@
 {{- toJson $files -}}
 {{- end }}
 
+{{/* The paths of all connector files, as JSON. */}}
+{{- define "db2stream.connectorFiles" -}}
+{{- $paths := list -}}
+{{- range without (include "db2stream.files" . | fromJson | keys | sortAlpha) "worker.properties" -}}
+  {{- $paths = append $paths (print "/etc/db2stream/config/" .) -}}
+{{- end -}}
+{{- range .Values.connectorSecrets -}}
+  {{- $paths = append $paths (printf "%s/%s/%s" (include "db2stream.secretsFolder" $) .name .key) -}}
+{{- end -}}
+{{- range .Values.connectorConfigMaps -}}
+  {{- $path := printf "/etc/db2stream/connectors/%s/%s" .name .key -}}
+  {{- if has $path $paths }}{{ fail (printf "connectorConfigMaps has %s of %s twice" .key .name) }}{{ end -}}
+  {{- $paths = append $paths $path -}}
+{{- end -}}
+{{- toJson $paths -}}
+{{- end }}
+
+{{/* Changes with any file that is no Secret. `helm template` cannot see those of other releases. */}}
+{{- define "db2stream.checksum" -}}
+{{- $content := include "db2stream.files" . -}}
+{{- range .Values.connectorConfigMaps -}}
+  {{- $content = print $content (lookup "v1" "ConfigMap" $.Release.Namespace .name | dig "data" .key "" | toJson) -}}
+{{- end -}}
+{{- sha256sum $content -}}
+{{- end }}
+
 {{/* The keys that are referred to, as JSON: {SECRET: {KEY: true}}. */}}
 {{- define "db2stream.secrets" -}}
 {{- $references := .Values.connectorSecrets -}}
-{{- range $keys := append (values .Values.connectors) (include "db2stream.workerKeys" . | fromJson) -}}
+{{- range .Values.connectorConfigMaps }}{{ $references = concat $references (.secrets | default list) }}{{ end -}}
+{{- range $keys := append (include "db2stream.connectors" . | fromJson | values) (include "db2stream.workerKeys" . | fromJson) -}}
   {{- range $value := $keys -}}
     {{- if kindIs "map" $value }}{{ $references = concat $references (values $value) }}{{ end -}}
   {{- end -}}

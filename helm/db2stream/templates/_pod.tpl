@@ -1,11 +1,11 @@
-{{/* What the workers and the test pod share. */}}
+{{/* What the workers and the pods that test, validate and verify share. */}}
 
 {{/* Kubernetes expands $(NAME) in arguments and variables, and reads $$ as $. */}}
 {{- define "db2stream.verbatim" }}{{ replace "$" "$$" . | toJson }}{{ end }}
 
 {{- define "db2stream.container" -}}
 {{- $image := .Values.image -}}
-{{- $repository := required "set image.repository to where you pushed the image that the Dockerfile builds" $image.repository -}}
+{{- $repository := required "set image.repository to where you pushed the image that `make image` builds" $image.repository -}}
 image: {{ ternary (printf "%s:%s" $repository ($image.tag | default .Chart.AppVersion)) (printf "%s@%s" $repository $image.digest) (empty $image.digest) | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
@@ -15,7 +15,7 @@ resources:
   {{- toYaml .Values.resources | nindent 2 }}
 {{- end }}
 
-{{/* A container that runs db2stream on the release's files, from {root, subcommand}. */}}
+{{/* A container that runs db2stream on the release's files, from {root, subcommand, options}. */}}
 {{- define "db2stream.program" -}}
 {{- $root := .root -}}
 {{- $v := $root.Values -}}
@@ -24,13 +24,8 @@ command: [db2stream]
 args:
   - {{ .subcommand }}
   - /etc/db2stream/config/worker.properties
-  {{- range $file := include "db2stream.files" $root | fromJson | keys | sortAlpha }}
-  {{- if ne $file "worker.properties" }}
-  - /etc/db2stream/config/{{ $file }}
-  {{- end }}
-  {{- end }}
-  {{- range $v.connectorSecrets }}
-  - {{ include "db2stream.secretsFolder" $root }}/{{ .name }}/{{ .key }}
+  {{- range concat (include "db2stream.connectorFiles" $root | fromJsonArray) (.options | default list) }}
+  - {{ include "db2stream.verbatim" . }}
   {{- end }}
 env:
   - name: POD_NAME
@@ -58,7 +53,10 @@ volumeMounts:
   {{- if include "db2stream.secrets" $root | fromJson }}
   - {name: secrets, mountPath: {{ include "db2stream.secretsFolder" $root }}, readOnly: true}
   {{- end }}
-  {{- if not $v.driver.home }}
+  {{- if $v.connectorConfigMaps }}
+  - {name: connector-configmaps, mountPath: /etc/db2stream/connectors, readOnly: true}
+  {{- end }}
+  {{- if or $v.driver.indexUrl $v.driver.wheel }}
   - {name: driver, mountPath: /var/lib/db2stream, readOnly: true}
   {{- else if $v.driver.volume }}
   - {name: driver-source, mountPath: /mnt/driver, readOnly: true}
@@ -106,15 +104,9 @@ volumeMounts:
   {{- end }}
 {{- end }}
 
-{{/* All of a pod's spec but its containers. */}}
-{{- define "db2stream.pod" -}}
+{{/* Who a pod is, and where it may run. */}}
+{{- define "db2stream.podBasics" -}}
 {{- $v := .Values -}}
-{{- if ne (list $v.driver.indexUrl $v.driver.wheel $v.driver.home | compact | len) 1 -}}
-  {{- fail "say where IBM's driver comes from: set exactly one of driver.indexUrl, driver.wheel and driver.home" -}}
-{{- end -}}
-{{- if and (not $v.driver.volume) (or $v.driver.wheel (and $v.driver.home (not (isAbs $v.driver.home)))) -}}
-  {{- fail "set driver.volume to the volume that holds driver.wheel or driver.home" -}}
-{{- end -}}
 automountServiceAccountToken: false
 {{- /* A Service named "connect" would set CONNECT_PORT and others, which db2stream reads as a worker's keys. */}}
 enableServiceLinks: false
@@ -125,19 +117,32 @@ securityContext:
 {{ dict $field . | toYaml }}
 {{- end }}
 {{- end }}
-{{- if or $v.extraInitContainers (not $v.driver.home) }}
+{{- end }}
+
+{{/* All of a pod's spec but its containers. */}}
+{{- define "db2stream.pod" -}}
+{{- $v := .Values -}}
+{{- $installs := or $v.driver.indexUrl $v.driver.wheel -}}
+{{- if ne (list $v.driver.inImage $v.driver.indexUrl $v.driver.wheel $v.driver.home | compact | len) 1 -}}
+  {{- fail "say where IBM's driver comes from: set exactly one of driver.inImage, driver.indexUrl, driver.wheel and driver.home" -}}
+{{- end -}}
+{{- if and (not $v.driver.volume) (or $v.driver.wheel (and $v.driver.home (not (isAbs $v.driver.home)))) -}}
+  {{- fail "set driver.volume to the volume that holds driver.wheel or driver.home" -}}
+{{- end -}}
+{{ include "db2stream.podBasics" . }}
+{{- if or $v.extraInitContainers $installs }}
 initContainers:
   {{- with $v.extraInitContainers }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
-  {{- if not $v.driver.home }}
+  {{- if $installs }}
   - {{ include "db2stream.driverInstaller" . | indent 4 | trim }}
   {{- end }}
 {{- end }}
 volumes:
   - name: config
     configMap:
-      name: {{ include "db2stream.fullname" . | quote }}
+      name: {{ print (include "db2stream.fullname" .) (.configSuffix | default "") | quote }}
   {{- with include "db2stream.secrets" . | fromJson }}
   - name: secrets
     projected:
@@ -152,7 +157,18 @@ volumes:
               {{- end }}
         {{- end }}
   {{- end }}
-  {{- if not $v.driver.home }}
+  {{- with $v.connectorConfigMaps }}
+  - name: connector-configmaps
+    projected:
+      sources:
+        {{- range . }}
+        - configMap:
+            name: {{ quote .name }}
+            items:
+              - {key: {{ quote .key }}, path: {{ printf "%s/%s" .name .key | quote }}}
+        {{- end }}
+  {{- end }}
+  {{- if $installs }}
   - {name: driver, emptyDir: {sizeLimit: 512Mi}}
   {{- end }}
   {{- with $v.driver.volume }}

@@ -20,7 +20,7 @@ spec:
       labels:
         {{- merge (include "db2stream.workerLabels" . | fromYaml) $v.podLabels | toYaml | nindent 8 }}
       annotations:
-        {{- merge (dict "checksum/config" (include "db2stream.files" . | sha256sum)) $v.podAnnotations | toYaml | nindent 8 }}
+        {{- merge (dict "checksum/config" (include "db2stream.checksum" .)) $v.podAnnotations | toYaml | nindent 8 }}
     spec:
       {{- include "db2stream.pod" . | nindent 6 }}
       terminationGracePeriodSeconds: {{ int $v.terminationGracePeriodSeconds }}

@@ -21,7 +21,7 @@ spec:
   {{- if $policy.egress }}
   egress:
     - ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}]
-    - ports: [{port: {{ int .Values.monitoring.port }}}]
+    - ports: [{port: {{ int .Values.monitoring.port }}}{{ if (.Values.demo).enabled }}, {port: 50000}{{ end }}]
       to:
         {{- list $own | toYaml | nindent 8 }}
     {{- toYaml $policy.egress | nindent 4 }}

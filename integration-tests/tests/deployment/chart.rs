@@ -1,29 +1,22 @@
 //! What the chart renders and what it refuses. No server is needed.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use anyhow::{Context, Result};
+use integration_tests::helm::{file_of, items, template, text, tool};
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use super::kubernetes::{chart, examples, file_of, tool};
-use super::node::items;
-use super::output_of;
+use super::kubernetes::{chart, examples};
+use super::{in_repository, output_of};
 use crate::common::assert_mentions;
 
 /// The objects for the minimal example with these values on top.
 pub fn render(values: &Json) -> Result<Vec<Json>> {
-    let (home, values) = (TempDir::new()?, file_of(values)?);
-    let mut helm = tool("helm", home.path())?;
-    helm.args(["template", "shop", "--namespace=cdc"])
-        .arg(chart());
-    helm.arg("-f").arg(chart().join("ci/minimal-values.yaml"));
-    let manifest = output_of(helm.arg("-f").arg(values.path()))?;
-    fs::write(home.path().join("all.yaml"), manifest)?;
-    let to_json = "patch --local --filename=all.yaml --type=merge --patch={} --output=json";
-    let objects = output_of(tool("kubectl", home.path())?.args(to_json.split(' ')))?;
-    let objects = serde_json::Deserializer::from_str(&objects).into_iter();
-    Ok(objects.collect::<Result<_, _>>()?)
+    let (minimal, values) = (chart().join("ci/minimal-values.yaml"), file_of(values)?);
+    template(&chart(), "shop", &[&minimal, values.path()])
 }
 
 pub fn find<'a>(objects: &'a [Json], kind: &str) -> Result<&'a Json> {
@@ -98,6 +91,71 @@ fn a_network_policy_without_peers_admits_only_the_release() -> Result<()> {
 }
 
 #[test]
+fn an_image_with_the_driver_needs_no_init_container_and_nothing_hides_its_driver() -> Result<()> {
+    let objects = render(&json!({"driver": {"indexUrl": "", "inImage": true}}))?;
+    let pod = &find(&objects, "Deployment")?["spec"]["template"]["spec"];
+    assert_eq!(pod["initContainers"], Json::Null);
+    let mounts = items(&pod["containers"][0]["volumeMounts"]).map(|it| &it["mountPath"]);
+    let expected = ["/etc/db2stream/config", "/etc/db2stream/secrets", "/tmp"];
+    assert_eq!(mounts.collect::<Vec<_>>(), expected);
+    Ok(())
+}
+
+#[test]
+fn verify_gets_the_workers_files_and_stays_out_of_their_service() -> Result<()> {
+    let theirs = json!({"name": "team", "key": "a.json", "secrets": [{"name": "s", "key": "k"}]});
+    let objects = render(&json!({
+        "fullnameOverride": "n".repeat(60),
+        "connectorConfigMaps": [theirs],
+        "verify": {"enabled": true, "repair": true, "tables": ["A\\.B$", "$(POD_IP)"]},
+    }))?;
+    let cron = find(&objects, "CronJob")?;
+    assert_eq!(text(&cron["metadata"]["name"]).len(), 52);
+    let job = &cron["spec"]["jobTemplate"]["spec"]["template"];
+    let arguments = json!([
+        "verify",
+        "/etc/db2stream/config/worker.properties",
+        "/etc/db2stream/config/shop.json",
+        "/etc/db2stream/connectors/team/a.json",
+        "--repair",
+        "--tables=A\\.B$$,$$(POD_IP)",
+    ]);
+    assert_eq!(job["spec"]["containers"][0]["args"], arguments);
+    let worker = &find(&objects, "Deployment")?["spec"]["template"];
+    assert_eq!(job["spec"]["volumes"], worker["spec"]["volumes"]);
+    assert_mentions(&job["spec"]["volumes"].to_string(), &["team/a.json", "s/k"]);
+    let component = "app.kubernetes.io/component";
+    assert_eq!(
+        find(&objects, "Service")?["spec"]["selector"][component],
+        "worker"
+    );
+    assert_eq!(job["metadata"]["labels"][component], "verify");
+    Ok(())
+}
+
+#[test]
+fn the_packed_chart_names_the_image_that_it_was_given() -> Result<()> {
+    let folder = TempDir::new()?;
+    let pack = |image: &str| {
+        let mut script = Command::new(in_repository("packaging/chart.sh"));
+        output_of(script.env("IMAGE", image).arg(folder.path()))
+    };
+    assert_mentions(&pack("a:1|b").unwrap_err().to_string(), &["without a tag"]);
+    let package = pack("registry.example.com:5000/cdc")?;
+    let values = file_of(&json!({
+        "driver": {"inImage": true}, "kafka": {"bootstrapServers": "k:1", "groupId": "g", "offsetsTopic": "o"},
+    }))?;
+    let objects = template(Path::new(package.trim_end()), "shop", &[values.path()])?;
+    let pod = &find(&objects, "Deployment")?["spec"]["template"]["spec"];
+    let image = format!(
+        "registry.example.com:5000/cdc:{}",
+        env!("CARGO_PKG_VERSION")
+    );
+    assert_eq!(pod["containers"][0]["image"], image);
+    Ok(())
+}
+
+#[test]
 fn values_stay_text() -> Result<()> {
     let text =
         "\"a\" 'b' \\d+\\. ${env:X} $(Y) {{ .Release.Name }} <no value> é€ #: \r\n---\nlisteners=x";
@@ -166,6 +224,23 @@ fn unsafe_or_mistaken_values_are_refused_with_the_remedy() {
             "set kafka.offsetsTopic",
         ),
         (json!({"replicas": 3}), "replicas"),
+        (json!({"driver": {"inImage": true}}), "exactly one of"),
+        (
+            json!({"verify": {"enabled": true}, "connectors": {"shop": null}}),
+            "needs a connector",
+        ),
+        (
+            json!({"demo": {"enabled": true}, "connectors": {"demo": {"a": "b"}}}),
+            "another name",
+        ),
+        (
+            json!({"connectorConfigMaps": [{"name": "a", "key": "../b"}]}),
+            "pattern",
+        ),
+        (
+            json!({"connectorConfigMaps": [{"name": "a", "key": "b"}, {"name": "a", "key": "b"}]}),
+            "twice",
+        ),
         (json!({"driver": {"indexUrl": ""}}), "exactly one of"),
         (
             json!({"driver": {"indexUrl": "", "wheel": "a.whl"}}),

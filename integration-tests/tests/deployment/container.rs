@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
-use integration_tests::{Pipeline, Process, from_script, wait_for};
+use integration_tests::helm::text;
+use integration_tests::{Broker, Database, Pipeline, Process, from_script, wait_for};
 use tempfile::TempDir;
 
 use super::node::{Image, set_writable};
@@ -134,20 +135,14 @@ fn the_db2_container_prepares_once_and_starts_capture_each_time() -> Result<()> 
     Ok(())
 }
 
-#[test]
-fn the_compose_files_shop_streams() -> Result<()> {
-    let mut pipeline = Pipeline::simulated()?;
-    // The simulator's Capture has Debezium's schema, and not IBM's.
-    let shop = fs::read_to_string(in_repository("packaging/compose/shop.sql"))?;
-    for statement in shop.replace("ASN", "ASNCDC").split_terminator(";\n") {
-        pipeline.execute(statement)?;
-    }
+/// Runs the compose files' worker, with the pipeline's addresses and names.
+fn run_as_compose_does(pipeline: &Pipeline, connector: &str) -> Result<Process> {
     let (name, database) = (&pipeline.name, &pipeline.database.settings);
     let mut command = integration_tests::program("db2stream")?;
     command
         .arg("run")
         .current_dir(in_repository("packaging/compose"));
-    command.args(["worker.properties", "connector.json"]);
+    command.args(["worker.properties", connector]);
     command.env("DB2_PASSWORD", database.password.expose());
     command.env("CONNECT_LISTENERS", "http://127.0.0.1:0");
     for setting in [
@@ -161,7 +156,39 @@ fn the_compose_files_shop_streams() -> Result<()> {
     ] {
         command.args(["--set", &setting]);
     }
-    let mut connector = Process::spawn(&mut command)?;
+    Process::spawn(&mut command)
+}
+
+#[test]
+fn the_demo_has_each_kind_of_event_without_a_client() -> Result<()> {
+    let [setup, trade] =
+        ["setup", "trade"].map(|it| in_repository(&format!("packaging/demo/{it}.sql")));
+    let database = Database::simulator(["--setup".into(), setup, "--repeat".into(), trade])?;
+    let pipeline = Pipeline::between(database, Broker::shared()?)?;
+    let mut connector = run_as_compose_does(&pipeline, "../demo/connector.json")?;
+    let topic = format!("{}.SHOP.ORDERS", pipeline.name);
+    connector.wait_for("an event of each kind", |_| {
+        let mut kinds = BTreeSet::new();
+        for record in pipeline.broker.read(&topic)? {
+            kinds.insert(text(&record.value_json()?["op"]).to_owned());
+        }
+        Ok(["r", "c", "u", "d"]
+            .iter()
+            .all(|op| kinds.contains(*op))
+            .then_some(()))
+    })?;
+    connector.terminate()
+}
+
+#[test]
+fn the_compose_files_shop_streams() -> Result<()> {
+    let mut pipeline = Pipeline::simulated()?;
+    // The simulator's Capture has Debezium's schema, and not IBM's.
+    let shop = fs::read_to_string(in_repository("packaging/compose/shop.sql"))?;
+    for statement in shop.replace("ASN", "ASNCDC").split_terminator(";\n") {
+        pipeline.execute(statement)?;
+    }
+    let mut connector = run_as_compose_does(&pipeline, "connector.json")?;
     connector.wait_for_log("streaming from")?;
     pipeline.execute("UPDATE SHOP.ORDERS SET PRICE = 19.50 WHERE ID = 2")?;
     let topic = format!("{}.SHOP.ORDERS", pipeline.name);

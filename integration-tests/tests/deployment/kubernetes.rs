@@ -1,13 +1,14 @@
 //! Helm, kubectl, and an API server of the test's own.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
-use integration_tests::{Process, free_port, from_script};
+use integration_tests::helm::{file_of, tool};
+use integration_tests::{Process, free_port};
 use serde_json::{Value as Json, json};
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::TempDir;
 
 use super::{in_repository, output_of};
 
@@ -24,20 +25,6 @@ pub fn examples() -> Result<Vec<PathBuf>> {
     files.sort();
     assert!(!files.is_empty());
     Ok(files)
-}
-
-/// A tool that knows nothing of the user's own clusters.
-pub fn tool(name: &str, home: &Path) -> Result<Command> {
-    let mut command = Command::new(Path::new(&from_script("KUBERNETES_TOOLS")?).join(name));
-    command.env_clear().env("HOME", home).current_dir(home);
-    command.env("KUBECONFIG", home.join("kubeconfig"));
-    Ok(command)
-}
-
-pub fn file_of(content: &Json) -> Result<NamedTempFile> {
-    let file = NamedTempFile::new()?;
-    fs::write(&file, content.to_string())?;
-    Ok(file)
 }
 
 /// kube-apiserver on etcd, with one namespace that enforces the restricted pod security standard.

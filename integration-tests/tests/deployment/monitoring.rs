@@ -5,13 +5,13 @@ use std::fs::{self, File};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use integration_tests::helm::{file_of, items, text};
 use integration_tests::http::Api;
 use integration_tests::{Pipeline, from_script};
 use serde_json::{Value as Json, json};
 
 use super::chart::{find, render};
-use super::kubernetes::{chart, file_of};
-use super::node::{items, text};
+use super::kubernetes::chart;
 use super::{expect_main_job, in_repository, output_of};
 use crate::common::{assert_mentions, with_accounts};
 

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
+use integration_tests::helm::{items, text};
 use integration_tests::http::Api;
 use integration_tests::{Process, program};
 use serde_json::Value as Json;
@@ -18,14 +19,6 @@ use tempfile::TempDir;
 
 use super::kubernetes::Kubernetes;
 use super::{in_repository, output_of};
-
-pub fn text(value: &Json) -> &str {
-    value.as_str().unwrap_or_default()
-}
-
-pub fn items(list: &Json) -> impl Iterator<Item = &Json> {
-    list.as_array().into_iter().flatten()
-}
 
 fn is_root() -> bool {
     rustix::process::geteuid().is_root()
@@ -129,7 +122,8 @@ impl Node<'_> {
             address: address.into(),
             volumes: BTreeMap::new(),
         };
-        let folder = self.image.path(pod.name());
+        // A hook's pod has the same name each time.
+        let folder = self.image.path(text(&pod.object["metadata"]["uid"]));
         for volume in items(&pod.object["spec"]["volumes"]) {
             let name = text(&volume["name"]);
             let path = match volume["persistentVolumeClaim"]["claimName"].as_str() {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use std::thread;
 
 use anyhow::{Context, Result};
+use integration_tests::helm::{file_of, items, text};
 use integration_tests::http::Api;
 use integration_tests::{Pipeline, Process, free_port, from_script, store, wait_for};
 use serde_json::{Value as Json, json};
 use tiny_http::{Response, Server};
 
-use super::kubernetes::{Kubernetes, chart, examples, file_of};
-use super::node::{Image, Node, Pod, items, text};
+use super::kubernetes::{Kubernetes, chart, examples};
+use super::node::{Image, Node, Pod};
 use super::{expect_main_job, output_of};
 use crate::common::{ACCOUNTS, assert_mentions, open_account, story, with_accounts};
 
@@ -80,14 +81,52 @@ fn values_for(pipeline: &Pipeline) -> Result<Json> {
     }))
 }
 
-fn deploy(kubernetes: &Kubernetes, verb: &str, values: &Path) -> Result<String> {
+fn helm(kubernetes: &Kubernetes, verb: &str, values: &Path) -> Result<Command> {
     let mut helm = kubernetes.helm()?;
-    output_of(
-        helm.args([verb, RELEASE])
-            .arg(chart())
-            .arg("-f")
-            .arg(values),
-    )
+    helm.args([verb, RELEASE])
+        .arg(chart())
+        .arg("-f")
+        .arg(values);
+    Ok(helm)
+}
+
+/// Starts Helm, and waits for the pod of its hook.
+fn start_hook(kubernetes: &Kubernetes, helm: &mut Command, hook: &str) -> Result<(Process, Json)> {
+    let (mut helm, name) = (Process::spawn(helm)?, format!("{RELEASE}-{hook}"));
+    let pod = helm.wait_for("the hook's pod", |_| {
+        // One that failed stays until Helm replaces it.
+        let pod = kubernetes.get("pod", &name).ok();
+        Ok(pod.filter(|pod| pod["status"]["phase"] == "Pending"))
+    })?;
+    Ok((helm, pod))
+}
+
+fn end_hook(kubernetes: &Kubernetes, pod: &Json, phase: &str) -> Result<()> {
+    let patch = format!("--patch={}", json!({"status": {"phase": phase}}));
+    let name = text(&pod["metadata"]["name"]);
+    kubernetes
+        .kubectl(&["patch", "pod", name, "--subresource=status", &patch])
+        .map(drop)
+}
+
+/// Runs `helm upgrade` with the container of its hook, and returns that container's report.
+fn upgrade(node: &Node, values: &Json, is_valid: bool) -> Result<String> {
+    let (kubernetes, values) = (node.kubernetes, file_of(values)?);
+    let mut command = helm(kubernetes, "upgrade", values.path())?;
+    let (mut helm, object) = start_hook(kubernetes, &mut command, "validate")?;
+    let pod = node.prepare(object, "127.0.0.3")?;
+    let mut validate = node.start(&pod, pod.container())?;
+    let (code, phase) = if is_valid {
+        (0, "Succeeded")
+    } else {
+        (2, "Failed")
+    };
+    validate
+        .expect_exit(code)
+        .with_context(|| validate.output())?;
+    end_hook(kubernetes, &pod.object, phase)?;
+    helm.expect_exit(code.min(1))?;
+    Ok(validate.output())
 }
 
 fn start_worker(node: &mut Node, address: &str) -> Result<(Pod, Process)> {
@@ -106,9 +145,11 @@ fn start_worker(node: &mut Node, address: &str) -> Result<(Pod, Process)> {
 /// Runs `helm test`, and the containers of the pod that it makes.
 fn expect_helm_test_to_pass(node: &Node) -> Result<()> {
     let kubernetes = node.kubernetes;
-    let name = format!("{RELEASE}-test");
-    let mut helm = Process::spawn(kubernetes.helm()?.args(["test", RELEASE]))?;
-    let object = helm.wait_for("the test's pod", |_| Ok(kubernetes.get("pod", &name).ok()))?;
+    let (mut helm, object) = start_hook(
+        kubernetes,
+        kubernetes.helm()?.args(["test", RELEASE]),
+        "test",
+    )?;
     let pod = node.prepare(object, "127.0.0.3")?;
     let mut ran = Vec::new();
     for container in items(&pod.object["spec"]["containers"]) {
@@ -117,15 +158,14 @@ fn expect_helm_test_to_pass(node: &Node) -> Result<()> {
         ran.push(text(&container["name"]));
     }
     assert_eq!(ran, ["ready", "doctor"]);
-    let done = r#"--patch={"status": {"phase": "Succeeded"}}"#;
-    kubernetes.kubectl(&["patch", "pod", &name, "--subresource=status", done])?;
+    end_hook(kubernetes, &pod.object, "Succeeded")?;
     helm.expect_exit(0)
 }
 
 /// The kinds of the objects that Helm has put in the namespace.
 fn installed_kinds(kubernetes: &Kubernetes) -> Result<Vec<String>> {
-    let all = "configmaps,deployments,networkpolicies,poddisruptionbudgets,prometheusrules,\
-               servicemonitors,services";
+    let all = "configmaps,cronjobs,deployments,networkpolicies,poddisruptionbudgets,prometheusrules,\
+               secrets,servicemonitors,services";
     let by_helm = "--selector=app.kubernetes.io/managed-by=Helm";
     let kinds = kubernetes.kubectl(&["get", all, by_helm, "-o=jsonpath={.items[*].kind}"])?;
     Ok(kinds.split_whitespace().map(Into::into).collect())
@@ -143,21 +183,43 @@ fn each_example_installs_or_upgrades_under_the_restricted_standard() -> Result<(
     kubernetes.add_monitoring_kinds()?;
     let mut kinds = Vec::new();
     for (index, values) in examples()?.iter().enumerate() {
-        deploy(&kubernetes, ["install", "upgrade"][index.min(1)], values)?;
+        if index == 0 {
+            output_of(&mut helm(&kubernetes, "install", values)?)?;
+        } else {
+            let mut command = helm(&kubernetes, "upgrade", values)?;
+            let (mut helm, hook) = start_hook(&kubernetes, &mut command, "validate")?;
+            end_hook(&kubernetes, &hook, "Succeeded")?;
+            helm.expect_exit(0)?;
+        }
         kubernetes.create_pod_of(RELEASE)?;
         kinds.push(installed_kinds(&kubernetes)?.join(" "));
     }
     let all = "ConfigMap ConfigMap Deployment NetworkPolicy PodDisruptionBudget PrometheusRule \
                ServiceMonitor Service";
     let least = "ConfigMap Deployment PodDisruptionBudget Service";
-    assert_eq!(kinds, [least, all, "ConfigMap Deployment Service"]);
+    let demo = "ConfigMap CronJob Deployment Deployment NetworkPolicy PodDisruptionBudget Secret \
+                Service Service";
+    assert_eq!(kinds, [least, all, "ConfigMap Deployment Service", demo]);
+    kubernetes.create_pod_of("db2stream-db2")?;
 
+    let checksum = || {
+        let pod = kubernetes.get("deployment", RELEASE)?["spec"]["template"].take();
+        anyhow::Ok(pod["metadata"]["annotations"]["checksum/config"].clone())
+    };
+    let before = checksum()?;
+    let theirs = "--from-literal=billing.json={}";
+    kubernetes.kubectl(&["create", "configmap", "billing-connectors", theirs])?;
     let mut helm = kubernetes.helm()?;
     let lax = "--set=securityContext.allowPrivilegeEscalation=true";
     output_of(
-        helm.args(["upgrade", RELEASE, "--reuse-values", lax])
+        helm.args(["upgrade", RELEASE, "--reuse-values", "--no-hooks", lax])
             .arg(chart()),
     )?;
+    assert_ne!(
+        checksum()?,
+        before,
+        "a change in another release's file rolls the pods"
+    );
     let refusal = kubernetes.create_pod_of(RELEASE).unwrap_err().to_string();
     assert_mentions(&refusal, &["violates PodSecurity", "restricted"]);
     uninstall(&kubernetes)
@@ -185,7 +247,7 @@ fn a_release_streams_as_a_plain_user_through_an_outage_and_an_upgrade() -> Resul
     kubernetes.create_secret("db2", json!({"password": password}))?;
     kubernetes.create_secret("index", json!({"url": index.url()}))?;
     let mut values = values_for(&pipeline)?;
-    deploy(&kubernetes, "install", file_of(&values)?.path())?;
+    output_of(&mut helm(&kubernetes, "install", file_of(&values)?.path())?)?;
     let mut node = Node {
         kubernetes: &kubernetes,
         image: Image::build()?,
@@ -232,7 +294,18 @@ fn a_release_streams_as_a_plain_user_through_an_outage_and_an_upgrade() -> Resul
         "port": free_port()?, "expose": true, "tlsSecret": "tls", "bearerTokens": secret("api", "tokens"),
     });
     values["connectors"][&pipeline.name]["tombstones.on.delete"] = false.into();
-    deploy(&kubernetes, "upgrade", file_of(&values)?.path())?;
+    let mut mistaken = values.clone();
+    mistaken["connectors"][&pipeline.name]["snapshot.mode"] = "inital".into();
+    let installed = || {
+        anyhow::Ok([
+            kubernetes.get("configmap", RELEASE)?,
+            kubernetes.get("deployment", RELEASE)?,
+        ])
+    };
+    let before = installed()?;
+    assert_mentions(&upgrade(&node, &mistaken, false)?, &["snapshot.mode"]);
+    assert_eq!(installed()?, before);
+    upgrade(&node, &values, true)?;
 
     // In the order of a rolling update.
     let (second_pod, mut second) = start_worker(&mut node, "127.0.0.1")?;

@@ -9,6 +9,7 @@ mod chaos;
 mod conformance;
 mod demo;
 mod failover;
+mod image;
 mod jdbc_sink;
 mod lakehouse;
 mod peer;
@@ -59,6 +60,8 @@ enum Command {
     AgedOffsets(aged_offsets::Options),
     /// Has verify find and repair planted differences in a large table under load
     Audit(audit::Options),
+    /// Runs the chart's pods as containers, through a crash and an upgrade
+    CheckImage(image::Options),
     #[command(hide = true, subcommand)]
     Floor(bench::Floor),
 }
@@ -79,6 +82,7 @@ fn main() -> ExitCode {
         Command::Failover(options) => failover::run(&options),
         Command::AgedOffsets(options) => aged_offsets::run(&options),
         Command::Audit(options) => audit::run(&options),
+        Command::CheckImage(options) => image::run(&options),
         Command::Floor(floor) => floor.run(),
     };
     match outcome {

@@ -21,7 +21,7 @@ spec:
         - "5"
         - --retry-all-errors
         - http://{{ include "db2stream.fullname" . }}:{{ int $v.monitoring.port }}/readyz
-    {{- if or $v.connectorSecrets (values $v.connectors | compact) }}
+    {{- if include "db2stream.connectorFiles" . | fromJsonArray }}
     - name: doctor
       {{- include "db2stream.program" (dict "root" . "subcommand" "doctor") | nindent 6 }}
     {{- end }}
