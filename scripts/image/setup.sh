@@ -1,8 +1,7 @@
 # shellcheck shell=bash
 # What builds and runs the image. Sourced by scripts/setup.sh.
 
-# catatonit is the first process of each of podman's pods.
-setup_podman() { packages podman runc catatonit; }
+setup_podman() { packages podman runc; }
 
 setup_engine() { have podman || have docker || setup_podman; }
 
