@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 /// A check reads every registration, so with many tables several batches share one.
 const REGISTRATIONS_PER_BATCH: usize = 128;
-/// Batches take memory, so beyond this many each further one needs four times the registrations.
+/// Batches take memory, so beyond this many each further one needs twice the registrations.
 const FEW_BATCHES: usize = 4;
 
 /// Releases batches in order, none before a check, and one at a time so that the sender stays busy.
@@ -22,7 +22,7 @@ impl<T> Holdback<T> {
         Self {
             batches: VecDeque::new(),
             checked: 0,
-            batches_per_check: batches.min(FEW_BATCHES).max(batches / 4),
+            batches_per_check: batches.min(FEW_BATCHES).max(batches / 2),
             is_urgent: false,
         }
     }
@@ -88,8 +88,8 @@ mod tests {
     #[test]
     fn with_many_tables_batches_share_a_check_and_the_last_releases_all() {
         assert_eq!(history(128, 5), " c1 2 c3 c45 ");
-        assert_eq!(history(2000, 9), "   c1 2 3 4 c5 c6789 ");
-        assert_eq!(history(4000, 9), "       c1 c23456789 ");
+        assert_eq!(history(1000, 9), "   c1 2 3 4 c5 c6789 ");
+        assert_eq!(history(2000, 9), "       c1 c23456789 ");
         assert_eq!(history(5000, 1), "c1 ");
     }
 

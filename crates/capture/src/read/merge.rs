@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::binary_heap::PeekMut;
 use std::collections::{BinaryHeap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -33,6 +34,8 @@ pub(crate) struct Merge {
     unions: HashMap<usize, (Arc<Union>, usize)>,
     /// The slots whose CD table was queried since this was last taken.
     queried: Vec<usize>,
+    /// The numbers of the batches that are cut and not sent. The next rows go to the one behind them.
+    pub unsent: Range<usize>,
     /// Whether a CD view has rows, so that a position can come more than once.
     pub has_views: bool,
 }
@@ -67,6 +70,7 @@ impl Merge {
                 .filter_map(|(slot, union)| Some((*slot, (Arc::clone(union), *indexes.get(slot)?))))
                 .collect(),
             queried: Vec::new(),
+            unsent: 0..0,
             has_views: false,
         };
         connection.with_shared_commits(|connection| merge.read_first_pages(connection))?;
@@ -118,7 +122,7 @@ impl Merge {
             return Ok(());
         };
         let pager = &mut self.pagers[index];
-        pager.pass_row(commit);
+        pager.pass_row(commit, self.unsent.end);
         let (has_run_out, is_view) = (pager.head().is_none(), pager.table.is_view);
         if has_run_out {
             self.fill(connection, index)?;
@@ -193,7 +197,12 @@ impl Merge {
             let request = pager.request(PageLimit { rows, ..limit })?;
             let is_due = !pager.is_evicted && pager.rows_left() <= rows / 2 && limit.rows >= rows;
             let is_within = matches!(request.start, PageStart::WithinCommit { .. });
-            (is_due && !is_within).then_some((other, request))
+            // A further page of a table whose first rows are not sent can bring a gap check forward.
+            let is_early = other != index
+                && pager
+                    .first_batch
+                    .is_some_and(|it| self.unsent.contains(&it));
+            (is_due && !is_within && !is_early).then_some((other, request))
         }));
         let count = wanted.iter().flatten().count();
         let has_backlog = self.pagers[index].read_bytes > 0;

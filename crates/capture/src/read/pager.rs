@@ -13,6 +13,8 @@ pub(super) struct Pager {
     pub next: usize,
     /// The commit of the row before that.
     passed_commit: Option<u128>,
+    /// The number of the batch that has its first row.
+    pub first_batch: Option<usize>,
     unread: Unread,
     /// Whether rows have been dropped to save memory, and must be read again.
     pub is_evicted: bool,
@@ -37,6 +39,7 @@ impl Pager {
             page: Page::default(),
             next: 0,
             passed_commit: None,
+            first_batch: None,
             unread: Unread::From(start),
             is_evicted: false,
             read_bytes: 0,
@@ -55,7 +58,8 @@ impl Pager {
     }
 
     #[inline]
-    pub(super) fn pass_row(&mut self, commit: u128) {
+    pub(super) fn pass_row(&mut self, commit: u128, batch: usize) {
+        self.first_batch.get_or_insert(batch);
         self.next += 1;
         self.passed_commit = Some(commit);
     }

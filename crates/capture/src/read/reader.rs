@@ -203,6 +203,7 @@ impl ChangeReader {
                 return Ok(check);
             }
             if let Some(batch) = window.held.release() {
+                window.merge.unsent.start += 1;
                 return Ok(Step::Send(Box::new(batch)));
             }
             if let Some((batch, queried)) = window.deferred.take() {
@@ -240,6 +241,7 @@ impl ChangeReader {
                 position,
                 last_change: last.map(|last| (last.intent, last.cd_rows)),
             };
+            window.merge.unsent.end += 1;
             let queried = window.merge.take_queried();
             let awaits_first_row = |slot: &usize| {
                 window.batched.contains(slot) && !has_sent_row(*slot, tables, checkpoint)
