@@ -12,7 +12,9 @@ use crate::client::Client;
 use crate::observer::Observer;
 use crate::properties::Properties;
 
-const PARTITIONS_PER_CLIENT: usize = 1024;
+/// Up to so many partitions, a channel has one client.
+const FIRST_PARTITIONS: usize = 1024;
+const FURTHER_PARTITIONS: usize = 512;
 /// Each has threads of its own, and a connection to every broker.
 const MOST_CLIENTS: usize = 16;
 
@@ -42,12 +44,9 @@ impl FurtherClients {
         known: Option<usize>,
         partitions: usize,
     ) -> usize {
-        if known.is_none()
-            && self
-                .partitions
-                .iter()
-                .all(|it| *it >= PARTITIONS_PER_CLIENT)
-        {
+        let are_full = self.partitions[0] >= FIRST_PARTITIONS
+            && self.partitions.iter().all(|it| *it >= FURTHER_PARTITIONS);
+        if known.is_none() && are_full {
             self.add(first);
         }
         let emptiest = (0..self.partitions.len()).min_by_key(|&at| self.partitions[at]);
