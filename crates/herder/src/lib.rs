@@ -10,6 +10,7 @@
 mod alone;
 mod cluster;
 mod connector_thread;
+mod health;
 mod herder;
 mod offsets;
 mod records;
@@ -22,6 +23,7 @@ mod threads;
 mod view;
 
 pub use cluster::look_up;
+pub use health::{Health, STALE_AFTER};
 pub use herder::Herder;
 pub use offsets::SourceOffset;
 pub use records::{State, TableStatus, Target};

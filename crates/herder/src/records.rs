@@ -14,6 +14,8 @@ use db2stream_worker::RunStatus;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use crate::health::Health;
+
 const VERSION: u32 = 1;
 
 /// These keep a report within the size of a record.
@@ -48,7 +50,7 @@ pub(crate) struct Definition {
     pub topic_resets: u64,
     /// The digest of the files that declare the connector. `None` if it came through the API.
     pub files: Option<String>,
-    #[serde(serialize_with = "write_keys", deserialize_with = "read_keys")]
+    #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")]
     pub config: Arc<KeyMap>,
     /// Each is here only while the worker that was asked waits for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -84,12 +86,14 @@ impl PendingRequest {
     }
 }
 
-fn write_keys<S: Serializer>(keys: &Arc<KeyMap>, out: S) -> Result<S::Ok, S::Error> {
-    KeyMap::serialize(keys, out)
+fn write_shared<T: Serialize, S: Serializer>(value: &Arc<T>, out: S) -> Result<S::Ok, S::Error> {
+    T::serialize(value, out)
 }
 
-fn read_keys<'de, D: Deserializer<'de>>(text: D) -> Result<Arc<KeyMap>, D::Error> {
-    KeyMap::deserialize(text).map(Arc::new)
+fn read_shared<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    text: D,
+) -> Result<Arc<T>, D::Error> {
+    T::deserialize(text).map(Arc::new)
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -105,7 +109,8 @@ pub(crate) struct Report {
     pub worker_id: String,
     pub state: State,
     pub trace: Option<String>,
-    pub topics: BTreeSet<String>,
+    #[serde(serialize_with = "write_shared", deserialize_with = "read_shared")]
+    pub topics: Arc<BTreeSet<String>>,
     #[serde(rename = "trouble")]
     pub retried_error: Option<RetriedError>,
     #[serde(rename = "parked")]
@@ -118,6 +123,9 @@ pub(crate) struct Report {
     /// The ids of the definition's requests that a stored checkpoint holds.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub applied: Vec<String>,
+    /// An earlier release writes none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub health: Option<Health>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -183,11 +191,15 @@ impl Report {
     /// `scrub` takes secrets out of a text.
     pub fn set_run_status(&mut self, status: RunStatus, scrub: impl Fn(&str) -> String) {
         let mut bytes = 0;
-        let fits = |topic: &String| {
+        let fits = |topic: &&String| {
             bytes += topic.len() + 3;
             bytes <= MOST_TOPIC_BYTES
         };
-        self.topics = status.topics.into_iter().take_while(fits).collect();
+        // Shared where they fit, since a report is made several times a second.
+        self.topics = match status.topics.iter().take_while(fits).count() {
+            all if all == status.topics.len() => status.topics,
+            some => Arc::new(status.topics.iter().take(some).cloned().collect()),
+        };
         self.retried_error = status.retried_error.map(|error| RetriedError {
             cause: shortened(scrub(error.cause())),
             remedy: shortened(scrub(error.remedy())),
@@ -341,6 +353,15 @@ mod tests {
             Report::entry("ledger", Some(&report)),
             ("db2stream.status:ledger".into(), Some(REPORT.into()))
         );
+    }
+
+    #[test]
+    fn a_reports_health_is_a_further_member_of_version_1() {
+        let health = r#"}],"health":{"capture_stalled":true,"stale":false,"tables":{"streaming":2},"differing_tables":1,"snapshots":[{"kind":"initial","paused":false,"tables":2,"tables_completed":1}]}}"#;
+        let text = REPORT.replace("}]}", health);
+        let report = Report::decode(text.as_bytes()).unwrap();
+        assert!(report.health.is_some());
+        assert_eq!(Report::entry("ledger", Some(&report)).1, Some(text));
     }
 
     #[test]

@@ -10,6 +10,7 @@ use db2stream_model::{Code, Shutdown};
 use db2stream_worker::Monitor;
 
 use crate::connector_thread::{ConnectorThread, Progress};
+use crate::health::Health;
 use crate::records::{Definition, Definitions, PendingRequest, Report, State, Target, shortened};
 use crate::restart::{PendingRestart, Restarts, STABLE_RUN};
 use crate::shared::Shared;
@@ -43,7 +44,7 @@ struct Runner {
     is_leaving: bool,
     monitor: Monitor,
     /// The topics that former owners wrote to.
-    inherited: BTreeSet<String>,
+    inherited: Arc<BTreeSet<String>>,
     /// The ids of the definition's requests that the monitor was given.
     submitted: Vec<String>,
     run: Option<Run>,
@@ -124,7 +125,7 @@ impl Runners {
     /// A report for each connector that stays here. Its `epoch` and `member` are left to the caller.
     pub fn reports(&self) -> impl Iterator<Item = (&String, Report)> {
         let staying = self.by_name.iter().filter(|(_, runner)| !runner.is_leaving);
-        staying.map(|(name, runner)| (name, runner.report(&self.shared)))
+        staying.map(|(name, runner)| (name, runner.report(name, &self.shared)))
     }
 
     /// The connectors whose threads have yet to end.
@@ -182,7 +183,7 @@ impl Runner {
         if let Some(definition) = definition.filter(|&definition| *definition != self.definition) {
             if definition.topic_resets != self.definition.topic_resets {
                 self.monitor.forget_topics();
-                self.inherited.clear();
+                self.inherited = Arc::default();
             }
             self.follow_requests(definition);
             self.definition = definition.clone();
@@ -294,7 +295,7 @@ impl Runner {
         (count > 0).then(|| format!("Automatic restarts: {count}"))
     }
 
-    fn report(&self, shared: &Shared) -> Report {
+    fn report(&self, name: &str, shared: &Shared) -> Report {
         let (state, trace) = self.state(shared.settings.cluster.is_some());
         let applied = (self.submitted.iter()).filter(|id| !self.monitor.is_pending(id));
         let mut report = Report {
@@ -306,15 +307,18 @@ impl Runner {
             worker_id: shared.worker_id.clone(),
             state,
             trace,
-            topics: BTreeSet::new(),
+            topics: Arc::default(),
             retried_error: None,
             quarantined: Vec::new(),
             tables: Vec::new(),
             more_tables: None,
             applied: Vec::from_iter(applied.cloned()),
+            health: Health::measure(name, state),
         };
         let mut status = self.monitor.status();
-        status.topics.extend(self.inherited.iter().cloned());
+        if !self.inherited.is_subset(&status.topics) {
+            Arc::make_mut(&mut status.topics).extend(self.inherited.iter().cloned());
+        }
         status.retried_error.take_if(|_| state != State::Running);
         // Without a run, it is not known what has to be taken out of a text.
         let progress = self.run.as_ref().map(|run| &run.progress);

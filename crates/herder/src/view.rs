@@ -6,6 +6,7 @@ use std::fmt;
 use db2stream_config::{KeyMap, Problems};
 use db2stream_model::Error;
 
+use crate::health::Health;
 use crate::records::{Definition, QuarantinedTable, Report, State, TableStatus, Target};
 
 pub type Result<T, E = RequestError> = std::result::Result<T, E>;
@@ -45,6 +46,8 @@ pub struct Connector {
     pub tables: Vec<TableStatus>,
     /// How many were left out of `tables`.
     pub more_tables: Option<usize>,
+    /// As its owner last reported it.
+    pub health: Option<Health>,
 }
 
 impl Connector {
@@ -87,11 +90,15 @@ impl Connector {
                 trace: None,
             },
             task: (!is_taskless).then_some(task),
-            topics: since_reset.map(|it| it.topics.clone()).unwrap_or_default(),
+            topics: since_reset
+                .map(|it| (*it.topics).clone())
+                .unwrap_or_default(),
             retried_error: report.and_then(|it| Some(it.retried_error.as_ref()?.to_error())),
             quarantined: report.map(|it| it.quarantined.clone()).unwrap_or_default(),
             tables: report.map(|it| it.tables.clone()).unwrap_or_default(),
             more_tables: report.and_then(|it| it.more_tables),
+            health: (report.filter(|it| it.state != State::Unassigned))
+                .and_then(|it| it.health.clone()),
         }
     }
 }

@@ -1,5 +1,8 @@
 //! What in a connector's summary needs a person, each with its remedy from the runbook.
 
+use std::time::Duration;
+
+use db2stream_herder::STALE_AFTER;
 use db2stream_worker::STALLED_AFTER;
 use serde_json::Value;
 
@@ -30,20 +33,32 @@ pub fn of(connector: &Value) -> Vec<String> {
                 .into(),
         });
     }
-    let lag = &metrics["capture_lag_seconds"];
-    if lag.as_f64() > Some(STALLED_AFTER.as_secs_f64()) {
+    let health = &connector["health"];
+    // Only the connector's own worker has the figure.
+    let how_old = |metric: &str, limit: Duration| match &metrics[metric] {
+        Value::Null => format!("over {} min", limit.as_secs() / 60),
+        seconds => age(seconds),
+    };
+    if health["capture_stalled"] == true {
         problems.push(format!(
             "Capture is stopped or behind: its SYNCHTIME is {} old. Keep the archived logs, and run \
              `db2stream doctor`. Never start Capture cold.",
-            age(lag)
+            how_old("capture_lag_seconds", STALLED_AFTER)
         ));
     }
-    // The list of tables is capped, and a connector on another worker has no counts.
+    if health["stale"] == true {
+        problems.push(format!(
+            "The topics were last current {} ago. If nothing else is named here, the connector is \
+             working off a backlog or a repair: see Db2streamTopicsStale in the runbook.",
+            how_old("staleness_seconds", STALE_AFTER)
+        ));
+    }
+    // The list of tables is capped, and a worker of an earlier release reports no counts.
     let count = |counted: &Value, is_so: &dyn Fn(&Value) -> bool| {
         let listed = items(&connector["tables"]).iter().filter(|it| is_so(it));
         (listed.count() as u64).max(counted.as_u64().unwrap_or_default())
     };
-    let in_state = |state: &str| count(&metrics["tables"][state], &|it| it["state"] == state);
+    let in_state = |state: &str| count(&health["tables"][state], &|it| it["state"] == state);
     for (count, what) in [
         (
             in_state("quarantined"),
@@ -54,7 +69,7 @@ pub fn of(connector: &Value) -> Vec<String> {
             "not recorded by Capture. `db2stream doctor --sql` prints the SQL for a DBA.",
         ),
         (
-            count(&metrics["differing_tables"], &|it| !it["differs"].is_null()),
+            count(&health["differing_tables"], &|it| !it["differs"].is_null()),
             "with an open gap. See `db2stream gaps list`, then `gaps confirm` to repair or `gaps accept`.",
         ),
     ] {
@@ -74,23 +89,26 @@ pub fn notes(connector: &Value) -> Vec<String> {
         notes.extend(connector["trace"].as_str().map(String::from));
     }
     if is_running && metrics.is_null() {
-        notes.push(format!(
-            "Only its worker knows its staleness, rate and snapshots. Add the URL of {}, or run this there.",
-            cell(&connector["worker_id"])
-        ));
+        let worker = cell(&connector["worker_id"]);
+        notes.push(match connector["health"].is_null() {
+            true => format!("{worker} runs an earlier release, so Capture and staleness are not checked. See its /metrics."),
+            false => format!("For its exact staleness and rate, add the URL of {worker}, or run this there."),
+        });
     }
-    for snapshot in items(&metrics["snapshots"]) {
+    for snapshot in items(&connector["health"]["snapshots"]) {
         let paused = if snapshot["paused"] == true {
             ", paused"
         } else {
             ""
         };
+        let rows = metrics["snapshot_rows_total"].as_u64();
+        let rows = rows.map(|rows| format!("; {rows} rows read on this worker"));
         notes.push(format!(
-            "Snapshot ({}{paused}): {} of {} tables done; {} rows read on this worker.",
+            "Snapshot ({}{paused}): {} of {} tables done{}.",
             cell(&snapshot["kind"]),
             snapshot["tables_completed"],
             snapshot["tables"],
-            metrics["snapshot_rows_total"],
+            rows.unwrap_or_default(),
         ));
     }
     notes
@@ -104,14 +122,20 @@ mod tests {
 
     #[test]
     fn a_running_connector_can_have_problems_and_a_paused_one_none() {
-        let running = |metrics| of(&json!({"state": "RUNNING", "metrics": metrics})).concat();
+        let running = |health: Value, metrics: Value| {
+            of(&json!({"state": "RUNNING", "health": health, "metrics": metrics})).concat()
+        };
+        let reported = |health| running(health, Value::Null);
         assert_eq!(
-            running(json!({"capture_lag_seconds": 30.0, "tables": {"repairing": 9}})),
+            reported(json!({"stale": false, "tables": {"repairing": 9}})),
             ""
         );
-        assert!(running(json!({"capture_lag_seconds": 600.0})).contains("SYNCHTIME is 10 min old"));
-        assert!(running(json!({"retrying": true, "kafka_up": false})).contains("Kafka"));
-        assert!(running(json!({"tables": {"not_captured": 3000}})).starts_with("3000 tables not"));
+        let stalled = json!({"capture_stalled": true});
+        assert!(reported(stalled.clone()).contains("SYNCHTIME is over 2 min old"));
+        assert!(running(stalled, json!({"capture_lag_seconds": 600.0})).contains("is 10 min old"));
+        assert!(reported(json!({"stale": true})).contains("current over 10 min ago"));
+        assert!(running(json!({}), json!({"retrying": true, "kafka_up": false})).contains("Kafka"));
+        assert!(reported(json!({"tables": {"not_captured": 3000}})).starts_with("3000 tables not"));
         assert_eq!(of(&json!({"state": "PAUSED"})), [""; 0]);
 
         let tables =

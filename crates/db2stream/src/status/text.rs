@@ -32,8 +32,10 @@ pub fn of(report: &Value) -> String {
 
 fn row(connector: &Value) -> Value {
     let metrics = &connector["metrics"];
-    let counts = metrics["tables"].as_object().into_iter().flatten();
-    let counts = counts.filter(|(_, count)| **count != 0);
+    let counts = connector["health"]["tables"]
+        .as_object()
+        .into_iter()
+        .flatten();
     let counts = Vec::from_iter(counts.map(|(state, count)| format!("{count} {state}")));
     json!({
         "connector": connector["name"],
@@ -89,9 +91,9 @@ mod tests {
         let text = of(&json!({"connectors": [{
             "name": "shop\u{7}", "state": "RUNNING", "worker_id": "a:8083",
             "tables": vec![table; 50], "more_tables": 2950,
-            "metrics": {
-                "staleness_seconds": 9000.0, "snapshot_rows_total": 12345,
-                "tables": {"streaming": 7000, "repairing": 3000, "quarantined": 0},
+            "metrics": {"staleness_seconds": 9000.0, "snapshot_rows_total": 12345},
+            "health": {
+                "tables": {"streaming": 7000, "repairing": 3000},
                 "snapshots": [{"kind": "incremental", "paused": true, "tables": 5, "tables_completed": 2}],
             },
         }]}));

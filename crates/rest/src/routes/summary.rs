@@ -1,8 +1,7 @@
 //! `GET /connectors?expand=summary`: a connector's status as members, with its main metrics.
 
-use db2stream_herder::{Connector, State, TableStatus};
-use db2stream_metrics::{ConnectorMetrics, SnapshotMetrics};
-use db2stream_state::TableState;
+use db2stream_herder::{Connector, Health, State, TableStatus};
+use db2stream_metrics::ConnectorMetrics;
 use serde_json::{Value, json};
 
 /// It waits for neither Db2 nor Kafka, and its size does not grow with the number of tables.
@@ -11,6 +10,8 @@ pub(super) fn of(connector: &Connector) -> Value {
     let retried = (connector.retried_error.as_ref()).filter(|_| status.state == State::Running);
     let tables = noted_tables(connector);
     let all = connector.tables.len() + connector.more_tables.unwrap_or_default();
+    // The owner's own report is held up while Kafka is away.
+    let health = Health::measure(&connector.name, status.state);
     json!({
         "state": status.state.to_string(),
         "worker_id": status.worker_id,
@@ -18,6 +19,7 @@ pub(super) fn of(connector: &Connector) -> Value {
         "retrying": retried.map(ToString::to_string),
         "more_tables": all.saturating_sub(tables.len()),
         "tables": tables,
+        "health": health.as_ref().or(connector.health.as_ref()),
         "metrics": db2stream_metrics::of_assigned(&connector.name).map(|it| metrics(&it)),
     })
 }
@@ -51,21 +53,6 @@ fn table(status: &TableStatus) -> Value {
 }
 
 fn metrics(metrics: &ConnectorMetrics) -> Value {
-    let snapshot = |(kind, it): (&str, &SnapshotMetrics)| {
-        (it.running.get() > 0.0).then(|| {
-            json!({
-                "kind": kind,
-                "paused": it.paused.get() > 0.0,
-                "tables": it.tables.get() as u64,
-                "tables_completed": it.tables_completed.get() as u64,
-            })
-        })
-    };
-    let snapshots = [
-        ("initial", &metrics.initial_snapshot),
-        ("incremental", &metrics.incremental_snapshot),
-    ];
-    let (by_state, differing) = metrics.tables.counts(TableState::NAMES);
     json!({
         "staleness_seconds": metrics.staleness.seconds(),
         "capture_lag_seconds": metrics.capture_lag.get(),
@@ -73,9 +60,6 @@ fn metrics(metrics: &ConnectorMetrics) -> Value {
         "kafka_up": metrics.kafka_up.get() > 0.0,
         "retrying": metrics.retrying.get() > 0.0,
         "records_total": metrics.records.get(),
-        "tables": Value::from_iter(TableState::NAMES.into_iter().zip(by_state)),
-        "differing_tables": differing,
-        "snapshots": Value::from_iter(snapshots.into_iter().filter_map(snapshot)),
         "snapshot_rows_total": metrics.rows_read(),
     })
 }

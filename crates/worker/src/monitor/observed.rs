@@ -23,7 +23,7 @@ pub struct Monitor {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct RunStatus {
     /// The topics that were written to.
-    pub topics: BTreeSet<String>,
+    pub topics: Arc<BTreeSet<String>>,
     /// The transient error that is being retried.
     pub retried_error: Option<Error>,
     pub tables: Arc<TableRecords>,
@@ -87,7 +87,7 @@ impl Monitor {
 
     pub fn forget_topics(&self) {
         let mut observed = self.lock();
-        observed.status.topics.clear();
+        observed.status.topics = Arc::default();
         observed.topics_forgotten = true;
     }
 
@@ -174,7 +174,9 @@ impl Monitor {
     /// Returns whether the list was cleared since the last call, so that known topics must be added again.
     pub(crate) fn add_topics(&self, topics: impl Iterator<Item = String>) -> bool {
         let mut observed = self.lock();
-        observed.status.topics.extend(topics);
+        for topic in topics {
+            Arc::make_mut(&mut observed.status.topics).insert(topic);
+        }
         std::mem::take(&mut observed.topics_forgotten)
     }
 
