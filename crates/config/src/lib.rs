@@ -29,4 +29,6 @@ pub use secrets::{IN_WORKER_FILE, steers_a_connection};
 pub use settings::*;
 pub use source::Environment;
 pub use source::text::{read_bytes, to_text};
-pub use worker::{FileConnector, KeyMap, Origin, Prepared, WorkerSettings, load_worker};
+pub use worker::{
+    FileConnector, KeyMap, Origin, Prepared, WorkerSettings, load_worker, validate_for_run,
+};

@@ -26,6 +26,8 @@ const SAMPLE: [(&str, &str); 6] = [
 pub struct Loaded {
     /// In the order of the files. Empty only for `Purpose::Validate`.
     pub connectors: Vec<ConnectorSettings>,
+    /// For each connector, those of the report that concern it.
+    pub warnings: Vec<Vec<Finding>>,
     pub report: Report,
 }
 
@@ -39,10 +41,16 @@ pub fn load(
     let Examined {
         connectors, report, ..
     } = examine(files, overrides, environment, purpose, false);
-    let connectors = connectors.into_iter().map(|read| read.settings).collect();
-    report
-        .problems()
-        .map_or(Ok(Loaded { connectors, report }), Err)
+    if let Some(problems) = report.problems() {
+        return Err(problems);
+    }
+    let connectors = connectors.into_iter();
+    let (connectors, warnings) = connectors.map(|it| (it.settings, it.warnings)).unzip();
+    Ok(Loaded {
+        connectors,
+        warnings,
+        report,
+    })
 }
 
 /// Gives every key a verdict, without connecting to anything.
@@ -91,6 +99,8 @@ pub(crate) struct Read {
     pub settings: ConnectorSettings,
     /// What references stood for.
     pub resolved: Vec<Secret>,
+    /// Its own and its worker's, once `examine` has seen all connectors.
+    pub warnings: Vec<Finding>,
 }
 
 pub(crate) struct Examined {
@@ -167,11 +177,15 @@ pub(crate) fn examine(
     }
 
     let mut connectors = Vec::<Read>::new();
+    let of_worker = Vec::from_iter(report.warnings().cloned());
     for reader in readers {
         let place = reader.place().clone();
         let mut sources = worker.sources(reader, overrides);
         process.adapt(&mut sources.worker);
-        let read = read_trusted(sources, environment, purpose, &mut report);
+        let mut own = Report::default();
+        let mut read = read_trusted(sources, environment, purpose, &mut own);
+        read.warnings.extend(own.warnings().cloned());
+        report.add(own.findings().iter().cloned());
         let name = &read.settings.name;
         if !name.is_empty() && connectors.iter().any(|other| other.settings.name == *name) {
             let verdict = match purpose {
@@ -188,6 +202,13 @@ pub(crate) fn examine(
         .map(|file| file.display().to_string())
         .collect();
     report.settle(&sources);
+    // A worker's key that one connector has no use for may have been honoured for another.
+    let settled = Vec::from_iter(report.warnings());
+    for read in &mut connectors {
+        let all = settled.iter().copied();
+        let own = all.filter(|it| of_worker.contains(it) || read.warnings.contains(it));
+        read.warnings = own.cloned().collect();
+    }
     Examined {
         process,
         connectors,
@@ -300,6 +321,7 @@ pub(crate) fn read_trusted(
         unresolved,
         settings: read_resolved(sources, purpose, report),
         resolved,
+        warnings: Vec::new(),
     }
 }
 

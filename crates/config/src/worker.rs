@@ -54,6 +54,8 @@ pub struct FileConnector {
     pub stored_keys: KeyMap,
     /// As it was read at the start.
     pub prepared: Prepared,
+    /// Those of the files that concern it. `run` logs them once, and not at each of its starts.
+    pub warnings: Vec<Finding>,
     unresolved: [Reader; 2],
 }
 
@@ -109,6 +111,27 @@ pub fn load_worker(
     Ok((settings, examined.report))
 }
 
+/// Like `validate`, and refuses all that `run` would refuse before it connects to anything.
+pub fn validate_for_run(
+    files: &[PathBuf],
+    overrides: &[(String, String)],
+    environment: &Environment,
+) -> Report {
+    let examined = examine(files, overrides, environment, Purpose::Run, true);
+    let (process, mut report) = (examined.process, examined.report);
+    if !is_api_optional(process.cluster.as_ref(), examined.connectors.len()) {
+        let refusal = |error| format!("this worker needs its REST API: {error}");
+        let errors = process.rest.errors.iter().map(refusal);
+        report.add(errors.map(|note| Finding::error(Place::default(), note)));
+    }
+    report
+}
+
+/// Connectors from files need no API, and have always run without one.
+fn is_api_optional(cluster: Option<&ClusterSettings>, file_connectors: usize) -> bool {
+    cluster.is_none() && file_connectors > 0
+}
+
 impl From<Read> for FileConnector {
     fn from(read: Read) -> Self {
         let [_, connector] = &read.unresolved;
@@ -128,6 +151,7 @@ impl From<Read> for FileConnector {
                 warnings: Vec::new(),
                 resolved: read.resolved,
             },
+            warnings: read.warnings,
             unresolved: read.unresolved,
         }
     }
@@ -151,6 +175,10 @@ impl FileConnector {
 }
 
 impl WorkerSettings {
+    pub fn is_api_optional(&self) -> bool {
+        is_api_optional(self.cluster.as_ref(), self.files.len())
+    }
+
     /// Resolves a connector's references afresh, and reads it.
     pub fn connector(&self, keys: &KeyMap, origin: Origin) -> Result<Prepared, Problems> {
         let (settings, resolved, report) = self.read(keys, origin);

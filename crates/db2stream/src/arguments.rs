@@ -57,7 +57,14 @@ pub enum Command {
     },
 
     /// Say for each key whether it is honoured, without effect or refused; needs no connection
-    Validate(Files),
+    Validate {
+        #[command(flatten)]
+        files: Files,
+
+        /// Take the files as all that `run` gets, and refuse whatever it would
+        #[arg(long, env = "DB2STREAM_VALIDATE_FOR_RUN")]
+        for_run: bool,
+    },
 
     /// Check Db2, Kafka and the registry for what would stop a connector; writes nothing
     Doctor(crate::doctor::Options),

@@ -27,7 +27,7 @@ pub fn execute(command: Command) -> Outcome {
             from,
             until_idle,
         } => tail(&files, from, until_idle),
-        Command::Validate(files) => validate(&files),
+        Command::Validate { files, for_run } => validate(&files, for_run),
         Command::Offsets(command) => crate::offsets::execute(command),
         Command::Tables(command) => crate::tables::execute_tables(command),
         Command::Gaps(command) => crate::tables::execute_gaps(command),
@@ -51,8 +51,12 @@ fn tail(files: &Files, from: Option<StartPosition>, until_idle: bool) -> Outcome
     )?)
 }
 
-fn validate(files: &Files) -> Outcome {
-    let report = db2stream_config::validate(
+fn validate(files: &Files, for_run: bool) -> Outcome {
+    let validate = match for_run {
+        true => db2stream_config::validate_for_run,
+        false => db2stream_config::validate,
+    };
+    let report = validate(
         &files.paths,
         &overrides(files)?,
         &Environment::from_process(),

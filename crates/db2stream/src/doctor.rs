@@ -39,17 +39,12 @@ pub struct Options {
 
 pub fn execute(options: &Options) -> Outcome {
     let (shutdown, mut reports) = (shutdown_on_signal()?, Vec::new());
-    let Configuration {
-        connectors,
-        lacks,
-        mut warnings,
-    } = match &options.connectors.connector {
+    let Configuration { connectors, lacks } = match &options.connectors.connector {
         Some(name) => {
             let (settings, _, warnings) = options.connectors.find_with_warnings(name, &shutdown)?;
             Configuration {
-                connectors: vec![settings],
+                connectors: vec![(settings, warnings)],
                 lacks: Vec::new(),
-                warnings,
             }
         }
         None => load_what_there_is(&options.connectors.files)?,
@@ -59,14 +54,13 @@ pub fn execute(options: &Options) -> Outcome {
         change_table_rows: options.cd_rows,
         value_rows: options.value_rows,
     };
-    for settings in &connectors {
+    for (settings, warnings) in &connectors {
         let mut report = db2stream_doctor::examine(settings, limits, &shutdown)?;
         for lack in &lacks {
             let remedy = "Give doctor the same files and settings as run.";
             report.add(Finding::error(Check::Configuration, lack, remedy));
         }
-        // Each names its file and line, and is counted once.
-        for warning in warnings.drain(..) {
+        for warning in warnings {
             let remedy = "`db2stream validate` says what each key does.";
             report.add(Finding::warning(
                 Check::Configuration,
@@ -87,10 +81,10 @@ pub fn execute(options: &Options) -> Outcome {
 }
 
 struct Configuration {
-    connectors: Vec<ConnectorSettings>,
+    /// Each with the warnings about its keys.
+    connectors: Vec<(ConnectorSettings, Vec<db2stream_config::Finding>)>,
     /// What `run` would miss.
     lacks: Vec<String>,
-    warnings: Vec<db2stream_config::Finding>,
 }
 
 /// Db2 can be checked without a broker's address.
@@ -111,8 +105,7 @@ fn load_what_there_is(files: &Files) -> Outcome<Configuration> {
         }
     };
     Ok(Configuration {
-        warnings: loaded.report.warnings().cloned().collect(),
-        connectors: loaded.connectors,
+        connectors: loaded.connectors.into_iter().zip(loaded.warnings).collect(),
         lacks,
     })
 }

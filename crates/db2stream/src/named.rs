@@ -61,12 +61,10 @@ impl Named {
         name: &str,
         shutdown: &Shutdown,
     ) -> Outcome<(ConnectorSettings, Option<Target>, Vec<Finding>)> {
-        let (worker, report) = load_worker(&self.files)?;
+        let (worker, _) = load_worker(&self.files)?;
         let Some(cluster) = &worker.cluster else {
-            let mut all = worker.files.into_iter().map(|file| file.prepared.settings);
-            let found = all.find(|settings| settings.name == name);
-            let warnings = report.warnings().cloned().collect();
-            return found.map(|settings| (settings, None, warnings)).ok_or_else(|| {
+            let found = (worker.files.into_iter()).find(|file| file.prepared.settings.name == name);
+            return found.map(|file| (file.prepared.settings, None, file.warnings)).ok_or_else(|| {
                 Failure::Usage(format!(
                     "The files have no connector {name}. For one of a cluster, give the files that its workers run with, with their group.id."
                 ))

@@ -51,10 +51,11 @@ impl Client {
                 rest.errors.join("; ")
             )));
         };
-        // The certificate names the service and not this address, so exactly that chain is trusted.
+        // The certificate names the service and not this address, so the host is not checked. Trusting
+        // its issuer would then send the login to whoever holds any certificate of that issuer.
         let identity = (listener.tls.as_ref()).and_then(|tls| tls.material.identity.as_ref());
         let own = identity.map(|identity| TlsMaterial {
-            ca: Some(identity.certificate.clone()),
+            ca: Some(identity.own_certificate().to_owned()),
             identity: None,
         });
         let tls = own.as_ref().map(|own| (own, false));
@@ -101,7 +102,8 @@ impl Client {
         let (status, bytes) = self.exchange(path, body).map_err(|error| {
             Error::transient(
                 format!("no answer from the worker at {url}: {error}"),
-                "Check that it runs, its URL, and SSL_CERT_FILE for a private authority. If no worker runs, \
+                "Check that it runs, its URL, and SSL_CERT_FILE for a private authority; with a worker's file, \
+                 that it was started with the certificate that the file has now. If no worker runs, \
                  `doctor`, `tables` and `gaps` take the connector's files.",
             )
         })?;

@@ -10,8 +10,7 @@ use crate::signals::shutdown_on_signal;
 pub fn execute(files: &Files) -> Outcome {
     let (settings, report) = load_worker(files)?;
     log_warnings(&report);
-    // Connectors from files need no API, and have always run without one.
-    let is_api_optional = settings.cluster.is_none() && !settings.files.is_empty();
+    let is_api_optional = settings.is_api_optional();
     let listeners = db2stream_rest::bind(&settings.rest, is_api_optional).map_err(|error| {
         match settings.rest.errors.is_empty() {
             true => Failure::Error(error),

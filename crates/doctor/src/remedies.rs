@@ -36,7 +36,7 @@ impl Survey<'_> {
             Some(Obstacle::ColumnOrganized.text())
         } else if !self.captures_booleans && table.columns.iter().any(is_boolean) {
             Some(Obstacle::Boolean.text())
-        } else if table.id.schema.starts_with("SYS") {
+        } else if (self.settings.database.platform).is_system_schema(&table.id.schema) {
             Some("Db2's own tables are not set up for capture")
         } else if table
             .columns

@@ -10,6 +10,19 @@ pub enum Platform {
     Zos,
 }
 
+impl Platform {
+    /// LUW reserves every schema that starts with SYS. On z/OS such a name, as SYSADM, is often a user's.
+    pub fn is_system_schema(self, schema: &str) -> bool {
+        match self {
+            Self::Luw => schema.starts_with("SYS"),
+            Self::Zos => {
+                schema.starts_with("SYSIBM")
+                    || matches!(schema, "SYSACCEL" | "SYSFUN" | "SYSPROC" | "SYSTOOLS")
+            }
+        }
+    }
+}
+
 /// How to reach Db2. No value that goes into a connection string holds a `;` or a NUL.
 #[derive(Clone, Debug)]
 pub struct DatabaseSettings {
@@ -27,4 +40,22 @@ pub struct DatabaseSettings {
     pub keywords: Vec<(String, Secret)>,
     /// PEM certificates to trust. The driver takes them only as a file, in `SSLServerCertificate`.
     pub trusted_certificates: Option<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_zos_a_users_schema_may_start_with_sys() {
+        for schema in ["SYSADM", "SYSOPR", "SYSTEM1", "SHOP"] {
+            assert!(!Platform::Zos.is_system_schema(schema), "{schema}");
+        }
+        for schema in ["SYSIBM", "SYSIBMTS", "SYSTOOLS"] {
+            assert!(Platform::Zos.is_system_schema(schema), "{schema}");
+        }
+        assert!(
+            Platform::Luw.is_system_schema("SYSCAT") && !Platform::Luw.is_system_schema("SHOP")
+        );
+    }
 }

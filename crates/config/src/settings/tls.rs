@@ -25,6 +25,16 @@ pub struct TlsIdentity {
     pub key: Secret,
 }
 
+impl TlsIdentity {
+    /// The chain without its issuers.
+    pub fn own_certificate(&self) -> &str {
+        let mut parts = self
+            .certificate
+            .split_inclusive("-----END CERTIFICATE-----");
+        parts.next().unwrap_or_default()
+    }
+}
+
 impl TlsMaterial {
     /// Has a client or a server trust and present these.
     pub fn install(&self, builder: &mut SslContextBuilder) -> io::Result<()> {

@@ -46,7 +46,8 @@ impl Catalog {
         let change_tables = HashSet::<&TableId>::from_iter(change_tables);
         all.sort_by(|a, b| (&a.schema, &a.name).cmp(&(&b.schema, &b.name)));
         for id in all {
-            let is_internal = id.schema.starts_with("SYS") || change_tables.contains(&id);
+            let is_internal = settings.database.platform.is_system_schema(&id.schema)
+                || change_tables.contains(&id);
             match !is_internal && settings.tables.includes(&id)? {
                 true => catalog.offered.push(id),
                 false => catalog.others.push(id),
