@@ -115,6 +115,40 @@ fn validate_judges_each_key_without_a_connection() -> Result<()> {
 }
 
 #[test]
+fn validate_for_run_refuses_what_run_does() -> Result<()> {
+    let pipeline = Pipeline::new()?;
+    let [same, nameless] = ["connector.json", "nameless.json"].map(|it| pipeline.path(it));
+    let mut keys = pipeline.connector.clone();
+    keys.set("topic.prefix", "other").0.remove("name");
+    std::fs::write(&nameless, serde_json::to_string(&keys.0)?)?;
+    let [same, nameless] = [same, nameless].map(|path| path.display().to_string());
+    let mock = [
+        "--set=value.converter=io.confluent.connect.avro.AvroConverter",
+        "--set=value.converter.schema.registry.url=mock://scope",
+    ];
+    let closed = [
+        "--set=cluster.enabled=true",
+        "--set=group.id=g",
+        "--set=rest.max.connections=0",
+    ];
+    for (arguments, words) in [
+        (&[same.as_str()][..], "has the same name"),
+        (&[nameless.as_str()], "name in Connect"),
+        (&mock, "schema.registry.url"),
+        (&closed, "REST API"),
+    ] {
+        finished(pipeline.command("validate")?.args(arguments), 0)?;
+        let refusal = finished(pipeline.command("run")?.args(arguments), 2)?.log();
+        assert_mentions(&refusal, &[words]);
+        let mut validate = pipeline.command("validate")?;
+        let report = finished(validate.arg("--for-run").args(arguments), 2)?.output();
+        let mut refused = report.lines().filter(|line| line.contains("refused  "));
+        assert!(refused.any(|line| line.contains(words)), "{report}");
+    }
+    finished(pipeline.command("validate")?.arg("--for-run"), 0).map(drop)
+}
+
+#[test]
 fn all_errors_of_a_configuration_are_reported_at_once() -> Result<()> {
     let mut pipeline = Pipeline::new()?;
     pipeline

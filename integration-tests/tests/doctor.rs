@@ -7,9 +7,9 @@ mod values;
 
 use anyhow::{Context, Result};
 use integration_tests::{Pipeline, Process};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, json};
 
-use crate::common::{assert_mentions, command_on_files};
+use crate::common::{assert_mentions, command_on_files, with_accounts};
 
 /// The JSON for one connector.
 pub struct Diagnosis(Json);
@@ -142,4 +142,34 @@ fn the_text_names_each_check_and_gives_sql_that_can_be_pasted() -> Result<()> {
 
     pipeline.connector.set("snapshot.mode", "sometimes");
     Process::spawn(&mut pipeline.command("doctor")?)?.expect_exit(2)
+}
+
+#[test]
+fn each_connector_gets_the_warnings_of_its_own_file_and_of_the_workers() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.worker.set("plugin.path", "/kafka/connect");
+    let (mut keys, file) = (pipeline.connector.clone(), pipeline.path("second.json"));
+    keys.set("topic.prefix", format!("{}-second", pipeline.name))
+        .set("database.cdcschema", "ASN");
+    std::fs::write(
+        &file,
+        json!({"name": "second", "config": keys.0}).to_string(),
+    )?;
+    let warned = |arguments: &[&str]| {
+        let mut command = pipeline.command("doctor")?;
+        command.arg(&file).args(["--json", "--timeout", "60"]);
+        let mut doctor = Process::spawn(command.args(arguments))?;
+        doctor.expect_exit(0).with_context(|| doctor.output())?;
+        let report: Json = doctor.output().parse()?;
+        let keys = |connector: &Json| {
+            let findings = connector["findings"].to_string();
+            ["plugin.path", "database.cdcschema"].map(|key| findings.contains(key))
+        };
+        let connectors = report["connectors"].as_array().context("no list")?;
+        anyhow::Ok(Vec::from_iter(connectors.iter().map(keys)))
+    };
+    assert_eq!(warned(&[])?, [[true, false], [true, true]]);
+    assert_eq!(warned(&["--connector", &pipeline.name])?, [[true, false]]);
+    assert_eq!(warned(&["--connector", "second"])?, [[true, true]]);
+    Ok(())
 }

@@ -50,7 +50,12 @@ fn the_files_are_valid_and_stream_just_the_chosen_table_whatever_its_name() -> R
     let mut pipeline = with_accounts(pipeline)?;
     let [odd, accounts] = [odd, ACCOUNTS].map(|name| format!("{}.{name}", pipeline.schema));
     let listing = init(&pipeline, &["--list"], 0)?.output();
-    assert_mentions(&listing, &[&odd, "not registered", &accounts, "active"]);
+    let capture_of = |table: &str| {
+        let mut lines = listing.lines();
+        lines.find_map(|line| Some(line.split_once(table)?.1.trim()))
+    };
+    assert_eq!(capture_of(&odd), Some("not registered"), "{listing}");
+    assert_eq!(capture_of(&accounts), Some("active"), "{listing}");
     assert_eq!(listing.lines().count(), 4, "{listing}");
 
     fs::write(pipeline.path("secret"), "example\n")?;

@@ -48,7 +48,7 @@ fn a_connector_is_shown_while_it_streams_has_a_table_in_quarantine_and_retries()
     let url = api.url();
     pipeline.drain(&mut worker)?;
     let shown = watch_until(url, |it| {
-        it["metrics"]["tables"]["streaming"] == 2 && it["records_per_second"].is_number()
+        it["health"]["tables"]["streaming"] == 2 && it["records_per_second"].is_number()
     })?;
     assert_eq!(shown["problems"], json!([]));
     assert_eq!(shown["metrics"]["snapshot_rows_total"], 1);
@@ -94,10 +94,10 @@ fn a_snapshot_shows_its_progress_and_rate() -> Result<()> {
     let shown = watch_until(api.url(), |it| {
         it["records_per_second"].as_f64() > Some(0.0)
             && it["metrics"]["snapshot_rows_total"].as_u64() > Some(0)
-            && it["metrics"]["tables"]["snapshotting"] == 1
+            && it["health"]["tables"]["snapshotting"] == 1
     })?;
     let snapshot = json!({"kind": "initial", "paused": false, "tables": 1, "tables_completed": 0});
-    assert_eq!(shown["metrics"]["snapshots"], json!([snapshot]));
+    assert_eq!(shown["health"]["snapshots"], json!([snapshot]));
     assert_mentions(&output(&[api.url()], 0)?, &["0 of 1 tables done"]);
     worker.terminate()
 }
@@ -139,6 +139,40 @@ fn any_worker_of_a_cluster_shows_every_error_and_the_owners_add_their_metrics() 
 }
 
 #[test]
+fn a_worker_that_does_not_run_the_connector_tells_that_capture_has_stopped() -> Result<()> {
+    let mut fleet = Fleet::new()?;
+    let workers = [fleet.start(|_| {})?, fleet.start(|_| {})?];
+    for name in ["a", "b"] {
+        let connector = fleet.connector(name);
+        workers[0]
+            .api
+            .post("/connectors", &connector)?
+            .expect(201)?;
+    }
+    let owners = wait_for_spread(&[&workers[0], &workers[1]], 2)?;
+    let other = workers.iter().find(|worker| worker.host != owners["a"]);
+    let url = other.context("both run it")?.api.url();
+    let is_well = |it: &Json| {
+        it["metrics"].is_null()
+            && it["health"]["tables"] == json!({"streaming": 1})
+            && it["problems"] == json!([])
+    };
+    watch_until(url, is_well)?;
+
+    fleet.pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
+    fleet.pipeline.execute("UPDATE ASNCDC.IBMSNAP_REGISTER SET SYNCHTIME = CURRENT TIMESTAMP - 5 MINUTES WHERE GLOBAL_RECORD = 'Y'")?;
+    watch_until(url, |it| it["health"]["capture_stalled"] == true)?;
+    let words = ["Capture is stopped", "over 2 min old", "1 streaming"];
+    assert_mentions(&output(&[url, "--connector", "a"], 1)?, &words);
+
+    fleet.pipeline.execute("CALL SIM.START_CAPTURE()")?;
+    fleet
+        .pipeline
+        .execute("INSERT INTO $S.ENTRIES VALUES (1)")?;
+    watch_until(url, is_well).map(drop)
+}
+
+#[test]
 fn the_workers_file_gives_the_address_the_login_and_the_certificate() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     // As in a pod, the certificate does not name the listener's address.
@@ -170,5 +204,13 @@ fn the_workers_file_gives_the_address_the_login_and_the_certificate() -> Result<
         Process::spawn(status(&["--worker", &file])?.env("DB2STREAM_API_TOKEN", "other"))?;
     mistaken.expect_exit(1)?;
     assert_mentions(&mistaken.output(), &["answered 401"]);
+
+    // The listener then holds another certificate than the file's, of the same authority.
+    let sibling = std::fs::read_to_string(&file)?.replace("server.p12", "client.p12");
+    std::fs::write(&file, sibling)?;
+    assert_mentions(
+        &output(&["--worker", &file], 1)?,
+        &["certificate verify failed"],
+    );
     worker.terminate()
 }
