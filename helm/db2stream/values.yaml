@@ -58,9 +58,16 @@ connectorSecrets: []
 # [{name: CONFIGMAP, key: billing.json, secrets: [{name: SECRET, key: KEY}]}].
 connectorConfigMaps: []
 
-# Before an upgrade changes anything, a pod runs `db2stream validate` on the new files. The Secrets and volumes must exist by then.
+# Before an upgrade changes anything, a pod runs `db2stream validate --for-run` on the new files. The Secrets must exist by then.
 validation:
-  enabled: true
+  # true, false or auto. auto leaves the pod out where it might never start or end: under `helm template`, and with
+  # extraObjects, extraInitContainers, persistent volumes, or annotations and labels that may add a sidecar.
+  enabled: auto
+  # Less than Helm's default --timeout.
+  activeDeadlineSeconds: 240
+  # Laid over podLabels and podAnnotations.
+  podLabels: {}
+  podAnnotations: {}
 
 # A CronJob that compares each topic with its table. It reads both whole, and its Job fails if they differ.
 verify:
@@ -74,6 +81,9 @@ verify:
   repair: false
   extraArgs: []
   activeDeadlineSeconds: 21600
+  # Laid over podLabels and podAnnotations, as to turn off a sidecar that would keep the Job from ending.
+  podLabels: {}
+  podAnnotations: {}
 
 # Adds the Db2 simulator with a small shop, and a connector named demo for it. Kafka and IBM's driver are still needed.
 demo:

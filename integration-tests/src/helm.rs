@@ -24,16 +24,22 @@ pub fn file_of(content: &Json) -> Result<NamedTempFile> {
     Ok(file)
 }
 
-/// The objects of a release in the namespace `cdc`, with its hooks last. Paths are absolute.
+/// The objects of an upgrade in the namespace `cdc`, with its hooks last. Paths are absolute.
 pub fn template(chart: &Path, release: &str, values: &[&Path]) -> Result<Vec<Json>> {
     let home = TempDir::new()?;
     let mut helm = tool("helm", home.path())?;
-    helm.args(["template", release, "--namespace=cdc"])
+    helm.args(["template", release, "--namespace=cdc", "--is-upgrade"])
         .arg(chart);
     for file in values {
         helm.arg("-f").arg(file);
     }
-    fs::write(home.path().join("all.yaml"), output_of(&mut helm)?)?;
+    objects_of(&output_of(&mut helm)?)
+}
+
+/// The objects in what `helm template` prints.
+pub fn objects_of(yaml: &str) -> Result<Vec<Json>> {
+    let home = TempDir::new()?;
+    fs::write(home.path().join("all.yaml"), yaml)?;
     let to_json = "patch --local --filename=all.yaml --type=merge --patch={} --output=json";
     let objects = output_of(tool("kubectl", home.path())?.args(to_json.split(' ')))?;
     let objects = serde_json::Deserializer::from_str(&objects).into_iter();

@@ -5,6 +5,8 @@
 
 mod chart;
 mod container;
+mod guide;
+mod hooks;
 mod kubernetes;
 mod monitoring;
 mod node;

@@ -1,6 +1,7 @@
 //! Follows the guides in `docs/guides`, with the commands, SQL and files that their pages show.
 
 mod migration;
+mod sinks;
 
 use std::fs;
 

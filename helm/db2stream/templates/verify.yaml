@@ -30,9 +30,9 @@ spec:
       template:
         metadata:
           labels:
-            {{- merge (dict "app.kubernetes.io/component" "verify") (include "db2stream.releaseLabels" . | fromYaml) $v.podLabels | toYaml | nindent 12 }}
+            {{- merge (dict "app.kubernetes.io/component" "verify") (include "db2stream.releaseLabels" . | fromYaml) ($verify.podLabels | default dict) $v.podLabels | toYaml | nindent 12 }}
           annotations:
-            {{- toYaml $v.podAnnotations | nindent 12 }}
+            {{- merge (dict) ($verify.podAnnotations | default dict) $v.podAnnotations | toYaml | nindent 12 }}
         spec:
           {{- include "db2stream.pod" . | nindent 10 }}
           restartPolicy: Never

@@ -304,6 +304,12 @@ fn a_release_streams_as_a_plain_user_through_an_outage_and_an_upgrade() -> Resul
     };
     let before = installed()?;
     assert_mentions(&upgrade(&node, &mistaken, false)?, &["snapshot.mode"]);
+    let mut mocked = values.clone();
+    let avro = "io.confluent.connect.avro.AvroConverter";
+    let keys = &mut mocked["connectors"][&pipeline.name];
+    keys["value.converter"] = avro.into();
+    keys["value.converter.schema.registry.url"] = "mock://only-for-tail".into();
+    assert_mentions(&upgrade(&node, &mocked, false)?, &["1 refused"]);
     assert_eq!(installed()?, before);
     upgrade(&node, &values, true)?;
 
