@@ -1,7 +1,7 @@
 # `make image` builds this; see docs/guides/deployment.md. The targets are plain, driver and simulator.
 
-ARG BUILD_IMAGE=docker.io/library/rust:1.95-slim-bookworm
-ARG BASE_IMAGE=docker.io/library/debian:bookworm-slim
+ARG BUILD_IMAGE=rust:1.95-slim-bookworm
+ARG BASE_IMAGE=debian:bookworm-slim
 # `prebuilt` takes db2stream and db2-sim from the build context named `binaries`, and compiles nothing.
 ARG PROGRAMS=compiled
 

@@ -45,5 +45,7 @@ if [[ -z ${ENGINE:-} ]]; then
     "$repository/scripts/setup.sh" engine
     if command -v podman >/dev/null; then ENGINE=podman; else ENGINE=docker; fi
 fi
-"$ENGINE" build "${options[@]}" "$@" "$repository" >&2
+"$ENGINE" build "${options[@]}" "$@" "$repository" >&2 ||
+    die "the build failed. If a short name did not resolve, give BUILD_IMAGE and BASE_IMAGE with their registry;
+see \"The image\" in docs/guides/deployment.md"
 echo "$name"

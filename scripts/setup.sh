@@ -2,7 +2,7 @@
 # Installs what is missing of the named parts, on Debian or Ubuntu, as root or through sudo.
 #
 #   build    C toolchain, OpenSSL, SASL, curl and zlib headers, Rust
-#   driver   what IBM's driver needs at run time, and the driver (DB2STREAM names a built binary)
+#   driver   what IBM's driver needs at run time, and the driver (by db2stream on the PATH, or DB2STREAM)
 #   kafka    Java, and Apache Kafka's jars
 #   registry Java, and Apicurio's schema registry
 #   python   ibm_db and Confluent's client in a virtual environment
@@ -110,7 +110,7 @@ setup_driver() {
     [[ -z ${IBM_DB_HOME:-} ]] || return 0
     # The download follows pip's index settings, which pip itself knows best.
     have pip || have pip3 || packages python3-pip
-    "${DB2STREAM:?must name a built db2stream}" driver install
+    "${DB2STREAM:-db2stream}" driver install
 }
 
 setup_kafka() {

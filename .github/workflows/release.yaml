@@ -1,4 +1,5 @@
 # Publishes the images, the chart and the tarball of a tag such as v0.1.0. Nothing in them is IBM's.
+# The repository's variable IMAGE_REGISTRY is the host of a container registry that accepts the workflow's token.
 name: Release
 
 on:
@@ -6,6 +7,9 @@ on:
     tags: ["v[0-9]*"]
 
 permissions: {}
+
+env:
+  REGISTRY: ${{ vars.IMAGE_REGISTRY }}
 
 defaults:
   run:
@@ -21,10 +25,11 @@ jobs:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
-      - name: The tag is the version
+      - name: The tag is the version, and a registry is named
         run: |
           source scripts/env.sh
           [[ $GITHUB_REF_NAME == "v$version" ]] || die "Cargo.toml has the version $version; tag v$version"
+          [[ -n $REGISTRY ]] || die "set the repository's variable IMAGE_REGISTRY to the host of a container registry"
       - run: .ci/run
 
   publish:
@@ -39,7 +44,7 @@ jobs:
         with:
           persist-credentials: false
       - name: Name the image
-        run: echo "IMAGE=ghcr.io/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
+        run: echo "IMAGE=$REGISTRY/${GITHUB_REPOSITORY,,}" >>"$GITHUB_ENV"
       - name: Build the images and the chart
         run: |
           for variant in plain simulator; do
@@ -57,8 +62,8 @@ jobs:
           GH_TOKEN: ${{ github.token }}
         run: |
           version=${GITHUB_REF_NAME#v}
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          docker login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm registry login "$REGISTRY" --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           docker push "$IMAGE:$version"
           docker push "$IMAGE:$version-simulator"
           helm push "target/package/db2stream-$version.tgz" "oci://$IMAGE/charts"
