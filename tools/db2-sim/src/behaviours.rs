@@ -61,7 +61,11 @@ impl Behaviours {
                 ["any", "bit-data-only"],
             ),
             "boolean-columns" => (&mut self.skips_boolean_tables, ["captured", "not-captured"]),
-            _ => return Err(format!("{name} is no behaviour; see docs/internals/simulator.md")),
+            _ => {
+                return Err(format!(
+                    "{name} is no behaviour; see docs/internals/simulator.md"
+                ));
+            }
         };
         *switch = choose(&values)? == 1;
         Ok(())

@@ -150,7 +150,10 @@ mod tests {
         let methods: Vec<_> = tests.map(|(_, method)| format!("`{method}`")).collect();
         assert!(!methods.is_empty());
         for method in methods {
-            assert!(docs.contains(&method), "docs/internals/suite.md lacks {method}");
+            assert!(
+                docs.contains(&method),
+                "docs/internals/suite.md lacks {method}"
+            );
         }
     }
 }
