@@ -103,8 +103,13 @@ impl Coordination {
 
     /// The client ids of the group's members, as its coordinator has them now.
     pub fn members(&self, group: &str) -> Result<Vec<String>> {
-        let answer = native::members(self.reader.consumer.client(), group, SHORT_REQUEST_TIMEOUT);
-        self.reader.take_events();
+        let reader = Reader::connect(self.properties.clone(), &self.shutdown)?;
+        let client = reader.consumer.client();
+        // The new client's login has a timeout of its own.
+        let answer = (client.fetch_cluster_id(SHORT_REQUEST_TIMEOUT))
+            .ok_or(KafkaCode::OperationTimedOut)
+            .and_then(|_| native::members(client, group, SHORT_REQUEST_TIMEOUT));
+        reader.take_events();
         match answer {
             Err(KafkaCode::GroupIdNotFound) => Ok(Vec::new()),
             answer => answer.map_err(|code| {

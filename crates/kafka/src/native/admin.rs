@@ -16,6 +16,9 @@ use super::check;
 /// librdkafka's work for a request grows with the square of this.
 const PARTITIONS_PER_REQUEST: usize = 256;
 
+/// The most that librdkafka takes.
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(3600);
+
 pub(crate) type ByTopic<T> = HashMap<String, Result<T, KafkaCode>>;
 
 #[derive(Clone, Copy)]
@@ -179,6 +182,9 @@ unsafe fn text(pointer: *const c_char) -> Option<String> {
 }
 
 /// The client ids of a group's members. Only the group's coordinator is asked.
+///
+/// After an error the client must be closed. librdkafka 2.16 frees a request twice if that times out
+/// while it waits for the coordinator, so it gets a timeout that it does not live to see.
 pub(crate) fn members<C: ClientContext>(
     client: &Client<C>,
     group: &str,
@@ -186,7 +192,8 @@ pub(crate) fn members<C: ClientContext>(
 ) -> Result<Vec<String>, KafkaCode> {
     let name = CString::new(group).or(Err(KafkaCode::InvalidGroupId))?;
     let operation = Operation::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
-    let mut request = Request::new(client, operation, timeout);
+    let mut request = Request::new(client, operation, LONGEST_TIMEOUT);
+    request.deadline = Instant::now() + timeout;
     let (mut names, mut members) = ([name.as_ptr()], Vec::new());
     // SAFETY: librdkafka copies the name and the options. What is read belongs to the answer, which
     // lives as long as `request`.
@@ -227,7 +234,8 @@ struct Request {
 
 impl Request {
     fn new<C: ClientContext>(client: &Client<C>, operation: Operation, timeout: Duration) -> Self {
-        let (timeout_ms, mut reason) = (timeout.as_millis().min(60_000) as c_int, [0; 128]);
+        let (timeout_ms, mut reason) =
+            (timeout.min(LONGEST_TIMEOUT).as_millis() as c_int, [0; 128]);
         // SAFETY: the options are null only for an unknown operation, and the buffer has that length.
         unsafe {
             let options = c::rd_kafka_AdminOptions_new(client.native_ptr(), operation);
