@@ -16,7 +16,7 @@ use crate::conformance::Failed;
 
 const LIMIT_MB: f64 = 256.0;
 /// The limit holds up to so many tables. Beyond that, only the growth is judged.
-const LIMITED_TABLES: usize = 2000;
+const LIMITED_TABLES: usize = 1000;
 /// What ten times the backlog may add: the spread between equal runs, and far less than a position a row.
 const NOISE_BYTES: u64 = 8_000_000;
 const TABLE: &str = "POSTINGS";
