@@ -9,6 +9,7 @@ use std::time::Duration;
 
 use db2stream_config::KafkaSettings;
 use db2stream_model::{Error, Result, Shutdown};
+use parking_lot::Mutex;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as KafkaCode;
 
@@ -25,6 +26,8 @@ const SHORT_REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 pub struct Coordination {
     properties: Properties,
     reader: Reader,
+    /// Asks for a group's members, and is closed when that fails.
+    group_reader: Mutex<Option<Reader>>,
     shutdown: Shutdown,
 }
 
@@ -35,6 +38,7 @@ impl Coordination {
             .with("isolation.level", "read_committed");
         Ok(Self {
             reader: Reader::connect(properties.clone(), shutdown)?,
+            group_reader: Mutex::default(),
             properties,
             shutdown: shutdown.clone(),
         })
@@ -103,14 +107,17 @@ impl Coordination {
 
     /// The client ids of the group's members, as its coordinator has them now.
     pub fn members(&self, group: &str) -> Result<Vec<String>> {
-        let reader = Reader::connect(self.properties.clone(), &self.shutdown)?;
+        let mut kept = self.group_reader.lock();
+        let connect = || Reader::connect(self.properties.clone(), &self.shutdown);
+        let reader = kept.take().map_or_else(connect, Ok)?;
         let client = reader.consumer.client();
-        // The new client's login has a timeout of its own.
+        // A slow login goes on until the next call, since no request waits for it yet.
         let answer = (client.fetch_cluster_id(SHORT_REQUEST_TIMEOUT))
-            .ok_or(KafkaCode::OperationTimedOut)
-            .and_then(|_| native::members(client, group, SHORT_REQUEST_TIMEOUT));
+            .map(|_| native::members(client, group, SHORT_REQUEST_TIMEOUT));
         reader.take_events();
-        match answer {
+        reader.check_refusal()?;
+        *kept = Some(reader).filter(|_| !matches!(answer, Some(Err(_))));
+        match answer.unwrap_or(Err(KafkaCode::OperationTimedOut)) {
             Err(KafkaCode::GroupIdNotFound) => Ok(Vec::new()),
             answer => answer.map_err(|code| {
                 Error::transient(

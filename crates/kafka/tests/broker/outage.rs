@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use db2stream_kafka::{OffsetStore, Producer};
 use db2stream_model::{Action, Error, RecordSink, Shutdown};
@@ -173,4 +173,23 @@ fn a_missing_topic_is_waited_for() {
         assert_eq!(sending.join().unwrap(), Ok(()));
     });
     assert_eq!(values(&read(&topic)[0]), ["value"]);
+}
+
+#[test]
+fn a_question_that_the_coordinator_missed_is_gone_when_it_returns() {
+    let cluster = MockCluster::new(2).unwrap();
+    let coordinator = rdkafka::mocking::MockCoordinator::Group("group".into());
+    cluster.coordinator(coordinator, 2).unwrap();
+    let settings = settings_with(&[("bootstrap.servers", &cluster.bootstrap_servers())]);
+    cluster.broker_down(2).unwrap();
+    let kafka = db2stream_kafka::Coordination::connect(&settings, &Shutdown::default()).unwrap();
+    let missed = kafka.members("group");
+    assert_error(missed.clone(), Action::Retry, &["members of group group"]);
+
+    // librdkafka would abort the process over the first request now.
+    cluster.broker_up(2).unwrap();
+    let start = Instant::now();
+    while kafka.members("group") == missed {
+        assert!(start.elapsed() < DEADLINE, "the coordinator is not reached");
+    }
 }
