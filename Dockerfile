@@ -2,10 +2,9 @@
 
 ARG BUILD_IMAGE=rust:1.95-slim-bookworm
 ARG BASE_IMAGE=debian:bookworm-slim
-# `prebuilt` takes db2stream and db2-sim from the build context named `binaries`, and compiles nothing.
-ARG PROGRAMS=compiled
 
-FROM ${BUILD_IMAGE} AS compiled
+# A build context named `programs` takes the place of this stage, so that nothing is compiled.
+FROM ${BUILD_IMAGE} AS programs
 WORKDIR /source
 COPY . .
 RUN scripts/setup.sh build \
@@ -13,13 +12,6 @@ RUN scripts/setup.sh build \
         scripts/with-tools.sh cargo build --locked --release --package db2stream --package db2-sim \
     && install -D --target-directory /programs target/release/db2stream target/release/db2-sim \
     && rm -rf target
-
-FROM scratch AS prebuilt
-# hadolint ignore=DL3022
-COPY --from=binaries db2stream db2-sim /programs/
-
-# hadolint ignore=DL3006
-FROM ${PROGRAMS} AS programs
 
 FROM ${BASE_IMAGE} AS libraries
 COPY packaging/container/install-libraries.sh /tmp/

@@ -30,9 +30,9 @@ done
 
 # Each context is a copy, so that the engine is sent nothing else of the folder.
 if [[ -n ${BINARIES:-} ]]; then
-    install -D --target-directory "$scratch/binaries" -- "$BINARIES/db2stream" "$BINARIES/db2-sim" ||
+    install -D --target-directory "$scratch/binaries/programs" -- "$BINARIES/db2stream" "$BINARIES/db2-sim" ||
         die "BINARIES must hold db2stream and db2-sim, as target/release does after \`make build\`"
-    options+=(--build-arg PROGRAMS=prebuilt --build-context "binaries=$scratch/binaries")
+    options+=(--build-context "programs=$scratch/binaries")
 fi
 # Fetched out here, so that no login of a package index reaches the build.
 if [[ $variant == driver ]]; then
