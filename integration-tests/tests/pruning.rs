@@ -102,9 +102,12 @@ fn a_prune_set_that_does_not_exist_is_named_once_and_changes_flow() -> Result<()
     Ok(())
 }
 
-/// Another subscriber's pruning has emptied one CD table, and taken an unread row of a second.
 fn half_pruned(mode: &str) -> Result<Pipeline> {
-    let mut pipeline = two_tables(mode, 3)?;
+    prune_half(two_tables(mode, 3)?)
+}
+
+/// Another subscriber's pruning empties one CD table, and takes an unread row of a second.
+pub fn prune_half(mut pipeline: Pipeline) -> Result<Pipeline> {
     pipeline.run_to_end()?;
     open_account(&mut pipeline, 4)?;
     pipeline.execute("INSERT INTO $S.OTHER VALUES (2, 0)")?;
@@ -145,6 +148,39 @@ fn a_gap_that_only_another_table_shows_is_decided_first() -> Result<()> {
     }
     command_on_files(&pipeline, &["gaps", "confirm", "--table", &other], 0)?;
     command_on_files(&pipeline, &["gaps", "accept", "--table", &accounts], 0)?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+    assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])
+}
+
+#[test]
+fn a_table_in_quarantine_gets_the_gap_that_another_shows() -> Result<()> {
+    let mut pipeline = half_pruned("when_needed")?;
+    pipeline.connector.set("quarantine.enabled", true);
+    pipeline.execute("CALL SIM.FAIL('%CDC_$S_OTHER%', 1000000, -551, '42501')")?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for_log("OTHER goes into quarantine")?;
+    connector.wait_for_log("ACCOUNTS has ended")?;
+    connector.terminate()?;
+
+    pipeline.execute("CALL SIM.CLEAR_FAULTS()")?;
+    let mut connector = pipeline.start()?;
+    wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+    assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])
+}
+
+#[test]
+fn a_table_is_not_moved_past_the_only_sign_of_another_tables_gap() -> Result<()> {
+    let mut pipeline = half_pruned("initial")?;
+    pipeline.connector.set("quarantine.enabled", true);
+    pipeline.run_to_end()?;
+    let [accounts, other] = [ACCOUNTS, "OTHER"].map(|it| format!("{}.{it}", pipeline.schema));
+    for to in ["tail", "full"] {
+        let refused = offsets(&pipeline, &["set", "--table", &accounts, "--to", to], 1)?;
+        assert_mentions(&refused.log(), &["the same pruning", &other]);
+    }
+    command_on_files(&pipeline, &["gaps", "confirm", "--table", &other], 0)?;
+    offsets(&pipeline, &["set", "--table", &accounts, "--to", "tail"], 0)?;
     let mut connector = pipeline.start()?;
     wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
     assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])

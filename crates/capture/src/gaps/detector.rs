@@ -305,11 +305,24 @@ impl<'a> GapDetector<'a> {
         }
         if (gaps.iter()).any(|(_, gap)| matches!(gap, Gap::PrunedForSubscribers { .. })) {
             gaps.extend(prunable);
+            gaps.extend(self.prunable_unread_tables());
         }
         for (id, last_row) in last_rows {
             (self.checkpoint).update(id, |record| record.last_row = last_row);
         }
         Ok(gaps)
+    }
+
+    /// By the time that a locked table or one in quarantine is read again, no table may show the pruning.
+    fn prunable_unread_tables(&self) -> impl Iterator<Item = (TableId, Gap)> {
+        let unread = self.tables.locked().union(self.tables.unloaded());
+        unread.filter_map(|id| {
+            let record = self.checkpoint.tables.get(id)?;
+            let position = record.position(&self.checkpoint.offset);
+            let prune_point = self.tables.control.prune_points.of(id);
+            let gap = rules::judge_unread_during_pruning(position, prune_point, record)?;
+            Some((id.clone(), gap))
+        })
     }
 
     /// This includes tables in quarantine, since nothing shows it once they are recorded again.

@@ -63,6 +63,11 @@ impl Finding {
                     record.columns = Arc::clone(&entry.columns)
                 }
                 (Reason::KeyAdded, _) => record.key_since_ns = None,
+                // Nothing else of the table may have been checked.
+                _ if self.is_inferred => {
+                    record.floor = record.floor.max(control.prune_points.of(id));
+                    record.last_row = None;
+                }
                 (Reason::Dropped, _) => record.floor = Some(up_to),
                 (reason, _)
                     if self.is_resumption

@@ -165,6 +165,17 @@ pub(super) fn judge_during_pruning(facts: Facts<'_>, record: &TableRecord) -> Op
     (is_recorded && !is_quiet).then_some(Gap::MayBePruned { up_to })
 }
 
+/// The same for a table whose CD table cannot be looked into now. Its registration may be out of date.
+pub(super) fn judge_unread_during_pruning(
+    position: Position,
+    prune_point: Option<Lsn>,
+    record: &TableRecord,
+) -> Option<Gap> {
+    let up_to = prune_point.filter(|it| position.precedes(*it) && Some(*it) > record.floor)?;
+    let is_recorded = !matches!(record.state.last(), TableState::NotCaptured(_));
+    is_recorded.then_some(Gap::MayBePruned { up_to })
+}
+
 /// Judges the facts, and updates the last row. `newest_up_to` asks the CD table for its newest
 /// commit up to a given one.
 pub(super) fn judge(

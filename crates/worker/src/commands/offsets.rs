@@ -9,7 +9,7 @@ use db2stream_model::{Error, Position, Result, Shutdown, TableId};
 use db2stream_snapshot::Start;
 use db2stream_state::{Cause, Checkpoint, Event, Offset, Reason, SnapshotCause, SnapshotState};
 
-use super::inspection::{Inspection, connect};
+use super::inspection::{Inspection, check_inferred_go_first, connect};
 use crate::sender::open_store;
 use crate::start_position::Locator;
 
@@ -175,6 +175,7 @@ impl Editor<'_> {
     ) -> Result<Position> {
         let id = find_quarantined(stored, name)?;
         let position = self.locate(start, Some(&id))?.min(stored.offset.position);
+        self.check_move_hides_no_gap(stored, &id)?;
         stored.update(&id, |record| {
             record.apply(Event::Replayed(Some(position)));
             record.apply(Event::Moved);
@@ -191,6 +192,20 @@ impl Editor<'_> {
             stored.apply(&id, Event::SnapshotRequested(cause));
         }
         Ok(position)
+    }
+
+    /// A table that moves past its gap no longer shows the pruning, which other tables may have met too.
+    fn check_move_hides_no_gap(&self, stored: &Checkpoint, id: &TableId) -> Result<()> {
+        let unknown = UnknownTable::Baseline;
+        let is_alone =
+            (stored.tables.iter()).all(|(other, it)| other == id || !it.state.is_quarantined());
+        match Inspection::of(self.settings, &mut stored.clone(), unknown, self.shutdown) {
+            Ok(found) => check_inferred_go_first(&found.findings, |it| it == id),
+            Err(error) if error.is_interrupted() => Err(error),
+            // A gap that the connector has found and not stored has put its table into quarantine.
+            Err(error) if is_alone || error.table().is_some() => Ok(()),
+            Err(error) => Err(error),
+        }
     }
 
     /// An LSN needs no Db2, which may be down just when an offset is carried over.

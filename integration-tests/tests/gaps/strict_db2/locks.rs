@@ -56,6 +56,22 @@ fn a_restart_under_open_ddl_streams_the_others_and_then_the_tables_backlog() -> 
 }
 
 #[test]
+fn a_table_under_open_ddl_gets_the_gap_that_another_shows() -> Result<()> {
+    let mut pipeline = with_two_tables(strict(&[])?)?;
+    pipeline.connector.set("snapshot.mode", "when_needed");
+    let mut pipeline = crate::pruning::prune_half(pipeline)?;
+    let mut dba = pipeline.database.connect(&pipeline.schema)?;
+    dba.connection.set_autocommit(false)?;
+    dba.execute("ALTER TABLE $S.OTHER ADD COLUMN RATING INTEGER")?;
+    let mut connector = pipeline.start()?;
+    connector.wait_for_log("has uncommitted DDL")?;
+    connector.wait_for_log(&format!("Gap in {}.{ACCOUNTS}", pipeline.schema))?;
+    dba.connection.rollback()?;
+    wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
+    crate::table_states::assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])
+}
+
+#[test]
 fn a_first_snapshot_passes_open_ddl_and_reads_those_tables_later_also_after_a_restart() -> Result<()>
 {
     let mut pipeline = with_two_tables(strict(&[])?)?;
