@@ -243,6 +243,11 @@ impl Plan {
         self.chunk_size.max(if is_slow { 150 } else { 9 })
     }
 
+    /// Whether a transaction can end while one of its partitions has no leader.
+    pub fn can_lose_markers(&self) -> bool {
+        self.boundary.is_some() && self.brokers > 1 && self.replicas == 1
+    }
+
     pub fn has_key_ddl(&self) -> bool {
         let is_key_ddl = |fault: &Fault| matches!(fault, Fault::NewUniqueIndex | Fault::WidenedKey);
         self.faults.iter().any(is_key_ddl)

@@ -19,6 +19,8 @@ use super::signals::create_signal_table;
 use super::views::{self, View};
 
 const RUN_HEADER: &str = "__debezium.context.runId";
+/// In the log line of a repair after an open transaction that has no marker.
+const LOST_MARKER: &str = "KAFKA-20734";
 
 /// A start of the connector.
 pub struct Instance {
@@ -279,8 +281,10 @@ impl Run {
         Ok(format!("{position:0width$x}"))
     }
 
-    /// What any instance has logged about gaps and repairs since the last call.
+    /// What any instance has logged about gaps and repairs since the last call. Where markers can be
+    /// lost, a repair for that reason is neither a false alarm nor an excuse for a difference.
     pub fn take_reports(&mut self) -> Vec<String> {
+        let is_precaution = |line: &str| self.plan.can_lose_markers() && line.contains(LOST_MARKER);
         let mut reports = Vec::new();
         for instance in &mut self.instances {
             let complaints = instance.process.complaints();
@@ -289,7 +293,8 @@ impl Run {
                 complaints
                     .into_iter()
                     .skip(lines_read)
-                    .filter(|line| is_about_a_gap(line) || line.contains(REPAIR_WARNING)),
+                    .filter(|line| is_about_a_gap(line) || line.contains(REPAIR_WARNING))
+                    .filter(|line| !is_precaution(line)),
             );
         }
         reports
