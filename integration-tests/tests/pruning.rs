@@ -5,7 +5,7 @@ use db2stream_model::Lsn;
 use integration_tests::Pipeline;
 
 use crate::common::*;
-use crate::table_states::{assert_topic_equals, two_tables, wait_for_repair};
+use crate::table_states::{assert_topic_equals, gap_of, two_tables, wait_for_repair};
 use crate::tables::*;
 
 fn pruning() -> Result<Pipeline> {
@@ -170,17 +170,15 @@ fn a_table_in_quarantine_gets_the_gap_that_another_shows() -> Result<()> {
 }
 
 #[test]
-fn a_table_is_not_moved_past_the_only_sign_of_another_tables_gap() -> Result<()> {
+fn moving_a_table_past_its_gap_keeps_the_gap_that_it_showed_of_another() -> Result<()> {
     let mut pipeline = half_pruned("initial")?;
     pipeline.connector.set("quarantine.enabled", true);
     pipeline.run_to_end()?;
-    let [accounts, other] = [ACCOUNTS, "OTHER"].map(|it| format!("{}.{it}", pipeline.schema));
-    for to in ["tail", "full"] {
-        let refused = offsets(&pipeline, &["set", "--table", &accounts, "--to", to], 1)?;
-        assert_mentions(&refused.log(), &["the same pruning", &other]);
-    }
-    command_on_files(&pipeline, &["gaps", "confirm", "--table", &other], 0)?;
-    offsets(&pipeline, &["set", "--table", &accounts, "--to", "tail"], 0)?;
+    let accounts = format!("{}.{ACCOUNTS}", pipeline.schema);
+    let moved = offsets(&pipeline, &["set", "--table", &accounts, "--to", "tail"], 0)?;
+    assert_mentions(&moved.log(), &["OTHER", "gaps confirm"]);
+    assert_eq!(gap_of(&pipeline, "OTHER")?, "open pruned 0");
+    command_on_files(&pipeline, &["gaps", "confirm"], 0)?;
     let mut connector = pipeline.start()?;
     wait_for_repair(&mut pipeline, &mut connector, "OTHER")?;
     assert_topic_equals(&mut pipeline, "OTHER", &["ID", "BALANCE"])

@@ -75,6 +75,22 @@ impl Policies<'_> {
             false => Err(stop_error(&stopping, up_to, state)),
         }
     }
+
+    /// For a finding that could not be found again after a stop. It leaves an open gap instead.
+    pub(crate) fn respond_without_stop(
+        self,
+        finding: &Finding,
+        up_to: Lsn,
+        tables: &CapturedTables,
+        state: &mut Checkpoint,
+    ) {
+        let response = match self.response(finding, state) {
+            Response::Stop => Response::Report,
+            response => response,
+        };
+        log(finding, response, state.position_of(&finding.table));
+        finding.apply(response, up_to, tables, state);
+    }
 }
 
 fn log(finding: &Finding, response: Response, position: Position) {

@@ -48,9 +48,20 @@ impl Finding {
         checkpoint.update(id, |record| {
             // A command may have found the interruption itself, in a copy of the record.
             let is_interrupted = matches!(record.state.last(), TableState::NotCaptured(_));
+            let cause = match record.state.last() {
+                // The operator's request also answers what is found when the table resumes.
+                TableState::Repairing(pending)
+                    if self.is_inferred
+                        && record.state.is_quarantined()
+                        && pending.cause.reason == Reason::Requested =>
+                {
+                    &pending.cause
+                }
+                _ => &self.cause,
+            };
             record.apply(match self.is_resumption && is_interrupted {
                 true => Event::CaptureResumed(response, up_to),
-                false => Event::Found(self.cause.clone(), response, up_to),
+                false => Event::Found(cause.clone(), response, up_to),
             });
             match (self.cause.reason, tables.get(id)) {
                 (

@@ -4,7 +4,7 @@ use db2stream_capture::{CapturedTables, Finding, GapDetector, NewestCommits, Unk
 use db2stream_config::ConnectorSettings;
 use db2stream_db2::Connection;
 use db2stream_db2::replication::{Bound, Control};
-use db2stream_model::{Error, Result, Shutdown, TableId};
+use db2stream_model::{Result, Shutdown, TableId};
 use db2stream_state::{Checkpoint, Reason, Response};
 
 use crate::findings::{Policies, rewind};
@@ -99,25 +99,6 @@ impl Inspection {
         if state.offset.position.commit() > self.bound.commit {
             rewind(state, self.bound.commit);
         }
-    }
-}
-
-/// Fails if the gaps of the named tables are all that shows the gap of another.
-pub(super) fn check_inferred_go_first(
-    findings: &[Finding],
-    is_named: impl Fn(&TableId) -> bool,
-) -> Result<()> {
-    let is_evidence = |it: &Finding| it.shows_pruning() && is_named(&it.table);
-    let is_left = |it: &&Finding| it.is_inferred && !is_named(&it.table);
-    match findings.iter().find(is_left) {
-        Some(left) if findings.iter().any(is_evidence) => Err(Error::permanent(
-            format!(
-                "the same pruning may have taken changes of {}, and only the named tables show it",
-                left.table
-            ),
-            "First confirm or accept the gaps of the other tables in `db2stream gaps list`, or all gaps at once.",
-        )),
-        _ => Ok(()),
     }
 }
 

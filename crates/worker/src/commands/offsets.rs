@@ -9,7 +9,8 @@ use db2stream_model::{Error, Position, Result, Shutdown, TableId};
 use db2stream_snapshot::Start;
 use db2stream_state::{Cause, Checkpoint, Event, Offset, Reason, SnapshotCause, SnapshotState};
 
-use super::inspection::{Inspection, check_inferred_go_first, connect};
+use super::inspection::{Inspection, connect};
+use crate::findings::Policies;
 use crate::sender::open_store;
 use crate::start_position::Locator;
 
@@ -46,7 +47,7 @@ pub fn set_offset(
     let checkpoint = match (change.to, &change.table, stored.clone()) {
         (Some(start), None, stored) => editor.move_connector(stored, start)?,
         (Some(start), Some(table), Some(mut stored)) => {
-            table_position = Some(editor.move_table(&mut stored, table, start)?);
+            table_position = Some(editor.move_table(&store, &mut stored, table, start)?);
             stored
         }
         (None, _, Some(stored)) => editor.past_gaps(stored)?,
@@ -169,13 +170,14 @@ impl Editor<'_> {
     /// The way past a change that can never be sent, or past a gap in this table alone.
     fn move_table(
         &self,
+        store: &OffsetStore,
         stored: &mut Checkpoint,
         name: &str,
         start: StartPosition,
     ) -> Result<Position> {
         let id = find_quarantined(stored, name)?;
         let position = self.locate(start, Some(&id))?.min(stored.offset.position);
-        self.check_move_hides_no_gap(stored, &id)?;
+        self.store_gaps_shown_by(&id, store, stored)?;
         stored.update(&id, |record| {
             record.apply(Event::Replayed(Some(position)));
             record.apply(Event::Moved);
@@ -194,18 +196,32 @@ impl Editor<'_> {
         Ok(position)
     }
 
-    /// A table that moves past its gap no longer shows the pruning, which other tables may have met too.
-    fn check_move_hides_no_gap(&self, stored: &Checkpoint, id: &TableId) -> Result<()> {
+    /// A table that moves past its gap no longer shows the pruning, which others may have met too.
+    fn store_gaps_shown_by(
+        &self,
+        id: &TableId,
+        store: &OffsetStore,
+        stored: &mut Checkpoint,
+    ) -> Result<()> {
         let unknown = UnknownTable::Baseline;
-        let is_alone =
-            (stored.tables.iter()).all(|(other, it)| other == id || !it.state.is_quarantined());
-        match Inspection::of(self.settings, &mut stored.clone(), unknown, self.shutdown) {
-            Ok(found) => check_inferred_go_first(&found.findings, |it| it == id),
-            Err(error) if error.is_interrupted() => Err(error),
-            // A gap that the connector has found and not stored has put its table into quarantine.
-            Err(error) if is_alone || error.table().is_some() => Ok(()),
-            Err(error) => Err(error),
+        let found = match Inspection::of(self.settings, stored, unknown, self.shutdown) {
+            // A CD table that cannot be read shows nothing.
+            Err(error) if error.table() == Some(id) => return Ok(()),
+            found => found?,
+        };
+        let (own, others): (Vec<_>, Vec<_>) = found.findings.iter().partition(|it| it.table == *id);
+        let inferred = Vec::from_iter(others.into_iter().filter(|it| it.is_inferred));
+        if inferred.is_empty() || !own.iter().any(|it| it.shows_pruning()) {
+            return Ok(());
         }
+        let policies = Policies {
+            settings: self.settings,
+            takes_snapshot: false,
+        };
+        for finding in inferred {
+            policies.respond_without_stop(finding, found.bound.commit, &found.tables, stored);
+        }
+        store.replace(Some(stored.clone()))
     }
 
     /// An LSN needs no Db2, which may be down just when an offset is carried over.

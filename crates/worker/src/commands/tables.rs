@@ -9,7 +9,7 @@ use db2stream_model::{Error, Lsn, Result, Shutdown, TableId};
 use db2stream_state::{Cause, Checkpoint, GapStatus, Reason, Request, RequestKind, TableState};
 use serde_json::{Value, json};
 
-use super::inspection::{Inspection, check_inferred_go_first};
+use super::inspection::Inspection;
 use crate::monitor::table_json;
 use crate::requests;
 use crate::sender::open_store;
@@ -109,7 +109,19 @@ impl StoredTables {
         };
         request.tables = requests::concerned(&request, self.findings(), &self.state);
         let concerned = BTreeSet::from_iter(&request.tables);
-        check_inferred_go_first(self.findings(), |id| concerned.contains(id))?;
+        let is_left = |it: &&Finding| it.is_inferred && !concerned.contains(&it.table);
+        let is_evidence = |it: &Finding| it.shows_pruning() && concerned.contains(&it.table);
+        if let Some(left) = self.findings().iter().find(is_left)
+            && self.findings().iter().any(is_evidence)
+        {
+            return Err(Error::permanent(
+                format!(
+                    "the same pruning may have taken changes of {}, and only the named tables show it",
+                    left.table
+                ),
+                "Confirm or accept the gaps of the other tables in `db2stream gaps list` first, or name no table.",
+            ));
+        }
         let json = json!({
             "action": kind.name(),
             "dry_run": given.is_dry_run,

@@ -200,7 +200,14 @@ impl Reader {
         let is_later = |it: &Finding| {
             it.shows_pruning() && policies.response(it, &self.out.state) != Response::Stop
         };
-        let (later, first): (Vec<_>, Vec<_>) = findings.iter().cloned().partition(is_later);
+        let (later, mut first): (Vec<_>, Vec<_>) = findings.iter().cloned().partition(is_later);
+        // The error of a table that is in quarantine already would stop the whole connector.
+        let is_unloaded =
+            |it: &mut Finding| !later.is_empty() && self.tables.unloaded().contains(&it.table);
+        for finding in first.extract_if(.., is_unloaded) {
+            self.monitor.count_gaps(1);
+            policies.respond_without_stop(&finding, up_to, &self.tables, &mut self.out.state);
+        }
         self.respond(&first, up_to)?;
         if self.settings.kafka.exactly_once.is_none() {
             self.out.store()?;
