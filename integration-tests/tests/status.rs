@@ -79,6 +79,12 @@ fn a_connector_is_shown_while_it_streams_has_a_table_in_quarantine_and_retries()
     link.down();
     let shown = watch_until(url, |it| it["retrying"].is_string())?;
     assert_mentions(&shown["problems"][0].to_string(), &["Retrying: "]);
+    link.up()?;
+    let shown = watch_until(url, |it| {
+        it["retrying"].is_null() && it["metrics"]["db2_up"] == true
+    })?;
+    assert_mentions(&shown["last_error"]["text"].to_string(), &["SQL30081N"]);
+    assert_mentions(&output(&[url], 1)?, &["Last error, ", "SQL30081N"]);
     worker.kill()?;
     assert_mentions(&output(&[url], 1)?, &["no answer from the worker"]);
     Ok(())

@@ -281,6 +281,7 @@ impl Runner {
             (None, Some(Err(_))) if is_clustered && run.was_fenced() => (State::Restarting, None),
             (None, Some(Err(error))) => {
                 let error = shortened(run.progress.scrub(&error.to_string()));
+                self.monitor.note_error(error.clone());
                 let next = run.progress.restart.get().map(PendingRestart::announcement);
                 let lines = [error].into_iter().chain(self.restarts_line()).chain(next);
                 (State::Failed, Some(Vec::from_iter(lines).join("\n")))
@@ -328,6 +329,9 @@ impl Runner {
                 (status.retried_error, status.tables) = (None, Arc::default());
                 report.set_run_status(status, str::to_owned);
             }
+        }
+        if let Some(error) = &report.retried_error {
+            self.monitor.note_error(error.to_error().to_string());
         }
         report
     }

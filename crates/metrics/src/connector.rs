@@ -1,8 +1,10 @@
 //! The series of one connector.
 
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use db2stream_model::{ConnectorState, now_ns};
+use parking_lot::Mutex;
 use prometheus::core::Collector;
 use prometheus::proto::MetricFamily;
 use prometheus::{Counter, Gauge, GaugeVec, Histogram, IntCounter, IntCounterVec, Registry};
@@ -53,6 +55,7 @@ pub struct ConnectorMetrics {
     skipped: IntCounterVec,
     lag: Gauge,
     oldest_pending_ns: AtomicI64,
+    last_error: Mutex<Option<(String, Instant)>>,
     registry: Registry,
 }
 
@@ -106,6 +109,7 @@ impl ConnectorMetrics {
             tables: TableMetrics::new(&series),
             lag: series.gauge("lag_seconds", "The age of the oldest change that is read and not yet acknowledged, or 0."),
             oldest_pending_ns: AtomicI64::new(NOTHING_PENDING),
+            last_error: Mutex::default(),
             registry: series.into_registry(),
         };
         metrics.set_state(ConnectorState::Unassigned);
@@ -167,6 +171,17 @@ impl ConnectorMetrics {
     /// The commit time, by this machine's clock, from which the lag is measured at each scrape.
     pub fn set_oldest_pending(&self, time_ns: Option<i64>) {
         (self.oldest_pending_ns).store(time_ns.unwrap_or(NOTHING_PENDING), Relaxed);
+    }
+
+    /// The connector has this error now. The text must be free of secrets.
+    pub fn note_error(&self, text: String) {
+        *self.last_error.lock() = Some((text, Instant::now()));
+    }
+
+    /// The last error, and how long ago the connector last had it. It is in no series.
+    pub fn last_error(&self) -> Option<(String, Duration)> {
+        let last = self.last_error.lock().clone();
+        last.map(|(text, seen)| (text, seen.elapsed()))
     }
 
     pub(crate) fn gather(&self) -> Vec<MetricFamily> {

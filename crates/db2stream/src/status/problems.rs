@@ -70,7 +70,8 @@ pub fn of(connector: &Value) -> Vec<String> {
         ),
         (
             count(&health["differing_tables"], &|it| !it["differs"].is_null()),
-            "with an open gap. See `db2stream gaps list`, then `gaps confirm` to repair or `gaps accept`.",
+            "with an open gap. Run `db2stream gaps list --url URL --connector NAME`, then `gaps confirm` to \
+             repair or `gaps accept`, with the same flags.",
         ),
     ] {
         if count > 0 {
@@ -87,6 +88,12 @@ pub fn notes(connector: &Value) -> Vec<String> {
     let is_running = connector["state"] == "RUNNING";
     if is_running {
         notes.extend(connector["trace"].as_str().map(String::from));
+    }
+    let is_current = connector["state"] == "FAILED" || connector["retrying"].is_string();
+    let last_error = &connector["last_error"];
+    if let Some(text) = last_error["text"].as_str().filter(|_| !is_current) {
+        let age = age(&last_error["age_seconds"]);
+        notes.push(format!("Last error, {age} ago: {text}"));
     }
     if is_running && metrics.is_null() {
         let worker = cell(&connector["worker_id"]);

@@ -12,15 +12,18 @@ pub(super) fn of(connector: &Connector) -> Value {
     let all = connector.tables.len() + connector.more_tables.unwrap_or_default();
     // The owner's own report is held up while Kafka is away.
     let health = Health::measure(&connector.name, status.state);
+    let own = db2stream_metrics::of_assigned(&connector.name);
+    let last_error = own.as_ref().and_then(|it| it.last_error());
     json!({
         "state": status.state.to_string(),
         "worker_id": status.worker_id,
         "trace": status.trace,
         "retrying": retried.map(ToString::to_string),
+        "last_error": last_error.map(|(text, age)| json!({"text": text, "age_seconds": age.as_secs_f64()})),
         "more_tables": all.saturating_sub(tables.len()),
         "tables": tables,
         "health": health.as_ref().or(connector.health.as_ref()),
-        "metrics": db2stream_metrics::of_assigned(&connector.name).map(|it| metrics(&it)),
+        "metrics": own.map(|it| metrics(&it)),
     })
 }
 

@@ -124,6 +124,11 @@ impl Monitor {
         self.metrics.gaps.inc_by(tables as u64);
     }
 
+    /// Keeps the error for `db2stream status`. The text must be free of secrets.
+    pub fn note_error(&self, text: String) {
+        self.metrics.note_error(text);
+    }
+
     pub fn count_restart(&self) {
         self.metrics.restarts.inc();
     }
