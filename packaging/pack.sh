@@ -22,8 +22,8 @@ mkdir "$root/completions"
 "$binary" completions bash >"$root/completions/db2stream.bash"
 "$binary" completions fish >"$root/completions/db2stream.fish"
 "$binary" completions zsh >"$root/completions/_db2stream"
-# Under the names that they have in the repository, so that the manual's links hold.
-cp -r --no-preserve=mode LICENSE README.md CHANGELOG.md connector-config docs schemas packaging/systemd "$root/"
+# Under the names that they have in the repository, so that the manual's links to them hold.
+cp -r --no-preserve=mode LICENSE README.md CHANGELOG.md connector-config docs helm schemas packaging/systemd "$root/"
 
 tar --create --directory "$scratch" --sort=name --owner=0 --group=0 --numeric-owner \
     --mtime="@${SOURCE_DATE_EPOCH:-$(date +%s)}" "$name" | gzip --no-name >"$scratch/tarball"
