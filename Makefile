@@ -92,6 +92,9 @@ replay: debug-programs
 conformance: debug-programs
 	@scripts/with-kafka.sh $(TARGET)/debug/harness conformance $(ARGS) -- "$${DIR:?name a folder of scenarios}"
 
+# IBM's driver remembers each server that it has met, and starts slower and larger after the tests' thousands.
+bench scale: export XDG_DATA_HOME := $(abspath $(TARGET))/measured-driver
+
 bench: release-programs
 	@scripts/setup.sh connect peer
 	@$(LARGE_BROKER) $(TARGET)/release/harness bench --report $(TARGET)/bench.json $(ARGS)
