@@ -25,7 +25,7 @@ pub struct Setup {
 
 impl Setup {
     pub fn of(case: &Case, heap_mb: Option<u32>) -> Self {
-        // docs/performance.md says how they were chosen.
+        // docs/operations/performance.md says how they were chosen.
         let usual_mb = match case.load.shape {
             _ if case.load.tables > 1 => 512,
             _ if case.mode == Mode::Incremental => 384,

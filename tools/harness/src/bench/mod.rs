@@ -1,6 +1,6 @@
 //! Measures db2stream beside Debezium and beside the floor: IBM's driver and rdkafka alone.
 //!
-//! docs/performance.md gives the method.
+//! docs/operations/performance.md gives the method.
 
 mod case;
 mod chart;

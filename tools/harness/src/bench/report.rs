@@ -360,7 +360,8 @@ mod tests {
 
     #[test]
     fn a_case_keeps_its_machine_when_the_report_goes_on_elsewhere() -> Result<()> {
-        let published = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json");
+        let published =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/operations/bench.json");
         let mut report = Report::read(&published)?;
         (report.cases).retain(|case| case.elsewhere.is_none());
         let (home, name) = (report.machine.clone(), report.cases[0].name.clone());
@@ -394,7 +395,7 @@ mod tests {
 
     #[test]
     fn every_published_figure_is_written_again_in_its_place() -> Result<()> {
-        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json");
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/operations/bench.json");
         let copy = tempfile::NamedTempFile::new()?;
         Report::read(&path)?.write(copy.path())?;
         let parse = |path: &Path| anyhow::Ok(serde_json::from_slice::<Json>(&fs::read(path)?)?);
@@ -413,8 +414,9 @@ mod tests {
 
     #[test]
     fn a_report_of_other_loads_is_not_resumed() -> Result<()> {
-        let mut report =
-            Report::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json"))?;
+        let mut report = Report::read(
+            &Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/operations/bench.json"),
+        )?;
         report
             .cases
             .iter_mut()

@@ -326,7 +326,8 @@ mod tests {
 
     #[test]
     fn a_kept_case_of_plain_streaming_is_held_to_the_limits() -> Result<()> {
-        let published = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/bench.json");
+        let published =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../../docs/operations/bench.json");
         let mut report = Report::read(&published)?;
         assert!(regressions(&report, None).is_empty());
         for case in &mut report.cases {
