@@ -32,7 +32,8 @@ link_recent_java() {
 install_recent_java() {
     local package client
     for package in openjdk-21-jre-headless openjdk-25-jre-headless; do
-        if apt-cache show "$package" &>/dev/null; then
+        # `show` also succeeds, and prints nothing, for a name that other packages only refer to.
+        if [[ -n $(apt-cache show "$package" 2>/dev/null) ]]; then
             packages "$package"
             return
         fi
