@@ -78,7 +78,9 @@ impl Reader {
             }
         }
         if std::mem::replace(&mut self.unknown, UnknownTable::Added) == UnknownTable::Inherited {
-            tracing::info!("No table has a record, so their existing rows are taken as sent.");
+            tracing::info!(
+                "The offset has no table states, as after Debezium, so existing rows are taken as sent."
+            );
         }
         for (id, error) in self.quarantine.errors() {
             let event = Event::Quarantined(error, self.out.position());
