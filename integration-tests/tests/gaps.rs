@@ -255,16 +255,14 @@ fn a_transient_error_right_after_a_gap_does_not_take_its_place() -> Result<()> {
     pipeline.connector.set("errors.max.retries", 0);
     open_account(&mut pipeline, 3)?;
     pipeline.execute("DROP TABLE $S.ACCOUNTS")?;
-    // The tables are listed once, after reading the register and before the verdict.
-    let listing = "SELECT TABSCHEMA, TABNAME, TYPE FROM%";
+    // The oldest rule applies first, so the deadlock is for the first reading after the verdict.
+    let (register, before_verdict) = ("%R.CD_OWNER%", 3);
     pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
-    pipeline.execute(&format!("CALL SIM.SLOW('{listing}', 1, 1500)"))?;
-    let mut connector = pipeline.spawn()?;
-    connector.wait_for("the listing", |_| {
-        Ok((executions(&mut pipeline, listing)? > 0).then_some(()))
-    })?;
-    pipeline.execute("CALL SIM.DEADLOCK('%R.CD_OWNER%', 1)")?;
-    expect_stop(&mut connector, &[ACCOUNTS, "it was dropped"])
+    pipeline.execute(&format!("CALL SIM.SLOW('{register}', {before_verdict}, 0)"))?;
+    pipeline.execute(&format!("CALL SIM.DEADLOCK('{register}', 1)"))?;
+    expect_stop(&mut pipeline.spawn()?, &[ACCOUNTS, "it was dropped"])?;
+    assert!(executions(&mut pipeline, register)? >= before_verdict);
+    Ok(())
 }
 
 #[test]

@@ -167,6 +167,32 @@ fn a_deadlock_in_the_look_after_such_a_drop_is_retried() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn an_alter_while_the_columns_are_read_is_one_alter_and_no_gap() -> Result<()> {
+    let mut pipeline = with_accounts(Pipeline::simulated()?)?;
+    pipeline.connector.set("snapshot.mode", "no_data");
+    pipeline.run_to_end()?;
+    let columns = "%FROM SYSCAT.COLUMNS C LEFT JOIN%";
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{columns}', 1, 4000)"))?;
+    let mut connector = pipeline.spawn()?;
+    connector.wait_for("the slow query", |_| {
+        Ok((executions(&mut pipeline, columns)? > 0).then_some(()))
+    })?;
+    alter_both(
+        &mut pipeline,
+        "ADD COLUMN A INTEGER",
+        "ADD COLUMN A INTEGER",
+    )?;
+    for id in [2, 3] {
+        pipeline.execute(&format!("INSERT INTO $S.ACCOUNTS VALUES ({id}, 0, 0)"))?;
+        pipeline.drain(&mut connector)?;
+    }
+    assert_eq!(gap_of(&pipeline, ACCOUNTS)?, "none");
+    assert_eq!(story(&pipeline)?, ["c2", "c3"]);
+    Ok(())
+}
+
 fn drop_under_a_query(deadlocks: u8) -> Result<Process> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
     (pipeline.connector).set("retriable.restart.connector.wait.ms", 10);

@@ -30,6 +30,8 @@ pub use table::CapturedTable;
 use crate::gaps::Reinits;
 
 const INDEX_CHECK_INTERVAL: Duration = Duration::from_secs(5);
+/// So that constant DDL does not hold up the changes.
+const MOST_RELOADS: usize = 3;
 
 /// A table's index here is its slot, which it keeps for the life of this.
 pub struct CapturedTables {
@@ -220,7 +222,19 @@ impl CapturedTables {
         if reads_all || !self.read_hints(connection, None)? {
             self.read_control_tables(connection)?;
         }
-        self.load_changed(connection, records, false).map(drop)
+        self.load_changed(connection, records, false)?;
+        // New columns with the alter time from before them would later look like a second ALTER.
+        for _ in 0..MOST_RELOADS {
+            if self.redefined.is_empty() {
+                break;
+            }
+            let has_changed = self.has_changed(connection)?;
+            self.load_changed(connection, records, false)?;
+            if !has_changed {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Loads every table that can be loaded, and returns the errors of the others. If the register
