@@ -81,7 +81,10 @@ impl Reader {
         });
         let position_of = |entry: &CapturedTable| {
             let is_read = chosen.as_ref().is_none_or(|it| it.contains(&entry.slot))
-                && (state.tables.get(entry.id())).is_none_or(|it| it.behind.is_none());
+                && match state.tables.get(entry.id()) {
+                    Some(record) => record.behind.is_none(),
+                    None => !tables.locked().contains(entry.id()),
+                };
             is_read.then(|| state.position_of(entry.id()))
         };
         let open = |it: &mut _| (self.changes).open(it, tables, position_of, (position, bound));

@@ -56,6 +56,46 @@ fn a_restart_under_open_ddl_streams_the_others_and_then_the_tables_backlog() -> 
 }
 
 #[test]
+fn a_new_table_whose_ddl_opens_right_after_its_columns_were_read_waits() -> Result<()> {
+    let mut pipeline = with_two_tables(strict(&[])?)?;
+    pipeline.connector.set("snapshot.mode", "no_data");
+    let mut connector = pipeline.start()?;
+    pipeline.drain(&mut connector)?;
+    let (columns, register) = ("%FROM SYSCAT.COLUMNS C LEFT JOIN%", "%R.CD_OWNER%");
+    connector.signal(rustix::process::Signal::STOP)?;
+    pipeline.captured_table("LATE", "ID INTEGER NOT NULL PRIMARY KEY")?;
+    capture(&mut pipeline, "reinit")?;
+    pipeline.wait_for_capture()?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{columns}', 1, 2000)"))?;
+    pipeline.execute("CALL SIM.RESET_STATEMENTS()")?;
+    connector.signal(rustix::process::Signal::CONT)?;
+    connector.wait_for("the columns", |_| {
+        Ok((executions(&mut pipeline, columns)? > 0).then_some(()))
+    })?;
+    let readings = executions(&mut pipeline, register)?;
+    pipeline.execute(&format!("CALL SIM.SLOW('{register}', 1, 2000)"))?;
+    connector.wait_for("the register", |_| {
+        Ok((executions(&mut pipeline, register)? > readings).then_some(()))
+    })?;
+    pipeline.execute("INSERT INTO $S.LATE VALUES (1)")?;
+    // The simulator shows no uncommitted alter time, so a committed one has it loaded again.
+    pipeline.execute("ALTER TABLE $S.LATE DATA CAPTURE CHANGES")?;
+    let mut dba = pipeline.database.connect(&pipeline.schema)?;
+    dba.connection.set_autocommit(false)?;
+    dba.execute("ALTER TABLE $S.LATE ADD COLUMN RATING INTEGER")?;
+    expect_other_to_flow(&mut pipeline, &mut connector)?;
+    assert_eq!(pipeline.records("LATE")?.len(), 0);
+    dba.connection.rollback()?;
+    connector.wait_for("the new table", |_| {
+        Ok((!pipeline.records("LATE")?.is_empty()).then_some(()))
+    })?;
+    pipeline.drain(&mut connector)?;
+    crate::table_states::assert_topic_equals(&mut pipeline, "LATE", &["ID"])?;
+    assert_eq!(pipeline.records("LATE")?.len(), 1);
+    Ok(())
+}
+
+#[test]
 fn a_table_under_open_ddl_gets_the_gap_that_another_shows() -> Result<()> {
     let mut pipeline = with_two_tables(strict(&[])?)?;
     pipeline.connector.set("snapshot.mode", "when_needed");
