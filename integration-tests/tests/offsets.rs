@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use integration_tests::Pipeline;
+use rustix::process::Signal;
 
 use crate::common::*;
 
@@ -24,6 +25,17 @@ fn sigterm_stores_the_offset_and_the_next_run_repeats_nothing() -> Result<()> {
     pipeline.run_to_end()?;
     assert_eq!(story(&pipeline)?, ["r1", "c2", "d1", "t1", "u2"]);
     Ok(())
+}
+
+#[test]
+fn two_signals_at_once_are_one_orderly_stop() -> Result<()> {
+    let pipeline = with_accounts(Pipeline::new()?)?;
+    let mut connector = pipeline.start()?;
+    // Two of one kind would be merged while the process is stopped.
+    for signal in [Signal::STOP, Signal::TERM, Signal::INT, Signal::CONT] {
+        connector.signal(signal)?;
+    }
+    connector.expect_exit(0)
 }
 
 #[test]

@@ -209,7 +209,9 @@ fn it_cleans_up_after_a_hangup_and_names_clean_at_a_second_interrupt() -> Result
     pipeline.execute("CALL SIM.STOP_CAPTURE()")?;
     selftest.signal(Signal::INT)?;
     selftest.wait_for_log("Stopping.")?;
-    selftest.signal(Signal::INT)?;
+    integration_tests::wait_for("a later signal to end it", || {
+        Ok(selftest.signal(Signal::INT).err())
+    })?;
     selftest.expect_exit(130)?;
     assert_mentions(
         &selftest.log(),

@@ -1,8 +1,13 @@
 //! SIGTERM and SIGINT: the first asks for an orderly stop, the second ends the process.
 
+use std::time::{Duration, Instant};
+
 use db2stream_model::{Error, Result, Shutdown};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+
+/// Signals this close together are one request: `timeout` signals the process and then its group.
+const ONE_REQUEST: Duration = Duration::from_millis(500);
 
 pub fn shutdown_on_signal() -> Result<Shutdown> {
     let consequence = "What was sent since the last stored offset will be sent again.";
@@ -34,14 +39,18 @@ fn shutdown_on(signals: &[i32], consequence: &'static str) -> Result<Shutdown> {
         std::thread::Builder::new()
             .name("signals".into())
             .spawn(move || {
-                let mut is_second = false;
+                let mut first = None;
                 for signal in &mut signals {
                     // A session that ends can send SIGHUP twice, and SIGTERM with it.
-                    if signal != SIGHUP && std::mem::replace(&mut is_second, true) {
+                    if signal != SIGHUP
+                        && first.get_or_insert_with(Instant::now).elapsed() > ONE_REQUEST
+                    {
                         tracing::warn!("Ending at once. {consequence}");
                         signal_hook::low_level::exit(128 + signal);
                     }
-                    tracing::info!("Stopping.");
+                    if !requester.is_requested() {
+                        tracing::info!("Stopping.");
+                    }
                     requester.request();
                 }
             })
