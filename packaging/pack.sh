@@ -24,6 +24,7 @@ mkdir "$root/completions"
 "$binary" completions zsh >"$root/completions/_db2stream"
 # Under the names that they have in the repository, so that the manual's links to them hold.
 cp -r --no-preserve=mode LICENSE README.md CHANGELOG.md connector-config docs helm schemas packaging/systemd "$root/"
+cp --parents --no-preserve=mode scripts/{jdbc-sink,lakehouse}/pom.xml "$root/"
 
 tar --create --directory "$scratch" --sort=name --owner=0 --group=0 --numeric-owner \
     --mtime="@${SOURCE_DATE_EPOCH:-$(date +%s)}" "$name" | gzip --no-name >"$scratch/tarball"

@@ -150,7 +150,7 @@ resources:
     cpu: 100m
     memory: 256Mi
   limits:
-    # A backlog takes about 100 MB, and 0.11 MB for each of its tables. Raise this from 7,000 tables on.
+    # Raise this from 7,000 busy tables on; see "Memory at scale" in docs/internals/fault-testing.md.
     memory: 1Gi
 # The limit of /tmp. A repair needs the key and about 70 bytes there for each row and each record.
 scratchSize: 20Gi

@@ -51,6 +51,12 @@ fn the_tarball_works_outside_the_checkout() -> Result<()> {
     let binary = root.join("bin/db2stream");
     let read = |file: &str| fs::read_to_string(root.join(file)).context(file.to_owned());
     assert_mentions(&read("LICENSE")?, &["Apache License"]);
+    for guide in ["jdbc-sink", "lakehouse"] {
+        assert_mentions(
+            &read(&format!("scripts/{guide}/pom.xml"))?,
+            &["<dependencies>"],
+        );
+    }
     for script in ["db2stream.bash", "db2stream.fish", "_db2stream"] {
         assert_mentions(&read(&format!("completions/{script}"))?, &["doctor"]);
     }
