@@ -147,7 +147,7 @@ fn the_text_names_each_check_and_gives_sql_that_can_be_pasted() -> Result<()> {
 #[test]
 fn each_connector_gets_the_warnings_of_its_own_file_and_of_the_workers() -> Result<()> {
     let mut pipeline = with_accounts(Pipeline::simulated()?)?;
-    pipeline.worker.set("plugin.path", "/kafka/connect");
+    pipeline.worker.set("log4j.rootLogger", "INFO");
     let (mut keys, file) = (pipeline.connector.clone(), pipeline.path("second.json"));
     keys.set("topic.prefix", format!("{}-second", pipeline.name))
         .set("database.cdcschema", "ASN");
@@ -163,7 +163,7 @@ fn each_connector_gets_the_warnings_of_its_own_file_and_of_the_workers() -> Resu
         let report: Json = doctor.output().parse()?;
         let keys = |connector: &Json| {
             let findings = connector["findings"].to_string();
-            ["plugin.path", "database.cdcschema"].map(|key| findings.contains(key))
+            ["log4j.rootLogger", "database.cdcschema"].map(|key| findings.contains(key))
         };
         let connectors = report["connectors"].as_array().context("no list")?;
         anyhow::Ok(Vec::from_iter(connectors.iter().map(keys)))

@@ -294,3 +294,26 @@ fn a_dba_prepares_pruning_and_signals_for_a_user_who_cannot_log_in_yet() -> Resu
     assert_eq!(connector.complaints(), [""; 0]);
     Ok(())
 }
+
+#[test]
+fn a_connector_file_alone_draws_no_warning_about_kafka() -> Result<()> {
+    let pipeline = with_plain_accounts(Pipeline::simulated()?)?;
+    let (mut keys, file) = (pipeline.connector.clone(), pipeline.path("alone.json"));
+    keys.0.remove("name");
+    keys.set("database.cdcschema", "ASN");
+    std::fs::write(&file, serde_json::to_string(&keys.0)?)?;
+    let mut process = Process::spawn(
+        integration_tests::program("db2stream")?
+            .arg("setup-sql")
+            .arg(&file),
+    )?;
+    process.expect_exit(0)?;
+    assert_one_complaint(&process, &["database.cdcschema"]);
+    let mut command = integration_tests::program("db2stream")?;
+    command
+        .arg("setup-sql")
+        .arg(&file)
+        .arg("--set=database.password=");
+    Process::spawn(&mut command)?.wait_for_log("most likely want one")?;
+    Ok(())
+}

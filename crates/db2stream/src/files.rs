@@ -25,6 +25,16 @@ pub fn load(files: &Files, purpose: Purpose) -> Outcome<Vec<ConnectorSettings>> 
     Ok(loaded.connectors)
 }
 
+/// For a command that uses only Db2, so what is assumed or missing of Kafka goes unsaid.
+pub fn load_for_db2(files: &Files) -> Outcome<ConnectorSettings> {
+    let (overrides, environment) = (overrides(files)?, Environment::from_process());
+    let loaded = db2stream_config::load(&files.paths, &overrides, &environment, Purpose::Validate)?;
+    for finding in loaded.report.warnings().filter(|it| !it.key.is_empty()) {
+        tracing::warn!("{finding}");
+    }
+    only_one(loaded.connectors)
+}
+
 pub fn load_worker(files: &Files) -> Outcome<(WorkerSettings, Report)> {
     let (overrides, environment) = (overrides(files)?, Environment::from_process());
     db2stream_config::load_worker(&files.paths, &overrides, &environment).map_err(Failure::from)

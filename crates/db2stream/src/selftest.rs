@@ -4,11 +4,10 @@ use std::io::IsTerminal;
 use std::time::Duration;
 
 use clap::{Args, value_parser};
-use db2stream_config::Purpose;
 use db2stream_model::Shutdown;
 use db2stream_selftest::{Plan, Scratch};
 
-use crate::files::{Files, load_one};
+use crate::files::{Files, load_for_db2};
 use crate::logging::say;
 use crate::outcome::{Failure, Outcome, print, succeed_if};
 use crate::signals::clean_up_on_signal;
@@ -44,8 +43,7 @@ pub struct Options {
 }
 
 pub fn execute(options: &Options) -> Outcome {
-    // Kafka is not used, so its settings may be missing.
-    let settings = load_one(&options.files, Purpose::Validate)?;
+    let settings = load_for_db2(&options.files)?;
     let seconds = |count: u32| Duration::from_secs(count.into());
     let wanted = db2stream_selftest::Options {
         scratch: options.schema.clone(),

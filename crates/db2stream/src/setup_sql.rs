@@ -1,9 +1,8 @@
 //! `db2stream setup-sql`.
 
 use clap::Args;
-use db2stream_config::Purpose;
 
-use crate::files::{Files, load_one};
+use crate::files::{Files, load_for_db2};
 use crate::outcome::{Outcome, print, succeed_if};
 use crate::signals::shutdown_on_signal;
 
@@ -19,7 +18,7 @@ pub struct Options {
 
 pub fn execute(options: &Options) -> Outcome {
     // A DBA may have the connector's file and nothing of Kafka.
-    let settings = load_one(&options.files, Purpose::Validate)?;
+    let settings = load_for_db2(&options.files)?;
     let script = db2stream_doctor::setup_script(
         &settings,
         options.grantee.as_deref(),

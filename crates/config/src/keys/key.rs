@@ -35,6 +35,8 @@ pub enum Support {
     /// Debezium 1.x's name for this key.
     Renamed(&'static str),
     NoEffect,
+    /// Without effect and no cause for a warning: it is for the workings of Connect itself.
+    ConnectOnly,
     /// Without effect with the default or one of these values, and refused otherwise.
     Only {
         harmless: &'static [&'static str],
@@ -104,6 +106,10 @@ pub(super) const fn renamed(name: &'static str, current: &'static str) -> Key {
 
 pub(super) const fn inert(name: &'static str, kind: Kind, reason: &'static str) -> Key {
     key(name, kind, "", Support::NoEffect, reason)
+}
+
+pub(super) const fn connect_only(name: &'static str, reason: &'static str) -> Key {
+    key(name, Kind::Text, "", Support::ConnectOnly, reason)
 }
 
 pub(super) const fn only(

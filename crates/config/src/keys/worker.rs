@@ -1,7 +1,7 @@
 //! A worker's keys, apart from converters and Kafka's client settings.
 
 use super::key::Kind::{Boolean, Choice, Class, List, Number, Path, Text};
-use super::key::{Scope, Section, honoured, inert, only};
+use super::key::{Scope, Section, connect_only, honoured, inert, only};
 
 const OWN_GROUP: &str =
     "it tunes Connect's own protocol; a cluster of db2stream is an ordinary consumer group";
@@ -19,12 +19,12 @@ pub(super) const WORKER: Section = Section { title: "Worker", scope: Scope::Work
     inert("offset.storage.<property>", Text, "the offsets topic is created compacted and with small segments, and otherwise with the broker's defaults"),
     honoured("exactly.once.source.support", Choice(&["disabled", "preparing", "enabled"]), "disabled", "`enabled` writes records and their offset in one Kafka transaction. Otherwise delivery is at least once, except in a cluster."),
     honoured("group.id", Text, "connect-cluster", "With exactly-once, the transactional id is `<group.id>-<name>-0`, as in Connect. It also names a [cluster](../operations/cluster.md), whose consumer group is `<group.id>.db2stream`."),
-    inert("{config,status}.storage.<property>", Text, "these topics are Connect's; a cluster of db2stream has its own, named after `group.id`"),
-    inert("{rebalance.timeout.ms,scheduled.rebalance.max.delay.ms,connect.protocol,worker.sync.timeout.ms,worker.unsync.backoff.ms}", Text, OWN_GROUP),
-    inert("inter.worker.<property>", Text, "workers talk to each other through Kafka only"),
+    connect_only("{config,status}.storage.<property>", "these topics are Connect's; a cluster of db2stream has its own, named after `group.id`, with `cluster.replication.factor`"),
+    connect_only("{rebalance.timeout.ms,scheduled.rebalance.max.delay.ms,connect.protocol,worker.sync.timeout.ms,worker.unsync.backoff.ms}", OWN_GROUP),
+    connect_only("inter.worker.<property>", "workers talk to each other through Kafka only"),
     inert("topic.tracking.<property>", Text, "a connector's topics are always tracked, and the list can be reset"),
-    inert("plugin.{path,discovery}", Text, "db2stream loads no plugins"),
-    inert("internal.{key,value}.converter{,.schemas.enable}", Text, "offsets are always JSON without schemas, as in Connect 3.0 and later"),
+    connect_only("plugin.{path,discovery}", "db2stream loads no plugins"),
+    connect_only("internal.{key,value}.converter{,.schemas.enable}", "offsets are always JSON without schemas, as in Connect 3.0 and later"),
     inert("confluent.<property>", Text, "it belongs to Confluent Platform's own services"),
     inert("log4j.<property>", Text, "db2stream logs to standard error"),
     inert("{admin,consumer}.<property>", Text, "topics and offsets are reached with the worker's connection settings"),

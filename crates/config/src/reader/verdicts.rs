@@ -1,5 +1,7 @@
 //! Every key that no reader took gets its verdict from the table.
 
+use std::collections::BTreeSet;
+
 use super::{Entry, Reader};
 use crate::keys::{self, Key, Kind, Scope, Support};
 use crate::{Finding, Verdict};
@@ -10,7 +12,7 @@ const MAX_UNKNOWN_KEYS: usize = 200;
 impl Reader {
     /// `file` is `Scope::Connector` or `Scope::Worker`.
     pub fn finish(mut self, file: Scope) -> Vec<Finding> {
-        let mut unknown = 0;
+        let (mut unknown, mut connect_only) = (0, BTreeSet::new());
         for key in self.open_keys_under("") {
             let known = keys::find(file, &key);
             let (verdict, note) = match known {
@@ -22,8 +24,12 @@ impl Reader {
                 }
             };
             self.judge(&key, verdict, note);
+            if known.is_some_and(|it| matches!(it.key.support, Support::ConnectOnly)) {
+                connect_only.insert(key);
+            }
         }
-        let findings = self.entries.into_values().flat_map(Entry::into_findings);
+        let findings = (self.entries.into_iter())
+            .flat_map(|(key, entry)| entry.into_findings(connect_only.contains(&key)));
         findings.chain(self.findings).collect()
     }
 
@@ -31,7 +37,7 @@ impl Reader {
         let value = self.peek(name).unwrap_or_default();
         let no_effect = |reason: &str| (Verdict::NoEffect, reason.to_owned());
         match key.support {
-            Support::NoEffect => no_effect(key.about),
+            Support::NoEffect | Support::ConnectOnly => no_effect(key.about),
             _ if value.is_empty() => no_effect("it is empty"),
             Support::Refused => (Verdict::Refused, key.about.to_owned()),
             Support::Only { harmless, .. } if is_harmless(value, key.kind, harmless) => {
@@ -58,7 +64,7 @@ fn is_harmless(value: &str, kind: Kind, harmless: &[&str]) -> bool {
 
 impl Entry {
     /// Each error is a finding of its own; other notes share one.
-    fn into_findings(self) -> Vec<Finding> {
+    fn into_findings(self, is_advice: bool) -> Vec<Finding> {
         let verdict = [Verdict::Refused, Verdict::NoEffect]
             .into_iter()
             .find(|&verdict| self.has(verdict))
@@ -68,7 +74,10 @@ impl Entry {
         if verdict != Verdict::Refused {
             notes = vec![notes.join("; ")];
         }
-        let finding = |note| Finding::new(self.place.clone(), &self.written, verdict, note);
+        let finding = |note| Finding {
+            is_advice,
+            ..self.finding(verdict, note)
+        };
         notes.into_iter().map(finding).collect()
     }
 }

@@ -88,7 +88,19 @@ fn a_distributed_workers_usual_keys_load() {
         (25, Some(1))
     );
     assert_eq!(offsets.flush_interval.as_secs(), 10);
-    assert_eq!(verdict(&setup.report(), "group.id"), Verdict::NoEffect);
+    let report = setup.report();
+    let is_warned = |key| report.warnings().any(|it| it.key == key);
+    for (key, needs_attention) in [
+        ("group.id", true),
+        ("consumer.max.poll.records", true),
+        ("plugin.path", false),
+        ("config.storage.topic", false),
+        ("config.storage.replication.factor", false),
+        ("status.storage.partitions", false),
+    ] {
+        assert_eq!(verdict(&report, key), Verdict::NoEffect, "{key}");
+        assert_eq!(is_warned(key), needs_attention, "{key}");
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ mod url;
 use super::stores::{self, STORE_TYPES};
 use crate::keys::{self, JDBC_PREFIXES, Key, Kind, Scope, Support};
 use crate::reader::{Reader, choose};
-use crate::{DatabaseSettings, Platform, Secret};
+use crate::{DatabaseSettings, Finding, Platform, Secret, Verdict};
 pub(crate) use url::keys_in_url;
 use url::property;
 
@@ -92,7 +92,13 @@ fn password(reader: &mut Reader) -> Secret {
     let password = reader.verbatim(key).unwrap_or_default();
     let mechanism = property(reader, "securityMechanism");
     if password.is_empty() && !reader.is_set(&mechanism) {
-        reader.assume("`database.password` is not set, and Db2 will most likely want one");
+        let note = "is not set, and Db2 will most likely want one";
+        reader.report(Finding::new(
+            reader.place().clone(),
+            key,
+            Verdict::Honoured,
+            note,
+        ));
     } else if password.trim() != password {
         reader.warn(
             key,

@@ -47,7 +47,7 @@ fn row(key: &Key) -> String {
         default => format!("`{default}`"),
     };
     let verdict = match key.support {
-        Support::NoEffect => "without effect",
+        Support::NoEffect | Support::ConnectOnly => "without effect",
         Support::Only { .. } => "by value",
         Support::Refused => "refused",
         _ => "honoured",
@@ -69,7 +69,7 @@ pub(super) fn describe(key: &Key) -> String {
             format!("Passed on as `{target}`, within {least} to {most}.")
         }
         Support::Renamed(current) => format!("Read as `{current}`, with a warning."),
-        Support::NoEffect | Support::Refused => sentence(key.about),
+        Support::NoEffect | Support::ConnectOnly | Support::Refused => sentence(key.about),
         Support::Only { harmless, instead } => format!(
             "Without effect as {}: {}. Otherwise refused: {instead}.",
             quoted(harmless, " or "),
