@@ -11,6 +11,7 @@ mod grant;
 mod load_utility;
 mod locks;
 mod open_ddl;
+mod package_cache;
 mod rows;
 mod session;
 mod snapshot;
@@ -59,6 +60,7 @@ pub struct Database {
     behaviours: Mutex<Behaviours>,
     locks: locks::Locks,
     catalog: Mutex<Arc<Catalog>>,
+    package_cache: package_cache::PackageCache,
     gate: gate::Gate,
     writer: Mutex<Writer>,
     readers: Mutex<Vec<rusqlite::Connection>>,
@@ -109,6 +111,7 @@ impl Database {
             statements,
             has_backlog: AtomicBool::new(true),
             catalog: Mutex::new(Arc::new(catalog)),
+            package_cache: package_cache::PackageCache::default(),
             gate: gate::Gate::default(),
             writer: Mutex::new(writer),
             readers: Mutex::new(readers),

@@ -85,7 +85,7 @@ impl<'a> Session<'a> {
     }
 
     pub fn prepare(&self, text: &str) -> Result<Arc<Plan>> {
-        checked(text, &self.catalog(), self.database, &self.user).map(Arc::new)
+        checked(text, &self.catalog(), self.database, &self.user)
     }
 
     pub fn has_uncommitted_changes(&self) -> bool {
@@ -342,8 +342,17 @@ impl<'a> Session<'a> {
 }
 
 /// Compiles a statement that the user is allowed to run.
-fn checked(text: &str, catalog: &Arc<Catalog>, database: &Database, user: &str) -> Result<Plan> {
-    let plan = compile(text, catalog, &database.settings, user)?;
+fn checked(
+    text: &str,
+    catalog: &Arc<Catalog>,
+    database: &Database,
+    user: &str,
+) -> Result<Arc<Plan>> {
+    let plan = database.package_cache.get_or_compile(
+        (user, text),
+        |plan| Arc::ptr_eq(&plan.catalog, catalog),
+        || compile(text, catalog, &database.settings, user),
+    )?;
     catalog.authority.check(user, &plan)?;
     Ok(plan)
 }
@@ -360,7 +369,7 @@ fn refresh(
         if fresh.fields.len() != plan.fields.len() {
             return fail(-518, "07003", &[]);
         }
-        *plan = Arc::new(fresh);
+        *plan = fresh;
     }
     Ok(())
 }
