@@ -6,11 +6,13 @@
 //! They also wait here for a topic that is not ready, so that many topics are prepared together.
 
 use std::collections::{HashMap, VecDeque};
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Instant;
 
 use db2stream_model::{Header, Record};
 
+use super::blocks::Blocks;
 use super::size;
 use crate::native::TopicHandle;
 use crate::written::BYTES_OF_A_RANGE;
@@ -19,6 +21,7 @@ use crate::written::BYTES_OF_A_RANGE;
 /// or among a few for each known topic if that is more.
 const WINDOW: usize = 4096;
 const WINDOW_PER_TOPIC: usize = 4;
+const KEPT_FRONT_BYTES: usize = 64 << 10;
 
 pub(crate) type TopicId = usize;
 
@@ -28,10 +31,8 @@ pub(super) struct Waiting {
     pub slot: usize,
     partition: Option<i32>,
     timestamp: Option<i64>,
-    /// The key and then the value.
-    bytes: Box<[u8]>,
     key_length: Option<u32>,
-    has_value: bool,
+    value_length: Option<u32>,
     /// Most records have those of the one before.
     headers: Headers,
     /// On the wire, which with shared headers is about what it takes here.
@@ -46,6 +47,8 @@ pub(super) struct Topic {
     /// `None` while its records must wait.
     pub partitions: Option<usize>,
     waiting: Vec<Waiting>,
+    /// The key and then the value of each.
+    bytes: Blocks,
     /// The last window in which it had a record.
     window: usize,
 }
@@ -63,7 +66,9 @@ pub(super) struct Backlog {
     /// The ready topics with waiting records, and since when. The longest wait is first.
     turns: VecDeque<(TopicId, Instant)>,
     /// What is left of the topic whose turn it is. Its newer records wait for its next.
-    current: (TopicId, VecDeque<Waiting>),
+    current: (TopicId, VecDeque<Waiting>, Blocks),
+    /// The key and value of its first record, once that has been asked for.
+    front_bytes: Vec<u8>,
     pub records: u64,
     /// Those of the records whose topics are not ready.
     pub unready: u64,
@@ -78,14 +83,18 @@ pub(super) struct Backlog {
 }
 
 impl Waiting {
-    pub fn record<'a>(&'a self, topic: &'a str) -> Record<'a> {
-        let (key, value) = self.bytes.split_at(self.key_length.unwrap_or(0) as usize);
+    fn length(&self) -> usize {
+        self.key_length.unwrap_or(0) as usize + self.value_length.unwrap_or(0) as usize
+    }
+
+    fn record<'a>(&self, bytes: &'a [u8]) -> Record<'a> {
+        let (key, value) = bytes.split_at(self.key_length.unwrap_or(0) as usize);
         Record {
-            topic,
+            topic: "",
             partition: self.partition,
             timestamp: self.timestamp,
             key: self.key_length.map(|_| key),
-            value: self.has_value.then_some(value),
+            value: self.value_length.map(|_| value),
             headers: &[],
         }
     }
@@ -125,6 +134,7 @@ impl Backlog {
             client: None,
             partitions,
             waiting: Vec::new(),
+            bytes: Blocks::default(),
             window: usize::MAX,
         });
         self.topics.len() - 1
@@ -193,14 +203,15 @@ impl Backlog {
             Some(_) => {}
         }
         self.listed_bytes -= topic.listed_bytes();
-        let parts = [record.key, record.value].map(Option::unwrap_or_default);
+        for part in [record.key, record.value] {
+            topic.bytes.push(part.unwrap_or_default());
+        }
         topic.waiting.push(Waiting {
             slot,
             partition: record.partition,
             timestamp: record.timestamp,
-            bytes: parts.concat().into(),
             key_length: record.key.map(|key| key.len() as u32),
-            has_value: record.value.is_some(),
+            value_length: record.value.map(|value| value.len() as u32),
             headers,
             size,
         });
@@ -209,20 +220,34 @@ impl Backlog {
         self.bytes += size;
     }
 
-    /// The record that goes next.
-    pub fn front(&mut self) -> Option<(&mut Topic, &Waiting)> {
+    /// The record that goes next, which has neither its topic's name nor its headers.
+    pub fn front(&mut self) -> Option<(&mut Topic, &Waiting, Record<'_>)> {
         if self.current.1.is_empty() {
             let (id, _) = self.turns.pop_front()?;
-            self.listed_bytes -= self.topics[id].listed_bytes();
-            self.current = (id, std::mem::take(&mut self.topics[id].waiting).into());
+            let topic = &mut self.topics[id];
+            self.listed_bytes -= topic.listed_bytes();
+            self.current = (id, take(&mut topic.waiting).into(), take(&mut topic.bytes));
         }
-        Some((&mut self.topics[self.current.0], self.current.1.front()?))
+        let (id, waiting, bytes) = &mut self.current;
+        let waiting = waiting.front()?;
+        bytes.take(
+            waiting.length() - self.front_bytes.len(),
+            &mut self.front_bytes,
+        );
+        Some((
+            &mut self.topics[*id],
+            waiting,
+            waiting.record(&self.front_bytes),
+        ))
     }
 
+    /// Drops the record that [`front`](Self::front) has given.
     pub fn pop(&mut self) {
         if let Some(record) = self.current.1.pop_front() {
             self.records -= 1;
             self.bytes -= record.size;
+            self.front_bytes.clear();
+            self.front_bytes.shrink_to(KEPT_FRONT_BYTES);
         }
     }
 
@@ -235,9 +260,9 @@ impl Backlog {
         for topic in self.topics.iter_mut().filter(|it| it.partitions.is_none()) {
             self.listed_bytes -= topic.listed_bytes();
             self.bytes -= topic.waiting_bytes();
-            topic.waiting = Vec::new();
+            (topic.waiting, topic.bytes) = Default::default();
         }
-        self.records -= std::mem::take(&mut self.unready);
+        self.records -= take(&mut self.unready);
         before - self.records
     }
 }
@@ -273,13 +298,14 @@ mod tests {
                     _ => {
                         let has_next = backlog.has_next();
                         assert_eq!(backlog.front().is_some(), has_next);
-                        if let Some((topic, waiting)) = backlog.front() {
+                        if let Some((topic, waiting, record)) = backlog.front() {
                             assert!(topic.partitions.is_some());
                             let id = names.iter().position(|it| *it == topic.name).unwrap();
                             let headers = &Vec::from_iter(waiting.headers());
                             let record = Record {
                                 headers,
-                                ..waiting.record(&topic.name)
+                                topic: &topic.name,
+                                ..record
                             };
                             assert_eq!(Some((record, waiting.slot)), expected[id].1.pop_front());
                         }

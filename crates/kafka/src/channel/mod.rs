@@ -1,6 +1,7 @@
 //! A librdkafka producer, or several, with one ledger, polled by the thread that sends.
 
 mod backlog;
+mod blocks;
 mod clients;
 mod queue;
 pub(crate) mod size;

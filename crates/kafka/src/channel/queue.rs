@@ -153,10 +153,9 @@ impl<T> Channel<T> {
             if self.holds_back() {
                 break;
             }
-            let Some((topic, waiting)) = self.backlog.front() else {
+            let Some((topic, waiting, record)) = self.backlog.front() else {
                 break;
             };
-            let record = waiting.record("");
             match send(
                 topic,
                 (&self.client, &self.further),
